@@ -1,0 +1,7 @@
+# escape.h and unique_fd.h need no library.
+add_library(tools_process STATIC process.cpp)
+redat_strict(tools_process)
+
+add_library(tools_dat STATIC dat_objects.cpp)
+target_link_libraries(tools_dat PUBLIC dat2)
+redat_strict(tools_dat)

@@ -1,0 +1,221 @@
+#include "tools/common/dat_objects.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <limits>
+
+#include "tools/common/escape.h"
+
+namespace redat::tools {
+namespace {
+
+DAT_COUNT to_count(size_t value) {
+  return static_cast<DAT_COUNT>(std::min<size_t>(value, std::numeric_limits<DAT_COUNT>::max()));
+}
+
+DAT_TIMEOUT to_timeout(std::chrono::microseconds timeout) {
+  return static_cast<DAT_TIMEOUT>(std::clamp<int64_t>(timeout.count(), 0, DAT_TIMEOUT_INFINITE - 1));
+}
+
+// The API takes private data through a pointer to non-const, but only reads it.
+DAT_PVOID to_pointer(std::string_view data) {
+  return data.empty() ? nullptr : const_cast<char*>(data.data());
+}
+
+template <typename To, typename From>
+To leading_bytes(const From& from) {
+  static_assert(sizeof(To) <= sizeof(From));
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+}  // namespace
+
+std::string describe(DAT_RETURN code) {
+  const char* type = nullptr;
+  const char* subtype = nullptr;
+  if (dat_strerror(code, &type, &subtype) != DAT_SUCCESS) return "DAT_RETURN " + std::to_string(code);
+  return subtype == nullptr || *subtype == '\0' ? type : std::string(type) + " (" + subtype + ")";
+}
+
+#define REDAT_NAME_CASE(enumerator) \
+  case enumerator:                  \
+    return #enumerator
+
+std::string describe(DAT_EVENT_NUMBER event) {
+  switch (event) {
+    REDAT_NAME_CASE(DAT_DTO_COMPLETION_EVENT);
+    REDAT_NAME_CASE(DAT_CONNECTION_REQUEST_EVENT);
+    REDAT_NAME_CASE(DAT_CONNECTION_EVENT_ESTABLISHED);
+    REDAT_NAME_CASE(DAT_CONNECTION_EVENT_PEER_REJECTED);
+    REDAT_NAME_CASE(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+    REDAT_NAME_CASE(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
+    REDAT_NAME_CASE(DAT_CONNECTION_EVENT_DISCONNECTED);
+    REDAT_NAME_CASE(DAT_CONNECTION_EVENT_BROKEN);
+    REDAT_NAME_CASE(DAT_CONNECTION_EVENT_TIMED_OUT);
+    REDAT_NAME_CASE(DAT_CONNECTION_EVENT_UNREACHABLE);
+    default:
+      return "event " + std::to_string(event);
+  }
+}
+
+std::string describe(DAT_DTO_COMPLETION_STATUS status) {
+  switch (status) {
+    REDAT_NAME_CASE(DAT_DTO_SUCCESS);
+    REDAT_NAME_CASE(DAT_DTO_ERR_FLUSHED);
+    REDAT_NAME_CASE(DAT_DTO_ERR_LOCAL_LENGTH);
+    REDAT_NAME_CASE(DAT_DTO_ERR_LOCAL_EP);
+    REDAT_NAME_CASE(DAT_DTO_ERR_LOCAL_PROTECTION);
+    REDAT_NAME_CASE(DAT_DTO_ERR_BAD_RESPONSE);
+    REDAT_NAME_CASE(DAT_DTO_ERR_REMOTE_ACCESS);
+    REDAT_NAME_CASE(DAT_DTO_ERR_REMOTE_RESPONDER);
+    REDAT_NAME_CASE(DAT_DTO_ERR_TRANSPORT);
+    REDAT_NAME_CASE(DAT_DTO_ERR_RECEIVER_NOT_READY);
+    REDAT_NAME_CASE(DAT_DTO_ERR_PARTIAL_PACKET);
+    default:
+      return "completion status " + std::to_string(status);
+  }
+}
+
+#undef REDAT_NAME_CASE
+
+DatError::DatError(DAT_RETURN code, std::string_view call)
+    : std::runtime_error(std::string(call) + ": " + describe(code)), code_(code) {}
+
+void throw_dat_error(DAT_RETURN code, const char* call) { throw DatError(code, call); }
+
+std::string Address::text() const {
+  const auto v4 = leading_bytes<sockaddr_in>(bytes);
+  const auto v6 = leading_bytes<sockaddr_in6>(bytes);
+  std::array<char, INET6_ADDRSTRLEN> text{};
+  const void* host = v4.sin_family == AF_INET ? static_cast<const void*>(&v4.sin_addr) : &v6.sin6_addr;
+  return inet_ntop(v4.sin_family, host, text.data(), text.size()) != nullptr ? text.data() : "unknown";
+}
+
+std::optional<Address> Address::parse(const std::string& text) {
+  Address address;
+  sockaddr_in v4{};
+  sockaddr_in6 v6{};
+  if (inet_pton(AF_INET, text.c_str(), &v4.sin_addr) == 1) {
+    v4.sin_family = AF_INET;
+    std::memcpy(address.bytes.data(), &v4, sizeof v4);
+  } else if (inet_pton(AF_INET6, text.c_str(), &v6.sin6_addr) == 1) {
+    v6.sin6_family = AF_INET6;
+    std::memcpy(address.bytes.data(), &v6, sizeof v6);
+  } else {
+    return std::nullopt;
+  }
+  return address;
+}
+
+Adapter::Adapter(const std::string& name) {
+  constexpr DAT_COUNT kAsyncEvents = 64;
+  DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
+  DAT_IA_HANDLE opened = DAT_HANDLE_NULL;
+  const DAT_RETURN code = dat_ia_open(const_cast<char*>(name.c_str()), kAsyncEvents, &async, &opened);
+  if (code != DAT_SUCCESS) throw DatError(code, "cannot open adapter '" + escape(name) + "'");
+  *ia_.out() = opened;
+
+  DAT_PROVIDER_ATTR provider{};
+  check(dat_ia_query(get(), &async, DAT_IA_FIELD_ALL, &limits_, DAT_PROVIDER_FIELD_ALL, &provider),
+        "dat_ia_query");
+  provider_ = escape({provider.provider_name, strnlen(provider.provider_name, DAT_NAME_MAX_LENGTH)}) + " " +
+              std::to_string(provider.provider_version_major) + "." +
+              std::to_string(provider.provider_version_minor);
+  check(dat_pz_create(get(), zone_.out()), "dat_pz_create");
+}
+
+Address Adapter::address() const {
+  const sockaddr* own = limits_.ia_address_ptr;
+  Address address;
+  std::memcpy(address.bytes.data(), own,
+              own->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr));
+  return address;
+}
+
+Evd::Evd(const Adapter& adapter, size_t length, DAT_EVD_FLAGS flags) {
+  check(dat_evd_create(adapter.get(), to_count(length), DAT_HANDLE_NULL, flags, evd_.out()),
+        "dat_evd_create");
+}
+
+bool Evd::wait(DAT_EVENT& event, std::chrono::microseconds timeout) const {
+  DAT_COUNT more = 0;
+  const DAT_RETURN code = dat_evd_wait(get(), to_timeout(timeout), 1, &event, &more);
+  if (DAT_GET_TYPE(code) == DAT_TIMEOUT_EXPIRED || DAT_GET_TYPE(code) == DAT_INTERRUPTED_CALL) return false;
+  check(code, "dat_evd_wait");
+  return true;
+}
+
+Region::Region(const Adapter& adapter, void* memory, size_t length, DAT_UINT32 privileges,
+               const SharedMemoryId* shared_id)
+    : address_(reinterpret_cast<uintptr_t>(memory)) {
+  DAT_REGION_DESCRIPTION where{.for_va = memory};
+  if (shared_id != nullptr) {
+    where.for_shared_memory = {memory,
+                               reinterpret_cast<DAT_LMR_COOKIE>(const_cast<char*>(shared_id->data()))};
+  }
+  DAT_VLEN registered_length = 0;
+  DAT_VADDR registered_address = 0;
+  check(dat_lmr_create(adapter.get(),
+                       shared_id != nullptr ? DAT_MEM_TYPE_SHARED_VIRTUAL : DAT_MEM_TYPE_VIRTUAL, where,
+                       length, adapter.zone(), static_cast<DAT_MEM_PRIV_FLAGS>(privileges), DAT_VA_TYPE_VA,
+                       lmr_.out(), &lmr_context_, &rmr_context_, &registered_length, &registered_address),
+        "dat_lmr_create");
+}
+
+Endpoint::Endpoint(const Adapter& adapter, const Evd& receives, const Evd& requests, const Evd& connections,
+                   Depths depths) {
+  const DAT_IA_ATTR& limits = adapter.limits();
+  DAT_EP_ATTR attributes{};
+  attributes.service_type = DAT_SERVICE_TYPE_RC;
+  attributes.max_message_size = limits.max_message_size;
+  attributes.max_rdma_size = limits.max_rdma_size;
+  attributes.max_recv_dtos = to_count(depths.receives);
+  attributes.max_request_dtos = to_count(depths.requests);
+  attributes.max_recv_iov = 1;
+  attributes.max_request_iov = 1;
+  attributes.max_rdma_read_iov = 1;
+  attributes.max_rdma_write_iov = 1;
+  attributes.max_rdma_read_in = std::min(to_count(depths.reads), limits.max_rdma_read_per_ep_in);
+  attributes.max_rdma_read_out = std::min(to_count(depths.reads), limits.max_rdma_read_per_ep_out);
+  check(dat_ep_create(adapter.get(), adapter.zone(), receives.get(), requests.get(), connections.get(),
+                      &attributes, ep_.out()),
+        "dat_ep_create");
+}
+
+void Endpoint::connect(const Address& address, DAT_CONN_QUAL qualifier, std::chrono::microseconds timeout,
+                       std::string_view private_data) const {
+  sockaddr_storage aligned{};
+  std::memcpy(&aligned, address.bytes.data(), address.bytes.size());
+  check(dat_ep_connect(get(), reinterpret_cast<sockaddr*>(&aligned), qualifier, to_timeout(timeout),
+                       to_count(private_data.size()), to_pointer(private_data), DAT_QOS_BEST_EFFORT,
+                       DAT_CONNECT_DEFAULT_FLAG),
+        "dat_ep_connect");
+}
+
+void Endpoint::accept(DAT_CR_HANDLE request, std::string_view private_data) const {
+  check(dat_cr_accept(request, get(), to_count(private_data.size()), to_pointer(private_data)),
+        "dat_cr_accept");
+}
+
+void Endpoint::disconnect(DAT_CLOSE_FLAGS flags) const {
+  check(dat_ep_disconnect(get(), flags), "dat_ep_disconnect");
+}
+
+Listener::Listener(const Adapter& adapter, const Evd& requests) {
+  check(dat_psp_create_any(adapter.get(), &qualifier_, requests.get(), DAT_PSP_CONSUMER_FLAG, psp_.out()),
+        "dat_psp_create_any");
+}
+
+std::string_view private_data(DAT_CR_HANDLE request) {
+  DAT_CR_PARAM parameters{};
+  check(dat_cr_query(request, DAT_CR_FIELD_ALL, &parameters), "dat_cr_query");
+  return {static_cast<const char*>(parameters.private_data),
+          static_cast<size_t>(parameters.private_data_size)};
+}
+
+}  // namespace redat::tools
