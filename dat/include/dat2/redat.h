@@ -1,0 +1,37 @@
+/* redat's additions to DAT 2.0. */
+#ifndef _REDAT_H_
+#define _REDAT_H_
+
+#include <dat2/udat.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* ---- Exported by libdat2.so.2 ---- */
+
+/* Why this thread's last dat_ia_open() failed, in words: an unknown name, another API version, a library that
+ * does not load, or the provider's own reason. Empty if it succeeded. Valid until the thread's next open.
+ * Other DAT libraries lack this function: a program that must run on them looks it up with dlsym(). */
+const char* redat_open_failure(void);
+
+/* For providers. Programs hold the registry's IA handles and providers see their own; this turns either kind
+ * into the other, or returns DAT_INVALID_HANDLE. Every DAT 2.0 registry exports it. */
+DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE* other);
+
+/* ---- Exported by the provider, libredat.so.2, for the registry ----
+ *
+ * redat's registry gives this provider's dat_provider_init() both parameter fields of a dat.conf line, joined
+ * by a newline. The provider is never unloaded, and its tables and handles stay readable. */
+
+/* Calls each() once for every built-in adapter, with the string to pass to dat_provider_init(). */
+void redat_list_adapters(void (*each)(void* context, const char* name, const char* instance), void* context);
+
+/* Why this thread's last failed call into the provider failed, in words. */
+const char* redat_provider_reason(void);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
