@@ -3,4 +3,8 @@ find_package(GTest REQUIRED)
 # Tests spend their time in the library, so optimising them only lengthens the build.
 add_compile_options(-O0)
 
+# What the tests labelled "sanitize" need. Their folders add to it with add_dependencies, so that a
+# sanitizer build compiles nothing else.
+add_custom_target(sanitize_tests)
+
 redat_add_folders()
