@@ -1,0 +1,35 @@
+#pragma once
+
+#include <string>
+
+#include "ia/state/descriptor.h"
+#include "ia/state/layout.h"
+
+namespace redat::state {
+
+// An adapter's entries in the runtime folder: its card and its control socket.
+class CardFile {
+ public:
+  // Throws std::runtime_error, and then leaves nothing behind.
+  explicit CardFile(const Card& card);
+  ~CardFile();
+  CardFile(const CardFile&) = delete;
+  CardFile& operator=(const CardFile&) = delete;
+
+  int control() const noexcept { return control_.get(); }
+  void record_failure(const Event& event) noexcept;
+  // Closes the descriptors and leaves the files. Async-signal-safe.
+  void abandon() noexcept;
+
+ private:
+  void create(const Card& card, const std::string& draft_name);
+
+  Descriptor folder_;
+  Descriptor card_;
+  Descriptor control_;
+  std::string card_name_;
+  std::string control_name_;
+  size_t failures_ = 0;
+};
+
+}  // namespace redat::state

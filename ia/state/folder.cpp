@@ -1,0 +1,128 @@
+#include "ia/state/folder.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <ctime>
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <vector>
+
+#include "ia/state/descriptor.h"
+#include "ia/state/layout.h"
+
+namespace redat::state {
+namespace {
+
+uint32_t random_word() {
+  uint32_t word = 0;
+  if (getrandom(&word, sizeof word, GRND_NONBLOCK) == sizeof word) return word;
+  return static_cast<uint32_t>(std::chrono::system_clock::now().time_since_epoch().count());
+}
+
+std::vector<std::string> names_in(int folder) {
+  Descriptor own(checked(openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC), "cannot list the folder"));
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(fdopendir(own.get()), closedir);
+  if (!listing) throw std::bad_alloc();
+  own.release();
+  std::vector<std::string> names;
+  while (const dirent* entry = readdir(listing.get())) names.emplace_back(entry->d_name);
+  return names;
+}
+
+}  // namespace
+
+std::string process_id() {
+  static std::atomic<uint64_t> identity{0};
+  const auto pid = static_cast<uint32_t>(getpid());
+  uint64_t known = identity.load();
+  if (known >> 32 != pid) {
+    const uint64_t fresh = uint64_t{pid} << 32 | random_word();
+    if (identity.compare_exchange_strong(known, fresh)) known = fresh;
+  }
+  char text[24];
+  std::snprintf(text, sizeof text, "%u-%08x", pid, static_cast<uint32_t>(known));
+  return text;
+}
+
+std::string runtime_folder() {
+  // Not XDG_RUNTIME_DIR: a batch job and its owner's login shell seldom agree on it.
+  const char* chosen = secure_getenv("REDAT_RUNTIME_DIR");
+  return chosen != nullptr && *chosen != '\0' ? chosen : "/dev/shm/redat-" + std::to_string(geteuid());
+}
+
+int open_runtime_folder(const std::string& path, bool any_owner) {
+  if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
+    throw std::system_error(errno, std::generic_category(), "cannot make the runtime folder " + path);
+  }
+  Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  struct stat status {};
+  if (!folder || fstat(folder.get(), &status) != 0) {
+    throw std::system_error(errno, std::generic_category(), "cannot open the runtime folder " + path);
+  }
+  if (status.st_uid != geteuid() && !any_owner) {
+    throw std::runtime_error("the runtime folder " + path + " belongs to another user");
+  }
+  if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
+    throw std::runtime_error("other users may write to the runtime folder " + path);
+  }
+  return folder.release();
+}
+
+sockaddr_un socket_address(int folder, std::string_view name) {
+  sockaddr_un address{};
+  address.sun_family = AF_UNIX;
+  std::snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%.*s", folder,
+                static_cast<int>(name.size()), name.data());
+  return address;
+}
+
+bool card_is_live(int card) noexcept {
+  struct flock lock {};
+  lock.l_type = F_RDLCK;
+  lock.l_start = kOpenLockByte;
+  lock.l_len = 1;
+  // This only asks, so it cannot get in a publisher's way. In doubt, the card is left alone.
+  return fcntl(card, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+}
+
+void sweep(int folder) {
+  const std::string own_prefix = process_id() + '.';
+  const auto lifetime = std::chrono::seconds(kFailureLifetime).count();
+  std::vector<std::pair<std::pair<time_t, long>, std::string>> kept;
+  for (const std::string& name : names_in(folder)) {
+    const bool draft = name.ends_with(kDraftSuffix);
+    if (!draft && !name.ends_with(kCardSuffix)) continue;
+    const std::string control = name.substr(0, name.rfind('.')).append(kControlSuffix);
+    // Closing any descriptor of one of our own open cards would drop its process lock.
+    if (name.starts_with(own_prefix) && faccessat(folder, control.c_str(), F_OK, 0) == 0) continue;
+
+    const Descriptor card(openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    struct stat status {};
+    if (!card || card_is_live(card.get()) || fstat(card.get(), &status) != 0) continue;
+    const bool old = std::time(nullptr) - status.st_mtim.tv_sec > lifetime;
+    if (draft && !old) continue;  // its maker may be about to lock it
+    unlinkat(folder, control.c_str(), 0);
+    uint64_t magic = 0;
+    const bool no_failures = status.st_size == sizeof(Card) &&
+                             pread(card.get(), &magic, sizeof magic, 0) == sizeof magic &&
+                             magic == kCardMagic;
+    if (old || no_failures) {
+      unlinkat(folder, name.c_str(), 0);
+    } else {
+      kept.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, name});
+    }
+  }
+  std::sort(kept.begin(), kept.end(), std::greater<>());
+  for (size_t i = kKeptCards; i < kept.size(); ++i) unlinkat(folder, kept[i].second.c_str(), 0);
+}
+
+}  // namespace redat::state

@@ -1,0 +1,234 @@
+// What a process publishes about an open adapter, and how to reach it: the contract between the provider and
+// the tools. docs/published-state.md describes it. A change to any structure here needs a new kVersion.
+#pragma once
+
+#include <sys/un.h>
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace redat::state {
+
+inline constexpr uint32_t kVersion = 1;
+inline constexpr uint64_t kCardMagic = 0x0a43'5441'4445'52ff;   // "\xffREDATC\n"
+inline constexpr uint64_t kTableMagic = 0x0a54'5441'4445'52ff;  // "\xffREDATT\n"
+
+// Text of bounded length. It ends at the first zero byte, or at the end of the array.
+template <size_t N>
+struct Text {
+  char bytes[N];
+
+  void assign(std::string_view text) noexcept {
+    const size_t length = text.copy(bytes, N);
+    if (length < N) bytes[length] = '\0';
+  }
+  std::string_view view() const noexcept {
+    const std::string_view all(bytes, N);
+    return all.substr(0, all.find('\0'));
+  }
+};
+
+// One writer at a time, so a relaxed load and store suffice: no locked instruction.
+struct Counter {
+  uint64_t value;
+
+  uint64_t get() const noexcept { return __atomic_load_n(&value, __ATOMIC_RELAXED); }
+  void set(uint64_t to) noexcept { __atomic_store_n(&value, to, __ATOMIC_RELAXED); }
+  void add(uint64_t amount = 1) noexcept { set(get() + amount); }
+};
+
+struct Address {
+  uint32_t family;  // AF_INET, AF_INET6, or 0 while unknown
+  uint32_t scope;
+  uint8_t bytes[16];
+  uint64_t qualifier;
+};
+
+// Every time below is in nanoseconds of CLOCK_REALTIME. States are DAT_EP_STATE values and events are
+// DAT_EVENT_NUMBER values.
+
+// ---- Cells: one per live object ----
+
+enum class Kind : uint32_t { unused, endpoint, service_point, request, evd };
+enum class ServiceKind : uint32_t { psp, rsp, csp };
+
+struct Transition {
+  uint64_t time;
+  uint8_t from;
+  uint8_t to;
+  Text<22> cause;
+};
+
+struct EndpointCounters {
+  Counter requests_posted;
+  Counter requests_completed;  // whatever their status, and whether or not an event was wanted
+  Counter receives_posted;
+  Counter receives_completed;
+  Counter errors;
+  Counter bytes_sent;
+  Counter bytes_received;
+  Counter last_activity;
+};
+
+inline constexpr size_t kTransitions = 8;
+
+struct EndpointRecord {
+  uint64_t receive_evd;
+  uint64_t request_evd;
+  uint64_t connect_evd;
+  Text<16> transport;
+  EndpointCounters counters;
+  Address local;
+  Address remote;
+  uint32_t state;
+  uint32_t qp_number;
+  uint32_t datagram;
+  uint32_t transition_count;  // the newest is transitions[(transition_count - 1) % kTransitions]
+  Transition transitions[kTransitions];
+};
+
+struct ServicePointRecord {
+  Address address;
+  ServiceKind kind;
+  uint32_t reserved;
+  uint64_t backlog;
+  Counter received;
+  Counter refused;
+};
+
+struct RequestRecord {
+  Address local;
+  Address remote;
+  uint64_t service_point;
+  uint64_t private_data_size;
+  Text<16> transport;
+};
+
+struct EvdRecord {
+  Counter fill;
+  Counter length;
+};
+
+struct alignas(64) Cell {
+  uint32_t sequence;  // odd while anything but a Counter is being changed
+  Kind kind;
+  uint64_t id;  // counts up from 1 within an adapter, over all kinds
+  uint64_t created;
+  union {
+    std::byte raw[488];
+    EndpointRecord endpoint;
+    ServicePointRecord service_point;
+    RequestRecord request;
+    EvdRecord evd;
+  };
+};
+static_assert(sizeof(Cell) == 512);
+static_assert(offsetof(Cell, endpoint.counters) == 64 && sizeof(EndpointCounters) == 64, "one cache line");
+
+// ---- Events: what happened to connections, newest last ----
+
+enum class EventKind : uint8_t { transition, requested, closed, refused };
+
+struct Event {
+  uint64_t number;  // its place in the journal, from 0
+  uint64_t time;
+  uint64_t object;  // the endpoint, the request (requested) or 0 (refused)
+  EventKind kind;
+  uint8_t from;
+  uint8_t to;
+  uint8_t failed;
+  uint32_t dat_event;
+  Address local;
+  Address remote;
+  Text<16> transport;
+  Text<28> step;  // a transition's cause, or the stage at which a connection ended
+  int32_t raw_status;
+  uint64_t bytes_sent;
+  uint64_t bytes_received;
+  Text<224> reason;
+};
+static_assert(sizeof(Event) == 384);
+
+// ---- The table: a sealed memfd that holds a header, the journal, then cells up to its end ----
+
+struct TableHeader {
+  uint64_t magic;
+  uint32_t version;
+  uint32_t incomplete;   // not 0 once the table could not grow, so that some objects are not in it
+  uint64_t event_count;  // stored after event number event_count - 1 is whole
+  Text<16> log_level;
+};
+
+inline constexpr size_t kJournalEvents = 2048;
+inline constexpr size_t kJournalOffset = 4096;
+inline constexpr size_t kCellsOffset = 13 * 65536;  // aligned for every page size
+static_assert(kJournalOffset + kJournalEvents * sizeof(Event) <= kCellsOffset);
+
+// ---- The card: the file <adapter id>.state, which holds a Card, then a ring of failed Events ----
+
+struct Card {
+  uint64_t magic;
+  uint32_t version;
+  int32_t pid;
+  uint64_t opened;
+  uint64_t table_inode;
+  int32_t table_descriptor;  // the table is /proc/<pid>/fd/<table_descriptor>
+  uint32_t reserved;
+  Text<16> provider_version;
+  Text<16> transport;
+  Text<56> program;
+  Text<128> address;
+  Text<256> adapter;
+};
+static_assert(sizeof(Card) == 512);
+
+inline constexpr size_t kCardFailures = 128;
+
+// While its adapter is open, a card has an open file description lock on one byte, which says so, and a
+// process lock on another, which tells a reader the pid as the reader's own PID namespace numbers it.
+inline constexpr int kOpenLockByte = 0;
+inline constexpr int kPidLockByte = 1;
+
+// Cards that hold failures outlast their adapters by this long; of those, only the newest few are kept.
+inline constexpr std::chrono::minutes kFailureLifetime{10};
+inline constexpr size_t kKeptCards = 64;
+
+inline constexpr std::string_view kCardSuffix = ".state";
+inline constexpr std::string_view kControlSuffix = ".ctl";
+
+// ---- Actions: a datagram to <adapter id>.ctl, which carries a socket for the one-byte ActionResult ----
+
+enum class Action : uint32_t { disconnect = 1, reject, set_log_level };
+enum class ActionResult : uint8_t { done, not_found, wrong_state, invalid, denied };
+
+struct ActionRequest {
+  uint32_t version;
+  Action action;
+  uint64_t object;
+  uint64_t deadline;  // dropped after this time, or once the sender has closed its end of the reply socket
+  Text<40> text;
+};
+static_assert(sizeof(ActionRequest) == 64);
+
+// ---- The runtime folder ----
+
+// REDAT_RUNTIME_DIR, else /dev/shm/redat-<uid>.
+std::string runtime_folder();
+
+// Opens the folder, and makes it if it is missing. Throws std::runtime_error unless it is private to this
+// user (or, with `any_owner`, to some user). The caller owns the descriptor.
+int open_runtime_folder(const std::string& path, bool any_owner = false);
+
+// The address of a socket in the folder, however long the folder's path is.
+sockaddr_un socket_address(int folder, std::string_view name);
+
+// Whether a card's adapter is still open.
+bool card_is_live(int card) noexcept;
+
+// Removes what closed adapters and dead processes left, but for recent failures.
+void sweep(int folder);
+
+}  // namespace redat::state
