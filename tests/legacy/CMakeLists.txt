@@ -1,0 +1,46 @@
+# Debian's unmodified programs on an install of this build. docs/testing.md says what runs on what.
+find_library(STOCK_DAT2 dat2 PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} NO_DEFAULT_PATH)
+if(NOT STOCK_DAT2)
+  message(WARNING "The legacy tests are left out: they need Debian's libdapl-dev and dapl2-utils")
+  return()
+endif()
+
+# Built against the stock headers and library, as a program from before redat was.
+add_executable(reject_peer reject_peer.c)
+target_link_libraries(reject_peer PRIVATE ${STOCK_DAT2})
+
+set(stage ${CMAKE_CURRENT_BINARY_DIR}/stage)
+add_test(NAME legacy.install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --component runtime)
+set_tests_properties(legacy.install PROPERTIES FIXTURES_SETUP legacy_install ENVIRONMENT DESTDIR=${stage} TIMEOUT 60)
+
+# legacy_test(NAME [LAUNCHER WORD...] RUN SELECTION... [PROPERTIES NAME VALUE...]); run.py explains selections.
+function(legacy_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "LAUNCHER;RUN;PROPERTIES")
+  add_test(NAME legacy.${name}
+    COMMAND ${arg_LAUNCHER} ${CMAKE_CURRENT_SOURCE_DIR}/run.py ${stage}${CMAKE_INSTALL_FULL_LIBDIR} ${arg_RUN})
+  set_tests_properties(legacy.${name} PROPERTIES FIXTURES_REQUIRED legacy_install TIMEOUT 660 SKIP_RETURN_CODE 77
+    ENVIRONMENT_MODIFICATION PATH=path_list_append:${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${arg_PROPERTIES})
+endfunction()
+
+# The programs listen on fixed ports, some of them in the range that the kernel hands out. So each test has a
+# network namespace to itself, or else runs alone.
+set(netns_pair ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
+execute_process(COMMAND ${netns_pair} true RESULT_VARIABLE no_namespaces ERROR_QUIET)
+if(no_namespaces)
+  set(isolated PROPERTIES RUN_SERIAL TRUE)
+else()
+  set(isolated LAUNCHER ${netns_pair})
+endif()
+
+foreach(setup shm tcp soft)
+  legacy_test(${setup} RUN ${setup} ${isolated})
+endforeach()
+legacy_test(stock_registry RUN stock_registry_shm:dtest.plain ${isolated})
+legacy_test(veth LAUNCHER ${netns_pair} RUN tcp_veth soft_veth:dtest.plain,dtestcm.waiting,reject)
+
+set(rxe_guest ${PROJECT_SOURCE_DIR}/scripts/rxe-guest)
+legacy_test(verbs LAUNCHER ${rxe_guest} RUN verbs stock_registry_verbs:dtest.plain PROPERTIES LABELS guest)
+set(mixed_cases dtest.plain,dtest.write_stream,dtestcm.waiting,dapltest.transactions,reject)
+legacy_test(with_stock LAUNCHER ${rxe_guest} --guest
+  RUN stock_provider:dtest.plain debian_conf:dtest.plain stock_client:${mixed_cases} stock_server:${mixed_cases}
+  PROPERTIES LABELS guest)
