@@ -1,0 +1,69 @@
+// Reads dat.conf, the file that maps adapter names to provider libraries.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace redat::conf {
+
+inline constexpr std::size_t kMaxFileBytes = std::size_t{1} << 20;
+inline constexpr std::size_t kMaxNameBytes = 255;
+
+struct Version {
+  std::uint32_t major = 2;
+  std::uint32_t minor = 0;
+
+  bool operator==(const Version&) const = default;
+};
+
+// Whose library a line names. `stock` is one of the three uDAPL providers that redat stands in for.
+enum class Vendor { redat, stock, other };
+
+struct Entry {
+  std::string name;
+  Version version;
+  bool kernel = false;
+  bool thread_safe = false;
+  bool is_default = true;
+  std::string library;
+  std::string provider_version;
+  // For redat and stock libraries a device always comes as "device port", with port 0 if the line had none.
+  std::string ia_params;
+  std::string platform_params;
+  int line = 0;
+
+  Vendor vendor() const;
+  // Whether a DAT 2 registry offers the line. DAT 1, kernel and nondefault lines are valid, but not offered.
+  bool offered() const { return version.major == 2 && !kernel && is_default; }
+};
+
+// A line that was skipped; or, with line 0 and field "file", a file that could not be read.
+struct Problem {
+  int line = 0;
+  std::string field;
+  std::string message;  // safe to print
+  std::string name;     // the line's first field, as written
+};
+
+struct File {
+  std::string path;  // empty if there is no dat.conf
+  std::vector<Entry> entries;
+  std::vector<Problem> problems;
+};
+
+File parse(std::string_view text);
+
+// Reads one file.
+File load(const std::string& path);
+// Reads $DAT_OVERRIDE, else /etc/dat.conf, else /etc/rdma/dat.conf.
+File load();
+// The value of DAT_OVERRIDE; empty if it is unset or the program is set-user-ID.
+std::string override_path();
+
+// The text in double quotes, with every byte outside printable ASCII escaped, cut short if it is long.
+std::string quote(std::string_view text);
+
+}  // namespace redat::conf

@@ -1,0 +1,59 @@
+// Finds and reads the dat.conf that applies to this process.
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <system_error>
+
+#include "conf/dat_conf.h"
+
+namespace redat::conf {
+namespace {
+
+struct CloseStream {
+  void operator()(std::FILE* stream) const { std::fclose(stream); }
+};
+
+File unreadable(const std::string& path, const std::string& why) {
+  return {path, {}, {{0, "file", why, ""}}};
+}
+
+}  // namespace
+
+File load(const std::string& path) {
+  const std::unique_ptr<std::FILE, CloseStream> stream(std::fopen(path.c_str(), "re"));
+  if (!stream) return unreadable(path, std::generic_category().message(errno));
+
+  std::string text;
+  std::array<char, 4096> block;
+  while (!std::feof(stream.get())) {
+    const std::size_t size = std::fread(block.data(), 1, block.size(), stream.get());
+    if (std::ferror(stream.get())) {
+      if (errno != EINTR) return unreadable(path, std::generic_category().message(errno));
+      std::clearerr(stream.get());
+    }
+    text.append(block.data(), size);
+    if (text.size() > kMaxFileBytes) return unreadable(path, "it is larger than 1 MiB");
+  }
+  File file = parse(text);
+  file.path = path;
+  return file;
+}
+
+File load() {
+  if (const std::string path = override_path(); !path.empty()) return load(path);
+  for (const char* path : {"/etc/dat.conf", "/etc/rdma/dat.conf"}) {
+    if (access(path, F_OK) == 0) return load(path);
+  }
+  return {};
+}
+
+std::string override_path() {
+  const char* path = secure_getenv("DAT_OVERRIDE");
+  return path != nullptr ? path : "";
+}
+
+}  // namespace redat::conf

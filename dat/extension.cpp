@@ -1,0 +1,86 @@
+// dat_extension_op: forwards most operations, and takes part in the two that open and close an adapter.
+#include <cstdarg>
+#include <map>
+#include <utility>
+
+#include "dat/adapters.h"
+#include "dat/ia_handles.h"
+#include "dat/locks.h"
+#include "dat/status.h"
+
+namespace redat::dat {
+namespace {
+
+// By the provider's object. Under table_lock().
+using Queries = std::multimap<DAT_IA_HANDLE, std::unique_ptr<Lease>>;
+auto& queries = immortal<Queries>();
+
+// The provider gets the name in place of a handle, and the arguments that follow the name.
+void query_provider(std::string& name, std::unique_ptr<Lease>& lease, va_list arguments) {
+  va_list peek;
+  va_copy(peek, arguments);
+  const DAT_IA_HANDLE* object = va_arg(peek, DAT_IA_HANDLE*);
+  va_end(peek);
+  if (object == nullptr) {
+    throw Failure{error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2), "the pointer for the IA handle is null"};
+  }
+  const DAT_HANDLE_EXTENDEDOP_FUNC operation = lease->table().handle_extendedop_func;
+  if (operation == nullptr || lacks_extensions(&lease->table())) {
+    throw Failure{error(DAT_NOT_IMPLEMENTED), "its provider has no extensions"};
+  }
+  // Allocated beforehand, so that nothing can fail once the provider has opened the adapter.
+  Queries spare;
+  Queries::node_type record = spare.extract(spare.emplace());
+
+  const DAT_RETURN result = operation(name.data(), DAT_OPEN_EXTENSION_BASE, arguments);
+  if (result != DAT_SUCCESS) throw Failure{result, lease->explain(result)};
+  record.key() = *object;
+  record.mapped() = std::move(lease);
+  const std::lock_guard lock(table_lock());
+  queries.insert(std::move(record));
+}
+
+DAT_RETURN open_query(va_list arguments) {
+  const char* name = va_arg(arguments, const char*);
+  const auto step = [&](std::string& adapter, std::unique_ptr<Lease>& lease) {
+    query_provider(adapter, lease, arguments);
+  };
+  return open_adapter(name, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_THREADSAFE, std::cref(step));
+}
+
+DAT_RETURN close_query(DAT_IA_HANDLE object, va_list arguments) {
+  std::unique_lock lock(table_lock());
+  Queries::node_type record = queries.extract(object);
+  lock.unlock();
+  if (!record) return error(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA);
+
+  const DAT_RETURN result =
+      record.mapped()->table().handle_extendedop_func(object, DAT_CLOSE_EXTENSION_BASE, arguments);
+  if (result != DAT_SUCCESS) {
+    lock.lock();
+    queries.insert(std::move(record));
+  }
+  return result;
+}
+
+DAT_RETURN run(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list arguments) {
+  if (op == DAT_OPEN_EXTENSION_BASE) return open_query(arguments);
+  if (op == DAT_CLOSE_EXTENSION_BASE) return close_query(handle, arguments);
+
+  DAT_HANDLE object = is_small(handle) ? provider_ia(handle) : handle;
+  const DAT_PROVIDER* table = object != nullptr ? DAT_HANDLE_TO_PROVIDER(object) : nullptr;
+  if (table == nullptr) return error(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1);
+  if (lacks_extensions(table) || table->handle_extendedop_func == nullptr) return error(DAT_NOT_IMPLEMENTED);
+  return table->handle_extendedop_func(object, op, arguments);
+}
+
+}  // namespace
+}  // namespace redat::dat
+
+DAT_RETURN dat_extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, ...) {
+  va_list arguments;
+  va_start(arguments, op);
+  const DAT_RETURN result = redat::dat::run(handle, op, arguments);
+  va_end(arguments);
+  return result;
+}

@@ -1,0 +1,38 @@
+// One reference to a provider's shared library.
+#pragma once
+
+#include <memory>
+#include <string>
+
+namespace redat::dat {
+
+inline constexpr const char* kOwnProvider = "libredat.so.2";
+
+// Load and destroy these with no registry lock held: a library's constructor, which runs under the loader's
+// lock, may call the registry.
+class Library {
+ public:
+  Library() = default;
+
+  // Both throw Failure. A bare name for redat's provider is looked for beside the registry first.
+  static Library load_redat(const std::string& name);
+  static Library load_foreign(const std::string& name);
+
+  // Null if the library has no such function.
+  template <class Function>
+  Function find(const char* name) const {
+    return reinterpret_cast<Function>(symbol(name));
+  }
+
+ private:
+  struct Unload {
+    void operator()(void* handle) const;
+  };
+
+  Library(const std::string& path, int flags);
+  void* symbol(const char* name) const;
+
+  std::unique_ptr<void, Unload> handle_;
+};
+
+}  // namespace redat::dat

@@ -1,0 +1,50 @@
+// The providers that have registered a table, and how long each stays initialised.
+#pragma once
+
+#include <dat2/dat_registry.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "dat/catalog.h"
+#include "dat/library.h"
+
+namespace redat::dat {
+
+// One use of an adapter. The first initialises its provider and the last finalises it, so destroy one with no
+// registry lock held.
+class Lease {
+ public:
+  // Throws Failure.
+  static std::unique_ptr<Lease> acquire(const Key& wanted);
+
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease();
+
+  const DAT_PROVIDER& table() const { return *table_; }
+  bool is_redat() const { return is_redat_; }
+
+  // Why the call into the provider that has just returned this code failed.
+  std::string explain(DAT_RETURN code) const;
+
+ private:
+  explicit Lease(Key key) : key_(std::move(key)) {}
+
+  static std::unique_ptr<Lease> from(const Source& source);
+  bool join(DAT_PROVIDER_FINI_FUNC fini);
+  std::string provider_reason() const;
+
+  Key key_;
+  Library library_;
+  bool is_redat_ = false;
+  const DAT_PROVIDER* table_ = nullptr;
+};
+
+// Adapters that the program registered itself, without the registry loading anything.
+std::vector<Key> self_registered_adapters();
+
+DAT_PROVIDER_INFO to_info(const Key& key);
+
+}  // namespace redat::dat
