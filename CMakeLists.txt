@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(redat VERSION 1.0.0 DESCRIPTION "DAT 2.0 over rdma_cm, shared memory and TCP" LANGUAGES C CXX)
 
-include(GNUInstallDirs)
+include(cmake/layout.cmake)
 include(CTest)
 include(cmake/compiler.cmake)
 find_package(PkgConfig REQUIRED)
@@ -12,6 +12,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 redat_add_folders(conf dat ia cm dapl proto tools)
+add_subdirectory(packaging)
 if(BUILD_TESTING)
   redat_add_folders(tests)
 endif()
