@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -36,6 +37,10 @@ std::vector<std::string> names_in(int folder) {
   std::vector<std::string> names;
   while (const dirent* entry = readdir(listing.get())) names.emplace_back(entry->d_name);
   return names;
+}
+
+bool named_like_an_adapter(const std::string& name) {
+  return fnmatch("+([0-9])-+([0-9a-f]).+([0-9]).*", name.c_str(), FNM_EXTMATCH) == 0;
 }
 
 }  // namespace
@@ -94,35 +99,49 @@ bool card_is_live(int card) noexcept {
   return fcntl(card, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
 }
 
-void sweep(int folder) {
+std::vector<std::string> sweep(int folder) {
   const std::string own_prefix = process_id() + '.';
   const auto lifetime = std::chrono::seconds(kFailureLifetime).count();
-  std::vector<std::pair<std::pair<time_t, long>, std::string>> kept;
+  std::vector<std::string> remaining;
+  std::vector<std::pair<std::pair<time_t, long>, std::string>> closed;
   for (const std::string& name : names_in(folder)) {
     const bool draft = name.ends_with(kDraftSuffix);
-    if (!draft && !name.ends_with(kCardSuffix)) continue;
+    if (!(draft || name.ends_with(kCardSuffix))) continue;
     const std::string control = name.substr(0, name.rfind('.')).append(kControlSuffix);
     // Closing any descriptor of one of our own open cards would drop its process lock.
-    if (name.starts_with(own_prefix) && faccessat(folder, control.c_str(), F_OK, 0) == 0) continue;
-
-    const Descriptor card(openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    const bool own = name.starts_with(own_prefix) && faccessat(folder, control.c_str(), F_OK, 0) == 0;
+    const Descriptor card(own ? -1
+                              : openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     struct stat status {};
-    if (!card || card_is_live(card.get()) || fstat(card.get(), &status) != 0) continue;
+    if (!card || card_is_live(card.get()) || fstat(card.get(), &status) != 0) {
+      if (!draft) remaining.push_back(name);
+      continue;
+    }
+    uint64_t magic = 0;
+    const bool is_card = pread(card.get(), &magic, sizeof magic, 0) == sizeof magic && magic == kCardMagic;
+    // The folder may be one that the user keeps other files in.
+    if (!is_card && !named_like_an_adapter(name)) {
+      if (!draft) remaining.push_back(name);
+      continue;
+    }
     const bool old = std::time(nullptr) - status.st_mtim.tv_sec > lifetime;
     if (draft && !old) continue;  // its maker may be about to lock it
     unlinkat(folder, control.c_str(), 0);
-    uint64_t magic = 0;
-    const bool no_failures = status.st_size == sizeof(Card) &&
-                             pread(card.get(), &magic, sizeof magic, 0) == sizeof magic &&
-                             magic == kCardMagic;
-    if (old || no_failures) {
+    if (old || (is_card && status.st_size == sizeof(Card))) {
       unlinkat(folder, name.c_str(), 0);
     } else {
-      kept.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, name});
+      closed.push_back({{status.st_mtim.tv_sec, status.st_mtim.tv_nsec}, name});
     }
   }
-  std::sort(kept.begin(), kept.end(), std::greater<>());
-  for (size_t i = kKeptCards; i < kept.size(); ++i) unlinkat(folder, kept[i].second.c_str(), 0);
+  std::sort(closed.begin(), closed.end(), std::greater<>());
+  for (size_t i = 0; i < closed.size(); ++i) {
+    if (i < kKeptCards) {
+      remaining.push_back(closed[i].second);
+    } else {
+      unlinkat(folder, closed[i].second.c_str(), 0);
+    }
+  }
+  return remaining;
 }
 
 }  // namespace redat::state

@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace redat::state {
 
@@ -112,7 +113,7 @@ struct EvdRecord {
   Counter length;
 };
 
-struct alignas(64) Cell {
+struct Cell {
   uint32_t sequence;  // odd while anything but a Counter is being changed
   Kind kind;
   uint64_t id;  // counts up from 1 within an adapter, over all kinds
@@ -228,7 +229,8 @@ sockaddr_un socket_address(int folder, std::string_view name);
 // Whether a card's adapter is still open.
 bool card_is_live(int card) noexcept;
 
-// Removes what closed adapters and dead processes left, but for recent failures.
-void sweep(int folder);
+// Removes what closed adapters and dead processes left, but for recent failures. Returns the names of the
+// cards that remain.
+std::vector<std::string> sweep(int folder);
 
 }  // namespace redat::state

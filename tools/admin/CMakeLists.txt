@@ -1,0 +1,10 @@
+# Reads the published state. It needs no gRPC.
+add_library(redat_state_reader STATIC actions.cpp adapter_reader.cpp folder.cpp object_id.cpp)
+target_link_libraries(redat_state_reader PUBLIC redat_state)
+redat_strict(redat_state_reader)
+
+# The admin API's implementation, which datd and datctl share.
+add_library(redat_admin STATIC messages.cpp queries.cpp server.cpp watcher.cpp)
+find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
+target_link_libraries(redat_admin PUBLIC redat_proto redat_state_reader PRIVATE dat2_headers ${GRPC_REFLECTION})
+redat_strict(redat_admin)

@@ -1,0 +1,168 @@
+#include "tools/admin/adapter_reader.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <span>
+#include <stdexcept>
+
+namespace redat::admin {
+namespace {
+
+using state::Cell;
+using state::Event;
+
+constexpr int kAttempts = 8;
+constexpr size_t kBlockCells = 128;
+constexpr size_t kLargestTable = size_t{4} << 30;
+
+// Returns how many whole items were read.
+template <class Item>
+size_t read_items(int file, size_t offset, Item* items, size_t count) {
+  const ssize_t size =
+      TEMP_FAILURE_RETRY(pread(file, items, count * sizeof(Item), static_cast<off_t>(offset)));
+  return size < 0 ? 0 : static_cast<size_t>(size) / sizeof(Item);
+}
+
+// For what has no sequence number and seldom changes: reads until two copies agree.
+template <class Item>
+std::vector<Item> read_settled(int file, size_t offset, size_t most) {
+  std::vector<Item> items;
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    std::vector<Item> again(most);
+    again.resize(read_items(file, offset, again.data(), most));
+    items.swap(again);
+    const auto now = std::as_bytes(std::span(items));
+    const auto before = std::as_bytes(std::span(again));
+    if (std::equal(now.begin(), now.end(), before.begin(), before.end())) break;
+  }
+  return items;
+}
+
+// The kernel copies bytes in no promised order, so the sequence numbers that vouch for a copy come from a
+// read before it and a read after it.
+class CellCopy {
+ public:
+  explicit CellCopy(size_t most) : before_(most), cells_(most), after_(most) {}
+
+  size_t read(int table, size_t offset) {
+    const size_t count = read_items(table, offset, before_.data(), before_.size());
+    return read_items(table, offset, after_.data(), read_items(table, offset, cells_.data(), count));
+  }
+  bool whole(size_t i) const {
+    return before_[i].sequence == after_[i].sequence && before_[i].sequence % 2 == 0;
+  }
+  const Cell& operator[](size_t i) const { return cells_[i]; }
+
+ private:
+  std::vector<Cell> before_;
+  std::vector<Cell> cells_;
+  std::vector<Cell> after_;
+};
+
+// A process that is stopped in the middle of a change never finishes it. Its cell is shown as it stands.
+Cell reread_cell(int table, size_t offset) {
+  CellCopy copy(1);
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    if (copy.read(table, offset) == 0 || copy.whole(0)) break;
+  }
+  return copy[0];
+}
+
+void check_format(uint64_t magic, uint64_t expected, uint32_t version, const std::string& what) {
+  if (magic != expected) throw std::runtime_error(what + " is garbled");
+  if (version != state::kVersion) {
+    throw std::runtime_error(what + " has format version " + std::to_string(version) +
+                             ", and this tool reads " + std::to_string(state::kVersion));
+  }
+}
+
+int lock_holder(int card) {
+  struct flock lock {};
+  lock.l_type = F_RDLCK;
+  lock.l_start = state::kPidLockByte;
+  lock.l_len = 1;
+  return fcntl(card, F_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? lock.l_pid : 0;
+}
+
+}  // namespace
+
+AdapterReader::AdapterReader(ObjectId id, tools::UniqueFd card) : id_(id), card_file_(std::move(card)) {
+  if (read_items(card_file_.get(), 0, &card_, 1) != 1) throw std::runtime_error("the file is truncated");
+  check_format(card_.magic, state::kCardMagic, card_.version, "the file");
+  pid_ = lock_holder(card_file_.get());
+  if (pid_ <= 0) pid_ = card_.pid;
+}
+
+void AdapterReader::open_table() {
+  const std::string link = "/proc/" + std::to_string(pid_) + "/fd/" + std::to_string(card_.table_descriptor);
+  const std::string doing = "cannot open its table, " + link;
+  // O_PATH first: really opening whatever else a wrong card names, such as a device, could have effects.
+  const tools::UniqueFd found(tools::check_errno(open(link.c_str(), O_PATH | O_CLOEXEC), doing.c_str()));
+  struct stat status {};
+  tools::check_errno(fstat(found.get(), &status), doing.c_str());
+  if (!S_ISREG(status.st_mode) || status.st_ino != card_.table_inode) {
+    throw std::runtime_error(doing + ": it is another file");
+  }
+  const std::string own = "/proc/self/fd/" + std::to_string(found.get());
+  use_table(tools::UniqueFd(tools::check_errno(open(own.c_str(), O_RDONLY | O_CLOEXEC), doing.c_str())));
+}
+
+void AdapterReader::use_table(tools::UniqueFd table) {
+  state::TableHeader header{};
+  if (read_items(table.get(), 0, &header, 1) != 1) throw std::runtime_error("its table is truncated");
+  check_format(header.magic, state::kTableMagic, header.version, "its table");
+  table_ = std::move(table);
+}
+
+state::TableHeader AdapterReader::header() const {
+  const auto headers = read_settled<state::TableHeader>(table_.get(), 0, 1);
+  return headers.empty() ? state::TableHeader{} : headers.front();
+}
+
+std::vector<Cell> AdapterReader::cells() const {
+  std::vector<Cell> cells;
+  CellCopy block(kBlockCells);
+  for (size_t offset = state::kCellsOffset; offset < kLargestTable;) {
+    const size_t count = block.read(table_.get(), offset);
+    if (count == 0) break;
+    for (size_t i = 0; i < count; ++i, offset += sizeof(Cell)) {
+      const Cell cell = block.whole(i) ? block[i] : reread_cell(table_.get(), offset);
+      if (cell.kind != state::Kind::unused && cell.id != 0) cells.push_back(cell);
+    }
+  }
+  std::sort(cells.begin(), cells.end(), [](const Cell& a, const Cell& b) { return a.id < b.id; });
+  return cells;
+}
+
+AdapterReader::Journal AdapterReader::journal(uint64_t first) const {
+  constexpr uint64_t kSize = state::kJournalEvents;
+  // The place after the newest event may be half written, so one event fewer than the ring holds is safe.
+  const auto oldest_safe = [](uint64_t count) { return count < kSize ? 0 : count - kSize + 1; };
+  Journal journal;
+  journal.next = header().event_count;
+  if (journal.next <= first) return journal;
+
+  const uint64_t start = std::max(first, oldest_safe(journal.next));
+  std::vector<Event>& events = journal.events;
+  events.resize(journal.next - start);
+  const size_t to_end = std::min<size_t>(events.size(), kSize - start % kSize);
+  read_items(table_.get(), state::kJournalOffset + start % kSize * sizeof(Event), events.data(), to_end);
+  read_items(table_.get(), state::kJournalOffset, events.data() + to_end, events.size() - to_end);
+
+  const uint64_t still_safe = std::max(start, oldest_safe(header().event_count));
+  events.erase(events.begin(), events.begin() + static_cast<ptrdiff_t>(
+                                                    std::min<uint64_t>(still_safe - start, events.size())));
+  journal.missed = journal.next - first - events.size();
+  return journal;
+}
+
+std::vector<Event> AdapterReader::failures() const {
+  auto events = read_settled<Event>(card_file_.get(), sizeof(state::Card), state::kCardFailures);
+  std::sort(events.begin(), events.end(), [](const Event& a, const Event& b) { return a.number < b.number; });
+  return events;
+}
+
+}  // namespace redat::admin

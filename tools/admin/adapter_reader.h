@@ -1,0 +1,55 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ia/state/layout.h"
+#include "tools/admin/object_id.h"
+#include "tools/common/unique_fd.h"
+
+namespace redat::admin {
+
+// Copies what one adapter publishes. It takes no lock and maps nothing, so neither side can hold up or crash
+// the other, and it trusts none of the bytes.
+class AdapterReader {
+ public:
+  struct Journal {
+    std::vector<state::Event> events;
+    uint64_t missed = 0;  // overwritten before they could be read
+    uint64_t next = 0;    // where the next read starts
+  };
+
+  // Throws std::runtime_error for a card that is short, garbled or of another version.
+  AdapterReader(ObjectId id, tools::UniqueFd card);
+
+  // Opens the table that the card names. Throws std::runtime_error.
+  void open_table();
+  // Takes the table. Throws std::runtime_error if it is not one. It stays readable after its process has
+  // ended.
+  void use_table(tools::UniqueFd table);
+
+  const ObjectId& id() const { return id_; }
+  const state::Card& card() const { return card_; }
+  int pid() const { return pid_; }
+  bool live() const { return state::card_is_live(card_file_.get()); }
+  bool has_table() const { return static_cast<bool>(table_); }
+
+  // With no table, these three give nothing.
+  state::TableHeader header() const;
+  // The cells in use, in order of id.
+  std::vector<state::Cell> cells() const;
+  // The events from number `first` on.
+  Journal journal(uint64_t first) const;
+
+  // The failures on the card, in order.
+  std::vector<state::Event> failures() const;
+
+ private:
+  ObjectId id_;
+  tools::UniqueFd card_file_;
+  tools::UniqueFd table_;
+  state::Card card_{};
+  int pid_ = 0;
+};
+
+}  // namespace redat::admin

@@ -1,0 +1,280 @@
+#include "tools/admin/queries.h"
+
+#include <algorithm>
+#include <charconv>
+#include <fstream>
+#include <functional>
+#include <map>
+#include <tuple>
+
+#include "tools/admin/failure.h"
+#include "tools/admin/folder.h"
+#include "tools/admin/messages.h"
+#include "tools/common/escape.h"
+
+namespace redat::admin {
+namespace {
+
+using state::Cell;
+using state::Kind;
+
+constexpr int kDefaultPage = 1000;
+constexpr int kLargestPage = 20000;
+
+int page_size(int asked) {
+  if (asked < 0) throw Failure(Code::invalid_argument, "page_size is negative");
+  return asked == 0 ? kDefaultPage : std::min(asked, kLargestPage);
+}
+
+Failure bad_token() { return {Code::invalid_argument, "page_token is not one that this call gave"}; }
+
+// A page of objects in order of id. Its token is its last id, so paging neither skips nor repeats an object
+// when others come and go.
+class Page {
+ public:
+  template <class Request>
+  explicit Page(const Request& request) : room_(page_size(request.page_size())) {
+    if (request.page_token().empty()) return;
+    const auto after = ObjectId::parse(request.page_token());
+    if (!after) throw bad_token();
+    last_ = *after;
+  }
+
+  const ObjectId& last() const { return last_; }
+  bool overflowed() const { return overflowed_; }
+  // Whether the object goes on this page.
+  bool admit(const ObjectId& id) {
+    if (id <= last_) return false;
+    overflowed_ = room_ == 0;
+    if (overflowed_) return false;
+    --room_;
+    last_ = id;
+    return true;
+  }
+  template <class Response>
+  void finish(Warnings& warnings, Response& out) const {
+    if (overflowed_) out.set_next_page_token(last_.text());
+    for (std::string& warning : warnings) out.add_warnings(std::move(warning));
+  }
+
+ private:
+  int room_;
+  ObjectId last_;
+  bool overflowed_ = false;
+};
+
+// Visits the open adapters that can add to the page, one at a time.
+void each_open_adapter(const std::string& path, const Selector& selector, const Page& page,
+                       Warnings& warnings, const std::function<void(const AdapterReader&)>& visit) {
+  const Folder folder(path);
+  for (const ObjectId& id : folder.list(warnings)) {
+    if (page.overflowed()) return;
+    if (id < page.last().with_object(0) || !selector.may_select(id)) continue;
+    const auto adapter = folder.open(id, warnings);
+    if (adapter && adapter->live() && selector.may_select(*adapter)) visit(*adapter);
+  }
+}
+
+template <class Request, class Response, class Item>
+void list_cells(const std::string& folder, const Request& request, Kind kind, Response& out,
+                google::protobuf::RepeatedPtrField<Item>& items, bool (*keep)(const Request&, const Cell&)) {
+  const Selector selector(request.filter());
+  Page page(request);
+  Warnings warnings;
+  each_open_adapter(folder, selector, page, warnings, [&](const AdapterReader& adapter) {
+    const Describer describer(adapter, adapter.cells());
+    for (const Cell& cell : describer.cells()) {
+      if (cell.kind == kind && keep(request, cell) && selector.selects(adapter, cell) &&
+          page.admit(adapter.id().with_object(cell.id))) {
+        describer.describe(cell, *items.Add());
+      }
+    }
+  });
+  page.finish(warnings, out);
+}
+
+template <class Request>
+bool any(const Request& /*request*/, const Cell& /*cell*/) {
+  return true;
+}
+
+bool in_state(const v1::ListEndpointsRequest& request, const Cell& cell) {
+  return request.state() == v1::ENDPOINT_STATE_UNSPECIFIED ||
+         cell.endpoint.state + 1 == static_cast<uint32_t>(request.state());
+}
+
+Failure missing(const std::string& what, const ObjectId& id) {
+  return {Code::not_found, "there is no " + what + " " + id.text()};
+}
+
+AdapterReader open_adapter(const std::string& folder, const std::string& what, const ObjectId& id) {
+  Warnings warnings;
+  auto adapter = Folder(folder).open(id.with_object(0), warnings);
+  if (adapter && adapter->live() && adapter->has_table()) return std::move(*adapter);
+  if (!warnings.empty()) throw Failure(Code::failed_precondition, warnings.front());
+  throw missing(what, id);
+}
+
+// Describes a cell, and returns it.
+template <class Item>
+Cell get_cell(const std::string& folder, const std::string& text, Kind kind, const std::string& what,
+              Item& out) {
+  const ObjectId id = ObjectId::require(text);
+  const AdapterReader adapter = open_adapter(folder, what, id);
+  const Describer describer(adapter, adapter.cells());
+  const Cell* cell = describer.find(id.object);
+  if (cell == nullptr || cell->kind != kind) throw missing(what, id);
+  describer.describe(*cell, out);
+  return *cell;
+}
+
+bool is_stopped(int pid) {
+  std::string status;
+  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), status, '\0');
+  const size_t name_end = status.rfind(") ");  // the name may hold anything
+  return name_end != std::string::npos && (status[name_end + 2] == 'T' || status[name_end + 2] == 't');
+}
+
+void describe_process(const AdapterReader& adapter, v1::Process& out) {
+  out.set_id(adapter.id().process().text());
+  *out.mutable_owner() = owner_of(adapter);
+  out.mutable_owner()->clear_adapter();
+  out.set_stopped(is_stopped(adapter.pid()));
+  out.set_provider_version(tools::escape(adapter.card().provider_version.view()));
+  out.set_log_level(tools::escape(adapter.header().log_level.view()));
+}
+
+// Orders closed connections, and as text is their page token.
+struct ClosedKey {
+  uint64_t time = 0;
+  uint64_t number = 0;
+  ObjectId adapter;
+
+  auto operator<=>(const ClosedKey&) const = default;
+  std::string text() const {
+    return std::to_string(time) + '/' + std::to_string(number) + '/' + adapter.text();
+  }
+  static ClosedKey parse(const std::string& text) {
+    ClosedKey key;
+    if (text.empty()) return key;
+    const char* const end = text.data() + text.size();
+    std::from_chars(text.data(), end, key.time);
+    std::from_chars(text.data() + (text.find('/') + 1), end, key.number);
+    key.adapter = ObjectId::parse(text.substr(text.rfind('/') + 1)).value_or(ObjectId{});
+    if (key.text() != text) throw bad_token();
+    return key;
+  }
+};
+
+}  // namespace
+
+void query(const std::string& folder, const v1::ListProcessesRequest& request,
+           v1::ListProcessesResponse& out) {
+  const Selector selector(request.filter());
+  Page page(request);
+  Warnings warnings;
+  v1::Process* process = nullptr;
+  each_open_adapter(folder, selector, page, warnings, [&](const AdapterReader& adapter) {
+    if (!selector.selects(adapter)) return;
+    if (process == nullptr || adapter.id().process() != page.last()) {
+      if (!page.admit(adapter.id().process())) return;
+      process = out.add_processes();
+      describe_process(adapter, *process);
+    }
+    process->set_adapter_count(process->adapter_count() + 1);
+    add_totals(adapter.cells(), *process->mutable_totals());
+  });
+  page.finish(warnings, out);
+}
+
+void query(const std::string& folder, const v1::ListAdaptersRequest& request, v1::ListAdaptersResponse& out) {
+  const Selector selector(request.filter());
+  Page page(request);
+  Warnings warnings;
+  each_open_adapter(folder, selector, page, warnings, [&](const AdapterReader& adapter) {
+    if (selector.selects(adapter) && page.admit(adapter.id())) {
+      Describer(adapter, adapter.cells()).describe(*out.add_adapters());
+    }
+  });
+  page.finish(warnings, out);
+}
+
+void query(const std::string& folder, const v1::ListServicePointsRequest& request,
+           v1::ListServicePointsResponse& out) {
+  list_cells(folder, request, Kind::service_point, out, *out.mutable_service_points(), any);
+}
+
+void query(const std::string& folder, const v1::ListPendingRequestsRequest& request,
+           v1::ListPendingRequestsResponse& out) {
+  list_cells(folder, request, Kind::request, out, *out.mutable_pending_requests(), any);
+}
+
+void query(const std::string& folder, const v1::ListEndpointsRequest& request,
+           v1::ListEndpointsResponse& out) {
+  list_cells(folder, request, Kind::endpoint, out, *out.mutable_endpoints(), in_state);
+}
+
+void query(const std::string& folder, const v1::ListClosedConnectionsRequest& request,
+           v1::ListClosedConnectionsResponse& out) {
+  const Selector selector(request.filter());
+  const auto size = static_cast<size_t>(page_size(request.page_size()));
+  const ClosedKey after = ClosedKey::parse(request.page_token());
+  const Folder cards(folder);
+  Warnings warnings;
+  // A failure is both on the card and in the journal, under one key. One entry past the page shows there is
+  // more.
+  std::map<ClosedKey, v1::ClosedConnection> found;
+  for (const ObjectId& id : cards.list(warnings)) {
+    const auto adapter = selector.may_select(id) ? cards.open(id, warnings) : std::nullopt;
+    if (!adapter || !selector.may_select(*adapter)) continue;
+    const Describer describer(*adapter);
+    for (const auto& events : {adapter->failures(), adapter->journal(0).events}) {
+      for (const state::Event& event : events) {
+        const ClosedKey key{event.time, event.number, id};
+        if (!ends_connection(event) || (request.failed_only() && event.failed == 0) || key <= after) continue;
+        if (selector.selects(*adapter, event)) describer.describe(event, found[key]);
+        if (found.size() > size + 1) found.erase(std::prev(found.end()));
+      }
+    }
+  }
+  if (found.size() > size) {
+    found.erase(std::prev(found.end()));
+    out.set_next_page_token(found.rbegin()->first.text());
+  }
+  for (auto& entry : found) *out.add_closed_connections() = std::move(entry.second);
+  for (std::string& warning : warnings) out.add_warnings(std::move(warning));
+}
+
+void query(const std::string& folder, const v1::GetProcessRequest& request, v1::GetProcessResponse& out) {
+  const ObjectId id = ObjectId::require(request.id());
+  v1::ListProcessesRequest list;
+  list.mutable_filter()->set_id(request.id());
+  v1::ListProcessesResponse found;
+  if (id == id.process()) query(folder, list, found);
+  if (found.processes().empty()) throw missing("process", id);
+  *out.mutable_process() = found.processes(0);
+}
+
+void query(const std::string& folder, const v1::GetAdapterRequest& request, v1::GetAdapterResponse& out) {
+  const ObjectId id = ObjectId::require(request.id());
+  if (id.object != 0) throw missing("adapter", id);
+  const AdapterReader adapter = open_adapter(folder, "adapter", id);
+  Describer(adapter, adapter.cells()).describe(*out.mutable_adapter());
+}
+
+void query(const std::string& folder, const v1::GetServicePointRequest& request,
+           v1::GetServicePointResponse& out) {
+  get_cell(folder, request.id(), Kind::service_point, "service point", *out.mutable_service_point());
+}
+
+void query(const std::string& folder, const v1::GetPendingRequestRequest& request,
+           v1::GetPendingRequestResponse& out) {
+  get_cell(folder, request.id(), Kind::request, "pending request", *out.mutable_pending_request());
+}
+
+void query(const std::string& folder, const v1::GetEndpointRequest& request, v1::GetEndpointResponse& out) {
+  const Cell cell = get_cell(folder, request.id(), Kind::endpoint, "endpoint", *out.mutable_endpoint());
+  Describer::describe_transitions(cell, *out.mutable_endpoint());
+}
+
+}  // namespace redat::admin

@@ -1,0 +1,141 @@
+#include "tools/admin/watcher.h"
+
+#include <poll.h>
+#include <sys/inotify.h>
+
+#include <algorithm>
+#include <cstring>
+
+namespace redat::admin {
+namespace {
+
+// A journal holds about 15 ms of the fastest connection storm.
+constexpr int kBusyPollMs = 2;
+constexpr int kIdlePollMs = 10;
+// In case a notification is lost, or the folder is removed and made again.
+constexpr std::chrono::seconds kScanInterval{1};
+
+}  // namespace
+
+Watcher::Watcher(std::string folder, const v1::Filter& filter)
+    : folder_(std::move(folder)), selector_(filter), notifications_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
+  scan({}, true);
+}
+
+v1::WatchEventsResponse Watcher::next() {
+  const std::set<ObjectId> appeared = wait();
+  if (!appeared.empty() || !notifications_ || std::chrono::steady_clock::now() >= next_scan_) {
+    scan(appeared, false);
+  }
+  busy_ = false;
+  for (auto entry = followed_.begin(); entry != followed_.end();) {
+    entry = drain(entry->second) ? std::next(entry) : followed_.erase(entry);
+  }
+
+  const auto time = [](const v1::Event& event) {
+    return std::pair(event.time().seconds(), event.time().nanos());
+  };
+  std::stable_sort(events_.begin(), events_.end(),
+                   [&](const v1::Event& a, const v1::Event& b) { return time(a) < time(b); });
+  v1::WatchEventsResponse batch;
+  for (v1::Event& event : std::exchange(events_, {})) *batch.add_events() = std::move(event);
+  for (std::string& warning : std::exchange(warnings_, {})) batch.add_warnings(std::move(warning));
+  return batch;
+}
+
+std::set<ObjectId> Watcher::wait() {
+  pollfd ready{notifications_.get(), POLLIN, 0};
+  std::set<ObjectId> appeared;
+  if (poll(&ready, 1, busy_ ? kBusyPollMs : kIdlePollMs) <= 0) return appeared;
+  char buffer[16384];
+  for (ssize_t size = 0; (size = read(notifications_.get(), buffer, sizeof buffer)) > 0;) {
+    inotify_event notice{};
+    for (const char* at = buffer; at < buffer + size; at += sizeof notice + notice.len) {
+      std::memcpy(&notice, at, sizeof notice);
+      if ((notice.mask & IN_Q_OVERFLOW) != 0) {
+        warnings_.emplace_back("too many adapters were opened to note them all; their events were missed");
+      }
+      if (const auto id = card_id(notice.len == 0 ? "" : at + sizeof notice)) appeared.insert(*id);
+    }
+  }
+  return appeared;
+}
+
+void Watcher::scan(const std::set<ObjectId>& appeared, bool from_now) {
+  const Folder folder(folder_);
+  // The new cards come first: their processes may not last long.
+  for (const ObjectId& id : appeared) follow(folder, id, from_now);
+  if (!appeared.empty() && std::chrono::steady_clock::now() < next_scan_) return;
+
+  next_scan_ = std::chrono::steady_clock::now() + kScanInterval;
+  inotify_add_watch(notifications_.get(), folder_.c_str(), IN_MOVED_TO);
+  Warnings warnings;
+  const std::vector<ObjectId> present = folder.list(warnings);
+  for (const ObjectId& id : present) follow(folder, id, from_now);
+  std::erase_if(known_,
+                [&](const ObjectId& id) { return !std::binary_search(present.begin(), present.end(), id); });
+  for (const std::string& warning : warnings) {
+    if (listing_warnings_.insert(warning).second) warnings_.push_back(warning);
+  }
+}
+
+void Watcher::follow(const Folder& folder, const ObjectId& id, bool from_now) {
+  if (!selector_.may_select(id) || !known_.insert(id).second || followed_.contains(id)) return;
+  auto adapter = folder.open(id, warnings_);
+  if (!adapter) {
+    if (!from_now) report_unseen(id);
+    return;
+  }
+  if (!selector_.may_select(*adapter)) return;
+  const Describer describer(*adapter);
+  if (!adapter->has_table()) {
+    if (from_now) return;
+    report_unseen(id);
+    for (const state::Event& event : adapter->failures()) {
+      if (selector_.selects(*adapter, event)) describer.describe(event, events_.emplace_back());
+    }
+    return;
+  }
+  if (!from_now && selector_.selects(*adapter)) {
+    describer.describe_adapter_event(adapter->card().opened, events_.emplace_back());
+    events_.back().mutable_adapter_opened();
+  }
+  const uint64_t first = from_now ? adapter->header().event_count : 0;
+  followed_.emplace(id, Followed{std::move(*adapter), first});
+}
+
+bool Watcher::drain(Followed& followed) {
+  const AdapterReader& adapter = followed.adapter;
+  const bool live = adapter.live();  // asked first, so that a closed adapter's journal is read in full
+  const AdapterReader::Journal journal = adapter.journal(followed.next_event);
+  followed.next_event = journal.next;
+  if (live && journal.events.empty() && journal.missed == 0) return true;
+
+  busy_ = true;
+  const Describer describer(adapter);
+  if (journal.missed != 0) {
+    describer.describe_adapter_event(journal.events.empty() ? now() : journal.events.front().time,
+                                     events_.emplace_back());
+    events_.back().mutable_missed()->set_count(journal.missed);
+  }
+  for (const state::Event& event : journal.events) {
+    if (selector_.selects(adapter, event)) describer.describe(event, events_.emplace_back());
+  }
+  if (!live && selector_.selects(adapter)) {
+    v1::Totals left;
+    add_totals(adapter.cells(), left);
+    describer.describe_adapter_event(now(), events_.emplace_back());
+    events_.back().mutable_adapter_closed()->set_connected_endpoints(left.connected_endpoints());
+  }
+  return live;
+}
+
+void Watcher::report_unseen(const ObjectId& id) {
+  v1::Event& event = events_.emplace_back();
+  event.set_id(id.text());
+  event.mutable_owner()->set_pid(static_cast<int32_t>(id.pid));
+  set_time(now(), *event.mutable_time());
+  event.mutable_missed();
+}
+
+}  // namespace redat::admin

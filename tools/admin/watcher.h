@@ -1,0 +1,51 @@
+#pragma once
+
+#include <chrono>
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "tools/admin/folder.h"
+#include "tools/admin/messages.h"
+
+namespace redat::admin {
+
+// Follows the journals of every adapter in a runtime folder, from the moment it is made. Applications tell no
+// one when they write, so it polls. It holds each table open, and so still gets the last events of a process
+// that has ended.
+class Watcher {
+ public:
+  // Throws Failure.
+  Watcher(std::string folder, const v1::Filter& filter);
+
+  // Waits a few milliseconds, then gives what has happened since the last call, which may be nothing.
+  v1::WatchEventsResponse next();
+
+ private:
+  struct Followed {
+    AdapterReader adapter;
+    uint64_t next_event = 0;
+  };
+
+  // The cards that have appeared.
+  std::set<ObjectId> wait();
+  void scan(const std::set<ObjectId>& appeared, bool from_now);
+  void follow(const Folder& folder, const ObjectId& id, bool from_now);
+  // Returns whether the adapter is still open.
+  bool drain(Followed& followed);
+  void report_unseen(const ObjectId& id);
+
+  std::string folder_;
+  Selector selector_;
+  tools::UniqueFd notifications_;
+  std::chrono::steady_clock::time_point next_scan_;
+  std::map<ObjectId, Followed> followed_;
+  std::set<ObjectId> known_;  // each card is considered once
+  std::set<std::string> listing_warnings_;
+  bool busy_ = false;
+  std::vector<v1::Event> events_;
+  Warnings warnings_;
+};
+
+}  // namespace redat::admin

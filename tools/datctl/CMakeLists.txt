@@ -1,0 +1,12 @@
+add_executable(datctl actions.cpp api.cpp client.cpp doctor.cpp lists.cpp main.cpp probe.cpp run.cpp session.cpp
+  show.cpp text.cpp top.cpp watch.cpp)
+target_link_libraries(datctl PRIVATE redat_admin redat_conf dat2 tools_process ${CMAKE_DL_LIBS})
+# CLI11 is slow to optimise, and runs once.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0
+  COMPILE_DEFINITIONS REDAT_VERSION="${PROJECT_VERSION}")
+redat_strict(datctl)
+
+install(TARGETS datctl COMPONENT tools)
+install(FILES datctl.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT tools)
+install(FILES datctl.bash RENAME datctl DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+  COMPONENT tools)

@@ -1,0 +1,51 @@
+// The commands that change something. Like kill(1), they print nothing when they succeed, unless asked for
+// JSON.
+#include <charconv>
+
+#include "tools/admin/object_id.h"
+#include "tools/datctl/api.h"
+
+namespace redat::datctl {
+namespace {
+
+using admin::Code;
+using admin::Failure;
+
+template <class Response, class Request>
+void act(Session& session, const std::string& id, Request request) {
+  request.set_id(admin::ObjectId::require(id).text());
+  Response response;
+  session.first([&](const Client& client) { client.call(request, response); });
+  if (session.json()) print(json_line(response));
+}
+
+std::string process_id(Session& session, const std::string& process) {
+  Selection selection;
+  std::from_chars(process.data(), process.data() + process.size(), selection.pid);
+  if (selection.pid <= 0 || std::to_string(selection.pid) != process) return process;
+  const auto found = fetch<v1::ListProcessesResponse>(session, selection, v1::ListProcessesRequest());
+  if (found.processes_size() > 1) {
+    throw Failure(Code::invalid_argument, "several hosts have a process " + process + "; give its id");
+  }
+  if (!found.processes().empty()) return found.processes(0).id();
+  if (session.status() != kSuccess) throw Failure(Code::unavailable, "cannot look up process " + process);
+  throw Failure(Code::not_found, "no process " + process + " has an open adapter");
+}
+
+}  // namespace
+
+void disconnect(Session& session, const std::string& id) {
+  act<v1::DisconnectEndpointResponse>(session, id, v1::DisconnectEndpointRequest());
+}
+
+void reject(Session& session, const std::string& id) {
+  act<v1::RejectPendingRequestResponse>(session, id, v1::RejectPendingRequestRequest());
+}
+
+void set_log_level(Session& session, const std::string& process, const std::string& level) {
+  v1::SetLogLevelRequest request;
+  request.set_level(printable(level));
+  act<v1::SetLogLevelResponse>(session, process_id(session, process), request);
+}
+
+}  // namespace redat::datctl

@@ -1,0 +1,76 @@
+// What the commands share in asking for the API's messages and in showing them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "redat/admin/v1/admin.pb.h"
+#include "tools/datctl/commands.h"
+#include "tools/datctl/text.h"
+
+namespace redat::datctl {
+
+namespace v1 = admin::v1;
+
+// One line of JSON: the message's fields under their .proto names, after a "version".
+std::string json_line(const google::protobuf::Message& message);
+
+v1::Filter to_filter(const Selection& selection);
+// Throws admin::Failure for an unknown name.
+v1::EndpointState parse_state(const std::string& name);
+
+std::string state_text(v1::EndpointState state);
+std::string outcome_text(v1::Outcome outcome);
+std::string kind_text(v1::ServicePointKind kind);
+std::string age_text(const google::protobuf::Duration& age);
+std::string time_text(const google::protobuf::Timestamp& time);
+std::string fill_text(const v1::EvdFill& evd);
+std::string idle_text(const v1::Endpoint& endpoint);
+std::string qp_text(const v1::Endpoint& endpoint);
+// "stage: reason (status N)"
+std::string reason_text(const v1::ClosedConnection& closed);
+
+// Every page of a list from one server.
+template <class Response, class Request>
+Response fetch_pages(Session& session, const Client& client, Request request) {
+  request.set_page_size(20000);
+  Response all;
+  do {
+    Response page;
+    client.call(request, page);
+    for (const std::string& warning : page.warnings()) session.warn(client, warning);
+    request.set_page_token(std::exchange(*page.mutable_next_page_token(), {}));
+    all.MergeFrom(page);
+  } while (!request.page_token().empty());
+  return all;
+}
+
+// Every page of a list from every server.
+template <class Response, class Request>
+Response fetch(Session& session, const Selection& selection, Request request) {
+  *request.mutable_filter() = to_filter(selection);
+  std::vector<Response> answers(session.clients().size());
+  session.each(
+      [&](const Client& client, size_t i) { answers[i] = fetch_pages<Response>(session, client, request); });
+  for (size_t i = 1; i < answers.size(); ++i) answers[0].MergeFrom(answers[i]);
+  return std::move(answers[0]);
+}
+
+v1::ListEndpointsResponse fetch_endpoints(Session& session, const Selection& selection);
+
+// A table of objects. Each row starts with its host, if there are several servers, then its id and program.
+class ObjectTable {
+ public:
+  ObjectTable(const Session& session, const Table::Row& headings);
+  void add(const std::string& id, const v1::Owner& owner, const Table::Row& cells);
+  std::string text() const { return table_.text(); }
+
+ private:
+  Table::Row joined(const std::string& host, const std::string& id, const std::string& program,
+                    const Table::Row& rest) const;
+
+  bool with_host_;
+  Table table_;
+};
+
+}  // namespace redat::datctl

@@ -1,0 +1,138 @@
+#include "tools/datctl/client.h"
+
+#include <grpc/support/log.h>
+#include <grpcpp/generic/generic_stub.h>
+#include <grpcpp/grpcpp.h>
+
+#include <atomic>
+#include <future>
+
+#include "redat/admin/v1/admin.grpc.pb.h"
+#include "tools/admin/failure.h"
+
+namespace redat::datctl {
+namespace {
+
+using admin::Code;
+using admin::Failure;
+using google::protobuf::Message;
+
+// gRPC logs what the call's status says again.
+void quieten_grpc() {
+  if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args* /*line*/) {});
+}
+
+std::string method_for(const Message& request) {
+  const google::protobuf::FileDescriptor& file = *request.GetDescriptor()->file();
+  for (int s = 0; s < file.service_count(); ++s) {
+    const google::protobuf::ServiceDescriptor& service = *file.service(s);
+    for (int m = 0; m < service.method_count(); ++m) {
+      if (service.method(m)->input_type() == request.GetDescriptor()) {
+        return '/' + service.full_name() + '/' + service.method(m)->name();
+      }
+    }
+  }
+  throw std::logic_error("no method takes " + request.GetTypeName());
+}
+
+std::chrono::system_clock::time_point deadline(const ClientOptions& options) {
+  return std::chrono::system_clock::now() +
+         std::chrono::duration_cast<std::chrono::nanoseconds>(options.timeout);
+}
+
+void require_ok(const grpc::Status& status) {
+  if (!status.ok()) throw Failure(static_cast<Code>(status.error_code()), status.error_message());
+}
+
+}  // namespace
+
+struct Client::Connection {
+  std::unique_ptr<admin::Server> server;
+  std::shared_ptr<grpc::Channel> channel;
+  grpc::ClientContext watch;
+  std::atomic<bool> watch_cancelled{false};
+};
+
+Client::Client(std::string address, ClientOptions options)
+    : address_(std::move(address)),
+      options_(std::move(options)),
+      connection_(std::make_unique<Connection>()) {
+  quieten_grpc();
+}
+
+Client::~Client() = default;
+
+std::unique_ptr<Client> Client::remote(const std::string& address, const ClientOptions& options) {
+  std::unique_ptr<Client> client(new Client(address, options));
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(64 << 20);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY,
+                   0);  // a web proxy in the environment is not meant for the cluster
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  auto credentials = grpc::InsecureChannelCredentials();
+  if (options.tls && !address.starts_with("unix:")) {
+    const auto pem = [](const std::string& path) { return path.empty() ? "" : admin::read_pem(path); };
+    credentials = grpc::SslCredentials(
+        {pem(options.tls->authority), pem(options.tls->key), pem(options.tls->certificate)});
+    if (!options.tls_server_name.empty()) arguments.SetSslTargetNameOverride(options.tls_server_name);
+  }
+  client->connection_->channel = grpc::CreateCustomChannel(address, credentials, arguments);
+  return client;
+}
+
+std::unique_ptr<Client> Client::in_process(const std::string& folder, const ClientOptions& options) {
+  std::unique_ptr<Client> client(new Client("", options));
+  admin::ServerOptions server;
+  server.folder = folder;
+  client->connection_->server = std::make_unique<admin::Server>(server);
+  client->connection_->channel = client->connection_->server->in_process_channel();
+  return client;
+}
+
+void Client::call(const Message& request, Message& response) const {
+  grpc::ClientContext context;
+  context.set_deadline(deadline(options_));
+  context.set_wait_for_ready(options_.wait_for_ready);
+  grpc::CompletionQueue queue;
+  grpc::TemplatedGenericStub<Message, Message> stub(connection_->channel);
+  const std::string method = method_for(request);
+  const auto pending = stub.PrepareUnaryCall(&context, method, request, &queue);
+  grpc::Status status;
+  pending->StartCall();
+  pending->Finish(&response, &status, &status);
+  void* tag = nullptr;
+  bool finished = false;
+  queue.Next(&tag, &finished);
+  require_ok(status);
+}
+
+void Client::watch(const admin::v1::WatchEventsRequest& request,
+                   const std::function<void(const admin::v1::WatchEventsResponse&)>& each) const {
+  grpc::ClientContext& context = connection_->watch;
+  context.set_wait_for_ready(options_.wait_for_ready);
+  // The timeout covers the start of the watch, not its length.
+  std::promise<void> begun;
+  auto late = std::async(std::launch::async, [&, waiting = begun.get_future()] {
+    const bool timed_out = waiting.wait_until(deadline(options_)) == std::future_status::timeout;
+    if (timed_out) context.TryCancel();
+    return timed_out;
+  });
+  const auto stream = admin::v1::Admin::NewStub(connection_->channel)->WatchEvents(&context, request);
+  admin::v1::WatchEventsResponse response;
+  bool more = stream->Read(&response);
+  begun.set_value();
+  for (; more; more = stream->Read(&response)) each(response);
+  const grpc::Status status = stream->Finish();
+  if (connection_->watch_cancelled) return;
+  if (late.get()) throw Failure(Code::deadline_exceeded, "the watch did not begin in time");
+  require_ok(status);
+  throw Failure(Code::unavailable, "the server ended the watch");
+}
+
+void Client::cancel_watch() const {
+  connection_->watch_cancelled = true;
+  connection_->watch.TryCancel();
+}
+
+}  // namespace redat::datctl

@@ -1,0 +1,56 @@
+# shellcheck shell=bash
+# bash completion for datctl(1)
+
+# The first column of a list.
+_datctl_ids() {
+  "${COMP_WORDS[0]}" --local --timeout 1 "$1" 2>/dev/null | sed -n '2,$s/ .*//p'
+}
+
+_datctl() {
+  local commands="processes adapters listeners requests endpoints closed show watch top disconnect reject
+    log-level doctor run"
+  local global="--json --server --local --timeout --wait-for-ready --tls-ca --tls-cert --tls-key
+    --tls-server-name --help"
+  local filters="--pid --program --adapter --transport --id"
+  local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} command='' word known words=''
+  for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+    for known in $commands; do
+      [[ -z $command && $word == "$known" ]] && command=$word
+    done
+    if [[ $word == -- ]]; then
+      [[ $previous == -- ]] && mapfile -t COMPREPLY < <(compgen -c -- "$current")
+      compopt -o default
+      return
+    fi
+  done
+
+  case $previous in
+    --tls-ca | --tls-cert | --tls-key) compopt -o default ;;
+    --transport) words="verbs shm tcp soft" ;;
+    --adapter) words="redat-shm redat-tcp redat-soft" ;;
+    --state) words="unconnected reserved active-connection-pending passive-connection-pending
+      tentative-connection-pending completion-pending connected disconnect-pending disconnected" ;;
+    --server | --timeout | --tls-server-name | --pid | --program | --id | --address | --count | --interval | --rows) ;;
+    *)
+      case $command:$current in
+        :*) words="$commands $global --version" ;;
+        processes:* | adapters:*) words="$filters $global" ;;
+        listeners:* | requests:*) words="$filters --address $global" ;;
+        endpoints:*) words="$filters --address --state --wide $global" ;;
+        closed:*) words="$filters --address --failed $global" ;;
+        watch:*) words="$filters --address --count $global" ;;
+        top:*) words="$filters --address --count --interval --rows $global" ;;
+        run:*) words="--adapter --preload --help --" ;;
+        *:-*) words=$global ;;
+        show:* | disconnect:*) words=$(_datctl_ids endpoints) ;;
+        reject:*) words=$(_datctl_ids requests) ;;
+        log-level:*)
+          words="off error warning info debug trace"
+          [[ $previous == log-level ]] && words=$(_datctl_ids processes)
+          ;;
+      esac
+      ;;
+  esac
+  mapfile -t COMPREPLY < <(compgen -W "$words" -- "$current")
+}
+complete -F _datctl datctl

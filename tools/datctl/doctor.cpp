@@ -1,0 +1,296 @@
+#include "tools/datctl/doctor.h"
+
+#include <google/protobuf/struct.pb.h>
+#include <sys/resource.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+#include <sstream>
+
+#include "conf/dat_conf.h"
+#include "ia/state/layout.h"
+#include "tools/common/unique_fd.h"
+#include "tools/datctl/api.h"
+#include "tools/datctl/probe.h"
+
+namespace redat::datctl {
+namespace {
+
+using Findings = std::vector<Finding>;
+
+constexpr std::string_view kBuiltInPrefix = "redat-";
+constexpr const char* kUseSoftware = "or use a software adapter: datctl run --adapter redat-soft -- PROGRAM";
+
+// What an adapter is made of, as its dat.conf line or its built-in name says.
+struct Recipe {
+  std::string transport = "verbs";
+  std::string device;
+  int port = 0;
+};
+
+std::string setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+Recipe recipe_of(const conf::Entry& entry) {
+  Recipe recipe;
+  std::istringstream(entry.ia_params) >> recipe.device >> recipe.port;
+  constexpr std::string_view kKey = "transport=";
+  const size_t key = entry.platform_params.find(kKey);
+  if (key != std::string::npos && entry.vendor() == conf::Vendor::redat) {
+    std::istringstream(entry.platform_params.substr(key + kKey.size())) >> recipe.transport;
+  }
+  return recipe;
+}
+
+// redat-TRANSPORT[-INTERFACE]
+Recipe recipe_of(const std::string& built_in) {
+  const std::string rest = built_in.substr(kBuiltInPrefix.size());
+  const size_t dash = rest.find('-');
+  return {rest.substr(0, dash), dash == std::string::npos ? "127.0.0.1" : rest.substr(dash + 1), 0};
+}
+
+std::string conf_line(const std::string& built_in) {
+  const Recipe recipe = recipe_of(built_in);
+  return built_in.substr(kBuiltInPrefix.size()) + " u2.0 threadsafe default libredat.so.2 redat.1.0 \"" +
+         recipe.device + " 0\" \"transport=" + recipe.transport + '"';
+}
+
+// The provider has said why it failed. This looks at the device itself for what to do about it.
+void advise_on_device(const Recipe& recipe, Finding& finding) {
+  const auto because = [&](const std::string& cause, std::string remedy) {
+    finding.detail += " (" + cause + ')';
+    finding.remedy = std::move(remedy);
+  };
+  const std::vector<std::string> devices = rdma_devices();
+  const auto interface = find_interface(recipe.device);
+  if (std::find(devices.begin(), devices.end(), recipe.device) != devices.end()) {
+    const std::string port = std::to_string(std::max(recipe.port, 1));
+    const std::string state = rdma_port_state(recipe.device, std::max(recipe.port, 1));
+    if (state.empty())
+      return because("there is no port " + port, "correct the port in the line's seventh field");
+    if (!state.ends_with("ACTIVE")) {
+      return because("port " + port + " is in state " + state, "check the cable and the subnet manager");
+    }
+    finding.remedy = "give the port's network interface an address; `rdma link` names it";
+  } else if (!interface) {
+    finding.verdict = Verdict::unused;
+    finding.remedy = "name one of this host's interfaces (`ip -br address`), " + std::string(kUseSoftware);
+  } else if (!interface->up) {
+    because(interface->name + " is down", "ip link set " + interface->name + " up");
+  } else if (!interface->has_carrier) {
+    because(interface->name + " has no link", "check the cable and the switch port");
+  } else if (!interface->has_address) {
+    because(interface->name + " has no address", "ip address add ADDRESS/PREFIX dev " + interface->name);
+  } else if (recipe.transport == "verbs") {
+    // Debian's dat.conf has lines for eth2 and the like, in case they are RDMA interfaces.
+    if (devices.empty()) finding.verdict = Verdict::unused;
+    finding.remedy = "load the RDMA driver for " + interface->name +
+                     " and rdma_ucm, or put \"transport=soft\" in the last field of a libredat.so.2 line";
+  } else {
+    finding.remedy = "correct the line's last two fields; working lines are below";
+  }
+}
+
+Finding judge(const std::string& subject, const Opening& opening, const std::optional<Recipe>& recipe) {
+  Finding finding{opening.opened ? Verdict::ok : Verdict::failed, subject, opening.detail, ""};
+  const auto interface = recipe ? find_interface(recipe->device) : std::nullopt;
+  if (opening.opened) {
+    if (interface && !interface->has_carrier) {
+      finding.verdict = Verdict::warning;
+      finding.detail += ", but " + interface->name + " has no link";
+      finding.remedy =
+          interface->up ? "check the cable and the switch port" : "ip link set " + interface->name + " up";
+    }
+  } else if (opening.detail.find("does not load") != std::string::npos) {
+    finding.remedy = "install that library, or give its full path in the line's fifth field";
+  } else if (recipe) {
+    advise_on_device(*recipe, finding);
+  } else {
+    finding.remedy =
+        "the line is served by another library: see its manual, or replace the line with one below";
+  }
+  return finding;
+}
+
+Finding check_entry(const conf::Entry& entry, const Options& options) {
+  const std::string subject = entry.name + " (line " + std::to_string(entry.line) + ')';
+  if (entry.kernel) return {Verdict::unused, subject, "it is for the kernel's DAT", ""};
+  if (entry.version.major != 2) {
+    return {Verdict::unused, subject,
+            "it has API version " + std::to_string(entry.version.major) + '.' +
+                std::to_string(entry.version.minor) + ", and redat serves 2.0",
+            "rebuild the program against <dat2/udat.h>, and give it a u2.0 line"};
+  }
+  if (!entry.is_default) {
+    return {Verdict::unused, subject, "it is marked nondefault", "write default in its fourth field"};
+  }
+  const Opening opening = try_opening(entry.name, entry.version.major, entry.version.minor, entry.thread_safe,
+                                      options.client.timeout);
+  const bool ours = entry.vendor() == conf::Vendor::redat ||
+                    (entry.vendor() == conf::Vendor::stock && setting("REDAT_STOCK") != "keep");
+  return judge(subject, opening, ours ? std::optional(recipe_of(entry)) : std::nullopt);
+}
+
+Finding check_problem(const conf::File& file, const conf::Problem& problem) {
+  if (problem.line == 0) {
+    return {Verdict::failed, "dat.conf", file.path + " cannot be read: " + problem.message,
+            "make it readable, or set DAT_OVERRIDE to another file"};
+  }
+  return {Verdict::failed, problem.name + " (line " + std::to_string(problem.line) + ')',
+          "the line is skipped: field " + problem.field + ": " + problem.message,
+          "correct that field; working lines are below"};
+}
+
+Finding check_memlock() {
+  rlimit limit{};
+  getrlimit(RLIMIT_MEMLOCK, &limit);
+  if (limit.rlim_cur == RLIM_INFINITY) return {Verdict::ok, "memlock", "unlimited", ""};
+  const std::string size = bytes_text(static_cast<double>(limit.rlim_cur));
+  if (rdma_devices().empty()) return {Verdict::ok, "memlock", size + ", which matters only to verbs", ""};
+  return {
+      Verdict::warning, "memlock", size + ": without CAP_IPC_LOCK, a process cannot register more than that",
+      "add \"* - memlock unlimited\" to /etc/security/limits.conf, or LimitMEMLOCK=infinity to the service"};
+}
+
+Finding check_cross_memory() {
+  const std::string subject = "cross-memory attach";
+  const std::string effect = ", so shm copies large messages twice";
+  if (setting("REDAT_SHM_CMA") == "off") {
+    return {Verdict::warning, subject, "REDAT_SHM_CMA is off" + effect, "unset REDAT_SHM_CMA"};
+  }
+  const int error = cross_memory_error();
+  if (error == 0) return {Verdict::ok, subject, "allowed", ""};
+  return {Verdict::warning, subject, "refused (" + std::string(std::strerror(error)) + ')' + effect,
+          "sysctl kernel.yama.ptrace_scope=0; in a container, allow process_vm_readv and process_vm_writev"};
+}
+
+Finding check_publishing() {
+  const std::string subject = "published state";
+  if (setting("REDAT_ADMIN") == "off") {
+    return {Verdict::warning, subject, "REDAT_ADMIN is off, so datctl will not see programs",
+            "unset REDAT_ADMIN"};
+  }
+  const std::string path = state::runtime_folder();
+  try {
+    const tools::UniqueFd folder(state::open_runtime_folder(path));
+    struct statvfs space {};
+    tools::check_errno(access(path.c_str(), W_OK), ("cannot write to " + path).c_str());
+    if (fstatvfs(folder.get(), &space) == 0 && space.f_blocks != 0 && space.f_bavail == 0) {
+      throw std::runtime_error("there is no space in " + path);
+    }
+    return {Verdict::ok, subject, "in " + path, ""};
+  } catch (const std::runtime_error& error) {
+    return {Verdict::warning, subject, std::string(error.what()) + ", so datctl will not see programs",
+            "set REDAT_RUNTIME_DIR to a folder of your own, for the programs and for datctl"};
+  }
+}
+
+void check_host(Findings& findings) {
+  if (const std::string forced = setting("REDAT_ADAPTER"); !forced.empty()) {
+    findings.push_back({Verdict::warning, "REDAT_ADAPTER", "every dat_ia_open will open " + forced,
+                        "unset it, unless that is what you want"});
+  }
+  findings.push_back(check_memlock());
+  findings.push_back(check_cross_memory());
+  findings.push_back(check_publishing());
+}
+
+const char* verdict_text(Verdict verdict) {
+  constexpr const char* kNames[] = {"ok", "unused", "warning", "failed"};
+  return kNames[static_cast<size_t>(verdict)];
+}
+
+std::string as_json(const Findings& findings, const std::vector<std::string>& lines) {
+  google::protobuf::Struct report;
+  auto& list = *(*report.mutable_fields())["findings"].mutable_list_value();
+  for (const Finding& finding : findings) {
+    auto& fields = *list.add_values()->mutable_struct_value()->mutable_fields();
+    fields["verdict"].set_string_value(verdict_text(finding.verdict));
+    fields["subject"].set_string_value(printable(finding.subject));
+    fields["detail"].set_string_value(printable(finding.detail));
+    fields["remedy"].set_string_value(printable(finding.remedy));
+  }
+  auto& working = *(*report.mutable_fields())["working_lines"].mutable_list_value();
+  for (const std::string& line : lines) working.add_values()->set_string_value(printable(line));
+  return json_line(report);
+}
+
+std::string as_text(const Findings& findings, const std::vector<std::string>& lines) {
+  std::string text;
+  for (const Finding& finding : findings) {
+    const std::string verdict = verdict_text(finding.verdict);
+    text.append(verdict).append(9 - verdict.size(), ' ');
+    text.append(printable(finding.subject)).append(": ").append(printable(finding.detail)).append("\n");
+    if (!finding.remedy.empty())
+      text.append("           remedy: ").append(printable(finding.remedy)).append("\n");
+  }
+  if (!lines.empty())
+    text += "\nThese dat.conf lines work on this host. Put your program's adapter name first:\n";
+  for (const std::string& line : lines) text.append(printable(line)).append("\n");
+  return text;
+}
+
+}  // namespace
+
+Exit doctor(const Options& options, const std::vector<std::string>& names) {
+  Findings findings;
+  std::set<std::string> checked;
+  const auto wanted = [&](const std::string& name) {
+    checked.insert(name);
+    return names.empty() || std::find(names.begin(), names.end(), name) != names.end();
+  };
+
+  const conf::File file = conf::load();
+  if (file.problems.empty() || file.problems.front().line != 0) {
+    findings.push_back(
+        {Verdict::ok, "dat.conf", file.path.empty() ? "there is none, and none is needed" : file.path, ""});
+  }
+  for (const conf::Problem& problem : file.problems) {
+    if (problem.line == 0 || wanted(problem.name)) findings.push_back(check_problem(file, problem));
+  }
+  for (const conf::Entry& entry : file.entries) {
+    if (wanted(entry.name)) findings.push_back(check_entry(entry, options));
+  }
+
+  std::vector<std::string> built_in = adapter_names();
+  std::erase_if(built_in, [&](const std::string& name) {
+    return !name.starts_with(kBuiltInPrefix) || checked.contains(name);
+  });
+  // With none listed, trying one tells why.
+  if (built_in.empty()) built_in.emplace_back("redat-shm");
+  std::vector<std::string> lines;
+  for (const std::string& name : built_in) {
+    const Opening opening = try_opening(name, 2, 0, true, options.client.timeout);
+    if (opening.opened) lines.push_back(conf_line(name));
+    if (wanted(name)) findings.push_back(judge(name, opening, recipe_of(name)));
+  }
+  for (const std::string& name : names) {
+    if (checked.contains(name)) continue;
+    findings.push_back({Verdict::failed, name, "it is neither in dat.conf nor built in",
+                        "add a line for it, " + std::string(kUseSoftware)});
+  }
+  // An adapter that was asked for by name is needed. Its other lines, for other API versions, are not.
+  for (const std::string& name : names) {
+    const auto is_its = [&](const Finding& one) {
+      return one.subject == name || one.subject.starts_with(name + " (line ");
+    };
+    const bool opens = std::any_of(findings.begin(), findings.end(), [&](const Finding& one) {
+      return is_its(one) && (one.verdict == Verdict::ok || one.verdict == Verdict::warning);
+    });
+    for (Finding& finding : findings) {
+      if (!opens && is_its(finding)) finding.verdict = Verdict::failed;
+    }
+  }
+  check_host(findings);
+
+  print(options.json ? as_json(findings, lines) : as_text(findings, lines));
+  const auto failed = [](const Finding& finding) { return finding.verdict == Verdict::failed; };
+  return std::any_of(findings.begin(), findings.end(), failed) ? kFailed : kSuccess;
+}
+
+}  // namespace redat::datctl

@@ -1,0 +1,189 @@
+// datctl's command line.
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <functional>
+
+#include "tools/common/process.h"
+#include "tools/datctl/commands.h"
+#include "tools/datctl/doctor.h"
+#include "tools/datctl/run.h"
+#include "tools/datctl/text.h"
+
+namespace redat::datctl {
+namespace {
+
+class CommandLine {
+ public:
+  CommandLine() {
+    add_options();
+    add_lists();
+    add_live_views();
+    add_actions();
+    add_local_commands();
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& request) {
+      return app_.exit(request);
+    } catch (const CLI::ParseError& error) {
+      throw admin::Failure(admin::Code::invalid_argument, std::string(error.what()) + "; see datctl --help");
+    }
+    options_.client.timeout = std::chrono::duration<double>(timeout_);
+    if (!tls_.authority.empty()) options_.client.tls = tls_;
+    return chosen_();
+  }
+
+ private:
+  // A command that needs no server. `work` returns the exit code.
+  CLI::App& command(CLI::App& parent, const char* name, const char* help, const std::function<int()>& work) {
+    return *parent.add_subcommand(name, help)->callback([this, work] { chosen_ = work; });
+  }
+
+  // A command that uses the admin API.
+  CLI::App& api_command(CLI::App& parent, const char* name, const char* help,
+                        const std::function<void(Session&)>& work) {
+    return command(parent, name, help, [this, work] {
+      tools::raise_descriptor_limit();
+      Session session(options_);
+      work(session);
+      return session.status();
+    });
+  }
+
+  CLI::App& with_filters(CLI::App& app) {
+    app.add_option("--pid", selection_.pid, "Only this process")->check(CLI::PositiveNumber);
+    app.add_option("--program", selection_.program, "Only programs of this name");
+    app.add_option("--adapter", selection_.adapter, "Only adapters of this name");
+    app.add_option("--transport", selection_.transport, "Only this transport");
+    app.add_option("--id", selection_.id, "Only this object and what it holds");
+    return app;
+  }
+
+  CLI::App& with_address(CLI::App& app) {
+    app.add_option("--address", selection_.address, "Only with an end at HOST, HOST:QUALIFIER or :QUALIFIER");
+    return app;
+  }
+
+  CLI::App& list(const char* name, const char* help, void (*work)(Session&, const Selection&)) {
+    return with_filters(
+        api_command(app_, name, help, [this, work](Session& session) { work(session, selection_); }));
+  }
+
+  void add_options() {
+    app_.require_subcommand(1)->fallthrough();
+    app_.set_version_flag("--version", "datctl " REDAT_VERSION);
+    app_.add_flag("--json", options_.json, "Print JSON");
+    auto* server = app_.add_option("--server", options_.servers, "A datd, unix:PATH or HOST:PORT; may repeat")
+                       ->allow_extra_args(false);
+    app_.add_flag("--local", options_.local, "Do not use this host's datd, even if it runs")
+        ->excludes(server);
+    app_.add_option("--timeout", timeout_, "Seconds to wait for each answer")
+        ->capture_default_str()
+        ->check(CLI::Range(0.001, 86400.0));
+    app_.add_flag("--wait-for-ready", options_.client.wait_for_ready,
+                  "Wait, up to the timeout, for datd to start");
+    auto* authority = app_.add_option("--tls-ca", tls_.authority, "Use TLS, and trust this authority (PEM)");
+    auto* certificate = app_.add_option("--tls-cert", tls_.certificate, "This client's certificate (PEM)");
+    auto* key = app_.add_option("--tls-key", tls_.key, "Its private key (PEM)")->needs(certificate);
+    certificate->needs(key)->needs(authority);
+    app_.add_option("--tls-server-name", options_.client.tls_server_name,
+                    "The name in the servers' certificate")
+        ->needs(authority);
+    app_.footer("Exit codes: 0 done, 1 failed, 2 bad usage, 3 not found, 4 no answer, 5 denied.");
+  }
+
+  void add_lists() {
+    list("processes", "List processes that have an open adapter", list_processes);
+    list("adapters", "List open adapters", list_adapters);
+    with_address(list("listeners", "List service points", list_listeners));
+    with_address(list("requests", "List connection requests that await an answer", list_requests));
+    CLI::App& endpoints = with_address(list("endpoints", "List endpoints", list_endpoints));
+    endpoints.add_option("--state", selection_.state, "Only in this state, such as connected");
+    endpoints.add_flag("--wide", selection_.wide, "Add the adapter, QP number, queued work and EVD fill");
+    with_address(list("closed", "List recently closed and failed connections, and why", list_closed))
+        .add_flag("--failed", selection_.failed_only, "Leave out orderly disconnects");
+    api_command(app_, "show", "Show one object in full", [this](Session& session) { show(session, id_); })
+        .add_option("ID", id_, "An id from any list")
+        ->required();
+  }
+
+  void add_live_views() {
+    CLI::App& events = api_command(app_, "watch", "Print connection events as they happen",
+                                   [this](Session& session) { watch(session, selection_, event_count_); });
+    with_address(with_filters(events))
+        .add_option("--count", event_count_, "Stop after this many events")
+        ->check(CLI::PositiveNumber);
+    CLI::App& rates = api_command(app_, "top", "Show the busiest endpoints' rates",
+                                  [this](Session& session) { top(session, selection_, top_); });
+    with_address(with_filters(rates));
+    rates.add_option("--interval", top_.interval, "Seconds between updates")
+        ->capture_default_str()
+        ->check(CLI::Range(0.01, 86400.0));
+    rates.add_option("--count", top_.count, "Stop after this many updates")->check(CLI::PositiveNumber);
+    rates.add_option("--rows", top_.rows, "Endpoints to show")
+        ->capture_default_str()
+        ->check(CLI::PositiveNumber);
+  }
+
+  void add_actions() {
+    api_command(app_, "disconnect", "End an endpoint's connection",
+                [this](Session& session) { disconnect(session, id_); })
+        .add_option("ID", id_, "The endpoint")
+        ->required();
+    api_command(app_, "reject", "Reject a pending request",
+                [this](Session& session) { reject(session, id_); })
+        .add_option("ID", id_, "The request")
+        ->required();
+    CLI::App& level = api_command(app_, "log-level", "Set how much a process logs",
+                                  [this](Session& session) { set_log_level(session, id_, level_); });
+    level.add_option("PROCESS", id_, "Its pid or id")->required();
+    level.add_option("LEVEL", level_, "off, error, warning, info, debug or trace")->required();
+  }
+
+  void add_local_commands() {
+    command(app_, "doctor", "Check that this host's adapters open, and say why not", [this] {
+      if (!options_.servers.empty()) {
+        throw admin::Failure(admin::Code::invalid_argument,
+                             "doctor checks this host only: leave out --server");
+      }
+      return doctor(options_, adapters_);
+    }).add_option("ADAPTER", adapters_, "Only these; each must open");
+
+    CLI::App& program =
+        command(app_, "run", "Run a DAT program on redat: datctl run [OPTIONS] -- PROGRAM ...",
+                [this] { return datctl::run(run_); });
+    program.add_option("--adapter", run_.adapter, "Open this adapter, whatever name the program asks for");
+    program.add_flag("--preload", run_.preload, "Also for a program whose RPATH names another libdat2.so.2");
+    program.add_option("PROGRAM", run_.command, "The program and its arguments")->required();
+    program.positionals_at_end();
+  }
+
+  CLI::App app_{"Shows and controls the DAT programs that run on redat.", "datctl"};
+  std::function<int()> chosen_;
+  Options options_;
+  double timeout_ = 5;
+  admin::TlsFiles tls_;
+  Selection selection_;
+  std::string id_;
+  std::string level_;
+  size_t event_count_ = 0;
+  TopOptions top_;
+  std::vector<std::string> adapters_;
+  RunOptions run_;
+};
+
+}  // namespace
+}  // namespace redat::datctl
+
+int main(int argc, char** argv) {
+  using namespace redat;
+  try {
+    return datctl::CommandLine().run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "datctl: %s\n", datctl::printable(error.what()).c_str());
+    const auto* failure = dynamic_cast<const admin::Failure*>(&error);
+    return failure != nullptr ? datctl::exit_code(failure->code()) : datctl::kFailed;
+  }
+}

@@ -1,0 +1,179 @@
+#include "tools/datctl/probe.h"
+
+#include <dat2/redat.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+#include <functional>
+#include <memory>
+
+#include "tools/common/unique_fd.h"
+
+namespace redat::datctl {
+namespace {
+
+using tools::check_errno;
+using tools::UniqueFd;
+
+// A child process that works out one short answer. It is killed if it is still there at destruction.
+class Child {
+ public:
+  explicit Child(const std::function<std::string()>& work) {
+    int ends[2];
+    check_errno(pipe2(ends, O_CLOEXEC), "cannot make a pipe");
+    answer_.reset(ends[0]);
+    const UniqueFd input(ends[1]);
+    pid_ = check_errno(fork(), "cannot start a process");
+    if (pid_ != 0) return;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    dup2(STDERR_FILENO, STDOUT_FILENO);  // stock providers print their complaints
+    const std::string answer = work().substr(0, PIPE_BUF);
+    _exit(write(input.get(), answer.data(), answer.size()) < 0 ? 1 : 0);
+  }
+  ~Child() { end(); }
+  Child(const Child&) = delete;
+  Child& operator=(const Child&) = delete;
+
+  pid_t pid() const { return pid_; }
+
+  // Empty if the child died without one; nothing if the time ran out.
+  std::optional<std::string> answer(std::chrono::duration<double> timeout) const {
+    pollfd ready{answer_.get(), POLLIN, 0};
+    if (poll(&ready, 1, static_cast<int>(timeout.count() * 1000)) <= 0) return std::nullopt;
+    char text[PIPE_BUF];
+    return std::string(text,
+                       static_cast<size_t>(std::max<ssize_t>(0, read(answer_.get(), text, sizeof text))));
+  }
+
+  // Returns its wait status.
+  int end() {
+    int status = 0;
+    if (pid_ <= 0) return status;
+    kill(pid_, SIGKILL);
+    waitpid(std::exchange(pid_, 0), &status, 0);
+    return status;
+  }
+
+ private:
+  pid_t pid_ = 0;
+  UniqueFd answer_;
+};
+
+std::string numeric_host(const sockaddr* address) {
+  char host[NI_MAXHOST] = "";
+  if (address == nullptr || (address->sa_family != AF_INET && address->sa_family != AF_INET6)) return "";
+  const socklen_t size = address->sa_family == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6);
+  getnameinfo(address, size, host, sizeof host, nullptr, 0, NI_NUMERICHOST);
+  return host;
+}
+
+// '+' and a description, or '-' and the reason.
+std::string open_here(std::string name, unsigned major, unsigned minor, bool thread_safe) {
+  unsetenv("REDAT_ADAPTER");
+  DAT_EVD_HANDLE events = DAT_HANDLE_NULL;
+  DAT_IA_HANDLE adapter = DAT_HANDLE_NULL;
+  if (dat_ia_openv(name.data(), 8, &events, &adapter, major, minor, thread_safe ? DAT_TRUE : DAT_FALSE) !=
+      DAT_SUCCESS) {
+    const std::string reason = redat_open_failure();
+    const size_t after_name = reason.find("\": ");
+    return '-' + (after_name == std::string::npos ? reason : reason.substr(after_name + 3));
+  }
+  DAT_IA_ATTR attributes{};
+  DAT_PROVIDER_ATTR provider{};
+  std::string detail = "+opens";
+  if (dat_ia_query(adapter, &events, DAT_IA_FIELD_ALL, &attributes, DAT_PROVIDER_FIELD_ALL, &provider) ==
+      DAT_SUCCESS) {
+    detail.append(" at ").append(numeric_host(attributes.ia_address_ptr));
+  }
+  dat_ia_close(adapter, DAT_CLOSE_ABRUPT_FLAG);
+  return detail;
+}
+
+}  // namespace
+
+std::vector<std::string> adapter_names() {
+  for (size_t room = 64;; room *= 4) {
+    std::vector<DAT_PROVIDER_INFO> entries(room);
+    std::vector<DAT_PROVIDER_INFO*> pointers;
+    pointers.reserve(room);
+    for (DAT_PROVIDER_INFO& entry : entries) pointers.push_back(&entry);
+    DAT_COUNT count = 0;
+    const DAT_RETURN code =
+        dat_registry_list_providers(static_cast<DAT_COUNT>(room), &count, pointers.data());
+    if (static_cast<size_t>(count) >= room) continue;
+    std::vector<std::string> names;
+    entries.resize(code == DAT_SUCCESS ? static_cast<size_t>(count) : 0);
+    names.reserve(entries.size());
+    for (const DAT_PROVIDER_INFO& entry : entries) names.emplace_back(entry.ia_name);
+    return names;
+  }
+}
+
+Opening try_opening(const std::string& name, unsigned major, unsigned minor, bool thread_safe,
+                    std::chrono::duration<double> timeout) {
+  Child child([&] { return open_here(name, major, minor, thread_safe); });
+  const auto answer = child.answer(timeout);
+  if (!answer) return {false, "its provider did not return from dat_ia_open in time"};
+  if (!answer->empty()) return {answer->front() == '+', answer->substr(1)};
+  const int status = child.end();
+  return {false, WIFSIGNALED(status) ? std::string("its provider crashed: ") + strsignal(WTERMSIG(status))
+                                     : "its provider ended the process"};
+}
+
+int cross_memory_error() {
+  // Two ranks of a job are siblings, and Yama lets a parent do more than a sibling may.
+  long word = 0;
+  const Child target([] { return std::to_string(pause()); });
+  const Child reader([&] {
+    long copy = 0;
+    const iovec to{&copy, sizeof copy};
+    const iovec from{&word, sizeof word};
+    return std::to_string(process_vm_readv(target.pid(), &to, 1, &from, 1, 0) < 0 ? errno : 0);
+  });
+  const std::string answer = reader.answer(std::chrono::seconds(30)).value_or("");
+  return answer.empty() ? EPERM : std::stoi(answer);  // a seccomp filter may kill the caller
+}
+
+std::optional<Interface> find_interface(const std::string& device) {
+  ifaddrs* first = nullptr;
+  check_errno(getifaddrs(&first), "cannot list the network interfaces");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
+  std::optional<Interface> found;
+  for (const ifaddrs* entry = first; entry != nullptr; entry = entry->ifa_next) {
+    const std::string address = numeric_host(entry->ifa_addr);
+    if (device.empty() || (device != entry->ifa_name && device != address)) continue;
+    const bool has_address = !address.empty() || (found && found->has_address);
+    found = {entry->ifa_name, (entry->ifa_flags & IFF_UP) != 0, (entry->ifa_flags & IFF_RUNNING) != 0,
+             has_address};
+  }
+  return found;
+}
+
+std::vector<std::string> rdma_devices() {
+  glob_t found{};
+  glob("/sys/class/infiniband/*", 0, nullptr, &found);
+  const std::unique_ptr<glob_t, void (*)(glob_t*)> owner(&found, globfree);
+  std::vector<std::string> names;
+  for (size_t i = 0; i < found.gl_pathc; ++i) names.emplace_back(std::strrchr(found.gl_pathv[i], '/') + 1);
+  return names;
+}
+
+std::string rdma_port_state(const std::string& device, int port) {
+  std::string state;
+  std::getline(std::ifstream("/sys/class/infiniband/" + device + "/ports/" + std::to_string(port) + "/state"),
+               state);
+  return state;
+}
+
+}  // namespace redat::datctl

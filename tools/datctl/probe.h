@@ -1,0 +1,41 @@
+// What `datctl doctor` tries out, and asks the system.
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace redat::datctl {
+
+// The adapters that the registry offers.
+std::vector<std::string> adapter_names();
+
+struct Opening {
+  bool opened = false;
+  std::string detail;  // its address and provider, or why it did not open
+};
+
+// Opens and closes an adapter in a child process, since another vendor's provider may crash or hang.
+Opening try_opening(const std::string& name, unsigned major, unsigned minor, bool thread_safe,
+                    std::chrono::duration<double> timeout);
+
+// The errno with which one process is refused a sibling's memory, or 0.
+int cross_memory_error();
+
+struct Interface {
+  std::string name;
+  bool up = false;
+  bool has_carrier = false;
+  bool has_address = false;
+};
+
+// The network interface with this name or this numeric address.
+std::optional<Interface> find_interface(const std::string& device);
+
+// The names of the host's RDMA devices.
+std::vector<std::string> rdma_devices();
+// Such as "4: ACTIVE"; empty if the device has no such port.
+std::string rdma_port_state(const std::string& device, int port);
+
+}  // namespace redat::datctl

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "tools/admin/failure.h"
+#include "tools/datctl/client.h"
+
+namespace redat::datctl {
+
+// datctl's exit codes.
+enum Exit { kSuccess = 0, kFailed = 1, kUsage = 2, kNotFound = 3, kNoAnswer = 4, kDenied = 5 };
+
+Exit exit_code(admin::Code code);
+
+// The options that every command takes.
+struct Options {
+  std::vector<std::string> servers;
+  bool local = false;
+  bool json = false;
+  ClientOptions client;
+};
+
+// The servers that one command talks to. One that fails is reported, and the others' answers still count.
+class Session {
+ public:
+  explicit Session(const Options& options);
+
+  bool json() const { return json_; }
+  const std::vector<std::unique_ptr<Client>>& clients() const { return clients_; }
+  // That of the first failure.
+  Exit status() const { return status_; }
+  bool all_failed() const { return failures_ >= clients_.size(); }
+
+  // Runs `work` for every server at once, with its index. A Failure is printed, and sets the status.
+  void each(const std::function<void(const Client&, size_t)>& work);
+  // Runs `work` for one server after another, until one has the object. Throws if none has.
+  void first(const std::function<void(const Client&)>& work) const;
+  // Prints a server's warning, once.
+  void warn(const Client& client, const std::string& warning);
+
+ private:
+  std::vector<std::unique_ptr<Client>> clients_;
+  bool json_;
+  std::mutex mutex_;  // guards the rest
+  Exit status_ = kSuccess;
+  size_t failures_ = 0;
+  std::vector<std::string> warned_;
+};
+
+}  // namespace redat::datctl

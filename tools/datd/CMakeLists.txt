@@ -1,0 +1,14 @@
+find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
+find_library(PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
+
+add_executable(datd listen.cpp main.cpp metrics.cpp)
+target_link_libraries(datd PRIVATE redat_admin tools_process ${PROMETHEUS_PULL} ${PROMETHEUS_CORE})
+# CLI11 is slow to optimise, and runs once.
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0
+  COMPILE_DEFINITIONS REDAT_VERSION="${PROJECT_VERSION}")
+redat_strict(datd)
+
+install(TARGETS datd COMPONENT tools)
+install(FILES datd.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT tools)
+install(FILES datd.bash RENAME datd DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT tools)
+install(FILES datd@.service DESTINATION lib/systemd/system COMPONENT tools)

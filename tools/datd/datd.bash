@@ -1,0 +1,14 @@
+# shellcheck shell=bash
+# bash completion for datd(1)
+_datd() {
+  local current=${COMP_WORDS[COMP_CWORD]}
+  case ${COMP_WORDS[COMP_CWORD - 1]} in
+    --tls-cert | --tls-key | --tls-ca) compopt -o default ;;
+    --listen | --metrics) ;;
+    *)
+      mapfile -t COMPREPLY < <(compgen -W "--listen --tls-cert --tls-key --tls-ca --allow-tcp-actions --metrics
+        --help --version" -- "$current")
+      ;;
+  esac
+}
+complete -F _datd datd
