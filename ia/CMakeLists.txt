@@ -1,1 +1,17 @@
+find_package(Boost 1.74 REQUIRED COMPONENTS log)
+
+add_library(redat_ia STATIC address.cpp engine.cpp engine_sources.cpp engine_wait.cpp error.cpp fd.cpp lock.cpp
+  log.cpp memory.cpp settings.cpp standby.cpp transport.cpp)
+target_link_libraries(redat_ia PUBLIC dat2_headers Threads::Threads PRIVATE Boost::log)
+redat_strict(redat_ia)
+
+# Nothing refers to a transport by name, so each is linked in whole.
+add_library(redat_transports INTERFACE)
+function(redat_transport name)
+  add_library(redat_${name} OBJECT ${ARGN})
+  target_link_libraries(redat_${name} PUBLIC redat_ia)
+  redat_strict(redat_${name})
+  target_link_libraries(redat_transports INTERFACE redat_${name} $<TARGET_OBJECTS:redat_${name}>)
+endfunction()
+
 redat_add_folders()

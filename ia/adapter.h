@@ -1,0 +1,102 @@
+// The seam between a transport and the layers above it, for one open adapter.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "ia/address.h"
+#include "ia/engine.h"
+#include "ia/link.h"
+#include "ia/memory.h"
+
+namespace redat::ia {
+
+struct Capabilities {
+  std::string provider_name;  // DAT_IB_PROVIDER_NAME
+  std::string device_name;
+  std::string vendor_name;
+  std::uint32_t hardware_version = 0;
+  std::uint32_t firmware_major = 0;
+  std::uint32_t firmware_minor = 0;
+  std::string node_guid;
+  std::string gid;
+  std::string port_status;
+  std::uint32_t port_number = 1;
+  std::uint32_t mtu = 0;  // also the largest datagram
+
+  DAT_COUNT max_endpoints = 0;
+  DAT_COUNT max_queue_depth = 0;
+  DAT_COUNT max_segments = 0;
+  DAT_COUNT max_read_segments = 0;
+  DAT_COUNT max_reads_in = 0;
+  DAT_COUNT max_reads_out = 0;
+  DAT_COUNT max_zones = 0;
+  DAT_COUNT max_regions = 0;
+  DAT_COUNT max_windows = 0;  // 0 without memory windows
+  DAT_COUNT max_shared_queues = 0;
+  DAT_COUNT max_shared_depth = 0;
+  DAT_COUNT max_shared_segments = 0;
+  DAT_COUNT max_private_data = 0;        // of a request
+  DAT_COUNT max_reply_private_data = 0;  // of an accept or a reject; no less than the above
+  std::uint64_t max_region_size = 0;
+  std::uint32_t max_message_size = 0;
+
+  bool link_windows = false;  // dat_rmr_create_for_ep and send_with_invalidate
+  bool zero_based = false;
+  bool atomics = false;
+  bool immediate_data = false;
+  bool datagrams = false;
+};
+
+class AdapterOwner {
+ public:
+  // An asynchronous event of the whole adapter. A transport that loses its device also ends every link.
+  virtual void on_adapter_event(DAT_EVENT_NUMBER event, const std::string& reason) = 0;
+
+ protected:
+  ~AdapterOwner() = default;
+};
+
+// What a transport is opened with. The references outlive the adapter.
+struct AdapterContext {
+  Engine& engine;
+  const RegionTable& regions;
+  AdapterOwner& owner;
+  std::string device;  // an interface, an address, a host name or a verbs device
+  unsigned port = 0;   // the second word of the dat.conf field
+};
+
+// Made, called and destroyed under the engine's lock. It outlives all that it makes, retired objects
+// included. A call that fails throws ia::Error and has changed nothing.
+class Adapter {
+ public:
+  virtual ~Adapter() = default;
+
+  virtual const Capabilities& capabilities() = 0;
+  virtual const Address& address() const = 0;
+
+  virtual std::unique_ptr<Zone> create_zone() = 0;
+  // Sets the region's keys. The region outlives the result.
+  virtual std::unique_ptr<Registration> register_region(Region& region) = 0;
+  // `for_link`: only the peer of the link that binds it may use it, and that peer may invalidate it.
+  virtual std::unique_ptr<Window> create_window(Zone& zone, bool for_link) = 0;
+  // Null where links take shared receives one by one through their WorkOwner.
+  virtual std::unique_ptr<SharedQueue> create_shared_queue(SharedQueueOwner& owner, Zone& zone,
+                                                           std::uint32_t depth,
+                                                           std::uint32_t max_segments) = 0;
+
+  // Throws DAT_CONN_QUAL_IN_USE if the port is taken.
+  virtual std::unique_ptr<Listener> listen(ListenerOwner& owner, const Address& local) = 0;
+  // Has no deadline of its own: the connection manager closes the link when time is up.
+  virtual std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
+                                        Bytes private_data) = 0;
+
+  virtual std::unique_ptr<Datagrams> create_datagrams(WorkOwner& work) = 0;
+  // Throws if this adapter did not hand out the handle. Handles not freed go with their zone.
+  virtual void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) = 0;
+};
+
+}  // namespace redat::ia

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <dat2/udat.h>
+#include <netinet/in.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace redat::ia {
+
+// An IPv4 or IPv6 address with a port. The default is 0.0.0.0:0.
+class Address {
+ public:
+  Address() { storage_.sin6_family = AF_INET; }
+
+  // Empty for another family. Reads only the bytes that the family has.
+  static std::optional<Address> from(const sockaddr* address);
+  // An interface name, a numeric address or a host name, tried in that order. IPv4 is preferred, because
+  // legacy programs pass on only 16 bytes of an address.
+  static std::optional<Address> of_device(const std::string& device);
+
+  int family() const { return storage_.sin6_family; }
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
+  sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage_); }
+  socklen_t size() const { return family() == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6); }
+  std::uint16_t port() const { return ntohs(storage_.sin6_port); }
+  Address with_port(std::uint16_t port) const;
+  bool is_wildcard() const;
+  bool is_loopback() const;
+  bool same_host(const Address& other) const;
+
+  std::string host_text() const;
+  std::string text() const;
+
+ private:
+  sockaddr_in6 storage_{};  // the family and the port lie at the same offsets in sockaddr_in
+};
+
+struct Interface {
+  std::string name;
+  Address address;
+  bool loopback = false;
+};
+
+// The interfaces that are up and have an address, each once, with the address that of_device() gives.
+std::vector<Interface> interfaces();
+
+// The stock library's mapping, which every transport follows.
+constexpr std::uint16_t port_of(DAT_CONN_QUAL qualifier) {
+  return static_cast<std::uint16_t>(qualifier <= 65535 ? qualifier : 33534 + qualifier % 32001);
+}
+
+}  // namespace redat::ia

@@ -1,0 +1,272 @@
+// The engine's turns, and the lease by which callers take over from the standby thread.
+#include "ia/engine.h"
+
+#include <algorithm>
+#include <cerrno>
+
+#include "ia/error.h"
+#include "ia/log.h"
+#include "ia/standby.h"
+
+namespace redat::ia {
+namespace {
+
+// Callers take the lease after this many finds in a row. A lease that lapses with work waiting has stalled an
+// application that spins on memory, so each such lapse raises the bar.
+constexpr std::uint32_t kLeastCredit = 8;
+constexpr std::uint32_t kMostCredit = 1024;
+constexpr auto kSteadyLease = std::chrono::milliseconds(8);
+
+// Quiet descriptors are looked at once in this many turns; a turn that makes a system call counts for more.
+constexpr std::int32_t kLongestInterval = 512;
+constexpr std::int32_t kSystemCallTurns = 16;
+
+constexpr std::uint32_t kTurnsToCool = 4096;
+constexpr int kAlwaysHot = 4;
+
+// Passes in one hold of the lock, so that a stream of work cannot keep callers out.
+constexpr int kMostPasses = 16;
+
+// One failed handler, out of memory as a rule, must not take the other connections' events with it.
+template <typename Call>
+bool survive(const Call& call) noexcept {
+  try {
+    return call();
+  } catch (const std::exception& error) {
+    log(Level::error, "progress: ", error.what());
+    return false;
+  }
+}
+
+class Held {
+ public:
+  Held(Lock& lock, Engine& engine) : engine_(engine) { lock.lock(); }
+  ~Held() {
+    engine_.bury();
+    engine_.unlock();
+  }
+
+ private:
+  Engine& engine_;
+};
+
+}  // namespace
+
+Engine::Engine(Lock& lock)
+    : lock_(lock),
+      credit_needed_(kLeastCredit),
+      descriptors_(Fd::checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")),
+      standby_set_(Fd::checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")),
+      nudge_watch_(*this) {
+  epoll_event event{EPOLLIN, {}};
+  if (epoll_ctl(standby_set_.get(), EPOLL_CTL_ADD, descriptors_.get(), &event) != 0) {
+    fail_errno(errno, "watch a descriptor");
+  }
+  nudge_watch_.start(nudge_.fd(), EPOLLIN, [this](std::uint32_t) {
+    // A nudge for a sleeping leader is the leader's to clear.
+    if (leader_ == nullptr) nudge_.clear();
+    return false;
+  });
+  standby_ = std::make_unique<Standby>(*this, standby_set_.get());
+}
+
+Engine::~Engine() {
+  standby_.reset();
+  bury();
+}
+
+void Engine::stop() { standby_->stop(); }
+
+bool Engine::on_standby_thread() const { return standby_->is_current_thread(); }
+
+void Engine::poll() {
+  const std::uint32_t turn = turns_.load(std::memory_order_relaxed) + 1;
+  turns_.store(turn, std::memory_order_relaxed);
+  bool found = poll_sources();
+  const std::int32_t left =
+      until_descriptors_.load(std::memory_order_relaxed) - (focused_ != nullptr ? kSystemCallTurns : 1);
+  until_descriptors_.store(left, std::memory_order_relaxed);
+  // A caller that has just found work is kept waiting only if the descriptors are long overdue.
+  if (found ? left < -kLongestInterval : left <= 0 || hot_ == nullptr) found |= poll_descriptors();
+  if (turn % kTurnsToCool == 0) cool_idle_sources();
+  if (!leased_ && (found || needs_arming_)) [[unlikely]] {
+    if (found && ++credit_ >= credit_needed_) {
+      take_lease();
+    } else {
+      arm_sources();
+    }
+  }
+  if (retired_) [[unlikely]] {
+    bury();
+  }
+}
+
+bool Engine::poll_sources() {
+  bool found = false;
+  for (Source* source = hot_; source != nullptr; source = next_polled_) {
+    next_polled_ = source->next_hot_;
+    if (!survive([source] { return source->poll(); })) continue;
+    source->last_busy_ = turn();
+    found = true;
+  }
+  return found;
+}
+
+bool Engine::poll_descriptors() {
+  ready_count_ = epoll_wait(descriptors_.get(), ready_.data(), static_cast<int>(ready_.size()), 0);
+  const Source* const focused = focused_;
+  if (ready_count_ > 0) needs_arming_ = true;
+  bool found = false;
+  for (int index = 0; index < ready_count_; ++index) {
+    const epoll_event event = ready_[static_cast<std::size_t>(index)];
+    if (event.data.ptr == nullptr) continue;
+    // A copy, since the handler may replace or destroy itself. Small handlers copy without allocating.
+    found |=
+        survive([&] { return Watch::Handler(static_cast<Watch*>(event.data.ptr)->handler_)(event.events); });
+  }
+  // The focused socket is polled anyway, so its own events say nothing about the others.
+  const bool others_busy = found && (ready_count_ > 1 || focused == nullptr || focused != focused_);
+  descriptor_interval_ =
+      others_busy ? 1 : std::min(descriptor_interval_ + descriptor_interval_ / 8 + 1, kLongestInterval);
+  until_descriptors_.store(descriptor_interval_, std::memory_order_relaxed);
+  ready_count_ = 0;
+  return found;
+}
+
+// Leaves every hot source armed with nothing waiting, or else makes the descriptors ready so that whoever
+// sleeps on them comes back.
+bool Engine::arm_sources() {
+  for (int pass = 0; pass < kMostPasses; ++pass) {
+    needs_arming_ = false;
+    for (Source* source = hot_; source != nullptr; source = source->next_hot_) source->arm();
+    if (!poll_sources() && !needs_arming_) return pass > 0;
+  }
+  nudge_.set();
+  return true;
+}
+
+void Engine::cool_idle_sources() {
+  int kept = 0;
+  for (Source* source = hot_; source != nullptr; source = next_polled_) {
+    next_polled_ = source->next_hot_;
+    const std::uint32_t idle = turn() - source->last_busy_;
+    // Polling a few idle sources costs less than the doorbell that would wake one.
+    if (idle < kTurnsToCool || (idle < 64 * kTurnsToCool && ++kept <= kAlwaysHot)) continue;
+    source->arm();
+    if (!survive([source] { return source->poll(); })) {
+      cool(*source);
+    } else if (leased_ && source->hot_) {
+      source->disarm();
+    }
+  }
+}
+
+void Engine::flush_deferred(bool overdue) {
+  overdue_ = overdue;
+  needs_tick_.store(false, std::memory_order_relaxed);
+  flushing_ = std::exchange(deferred_, nullptr);
+  while (Source* source = flushing_) {
+    flushing_ = source->next_deferred_;
+    source->deferred_ = false;
+    survive([source] {
+      source->flush();
+      return true;
+    });
+  }
+  overdue_ = false;
+}
+
+void Engine::take_lease() {
+  leased_ = true;
+  leased_since_ = Clock::now();
+  lease_held_.store(true, std::memory_order_relaxed);
+  for (Source* source = hot_; source != nullptr; source = source->next_hot_) source->disarm();
+  let_standby_watch(false);
+  start_ticking();
+  if (leader_ != nullptr) nudge_.set();  // it becomes a follower
+}
+
+// Returns whether work was waiting.
+bool Engine::end_lease() {
+  leased_ = false;
+  lease_held_.store(false, std::memory_order_relaxed);
+  const bool found = arm_sources();
+  flush_deferred(true);
+  return found;
+}
+
+void Engine::let_standby_watch(bool watch) {
+  if (std::exchange(standby_watches_, watch) == watch) return;
+  epoll_event event{watch ? std::uint32_t{EPOLLIN} : 0, {}};
+  epoll_ctl(standby_set_.get(), EPOLL_CTL_MOD, descriptors_.get(), &event);
+}
+
+void Engine::start_ticking() noexcept {
+  if (ticking_) return;
+  ticking_ = survive([this] {
+    standby_->start_ticking();
+    return true;
+  });
+}
+
+void Engine::on_descriptors() {
+  const Held held(lock_, *this);
+  if (!standby_watches_) return;
+  const bool found = poll_descriptors();
+  if (arm_sources() || found) credit_ = 0;
+}
+
+bool Engine::on_tick() {
+  const std::uint32_t turns = turn();
+  const bool polled = std::exchange(turns_at_tick_, turns) != turns;
+  // However slowly callers poll, their next turn looks at the descriptors.
+  until_descriptors_.store(-2 * kLongestInterval, std::memory_order_relaxed);
+  if (polled && lease_held_.load(std::memory_order_relaxed) && !needs_tick_.load(std::memory_order_relaxed)) {
+    return true;
+  }
+  // A caller that was preempted for this tick may hold the lock. The next tick will do as well.
+  if (polled && ++ticks_skipped_ % 2 != 0) return true;
+
+  const Held held(lock_, *this);
+  if (leased_ && !polled) {
+    const bool steady = Clock::now() - leased_since_ > kSteadyLease;
+    bool stalled = poll_descriptors();
+    stalled |= end_lease();
+    credit_needed_ = steady    ? kLeastCredit
+                     : stalled ? std::min(credit_needed_ * 2, kMostCredit)
+                               : credit_needed_;
+    credit_ = 0;
+    let_standby_watch(leader_ == nullptr);
+  } else {
+    flush_deferred(true);
+    if (!leased_ && needs_arming_) arm_sources();
+  }
+  ticking_ = leased_ || polled || deferred_ != nullptr;
+  return ticking_;
+}
+
+void Engine::on_alarm() {
+  const Held held(lock_, *this);
+  const Clock::time_point now = Clock::now();
+  // What has already arrived wins over a deadline, even if this process was stopped until after it.
+  if (!timers_.empty() && timers_.begin()->first <= now) poll_descriptors();
+  while (!timers_.empty() && timers_.begin()->first <= now) {
+    Timer& timer = *timers_.begin()->second;
+    timer.cancel();
+    survive([handler = std::move(timer.handler_)] {
+      handler();
+      return true;
+    });
+  }
+  if (!leased_) arm_sources();
+  alarm_ = timers_.empty() ? Clock::time_point::max() : timers_.begin()->first;
+  if (!timers_.empty()) standby_->set_alarm(alarm_);
+}
+
+void Engine::unlock_and_call() {
+  const std::vector<std::function<void()>> calls = std::exchange(unlocked_calls_, {});
+  lock_.unlock();
+  for (const auto& call : calls) call();
+}
+
+}  // namespace redat::ia

@@ -1,0 +1,50 @@
+#include "ia/error.h"
+
+#include <cerrno>
+#include <system_error>
+
+namespace redat::ia {
+
+void fail(DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype, const char* reason) {
+  throw Error(failure(type, subtype), reason);
+}
+
+void fail(DAT_RETURN_TYPE type, DAT_RETURN_SUBTYPE subtype, const std::string& reason) {
+  throw Error(failure(type, subtype), reason);
+}
+
+void fail_errno(int error, const std::string& action) {
+  const std::string reason = "cannot " + action + ": " + errno_text(error);
+  switch (error) {
+    case EADDRINUSE:
+      fail(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE, reason);
+    case EADDRNOTAVAIL:
+    case EAFNOSUPPORT:
+    case ENODEV:
+      fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED, reason);
+    case EMFILE:
+      fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE, reason + " (see ulimit -n)");
+    case ENFILE:
+    case EAGAIN:
+      fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE, reason);
+    case ENOMEM:
+    case ENOBUFS:
+    case ENOSPC:
+    case EFBIG:
+      fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY, reason);
+    case EACCES:
+    case EPERM:
+      fail(DAT_PRIVILEGES_VIOLATION, DAT_NO_SUBTYPE, reason);
+    case EINVAL:
+    case EFAULT:
+      fail(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, reason);
+    case EOPNOTSUPP:
+      fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, reason);
+    default:
+      fail(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE, reason);
+  }
+}
+
+std::string errno_text(int error) { return std::generic_category().message(error); }
+
+}  // namespace redat::ia

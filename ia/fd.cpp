@@ -1,0 +1,65 @@
+#include "ia/fd.h"
+
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cerrno>
+#include <cstdint>
+
+#include "ia/error.h"
+
+namespace redat::ia {
+namespace {
+
+// One bit for each descriptor up to the kernel's default ceiling, fs.nr_open.
+constexpr int kMarkable = 1 << 20;
+std::array<std::atomic<std::uint64_t>, kMarkable / 64> marks;
+
+}  // namespace
+
+void mark_for_fork(int fd, bool marked) noexcept {
+  if (fd < 0 || fd >= kMarkable) return;
+  auto& word = marks[static_cast<std::size_t>(fd / 64)];
+  const std::uint64_t bit = std::uint64_t{1} << (fd % 64);
+  if (marked) {
+    word.fetch_or(bit, std::memory_order_relaxed);
+  } else {
+    word.fetch_and(~bit, std::memory_order_relaxed);
+  }
+}
+
+void close_marked_in_child() noexcept {
+  for (std::size_t index = 0; index < marks.size(); ++index) {
+    if (marks[index].load(std::memory_order_relaxed) == 0) continue;
+    for (std::uint64_t word = marks[index].exchange(0); word != 0; word &= word - 1) {
+      ::close(static_cast<int>(index * 64) + std::countr_zero(word));
+    }
+  }
+}
+
+Fd Fd::checked(int result, const char* action) {
+  if (result < 0) fail_errno(errno, action);
+  return Fd(result);
+}
+
+void Fd::reset() noexcept {
+  if (fd_ < 0) return;
+  mark_for_fork(fd_, false);
+  ::close(std::exchange(fd_, -1));
+}
+
+Flag::Flag() : fd_(Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {}
+
+void Flag::set() {
+  if (!std::exchange(set_, true)) eventfd_write(fd(), 1);
+}
+
+void Flag::clear() {
+  eventfd_t count = 0;
+  if (std::exchange(set_, false)) eventfd_read(fd(), &count);
+}
+
+}  // namespace redat::ia

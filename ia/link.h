@@ -1,0 +1,194 @@
+// The seam between a transport and the layers above it, for one connection.
+//
+// Every call, in either direction, is made under the adapter's lock. An owner may close a link from inside
+// any of its callbacks. It then keeps the object until the engine's turn is over, so a link need only check,
+// after a callback, whether it has been closed.
+#pragma once
+
+#include <dat2/udat.h>
+#include <netinet/in.h>
+
+#include <dat2/dat_ib_extensions.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ia/address.h"
+#include "ia/engine.h"
+#include "ia/memory.h"
+#include "ia/work.h"
+
+namespace redat::ia {
+
+using Bytes = std::span<const std::byte>;
+
+// Why a link ended, as its transport saw it. The state machine turns this into a DAT event.
+enum class Fact : std::uint8_t {
+  rejected,     // the peer's application called dat_cr_reject
+  no_listener,  // nothing listens there; the connection manager tries again briefly
+  refused,      // the peer's provider said no, or the handshake failed
+  unreachable,  // no route to the host, or no answer from it
+  peer_closed,  // the peer disconnected in an orderly way
+  failed,       // anything else: a failed operation, a dead peer, a lost device, bad bytes
+};
+
+struct Ending {
+  Fact fact = Fact::failed;
+  int status = 0;      // raw: an errno value, or the transport's own code
+  std::string reason;  // in words, for the operator
+  Bytes private_data{};
+};
+
+class SharedQueueOwner {
+ public:
+  // The device used up this slot for a link that had already closed. The owner posts it again.
+  virtual void on_slot_unused(std::uint32_t slot) = 0;
+
+ protected:
+  ~SharedQueueOwner() = default;
+};
+
+// The transport's side of an SRQ, on a device that hands out shared receives by itself.
+class SharedQueue {
+ public:
+  virtual ~SharedQueue() = default;
+  // `slot` comes back through WorkOwner::take_shared_receive.
+  virtual void post(const Work& receive, std::uint32_t slot) = 0;
+  virtual void resize(std::uint32_t depth) = 0;
+};
+
+// An endpoint's queues, as a transport sees them. Both complete strictly from the front.
+class WorkOwner {
+ public:
+  static constexpr std::uint32_t kOldestSlot = ~0U;
+
+  WorkQueue requests;
+  WorkQueue receives;
+  Zone* zone = nullptr;
+  SharedQueue* shared_queue = nullptr;
+  std::uint32_t max_reads_in = 0;
+  std::uint32_t max_reads_out = 0;
+
+  // Each pops the front entry and reports it, unless it succeeded and was suppressed. After a failure, a
+  // link completes no later entry with success and calls on_ended; the owner flushes what is left.
+  virtual void complete_request(DAT_DTO_COMPLETION_STATUS status) = 0;
+  virtual void complete_receive(const Arrival& arrival) = 0;
+
+  // Moves a buffer from the endpoint's SRQ to `receives`. False if there is no SRQ or no buffer, or if the
+  // hard watermark has just closed the link. After a false for kOldestSlot, receive_posted() tells of the
+  // next.
+  virtual bool take_shared_receive(std::uint32_t slot) = 0;
+
+  virtual void on_datagram_dropped(const char* why) = 0;
+
+ protected:
+  ~WorkOwner() = default;
+};
+
+// Told what becomes of a connection attempt; never from inside the call that started it.
+class LinkOwner {
+ public:
+  // The passive side gets no data. A link reports this before any completion.
+  virtual void on_established(Bytes private_data) = 0;
+  // The owner answers with close(). Completions that succeeded are reported first.
+  virtual void on_ended(const Ending& ending) = 0;
+
+ protected:
+  ~LinkOwner() = default;
+};
+
+struct LinkInfo {
+  const char* transport = "";  // the one really in use; a string literal
+  Address local;
+  Address remote;
+  std::uint32_t queue_pair = 0;
+};
+
+// One connection, from the first step of its handshake. It takes up the receives that are already queued.
+class Link : public Retirable {
+ public:
+  virtual LinkInfo info() const = 0;
+
+  // One entry was pushed on `requests`, after on_established. A failure is reported through the owner.
+  virtual void request_posted() = 0;
+  virtual void receive_posted() = 0;
+
+  // Starts the bind that requests.next() describes, and returns the new key; the owner then pushes the entry
+  // and calls request_posted(). If it throws, nothing has changed.
+  virtual std::uint32_t bind(Window& window, const Binding& binding) = 0;
+
+  // Every queued request must now be reported when it ends, the suppressed ones too.
+  virtual void drain() = 0;
+
+  // Tells the peer, without waiting for it. May first report completions that have already succeeded; after
+  // it returns, the link calls no owner and touches no queue, zone or consumer memory. Harmless if repeated.
+  virtual void close() noexcept = 0;
+};
+
+// Told what becomes of a datagram endpoint's attempt to find a peer; never from inside Datagrams::look_up.
+class LookupOwner {
+ public:
+  virtual void on_found(const DAT_IB_ADDR_HANDLE& peer, Bytes private_data) = 0;
+  virtual void on_ended(const Ending& ending) = 0;
+
+ protected:
+  ~LookupOwner() = default;
+};
+
+class Lookup : public Retirable {
+ public:
+  // After it the lookup calls its owner no more. Harmless if repeated.
+  virtual void close() noexcept = 0;
+};
+
+// The queue pair of a datagram (UD) endpoint. A failed operation fails alone. Destroying it stops all access
+// to the queues.
+class Datagrams {
+ public:
+  virtual ~Datagrams() = default;
+  virtual LinkInfo info() const = 0;
+  virtual std::unique_ptr<Lookup> look_up(LookupOwner& owner, const Address& remote, Bytes private_data) = 0;
+
+  // Copies what it needs of `peer` into the entry (remote_address, remote_key, immediate, operand and swap
+  // are free for that) before the push. Throws if this adapter did not hand out the handle.
+  virtual void address(Work& send, const DAT_IB_ADDR_HANDLE& peer) = 0;
+  virtual void request_posted() = 0;
+  virtual void receive_posted() = 0;
+};
+
+// A connection request that waits for its answer. Destroying it unanswered refuses it. Once one of the three
+// answers has returned, it is only destroyed; an answer that throws has changed nothing.
+class Request {
+ public:
+  virtual ~Request() = default;
+
+  LinkInfo info;
+  std::vector<std::byte> private_data;
+  bool datagram = false;
+
+  // If the requester has gone, this still succeeds, and the link then ends.
+  virtual std::unique_ptr<Link> accept(LinkOwner& owner, WorkOwner& work, Bytes data) = 0;
+  virtual DAT_IB_ADDR_HANDLE accept_datagram(Datagrams& endpoint, Bytes data) = 0;
+  virtual void reject(Bytes data) = 0;
+};
+
+class ListenerOwner {
+ public:
+  // May destroy the request at once, but never the listener.
+  virtual void on_request(std::unique_ptr<Request> request) = 0;
+
+ protected:
+  ~ListenerOwner() = default;
+};
+
+// Listens for as long as it lives. The requests that it raised outlive it.
+class Listener {
+ public:
+  virtual ~Listener() = default;
+};
+
+}  // namespace redat::ia

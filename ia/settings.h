@@ -1,0 +1,22 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+
+namespace redat::ia {
+
+// Environment settings. An invalid value is reported once on standard error, and counts as unset.
+std::optional<long> integer_setting(const char* name, long least, long most);  // C notation
+bool switch_setting(const char* name, bool fallback);                          // on or off
+
+// Says once, if the variable is set, that it has no effect and why.
+void report_unusable_setting(const char* name, const std::string& why);
+
+// Sets the log level from REDAT_LOG or DAPL_DBG_TYPE, if either is set.
+void read_log_setting();
+
+// How long a silent host may take to be noticed; zero for never.
+std::chrono::seconds keepalive_setting();
+
+}  // namespace redat::ia

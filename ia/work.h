@@ -1,0 +1,119 @@
+#pragma once
+
+#include <dat2/udat.h>
+
+#include <algorithm>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+namespace redat::ia {
+
+// Laid out as ibv_sge is. The key is the region's local_key.
+struct Segment {
+  std::uint64_t address;
+  std::uint32_t length;
+  std::uint32_t key;
+};
+
+enum class Op : std::uint8_t {
+  send,
+  send_invalidate,
+  write,
+  write_immediate,
+  read,
+  fetch_add,
+  compare_swap,
+  bind,
+  send_datagram,
+  receive,
+};
+
+// One posted operation, already checked. Its segments follow it in memory; none of them is empty.
+struct Work {
+  std::uint64_t cookie;
+  std::uint32_t length;  // the sum of the segments
+  Op op;
+  std::uint8_t flags;  // DAT_COMPLETION_* bits
+  std::uint16_t segment_count;
+  std::uint64_t remote_address;  // bind: the RMR's handle
+  std::uint32_t remote_key;      // send_invalidate: the key to invalidate
+  std::uint32_t immediate;
+  std::uint64_t operand;  // fetch_add: the addend; compare_swap: the expected value
+  std::uint64_t swap;
+
+  Segment* segment_data() { return reinterpret_cast<Segment*>(this + 1); }
+  std::span<const Segment> segments() const {
+    return {reinterpret_cast<const Segment*>(this + 1), segment_count};
+  }
+  bool has(DAT_COMPLETION_FLAGS flag) const { return (flags & flag) != 0; }
+
+  // `other` needs room for the segments.
+  void copy_to(Work& other) const {
+    other = *this;
+    std::copy_n(segments().data(), segment_count, other.segment_data());
+  }
+};
+
+// Storage for operations of up to `max_segments` segments each. Pages are touched only when used.
+class WorkArray {
+ public:
+  WorkArray() = default;
+  WorkArray(std::uint32_t count, std::uint32_t max_segments)
+      : stride_(sizeof(Work) + max_segments * sizeof(Segment)), bytes_(new std::byte[count * stride_]) {}
+
+  Work& operator[](std::uint32_t index) const { return *reinterpret_cast<Work*>(&bytes_[index * stride_]); }
+
+ private:
+  std::size_t stride_ = 0;
+  std::unique_ptr<std::byte[]> bytes_;
+};
+
+// An endpoint's outstanding operations in posting order, addressed by a sequence number that wraps.
+// The endpoint owns it and pops an entry when it completes, so nothing can complete twice.
+class WorkQueue {
+ public:
+  WorkQueue() = default;
+  WorkQueue(std::uint32_t depth, std::uint32_t max_segments)
+      : entries_(std::bit_ceil(depth), max_segments),
+        mask_(std::bit_ceil(depth) - 1),
+        depth_(depth),
+        max_segments_(max_segments) {}
+
+  std::uint32_t head() const { return head_; }  // the oldest entry
+  std::uint32_t tail() const { return tail_; }  // one past the newest
+  std::uint32_t size() const { return tail_ - head_; }
+  std::uint32_t depth() const { return depth_; }
+  std::uint32_t max_segments() const { return max_segments_; }
+  bool empty() const { return head_ == tail_; }
+  bool full() const { return size() >= depth_; }
+
+  Work& at(std::uint32_t sequence) const { return entries_[sequence & mask_]; }
+  Work& front() const { return at(head_); }
+  Work& next() const { return at(tail_); }  // fill it, then push()
+  void push() { ++tail_; }
+  void pop() { ++head_; }
+
+ private:
+  WorkArray entries_;
+  std::uint32_t mask_ = 0;
+  std::uint32_t depth_ = 0;
+  std::uint32_t max_segments_ = 0;
+  std::uint32_t head_ = 0;
+  std::uint32_t tail_ = 0;
+};
+
+// How a receive ended.
+struct Arrival {
+  enum class Kind : std::uint8_t { message, invalidation, immediate, datagram };
+
+  DAT_DTO_COMPLETION_STATUS status = DAT_DTO_SUCCESS;
+  std::uint32_t length = 0;  // of a datagram: with the 40 bytes before its payload
+  std::uint32_t value = 0;   // the immediate data, or the invalidated key
+  Kind kind = Kind::message;
+  bool solicited = false;
+};
+
+}  // namespace redat::ia
