@@ -38,6 +38,8 @@ struct Entry {
   Vendor vendor() const;
   // Whether a DAT 2 registry offers the line. DAT 1, kernel and nondefault lines are valid, but not offered.
   bool offered() const { return version.major == 2 && !kernel && is_default; }
+
+  bool operator==(const Entry&) const = default;
 };
 
 // A line that was skipped; or, with line 0 and field "file", a file that could not be read.

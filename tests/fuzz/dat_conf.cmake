@@ -1,0 +1,1 @@
+redat_fuzz(dat_conf conf/fields.cpp conf/parse.cpp)

@@ -1,0 +1,94 @@
+// The registry with redat's own provider.
+#include <arpa/inet.h>
+
+#include "tests/registry/fixture.h"
+
+namespace redat::test {
+namespace {
+
+using testing::Contains;
+using testing::HasSubstr;
+using testing::IsSupersetOf;
+using testing::Not;
+
+std::string line(const std::string& name, const std::string& parameters) {
+  return name + " u2.0 nonthreadsafe default libredat.so.2 redat.1.0 " + parameters + '\n';
+}
+
+class BuiltIn : public RegistryTest {
+ protected:
+  static std::string address_of(const std::string& name, DAT_BOOLEAN thread_safe = DAT_FALSE) {
+    DAT_IA_HANDLE ia = open(name, thread_safe);
+    const auto* address = reinterpret_cast<const sockaddr_in*>(query(ia).ia_address_ptr);
+    std::string text = address != nullptr ? inet_ntoa(address->sin_addr) : "";
+    EXPECT_EQ(close(ia), DAT_SUCCESS);
+    return text;
+  }
+};
+
+TEST_F(BuiltIn, AdaptersFollowTheFileAndMatchEitherFlag) {
+  configure(line("lab", R"("lo 0" "transport=tcp")") +
+            "safe u2.0 threadsafe default libredat.so.2 redat.1.0 lo transport=soft\n");
+  const std::vector<std::string> names = list();
+  EXPECT_THAT(list(2), testing::ElementsAre("lab", "safe"));
+  EXPECT_THAT(names, IsSupersetOf({"redat-shm", "redat-tcp", "redat-soft"}));
+  for (const char* name : {"lab", "safe", "redat-shm", "redat-tcp", "redat-soft"}) {
+    EXPECT_STREQ(visit(name).adapter_name, name);
+    for (const DAT_BOOLEAN thread_safe : {DAT_FALSE, DAT_TRUE}) {
+      EXPECT_EQ(address_of(name, thread_safe), "127.0.0.1") << name;
+    }
+  }
+  DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+  EXPECT_EQ(try_open("redat-shm", &ia, DAT_FALSE, 1, 2), kNotFound);
+  EXPECT_THAT(redat_open_failure(), HasSubstr("API version 1.2"));
+}
+
+TEST_F(BuiltIn, TheDeviceMayBeAnInterfaceAnAddressOrAHostName) {
+  for (const char* device : {"lo", "\"lo 0\"", "127.0.0.1", "\"127.0.0.1 1\"", "localhost"}) {
+    configure(line("lab", std::string(device) + " transport=tcp"));
+    EXPECT_EQ(address_of("lab"), "127.0.0.1") << device;
+  }
+}
+
+TEST_F(BuiltIn, ALineHidesTheAdapterOfItsName) {
+  configure(line("redat-tcp", "127.0.0.9 transport=tcp"));
+  EXPECT_THAT(list(), Contains("redat-tcp").Times(1));
+  EXPECT_EQ(address_of("redat-tcp"), "127.0.0.9");
+}
+
+TEST_F(BuiltIn, AFailureCarriesTheProvidersReason) {
+  configure(line("gone", "\"redat_none0 0\"") + line("odd", "lo transport=pigeon") +
+            "stock u2.0 nonthreadsafe default libdaploscm.so.2 dapl.2.0 \"lo 0\" transport=tcp\n");
+  DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+  EXPECT_NE(try_open("gone", &ia), DAT_SUCCESS);
+  EXPECT_THAT(redat_open_failure(), HasSubstr("redat_none0"));
+  EXPECT_NE(try_open("odd", &ia), DAT_SUCCESS);
+  EXPECT_THAT(redat_open_failure(), HasSubstr("pigeon"));
+  // A stock line means verbs whatever its last field says, and loopback has no RDMA device.
+  EXPECT_NE(try_open("stock", &ia), DAT_SUCCESS);
+  EXPECT_THAT(redat_open_failure(), Not(HasSubstr("its provider returned")));
+}
+
+TEST_F(BuiltIn, RedatAdapterAppliesToQueriesToo) {
+  setenv("REDAT_ADAPTER", "redat-shm", 1);
+  EXPECT_STREQ(visit("ofa-v2-ib0").adapter_name, "redat-shm");
+  DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+  DAT_IA_ATTR attr = {};
+  ASSERT_EQ(dat_ib_open_query("ofa-v2-ib0", &ia, DAT_IA_FIELD_ALL, &attr, 0, nullptr), DAT_SUCCESS);
+  EXPECT_STREQ(attr.adapter_name, "redat-shm");
+  EXPECT_EQ(dat_ib_close_query(ia), DAT_SUCCESS);
+}
+
+TEST_F(BuiltIn, AnIaHandleIsNoOtherKindOfHandle) {
+  DAT_IA_HANDLE ia = open("redat-shm");
+  DAT_HANDLE_TYPE type = DAT_HANDLE_TYPE_EP;
+  EXPECT_EQ(dat_get_handle_type(ia, &type), DAT_SUCCESS);
+  EXPECT_EQ(type, DAT_HANDLE_TYPE_IA);
+  DAT_EP_HANDLE ep = DAT_HANDLE_NULL;
+  EXPECT_EQ(DAT_GET_TYPE(dat_ep_create(ia, ia, ia, ia, ia, nullptr, &ep)), DAT_INVALID_HANDLE);
+  EXPECT_EQ(DAT_GET_TYPE(dat_ep_free(ia)), DAT_INVALID_HANDLE);
+  EXPECT_EQ(close(ia), DAT_SUCCESS);
+}
+
+}  // namespace
+}  // namespace redat::test
