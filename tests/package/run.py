@@ -1,0 +1,140 @@
+#!/usr/bin/env python3
+"""Uses the build as a stranger would: installed and then moved, and from its Debian packages.
+
+usage: run.py BUILD_DIR [TEST...]
+"""
+
+import contextlib
+import os
+import re
+import select
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+BUILD = Path(sys.argv[1]).resolve()
+ADAPTERS = ("redat-shm", "redat-tcp", "redat-soft")
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("LD_", "DAT_", "REDAT_"))}
+
+
+def run(*command, **variables):
+    result = subprocess.run(command, capture_output=True, text=True, timeout=400, env=ENVIRONMENT | variables)
+    assert result.returncode == 0, f"{command} gave {result.returncode}:\n{result.stdout}{result.stderr}"
+    return result.stdout
+
+
+def scratch(test_class):
+    return Path(test_class.enterClassContext(tempfile.TemporaryDirectory())).resolve()
+
+
+class Examples(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.folder = scratch(cls)
+        for component in ("runtime", "dev"):
+            run("cmake", "--install", BUILD, "--prefix", cls.folder / "first", "--component", component)
+        cls.root = (cls.folder / "first").rename(cls.folder / "moved")
+        examples = cls.root / "share/doc/redat/examples"
+
+        cls.echo = cls.folder / "dat_echo"
+        flags = run("pkg-config", "--cflags", "--libs", "dat2", PKG_CONFIG_PATH=str(cls.root / "lib/pkgconfig"))
+        run("cc", "-Wall", "-Wextra", "-Werror", "-o", cls.echo, examples / "echo.c", *shlex.split(flags))
+
+        cls.built = cls.folder / "build"
+        run("cmake", "-S", examples, "-B", cls.built, "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={cls.root}")
+        run("cmake", "--build", cls.built)
+
+    @contextlib.contextmanager
+    def server(self, *command):
+        """Yields the process and its qualifier, once it listens with the libraries of the moved install."""
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT) as process:
+            try:
+                self.assertTrue(select.select([process.stdout], [], [], 60)[0], "the server printed nothing")
+                listening = re.fullmatch(r"listening on qualifier (\d+)\n", process.stdout.readline())
+                self.assertTrue(listening, "the server did not start")
+                mapped = re.findall(r"(/\S*)/lib(dat2|redat)\.so", Path(f"/proc/{process.pid}/maps").read_text())
+                self.assertEqual({(str(self.root / "lib"), name) for name in ("dat2", "redat")}, set(mapped))
+                yield process, listening[1]
+                self.assertEqual(0, process.wait(60))
+            finally:
+                process.kill()
+
+    def ask(self, adapter, qualifier, messages):
+        self.assertEqual(messages, run(self.echo, "client", adapter, qualifier, "127.0.0.1", *messages).splitlines())
+
+    def test_echo_in_c(self):
+        for adapter in ADAPTERS:
+            with self.subTest(adapter), self.server(self.built / "dat_echo", "server", adapter, "0") as (_, qualifier):
+                self.ask(adapter, qualifier, ["hello", "", "x" * 4096, "world"])
+
+    def test_cno_descriptor_in_an_asio_loop(self):
+        conversations = [[f"client {client} says {n}" for n in range(200)] for client in range(8)]
+        for adapter in ADAPTERS:
+            with self.subTest(adapter), self.server(self.built / "asio_echo_server", adapter) as (server, qualifier):
+                with ThreadPoolExecutor(4) as pool:
+                    list(pool.map(lambda messages: self.ask(adapter, qualifier, messages), conversations))
+                server.terminate()
+
+
+@unittest.skipUnless(shutil.which("dpkg-shlibdeps"), "needs Debian's dpkg-dev")
+class Packages(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.folder = scratch(cls)
+        os.umask(0o077)  # The builder's umask must not reach the packages.
+        run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", cls.folder)
+        cls.debs = {deb.name.split("_")[0]: deb for deb in cls.folder.glob("*.deb")}
+        cls.root = cls.folder / "root"
+        for deb in cls.debs.values():
+            run("dpkg-deb", "--extract", deb, cls.root)
+
+    def depends(self, package):
+        return set(re.findall(r"(?:^|[,|] )([^\s,]+)", run("dpkg-deb", "--field", self.debs[package], "Depends")))
+
+    def contents(self, package):
+        """Path to mode, as in "-rw-r--r--"."""
+        rows = (line.split() for line in run("dpkg-deb", "--contents", self.debs[package]).splitlines())
+        return {row[5].removeprefix("."): row[0] for row in rows}
+
+    def test_dependencies(self):
+        self.assertEqual({"redat-runtime", "redat-dev", "redat-tools"}, self.debs.keys())
+        self.assertLessEqual({"libc6", "libibverbs1", "librdmacm1"}, self.depends("redat-runtime"))
+        self.assertNotRegex(" ".join(self.depends("redat-runtime")), "grpc|protobuf|dapl|redat")
+        self.assertIn("redat-runtime", self.depends("redat-dev") & self.depends("redat-tools"))
+        self.assertRegex(" ".join(self.depends("redat-tools")), "grpc")
+        self.assertNotIn("libdapl2", self.depends("redat-tools"))
+
+    def test_runtime_has_the_name_that_mpi_loads(self):
+        libraries = {f"/opt/redat/lib/{name}" for name in ("libdat2.so", "libdat2.so.2", "libredat.so.2")}
+        self.assertLessEqual(libraries, self.contents("redat-runtime").keys())
+
+    def test_everyone_can_read_them_and_no_stock_file_is_replaced(self):
+        stock = set(run("dpkg", "--listfiles", "libdapl2", "libdapl-dev", "dapl2-utils").splitlines())
+        self.assertIn("/etc/dat.conf", stock)
+        for package in self.debs:
+            for path, mode in self.contents(package).items():
+                self.assertRegex(mode, r"^(l.*|drwxr-xr-x|-rwxr-xr-x|-rw-r--r--)$", path)
+                self.assertTrue(mode.startswith("d") or path not in stock, path)
+
+    def test_links_and_programs_work_wherever_the_tree_is(self):
+        links = [path for path in (self.root / "usr").rglob("*") if path.is_symlink()]
+        for link in links:
+            self.assertTrue((self.root / link.readlink().relative_to("/")).is_file(), link)
+        programs = {link.name for link in links if link.parent.name == "bin"}
+        self.assertEqual({"datctl", "datd", "datperf", "datrun"}, programs)
+        for name in programs:
+            self.assertRegex(run(self.root / "opt/redat/bin" / name, "--version"), r"\d+\.\d+\.\d+")
+        self.assertIn(f"libdat2.so.2 => {self.root}/opt/redat/", run("ldd", self.root / "opt/redat/bin/datperf"))
+
+    def test_pkg_config_names_the_installed_place(self):
+        folder = run("pkg-config", "--variable=libdir", "dat2", PKG_CONFIG_PATH=str(self.root / "usr/share/pkgconfig"))
+        self.assertEqual("/opt/redat/lib", os.path.normpath(folder.strip()))
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1] + sys.argv[2:])
