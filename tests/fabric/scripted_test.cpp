@@ -401,6 +401,16 @@ TEST_F(Fabric, OtherHostsHaveNoSubnetToAsk) {
   EXPECT_TRUE(subnet().opened.empty());
 }
 
+TEST(Patience, LeavesTimeToReportTwoUnansweredQueries) {
+  for (const std::chrono::seconds time : {std::chrono::seconds(1), std::chrono::seconds(5)}) {
+    const Patience patience = Patience::within(time);
+    EXPECT_LT(2 * ((1 << patience.attempts) - 1) * patience.timeout, time);
+  }
+  // To the kernel, no timeout means that no reply is wanted.
+  EXPECT_EQ(Patience::within(std::chrono::seconds(-1)).timeout.count(), 1);
+  EXPECT_EQ(Patience::within(std::chrono::hours::max()).timeout.count(), 4000);
+}
+
 TEST(Address, TakesTheFormsThatOperatorsHave) {
   for (const auto& form :
        {std::pair{"12", "LID 12"},

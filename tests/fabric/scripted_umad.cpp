@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <mutex>
 #include <utility>
 
 namespace redat::fabric::scripted {
@@ -17,6 +18,9 @@ using redat::fabric::scripted::Delivery;
 using redat::fabric::scripted::subnet;
 
 namespace {
+
+// Held while a port is open, so that threads take turns with the one script.
+std::mutex turn;
 
 ib_user_mad& header(void* umad) { return *static_cast<ib_user_mad*>(umad); }
 
@@ -47,12 +51,14 @@ int umad_release_port(umad_port_t*) { return 0; }
 
 int umad_open_port(const char* device, int number) {
   if (subnet().open_error) return fail(subnet().open_error, -EIO);
+  turn.lock();
   subnet().opened.push_back(std::string(device) + ":" + std::to_string(number));
   return ++subnet().open_ports;
 }
 
 int umad_close_port(int) {
   --subnet().open_ports;
+  turn.unlock();
   return 0;
 }
 

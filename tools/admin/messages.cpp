@@ -111,6 +111,12 @@ bool wanted(const std::string& filter, std::string_view text) {
 
 }  // namespace
 
+std::string host_name() {
+  char host[HOST_NAME_MAX + 1] = "";
+  gethostname(host, HOST_NAME_MAX);
+  return escape(host);
+}
+
 uint64_t now() {
   return static_cast<uint64_t>(
       std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
@@ -119,10 +125,8 @@ uint64_t now() {
 void set_time(uint64_t time, google::protobuf::Timestamp& out) { set_seconds(time, out); }
 
 v1::Owner owner_of(const AdapterReader& adapter) {
-  char host[HOST_NAME_MAX + 1] = "";
-  gethostname(host, HOST_NAME_MAX);
   v1::Owner owner;
-  owner.set_host(escape(host));
+  owner.set_host(host_name());
   owner.set_pid(adapter.pid());
   owner.set_program(escape(adapter.card().program.view()));
   owner.set_adapter(escape(adapter.card().adapter.view()));

@@ -71,4 +71,7 @@ class Selector {
   std::optional<ObjectId> id_;
 };
 
+// This host's name, escaped.
+std::string host_name();
+
 }  // namespace redat::admin

@@ -10,6 +10,7 @@
 
 #include "redat/admin/v1/admin.grpc.pb.h"
 #include "tools/admin/actions.h"
+#include "tools/admin/fabric_service.h"
 #include "tools/admin/failure.h"
 #include "tools/admin/queries.h"
 #include "tools/admin/watcher.h"
@@ -146,6 +147,7 @@ bool socket_is_served(const std::string& path) {
 
 Server::Server(const ServerOptions& options) {
   services_.push_back(std::make_unique<AdminService>(options));
+  services_.push_back(make_fabric_service());
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();

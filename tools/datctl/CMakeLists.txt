@@ -1,4 +1,4 @@
-add_executable(datctl actions.cpp api.cpp client.cpp doctor.cpp lists.cpp main.cpp probe.cpp run.cpp session.cpp
+add_executable(datctl actions.cpp api.cpp client.cpp doctor.cpp fabric.cpp lists.cpp main.cpp probe.cpp run.cpp session.cpp
   show.cpp text.cpp top.cpp watch.cpp)
 target_link_libraries(datctl PRIVATE redat_admin redat_conf dat2 tools_process ${CMAKE_DL_LIBS})
 # CLI11 is slow to optimise, and runs once.

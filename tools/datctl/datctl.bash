@@ -8,7 +8,7 @@ _datctl_ids() {
 
 _datctl() {
   local commands="processes adapters listeners requests endpoints closed show watch top disconnect reject
-    log-level doctor run"
+    log-level fabric doctor run"
   local global="--json --server --local --timeout --wait-for-ready --tls-ca --tls-cert --tls-key
     --tls-server-name --help"
   local filters="--pid --program --adapter --transport --id"
@@ -30,6 +30,7 @@ _datctl() {
     --adapter) words="redat-shm redat-tcp redat-soft" ;;
     --state) words="unconnected reserved active-connection-pending passive-connection-pending
       tentative-connection-pending completion-pending connected disconnect-pending disconnected" ;;
+    --port | --pkey) ;;
     --server | --timeout | --tls-server-name | --pid | --program | --id | --address | --count | --interval | --rows) ;;
     *)
       case $command:$current in
@@ -40,6 +41,8 @@ _datctl() {
         closed:*) words="$filters --address --failed $global" ;;
         watch:*) words="$filters --address --count $global" ;;
         top:*) words="$filters --address --count --interval --rows $global" ;;
+        fabric:-*) words="--port --pkey $global" ;;
+        fabric:*) [[ $previous == fabric ]] && words="ports path nodes" ;;
         run:*) words="--adapter --preload --help --" ;;
         *:-*) words=$global ;;
         show:* | disconnect:*) words=$(_datctl_ids endpoints) ;;

@@ -14,6 +14,7 @@
 #include "ia/state/layout.h"
 #include "tools/common/unique_fd.h"
 #include "tools/datctl/api.h"
+#include "tools/datctl/fabric.h"
 #include "tools/datctl/probe.h"
 
 namespace redat::datctl {
@@ -287,6 +288,7 @@ Exit doctor(const Options& options, const std::vector<std::string>& names) {
     }
   }
   check_host(findings);
+  check_fabric(options, names.empty() ? Verdict::failed : Verdict::warning, findings);
 
   print(options.json ? as_json(findings, lines) : as_text(findings, lines));
   const auto failed = [](const Finding& finding) { return finding.verdict == Verdict::failed; };

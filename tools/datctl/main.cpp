@@ -6,6 +6,7 @@
 #include "tools/common/process.h"
 #include "tools/datctl/commands.h"
 #include "tools/datctl/doctor.h"
+#include "tools/datctl/fabric.h"
 #include "tools/datctl/run.h"
 #include "tools/datctl/text.h"
 
@@ -19,6 +20,7 @@ class CommandLine {
     add_lists();
     add_live_views();
     add_actions();
+    add_fabric();
     add_local_commands();
   }
 
@@ -142,6 +144,21 @@ class CommandLine {
     level.add_option("LEVEL", level_, "off, error, warning, info, debug or trace")->required();
   }
 
+  void add_fabric() {
+    CLI::App& fabric = *app_.add_subcommand("fabric", "Ask the InfiniBand subnet why a peer is unreachable");
+    fabric.require_subcommand(1);
+    const auto query = [&](const char* name, const char* help, decltype(&fabric_ports) work) -> CLI::App& {
+      CLI::App& app = command(fabric, name, help, [this, work] { return work(options_, fabric_); });
+      app.add_option("--port", fabric_.port, "The local port: DEVICE or DEVICE:NUMBER");
+      return app;
+    };
+    query("ports", "Show local ports, their subnet managers and error counters", fabric_ports);
+    CLI::App& path = query("path", "Show the path to a peer, or why there is none", fabric_path);
+    path.add_option("DEST", fabric_.destination, "A LID, a GID or an IPoIB link address")->required();
+    path.add_option("--pkey", fabric_.pkey, "Only in this partition, such as 0x8010");
+    query("nodes", "List the subnet's nodes", fabric_nodes);
+  }
+
   void add_local_commands() {
     command(app_, "doctor", "Check that this host's adapters open, and say why not", [this] {
       if (!options_.servers.empty()) {
@@ -171,6 +188,7 @@ class CommandLine {
   size_t event_count_ = 0;
   TopOptions top_;
   std::vector<std::string> adapters_;
+  FabricQuestion fabric_;
   RunOptions run_;
 };
 

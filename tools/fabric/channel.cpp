@@ -3,6 +3,7 @@
 #include <infiniband/mad.h>
 #include <infiniband/umad_sa.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstring>
@@ -20,8 +21,6 @@ using std::chrono::milliseconds;
 // Three times the node table of a subnet that uses every unicast LID.
 constexpr int kLongestReply = 16 << 20;
 constexpr int kMostRedirections = 2;
-// The kernel reports a timeout itself. Our own deadline is for when it does not, as after an RMPP abort.
-constexpr milliseconds kKernelGrace{100};
 
 struct ServiceTraits {
   const char* name;
@@ -106,6 +105,13 @@ std::string status_text(const Reply& reply) {
 
 }  // namespace
 
+Patience Patience::within(std::chrono::duration<double> time) {
+  // An unanswered query takes 1 + 2 + 4 timeouts.
+  constexpr double kTimeouts = 2 * 7 + 2;
+  constexpr double kLongestMs = 4000;
+  return {milliseconds(static_cast<int>(std::clamp(time.count() * 1000 / kTimeouts, 1.0, kLongestMs)))};
+}
+
 std::span<uint8_t> Reply::data(size_t at_least) {
   if (status != 0) throw Error(Fault::refused, source + " refused the query: " + status_text(*this));
   const size_t offset = traits(service).data_offset;
@@ -159,7 +165,8 @@ Reply Channel::ask(const Request& request) {
     // A new id for each attempt, so that no late part of an earlier reply can pass for this one.
     const uint32_t id = next_transaction_id();
     send(request, route, id, timeout);
-    auto mad = receive(id, Clock::now() + timeout + kKernelGrace);
+    // The kernel reports most timeouts itself, but not all: after an RMPP abort, it may say nothing.
+    auto mad = receive(id, Clock::now() + timeout);
     if (mad) {
       reply.mad = std::move(*mad);
       check_header(request, reply);

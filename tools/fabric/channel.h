@@ -16,6 +16,9 @@ namespace redat::fabric {
 struct Patience {
   std::chrono::milliseconds timeout{1000};  // For the first attempt; it doubles with each further one.
   int attempts = 3;
+
+  // Patience with which two queries can go unanswered and a diagnosis still be ready in the given time.
+  static Patience within(std::chrono::duration<double> time);
 };
 
 enum class Service { administration, performance, node_agent };

@@ -3,6 +3,7 @@
 #include <infiniband/mad.h>
 
 #include <algorithm>
+#include <future>
 #include <stdexcept>
 
 namespace redat::fabric {
@@ -212,9 +213,15 @@ PortsReport query_ports(const Options& options) {
   const std::vector<LocalPort> ports = matching_ports(options);
   const LocalPort* best = best_port(ports);
   PortsReport report{no_subnet(ports), {}};
+  // All at once, so that a host with many ports waits only once for a manager that has gone.
+  std::vector<std::future<PortReport>> pending;
+  pending.reserve(ports.size());
   for (const LocalPort& port : ports) {
-    const Diagnosis& diagnosis = report.ports.emplace_back(examine_port(port, options)).diagnosis;
-    if (!report.diagnosis.ok() && (diagnosis.ok() || &port == best)) report.diagnosis = diagnosis;
+    pending.push_back(std::async(std::launch::async, [&] { return examine_port(port, options); }));
+  }
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const Diagnosis& diagnosis = report.ports.emplace_back(pending[i].get()).diagnosis;
+    if (!report.diagnosis.ok() && (diagnosis.ok() || &ports[i] == best)) report.diagnosis = diagnosis;
   }
   return report;
 }
