@@ -1,4 +1,4 @@
-# CPack runs this on the staged packages. It makes the programs, their manuals and dat2.pc findable from /usr.
+# CPack runs this on the staged packages. It links the programs and their support files into /usr.
 set(root ${CPACK_PACKAGING_INSTALL_PREFIX})
 
 function(make_public_directory path)
@@ -13,7 +13,8 @@ endfunction()
 
 set(tools ${CPACK_TEMPORARY_DIRECTORY}/tools)
 file(GLOB files RELATIVE ${tools}${root}
-  ${tools}${root}/bin/* ${tools}${root}/share/man/man*/* ${tools}${root}/share/bash-completion/completions/*)
+  ${tools}${root}/bin/* ${tools}${root}/share/man/man*/* ${tools}${root}/share/bash-completion/completions/*
+  ${tools}${root}/lib/systemd/system/*)
 foreach(file IN LISTS files)
   cmake_path(GET file PARENT_PATH folder)
   make_public_directory(${tools}/usr/${folder})

@@ -1,5 +1,5 @@
 // Every forwarded call, against a provider that the test registers itself and that records what it is given.
-#include <cstring>
+#include <algorithm>
 #include <set>
 #include <tuple>
 
@@ -20,7 +20,8 @@ std::string seen_bytes;
 
 template <class... T>
 std::string bytes_of(const T&... values) {
-  return (std::string() + ... + std::string(reinterpret_cast<const char*>(&values), sizeof(T)));
+  return (std::string() + ... +
+          std::string(reinterpret_cast<const char*>(&values), reinterpret_cast<const char*>(&values + 1)));
 }
 
 // A value that tells the argument's position. Enumerations get 0 or 1, which all of them can hold.
@@ -28,7 +29,7 @@ template <class T>
 T numbered(int position) {
   if constexpr (std::is_enum_v<T>) return static_cast<T>(position % 2);
   T value;
-  memset(&value, position, sizeof(T));
+  std::fill(reinterpret_cast<char*>(&value), reinterpret_cast<char*>(&value + 1), position);
   return value;
 }
 

@@ -50,7 +50,8 @@
 /* ---- Names of codes ---- */
 
 static __inline__ DAT_RETURN dat_strerror_extension(DAT_IB_RETURN code, const char** name) {
-  if (DAT_GET_TYPE(code) != DAT_IB_ERR) return dat_strerror((DAT_RETURN)code, name, NULL);
+  const char* subtype;
+  if (DAT_GET_TYPE(code) != DAT_IB_ERR) return dat_strerror(DAT_GET_TYPE(code), name, &subtype);
   *name = "DAT_IB_ERR";
   return DAT_SUCCESS;
 }
