@@ -1,0 +1,124 @@
+"""Starts jobs, and checks after every test that none of their processes is left."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import textwrap
+import time
+import unittest
+import uuid
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+DEADLINE = 120
+
+
+def ranks(code):
+    """The command of a rank that runs `code` with the names of rank.py."""
+    return [sys.executable, "-IS", str(HERE / "rank.py"), textwrap.dedent(code)]
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + DEADLINE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise AssertionError(f"timed out waiting for {what}")
+        time.sleep(0.01)
+
+
+def state_of(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
+
+
+class Run:
+    def __init__(self, command, folder, **options):
+        self.out_path, self.err_path = (folder / uuid.uuid4().hex for _ in range(2))
+        with self.out_path.open("wb") as out, self.err_path.open("wb") as err:
+            streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
+            self.process = subprocess.Popen(list(map(str, command)), cwd=folder, **streams | options)
+
+    @property
+    def out(self):
+        return self.out_path.read_text()
+
+    @property
+    def err(self):
+        return self.err_path.read_text()
+
+    @property
+    def lines(self):
+        return sorted(self.out.splitlines())
+
+    def wait_for_lines(self, count):
+        wait_until(lambda: self.out.count("\n") >= count or self.process.poll() is not None, "output")
+        assert self.out.count("\n") >= count, self.err
+        return self
+
+
+class JobTest(unittest.TestCase):
+    maxDiff = None
+
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.folder = Path(folder.name)
+        self.mark = uuid.uuid4().hex
+        self.runs = []
+        self.addCleanup(self.end_processes)
+
+    def tearDown(self):
+        self.assertEqual(self.processes(), [], "processes were left behind")
+
+    def end_processes(self):
+        for pid in self.processes():
+            try:
+                os.kill(pid, signal.SIGKILL)
+            except ProcessLookupError:
+                pass
+        for run in self.runs:
+            with run.process:
+                run.process.kill()
+
+    def processes(self):
+        """Those that this test started, and their descendants: all inherit its mark."""
+        found = []
+        for path in Path("/proc").glob("[0-9]*"):
+            try:
+                if self.mark.encode() in (path / "environ").read_bytes():
+                    found.append(int(path.name))
+            except OSError:
+                pass
+        return found
+
+    def start(self, *command, env=None, **options):
+        environment = os.environ | {"DATRUN_TEST_MARK": self.mark} | (env or {})
+        self.runs.append(Run(command, self.folder, env=environment, **options))
+        return self.runs[-1]
+
+    def ends(self, run, status=0, says=None):
+        """Waits for the run. `says` is a pattern for its standard error, which success leaves empty."""
+        self.assertEqual(run.process.wait(DEADLINE), status, run.err)
+        if says is not None:
+            self.assertRegex(run.err, says)
+        elif status == 0:
+            self.assertEqual(run.err, "")
+        return run
+
+    def datrun(self, *arguments, status=0, says=None, **options):
+        return self.ends(self.start("datrun", *arguments, **options), status, says)
+
+    def check_mesh_report(self, run, count):
+        (row,) = json.loads(run.out)["results"]
+        self.assertEqual((row["ranks"], row["connections"]), (count, count * (count - 1) // 2))
+        for phase in ("open", "publish", "connect", "exchange", "disconnect"):
+            self.assertGreater(row[f"{phase}_ms"], 0)
+        self.assertAlmostEqual(row["connections_per_second"] * row["connect_ms"] / 1e3 / row["connections"], 1, 2)
+        self.assertGreater(row["kib_per_connection"], 0)
+
+    def build_mpi_program(self):
+        program = self.folder / "allreduce"
+        self.ends(self.start("mpicc.mpich", HERE / "allreduce.c", "-o", program))
+        return program

@@ -1,0 +1,1 @@
+redat_fuzz(datrun_wire tools/datrun/wire.cpp)

@@ -1,0 +1,1 @@
+redat_fuzz(pmi tools/pmi/line.cpp tools/datrun/pmi_session.cpp)

@@ -1,0 +1,17 @@
+find_package(Boost REQUIRED)
+find_package(CLI11 REQUIRED)
+
+add_executable(datrun
+  admission.cpp descendants.cpp event_loop.cpp job.cpp keeper.cpp keeper_process.cpp layout.cpp main.cpp
+  network.cpp output.cpp pmi_port.cpp pmi_session.cpp settings.cpp tree.cpp tree_link.cpp wire.cpp)
+target_link_libraries(datrun PRIVATE tools_dat tools_pmi tools_process Boost::headers CLI11::CLI11 Threads::Threads)
+redat_strict(datrun)
+
+# The command line is read once, and CLI11 is slow to optimise.
+set_source_files_properties(settings.cpp PROPERTIES
+  COMPILE_OPTIONS -O0 COMPILE_DEFINITIONS REDAT_VERSION="${PROJECT_VERSION}")
+
+install(TARGETS datrun COMPONENT tools)
+install(FILES datrun.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT tools)
+install(FILES datrun.bash RENAME datrun DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+  COMPONENT tools)

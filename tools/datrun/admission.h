@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+
+#include "tools/datrun/layout.h"
+#include "tools/datrun/wire.h"
+
+namespace redat::datrun {
+
+// Decides who belongs to the job. A child and a parent show different digests of the token, so a stranger
+// that listens in a parent's place cannot pass for it by echoing the request.
+class Admission {
+ public:
+  Admission(const std::string& token, const Layout& layout, size_t self);
+
+  Greeting request() const;
+  Verdict judge(const Greeting& request) const;
+  Greeting answer(Verdict verdict) const;
+  bool is_from_parent(const Greeting& answer) const;
+
+ private:
+  const Layout& layout_;
+  uint32_t self_;
+  Digest childs_token_;
+  Digest parents_token_;
+  Digest layout_digest_;
+};
+
+// Why a request was refused, such as "wrong job token".
+std::string describe(Verdict verdict);
+
+}  // namespace redat::datrun

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace redat::datrun {
+
+struct Host {
+  std::string name;
+  size_t first_rank = 0;
+  size_t ranks = 0;
+};
+
+// Which ranks run where, and the shape of the tree. Every host works it out from its command line.
+class Layout {
+ public:
+  static constexpr size_t kMaxRanks = size_t{1} << 24;
+
+  // Each of `hosts` is NAME or NAME:RANKS. Those without a count share the rest of `ranks` evenly.
+  // Throws std::invalid_argument.
+  Layout(const std::vector<std::string>& hosts, std::optional<size_t> ranks, size_t fanout);
+
+  const std::vector<Host>& hosts() const { return hosts_; }
+  size_t ranks() const { return hosts_.back().first_rank + hosts_.back().ranks; }
+
+  // Host 0 is the root.
+  std::optional<size_t> parent(size_t host) const;
+  std::vector<size_t> children(size_t host) const;
+
+  // "host 2 (node3)"
+  std::string describe(size_t host) const;
+  // The value of PMI_process_mapping, from which MPI libraries learn which ranks share a host.
+  std::string process_mapping() const;
+  // The same on two hosts only if they mean the same job.
+  std::string canonical() const;
+
+ private:
+  std::vector<Host> hosts_;
+  size_t fanout_;
+};
+
+}  // namespace redat::datrun

@@ -1,0 +1,42 @@
+#include <fcntl.h>
+
+#include <cstdio>
+#include <exception>
+
+#include "tools/common/escape.h"
+#include "tools/datrun/job.h"
+
+namespace redat::datrun {
+namespace {
+
+// Else a pipe could get the number of a closed standard stream, and be taken for it.
+void open_standard_streams() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(fd, F_GETFD) < 0) tools::check_errno(open("/dev/null", O_RDWR), "/dev/null");
+  }
+}
+
+int launch(const Settings& settings) {
+  const Host& host = settings.layout.hosts()[settings.self];
+  Keeper keeper(settings.command, host, settings.layout.ranks());
+  Output output(keeper.ranks(), host.first_rank, settings.label);
+  const int status = Job(settings, keeper, output).run();
+  keeper.finish();
+  return output.finish() || status != 0 ? status : kLauncherFailed;
+}
+
+}  // namespace
+}  // namespace redat::datrun
+
+int main(int argc, char** argv) {
+  using namespace redat::datrun;
+  try {
+    open_standard_streams();
+    const std::variant<Settings, int> parsed = read_command_line(argc, argv);
+    const Settings* settings = std::get_if<Settings>(&parsed);
+    return settings != nullptr ? launch(*settings) : std::get<int>(parsed);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "datrun: %s\n", redat::tools::escape(error.what()).c_str());
+    return kLauncherFailed;
+  }
+}

@@ -1,0 +1,123 @@
+#include "tools/datrun/network.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <netdb.h>
+
+#include <array>
+#include <climits>
+#include <cstring>
+#include <map>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <vector>
+
+#include "tools/common/unique_fd.h"
+
+namespace redat::datrun {
+namespace {
+
+using tools::check_errno;
+using Ipv4 = in_addr_t;  // in network order
+
+Ipv4 address_of(const sockaddr* address) {
+  sockaddr_in v4{};
+  std::memcpy(&v4, address, sizeof v4);
+  return v4.sin_addr.s_addr;
+}
+
+bool is_loopback(Ipv4 address) { return ntohl(address) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET; }
+
+// Returns getaddrinfo's code.
+int look_up(const std::string& name, int flags, Ipv4& address) {
+  addrinfo hints{};
+  hints.ai_family = AF_INET;
+  hints.ai_flags = flags;
+  addrinfo* found = nullptr;
+  const int code = getaddrinfo(name.c_str(), nullptr, &hints, &found);
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
+  if (code == 0) address = address_of(found->ai_addr);
+  return code;
+}
+
+Ipv4 must_look_up(const std::string& name) {
+  Ipv4 address = 0;
+  const int code = look_up(name, 0, address);
+  if (code != 0) throw std::runtime_error("cannot resolve host '" + name + "': " + gai_strerror(code));
+  return address;
+}
+
+std::map<Ipv4, std::string> interfaces() {
+  ifaddrs* list = nullptr;
+  check_errno(getifaddrs(&list), "cannot list network interfaces");
+  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
+  std::map<Ipv4, std::string> found;
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
+    found.emplace(address_of(entry->ifa_addr), entry->ifa_name);
+  }
+  return found;
+}
+
+// Connecting a datagram socket picks the route, and sends nothing.
+Ipv4 source_towards(const std::string& name) {
+  const tools::UniqueFd probe(check_errno(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0), "socket"));
+  sockaddr_in address{AF_INET, htons(1), {must_look_up(name)}, {}};
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  socklen_t length = sizeof address;
+  check_errno(connect(probe.get(), generic, length), ("no route to host '" + name + "'").c_str());
+  check_errno(getsockname(probe.get(), generic, &length), "getsockname");
+  return address.sin_addr.s_addr;
+}
+
+std::string without_domain(const std::string& name) { return name.substr(0, name.find('.')); }
+
+}  // namespace
+
+std::string resolve(const std::string& name) {
+  const Ipv4 address = must_look_up(name);
+  std::array<char, INET_ADDRSTRLEN> text{};
+  return inet_ntop(AF_INET, &address, text.data(), text.size());
+}
+
+size_t find_own_index(const Layout& layout) {
+  const std::string own_name = own_host_name();
+  const std::map<Ipv4, std::string> own_addresses = interfaces();
+  // The name service is asked last: every host asking it about every other would be a storm.
+  for (const int flags : {AI_NUMERICHOST, 0}) {
+    std::vector<size_t> matches;
+    for (size_t index = 0; index < layout.hosts().size(); ++index) {
+      const std::string& name = layout.hosts()[index].name;
+      Ipv4 address = 0;
+      if (look_up(name, flags, address) == 0
+              ? own_addresses.contains(address)
+              : name == without_domain(own_name) || without_domain(name) == own_name || name == own_name) {
+        matches.push_back(index);
+      }
+    }
+    if (matches.size() == 1) return matches.front();
+    if (!matches.empty()) throw std::invalid_argument("this host is listed more than once: give --index");
+  }
+  throw std::invalid_argument("this host (" + own_name +
+                              ") is not among the hosts: list it, or give --index");
+}
+
+std::string default_adapter(const Layout& layout, size_t self) {
+  const std::map<Ipv4, std::string> own_addresses = interfaces();
+  Ipv4 address = 0;
+  // Many hosts resolve their own name to a loopback address, which their neighbours do not.
+  if (look_up(layout.hosts()[self].name, 0, address) != 0 || is_loopback(address) ||
+      !own_addresses.contains(address)) {
+    address = source_towards(layout.hosts().at(layout.parent(self).value_or(1)).name);
+  }
+  return is_loopback(address) ? "redat-soft" : "redat-soft-" + own_addresses.at(address);
+}
+
+std::string own_host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  check_errno(gethostname(name.data(), name.size() - 1), "gethostname");
+  return name.data();
+}
+
+}  // namespace redat::datrun

@@ -1,0 +1,185 @@
+#include "tools/datrun/settings.h"
+
+#include <CLI/CLI.hpp>
+#include <cstdlib>
+#include <fstream>
+#include <iostream>
+#include <sstream>
+
+#include "tools/common/escape.h"
+#include "tools/datrun/network.h"
+#include "tools/pmi/line.h"
+
+namespace redat::datrun {
+namespace {
+
+constexpr const char* kTokenVariable = "DATRUN_TOKEN";
+
+struct Arguments {
+  std::optional<int> ranks;
+  bool label = false;
+  int grace = 3;
+  std::string hosts;
+  std::string host_file;
+  std::optional<int> index;
+  int fanout = 8;
+  std::string token_file;
+  std::string adapter;
+  int port = 7433;
+  int join_timeout = 60;
+};
+
+// Decimal only: CLI11 would read 010, as `seq -w` writes an index, as 8.
+CLI::Validator range(int least, int most) {
+  const auto read = [least, most](std::string& text) -> std::string {
+    const std::optional<int> number = pmi::to_number<int>(text);
+    if (!number || *number < least || *number > most) {
+      return "expected " + std::to_string(least) + " to " + std::to_string(most) + ", not '" + text + "'";
+    }
+    text = std::to_string(*number);
+    return {};
+  };
+  return {read, ""};
+}
+
+void declare(CLI::App& app, Arguments& arguments) {
+  constexpr int kDay = 86400;
+  constexpr int kMaxRanks = Layout::kMaxRanks;
+  app.set_version_flag("--version", "datrun " REDAT_VERSION);
+  app.add_option("-n,--ranks", arguments.ranks, "Ranks in the whole job")->transform(range(1, kMaxRanks));
+  app.add_flag("-l,--label", arguments.label, "Start each line of output with its rank");
+  app.add_option("--grace", arguments.grace, "Seconds between asking the ranks to end and killing them")
+      ->transform(range(0, kDay))
+      ->capture_default_str();
+
+  const auto tree_option = [&app](const char* name, auto& value, const char* help) {
+    // An unset shell variable must not make each host run the whole job alone.
+    const auto not_empty = [](const std::string& text) { return text.empty() ? "the value is empty" : ""; };
+    return app.add_option(name, value, help)
+        ->check(not_empty)
+        ->group("Across hosts (start one datrun on each)");
+  };
+  CLI::Option* hosts =
+      tree_option("--hosts", arguments.hosts, "NAME[:RANKS],... in the same order everywhere");
+  tree_option("--hostfile", arguments.host_file, "The same list in a file, one host a line")->excludes(hosts);
+  tree_option("--index", arguments.index, "This host's place in the list, from 0; by default found by name")
+      ->transform(range(0, kMaxRanks));
+  tree_option("--token-file", arguments.token_file, "File with the job's secret; by default $DATRUN_TOKEN");
+  tree_option("-k,--fanout", arguments.fanout, "Children of each host in the tree")
+      ->transform(range(1, 256))
+      ->capture_default_str();
+  tree_option("-P,--adapter", arguments.adapter, "DAT adapter for the tree; by default redat-soft-<netdev>");
+  tree_option("--port", arguments.port, "Port on which a host waits for its children")
+      ->transform(range(1, 65535))
+      ->capture_default_str();
+  tree_option("--join-timeout", arguments.join_timeout, "Seconds to wait for the other hosts")
+      ->transform(range(1, kDay))
+      ->capture_default_str();
+}
+
+std::string trim(const std::string& text) {
+  constexpr const char* kBlanks = " \t\r\n";
+  const size_t first = text.find_first_not_of(kBlanks);
+  return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(kBlanks) + 1 - first);
+}
+
+// The file's lines, without a byte-order mark or the blanks round them.
+std::vector<std::string> read_lines(const std::string& path) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  std::ifstream file(path);
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
+    lines.push_back(trim(line));
+  }
+  if (!file.eof()) {
+    throw std::invalid_argument("cannot read '" + path + "': " + std::generic_category().message(errno));
+  }
+  return lines;
+}
+
+std::vector<std::string> host_list(const Arguments& arguments) {
+  std::vector<std::string> hosts;
+  if (!arguments.hosts.empty()) {
+    std::istringstream list(arguments.hosts);
+    for (std::string host; std::getline(list, host, ',');) hosts.push_back(trim(host));
+    return hosts;
+  }
+  if (arguments.host_file.empty()) return {own_host_name()};
+  for (const std::string& line : read_lines(arguments.host_file)) {
+    std::string host = trim(line.substr(0, line.find('#')));
+    if (!host.empty()) hosts.push_back(std::move(host));
+  }
+  return hosts;
+}
+
+std::string read_token(const Arguments& arguments) {
+  if (!arguments.token_file.empty()) {
+    const std::vector<std::string> lines = read_lines(arguments.token_file);
+    if (!lines.empty() && !lines.front().empty()) return lines.front();
+    throw std::invalid_argument("the first line of '" + arguments.token_file + "' holds no job token");
+  }
+  const char* variable = std::getenv(kTokenVariable);
+  std::string token = trim(variable != nullptr ? variable : "");
+  if (token.empty()) {
+    throw std::invalid_argument(
+        "a job on several hosts needs a token: set DATRUN_TOKEN or give --token-file");
+  }
+  return token;
+}
+
+Settings settle(const Arguments& arguments, std::vector<std::string> command) {
+  if (!command.empty() && command.front() == "--") {
+    command.erase(command.begin());
+  } else if (!command.empty() && command.front().starts_with('-')) {
+    throw std::invalid_argument("unknown option '" + command.front() + "'");
+  }
+  if (command.empty()) throw std::invalid_argument("name the program to run");
+  Layout layout(host_list(arguments), arguments.ranks, static_cast<size_t>(arguments.fanout));
+  const size_t hosts = layout.hosts().size();
+  const size_t self = arguments.index ? static_cast<size_t>(*arguments.index)
+                      : hosts > 1     ? find_own_index(layout)
+                                      : 0;
+  if (self >= hosts) {
+    throw std::invalid_argument("--index is " + std::to_string(self) + ", but the hosts are numbered 0 to " +
+                                std::to_string(hosts - 1));
+  }
+  TreeSettings tree{hosts > 1 ? read_token(arguments) : "", arguments.adapter,
+                    static_cast<size_t>(arguments.port), std::chrono::seconds(arguments.join_timeout)};
+  unsetenv(kTokenVariable);  // ranks have no use for it, and many log their environment
+  return {std::move(command), std::move(layout), self, arguments.label, std::chrono::seconds(arguments.grace),
+          std::move(tree)};
+}
+
+class Formatter : public CLI::Formatter {
+  std::string make_usage(const CLI::App* /*app*/, std::string /*name*/) const override {
+    return "Usage: datrun -n N [OPTIONS] PROGRAM [ARGUMENT...]\n";
+  }
+};
+
+int complain(const char* text) {
+  std::cerr << "datrun: " << tools::escape(text) << "\nRun 'datrun --help' for the options.\n";
+  return kBadUsage;
+}
+
+}  // namespace
+
+std::variant<Settings, int> read_command_line(int argc, char** argv) {
+  CLI::App app("Starts the ranks of a parallel job and serves them PMI-1.", "datrun");
+  app.formatter(std::make_shared<Formatter>());
+  app.prefix_command();
+  Arguments arguments;
+  declare(app, arguments);
+  try {
+    app.parse(argc, argv);
+    return settle(arguments, app.remaining());
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  } catch (const CLI::ParseError& error) {
+    return complain(error.what());
+  } catch (const std::invalid_argument& error) {
+    return complain(error.what());
+  }
+}
+
+}  // namespace redat::datrun

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "tools/datrun/layout.h"
+
+namespace redat::datrun {
+
+// The status with which datrun reports a failure of its own, or of the tree.
+constexpr int kLauncherFailed = 1;
+constexpr int kBadUsage = 2;
+
+struct TreeSettings {
+  std::string token;
+  std::string adapter;  // empty for default_adapter()
+  size_t port = 0;
+  std::chrono::seconds join_timeout{};
+};
+
+struct Settings {
+  std::vector<std::string> command;
+  Layout layout;
+  size_t self;  // this host's index
+  bool label;
+  std::chrono::seconds grace;
+  TreeSettings tree;
+};
+
+// The settings, or the status to exit with after help or a complaint has been printed.
+std::variant<Settings, int> read_command_line(int argc, char** argv);
+
+}  // namespace redat::datrun

@@ -1,0 +1,63 @@
+// PMI-1's wire syntax, for both ends: lines of blank-separated name=value fields.
+#pragma once
+
+#include <charconv>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace redat::pmi {
+
+constexpr size_t kMaxLine = 1024;  // with its newline
+
+struct Line {
+  std::string text;       // without the newline
+  bool overlong = false;  // then `text` is only the start
+};
+
+// Cuts a byte stream into lines. An overlong line is reported once, as soon as it passes the limit, and
+// its rest is dropped. So memory is bounded if the caller takes every line before it appends again.
+class LineSplitter {
+ public:
+  explicit LineSplitter(size_t max_line = kMaxLine) : max_line_(max_line) {}
+
+  void append(std::string_view bytes) { buffer_ += bytes; }
+  std::optional<Line> next();
+
+ private:
+  size_t max_line_;
+  std::string buffer_;
+  bool dropping_ = false;
+};
+
+// One line's fields. They point into the text, which must outlive them.
+class Fields {
+ public:
+  // `value` and `message` take the rest of the line, blanks included.
+  explicit Fields(std::string_view text);
+
+  // Empty for a well-formed line; else one word for its fault. The fields before the fault are kept.
+  std::string_view fault() const { return fault_; }
+  std::optional<std::string_view> find(std::string_view name) const;
+  std::string_view command() const { return find("cmd").value_or(""); }
+
+ private:
+  std::vector<std::pair<std::string_view, std::string_view>> fields_;
+  std::string_view fault_;
+};
+
+// A decimal number that fills the whole text.
+template <typename Number>
+std::optional<Number> to_number(std::optional<std::string_view> text) {
+  if (!text || text->empty()) return std::nullopt;
+  Number number{};
+  const char* end = text->data() + text->size();
+  const std::from_chars_result result = std::from_chars(text->data(), end, number);
+  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
+  return number;
+}
+
+}  // namespace redat::pmi
