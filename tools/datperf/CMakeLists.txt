@@ -1,0 +1,19 @@
+find_package(CLI11 REQUIRED)
+find_package(nlohmann_json REQUIRED)
+
+# The parts that make no DAT call, which tests also link.
+add_library(datperf_base STATIC message.cpp options.cpp pattern.cpp plan.cpp report.cpp timing.cpp)
+target_link_libraries(datperf_base PRIVATE nlohmann_json::nlohmann_json)
+redat_strict(datperf_base)
+
+add_executable(datperf
+  buffers.cpp connects.cpp control.cpp footprint.cpp idle.cpp main.cpp pacing.cpp registration.cpp roles.cpp
+  session.cpp sockets.cpp transfers.cpp worker.cpp)
+target_link_libraries(datperf PRIVATE datperf_base tools_dat tools_process CLI11::CLI11 Threads::Threads)
+redat_strict(datperf)
+
+# Parsing and printing are never timed, and their headers are slow to optimise.
+set_source_files_properties(main.cpp message.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS REDAT_VERSION="${PROJECT_VERSION}")
+
+install(TARGETS datperf COMPONENT tools)

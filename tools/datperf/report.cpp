@@ -1,0 +1,91 @@
+#include "tools/datperf/report.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <iomanip>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "tools/common/unique_fd.h"
+
+namespace redat::datperf {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr int kFormatVersion = 1;
+
+void print(const std::string& text) {
+  const bool written = std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0;
+  tools::check_errno(written ? 0 : -1, "cannot write the results");
+}
+
+void add_settings(Json& object, const Settings& settings) {
+  for (const auto& setting : settings) {
+    std::visit([&](const auto& value) { object[setting.first] = value; }, setting.second);
+  }
+}
+
+void add_figures(Json& object, const Row& row) {
+  for (const Figure& figure : row) {
+    const bool whole = figure.decimals == 0 && figure.value == std::floor(figure.value);
+    object[figure.key] = whole ? Json(std::llround(figure.value)) : Json(figure.value);
+  }
+}
+
+std::string csv_field(const Json& value) {
+  if (!value.is_string()) return value.dump();
+  const auto& text = value.get_ref<const std::string&>();
+  // The apostrophe keeps a spreadsheet from running a name as a formula.
+  const std::string plain = text.find_first_of("=+-@") == 0 ? "'" + text : text;
+  if (plain.find_first_of(",\"\r\n") == std::string::npos) return plain;
+  std::ostringstream quoted;
+  quoted << std::quoted(plain, '"', '"');
+  return quoted.str();
+}
+
+}  // namespace
+
+std::string Report::table_lines(const Row& row) const {
+  std::ostringstream headings;
+  std::ostringstream values;
+  for (const Figure& figure : row) {
+    if (figure.heading.empty()) continue;
+    const int width = std::max(static_cast<int>(figure.heading.size()), 10) + 1;
+    headings << ' ' << std::setw(width) << figure.heading;
+    values << ' ' << std::setw(width) << std::fixed << std::setprecision(figure.decimals) << figure.value;
+  }
+  return (rows_.empty() ? title_ + '\n' + headings.str() + '\n' : "") + values.str() + '\n';
+}
+
+std::string Report::csv_lines(const Row& row) const {
+  Json fields{{"format_version", kFormatVersion}};
+  add_settings(fields, settings_);
+  add_figures(fields, row);
+  std::string names;
+  std::string values;
+  for (const auto& field : fields.items()) {
+    names += field.key() + ',';
+    values += csv_field(field.value()) + ',';
+  }
+  names.back() = values.back() = '\n';
+  return rows_.empty() ? names + values : values;
+}
+
+void Report::add(Row row) {
+  if (format_ == Format::text) print(table_lines(row));
+  if (format_ == Format::csv) print(csv_lines(row));
+  rows_.push_back(std::move(row));
+}
+
+void Report::finish() const {
+  if (format_ != Format::json) return;
+  Json document{{"format_version", kFormatVersion}};
+  add_settings(document, settings_);
+  Json& results = document["results"] = Json::array();
+  for (const Row& row : rows_) add_figures(results.emplace_back(), row);
+  print(document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+}
+
+}  // namespace redat::datperf

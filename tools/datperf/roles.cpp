@@ -1,0 +1,213 @@
+#include "tools/datperf/roles.h"
+
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <cstdio>
+
+#include "tools/common/escape.h"
+#include "tools/datperf/affinity.h"
+#include "tools/datperf/benchmarks.h"
+#include "tools/datperf/sockets.h"
+
+namespace redat::datperf {
+namespace {
+
+using tools::UniqueFd;
+
+std::chrono::seconds timeout_of(const Options& options) {
+  return std::chrono::seconds(options.timeout_seconds);
+}
+
+// Runs one side's part. Whichever side fails first, each ends with the reason.
+void with_peer(Control& control, const std::function<void()>& part) {
+  try {
+    part();
+  } catch (const LinkError& error) {
+    // If the peer died or gave up, that is the cause, and word of it is close behind.
+    control.wait(std::chrono::seconds(1));
+    const std::string cause = control.failure();
+    control.report(error.what());
+    if (cause.empty() || cause == error.what()) throw;
+    throw std::runtime_error(cause + " (" + error.what() + ")");
+  } catch (const std::exception& error) {
+    control.report(error.what());
+    throw;
+  }
+}
+
+std::string title_of(const Options& options, const tools::Adapter& adapter) {
+  const Plan& plan = options.plan;
+  const std::string where = " on " + tools::escape(options.adapter) + " (" + adapter.provider() + ")";
+  if (plan.test == Test::registration) return "memory registration" + where;
+  if (plan.test == Test::memory) {
+    return "resident KiB per connection" + where + ", queue depth " + std::to_string(plan.depth);
+  }
+  if (plan.test == Test::connect) {
+    return "connection set-up" + where + ", " + std::to_string(plan.in_flight) + " in flight, wait " +
+           name(plan.wait);
+  }
+  std::string title = name(plan.operation) + " " + name(plan.test) + where;
+  if (plan.test == Test::latency) title += plan.ping_pong() ? ", one way" : ", round trip";
+  if (plan.both_ways) title += ", both ways summed";
+  title += ", wait " + name(plan.wait);
+  if (plan.threads > 1) title += ", " + std::to_string(plan.threads) + " threads";
+  if (plan.lanes() > 1) title += ", " + std::to_string(plan.lanes()) + " endpoints";
+  if (plan.idle > 0) title += ", " + std::to_string(plan.idle) + " idle connections";
+  if (plan.shared_memory) title += ", shared memory";
+  if (plan.check) title += ", data checked";
+  return title;
+}
+
+Report make_report(const Options& options, const tools::Adapter& adapter) {
+  const Plan& plan = options.plan;
+  Settings settings{
+      {"test", name(plan.test)}, {"adapter", options.adapter}, {"provider", adapter.provider()}};
+  if (plan.transfers()) {
+    settings.insert(settings.end(), {{"operation", name(plan.operation)},
+                                     {"wait", name(plan.wait)},
+                                     {"both_ways", plan.both_ways},
+                                     {"threads", plan.threads},
+                                     {"endpoints", plan.endpoints},
+                                     {"idle", plan.idle},
+                                     {"shared_memory", plan.shared_memory},
+                                     {"check", plan.check}});
+  } else if (plan.test != Test::registration) {
+    settings.insert(settings.end(), {{"wait", name(plan.wait)},
+                                     {"in_flight", plan.in_flight},
+                                     {"held", plan.held},
+                                     {"depth", plan.depth}});
+  }
+  return {options.format, title_of(options, adapter), settings};
+}
+
+void lead(const Options& options, UniqueFd socket) {
+  Control control(std::move(socket), "the server", timeout_of(options));
+  with_peer(control, [&] {
+    const tools::Adapter adapter(options.adapter);
+    Report report = make_report(options, adapter);
+    control.send(options.plan.encode());
+    const Session session(Side::client, control, adapter, options.plan, options.cpus);
+    if (options.plan.transfers()) measure_transfers(session, options, report);
+    if (options.plan.test == Test::connect) measure_connects(session, options, report);
+    if (options.plan.test == Test::memory) measure_memory(session, options, report);
+    session.meet({"bye"});
+    report.finish();
+  });
+}
+
+Plan receive_plan(Control& control) {
+  Plan plan;
+  with_peer(control, [&] {
+    if (!control.wait(control.timeout())) throw std::runtime_error("the client named no test");
+    plan = Plan::decode(control.receive("plan"));
+  });
+  return plan;
+}
+
+// Each client gets an adapter of its own, so that nothing left by one run can touch the next.
+void follow(const Options& options, std::span<const unsigned> cpus, Control& control, const Plan& plan) {
+  with_peer(control, [&] {
+    const tools::Adapter adapter(options.adapter);
+    const Session session(Side::server, control, adapter, plan, cpus);
+    if (plan.transfers()) serve_transfers(session);
+    if (plan.test == Test::connect) serve_connects(session);
+    if (plan.test == Test::memory) serve_memory(session);
+    session.meet({"bye"});
+  });
+}
+
+// A server for this run alone. It is forked before any thread or adapter exists, and prints nothing.
+class OwnServer {
+ public:
+  explicit OwnServer(const Options& options) {
+    std::array<int, 2> ends{};
+    tools::check_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
+    socket_.reset(ends[0]);
+    UniqueFd theirs(ends[1]);
+    pid_ = tools::check_errno(fork(), "fork");
+    if (pid_ != 0) return;
+    socket_.reset();
+    _exit(serve(options, std::move(theirs)));
+  }
+  OwnServer(const OwnServer&) = delete;
+  OwnServer& operator=(const OwnServer&) = delete;
+
+  // It ends by itself once the socket closes, unless it is stopped or stuck.
+  ~OwnServer() {
+    socket_.reset();
+    const auto deadline = Clock::now() + std::chrono::seconds(3);
+    while (waitpid(pid_, nullptr, WNOHANG) == 0) {
+      if (Clock::now() > deadline) kill(pid_, SIGKILL);
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+  }
+
+  UniqueFd take_socket() { return std::move(socket_); }
+
+ private:
+  static int serve(const Options& options, UniqueFd socket) {
+    try {
+      Control control(std::move(socket), "the client", timeout_of(options));
+      with_peer(control, [&] { pin_to(options.server_cpus); });
+      follow(options, options.server_cpus, control, receive_plan(control));
+      return 0;
+    } catch (const std::exception&) {
+      return 1;
+    }
+  }
+
+  UniqueFd socket_;
+  pid_t pid_ = 0;
+};
+
+// An adapter that only this host can reach gets a control port that only this host can reach.
+std::string default_listen_address(const tools::Adapter& adapter) {
+  const std::string address = adapter.address().text();
+  return address.starts_with("127.") || address == "::1" ? address : "";
+}
+
+}  // namespace
+
+void run_server(const Options& options) {
+  pin_to(options.cpus);
+  const std::string reachable = default_listen_address(tools::Adapter(options.adapter));
+  const UniqueFd listener = listen_on(options.listen.empty() ? reachable : options.listen, options.port);
+  std::fprintf(stderr, "datperf: serving %s, listening on %s\n", tools::escape(options.adapter).c_str(),
+               local_name(listener).c_str());
+  for (;;) {
+    Control control(accept_client(listener), "the client", timeout_of(options));
+    bool began = false;
+    try {
+      const Plan plan = receive_plan(control);
+      began = true;
+      follow(options, options.cpus, control, plan);
+      if (!options.quiet) std::fprintf(stderr, "datperf: served a %s test\n", name(plan.test).c_str());
+    } catch (const std::exception& error) {
+      if (began && (options.once || !options.keep_going)) throw;
+      std::fprintf(stderr, "datperf: %s: %s\n", began ? "a test failed" : "dropped a connection",
+                   error.what());
+    }
+    if (began && options.once) return;
+  }
+}
+
+void run_test(const Options& options) {
+  if (options.plan.test == Test::registration) {
+    pin_to(options.cpus);
+    const tools::Adapter adapter(options.adapter);
+    Report report = make_report(options, adapter);
+    measure_registration(adapter, options, report);
+    report.finish();
+  } else if (options.host.empty()) {
+    OwnServer server(options);
+    pin_to(options.cpus);
+    lead(options, server.take_socket());
+  } else {
+    pin_to(options.cpus);
+    lead(options, connect_to(options.host, options.port, timeout_of(options)));
+  }
+}
+
+}  // namespace redat::datperf

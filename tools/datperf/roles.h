@@ -1,0 +1,13 @@
+#pragma once
+
+#include "tools/datperf/options.h"
+
+namespace redat::datperf {
+
+// Serves one client after another.
+void run_server(const Options& options);
+
+// Runs a settled test and prints its results. Without a host, it starts its own server process.
+void run_test(const Options& options);
+
+}  // namespace redat::datperf

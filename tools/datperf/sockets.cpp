@@ -1,0 +1,106 @@
+#include "tools/datperf/sockets.h"
+
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+#include <memory>
+#include <stdexcept>
+#include <thread>
+
+#include "tools/common/escape.h"
+
+namespace redat::datperf {
+namespace {
+
+using tools::check_errno;
+using tools::UniqueFd;
+using AddressList = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
+
+constexpr std::chrono::seconds kServerStart{3};
+constexpr std::chrono::milliseconds kRetryPause{50};
+
+AddressList resolve(const std::string& host, uint16_t port) {
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* found = nullptr;
+  if (const int code = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found); code != 0) {
+    throw std::runtime_error("cannot resolve '" + tools::escape(host) + "': " + gai_strerror(code));
+  }
+  return {found, freeaddrinfo};
+}
+
+template <typename Value>
+void set_option(const UniqueFd& socket, int level, int name, Value value) {
+  check_errno(setsockopt(socket.get(), level, name, &value, sizeof value), "setsockopt");
+}
+
+[[noreturn]] void give_up(int error, const std::string& action, const std::string& host, uint16_t port) {
+  throw std::system_error(error, std::generic_category(),
+                          "cannot " + action + " " + tools::escape(host) + " port " + std::to_string(port));
+}
+
+bool has_ipv6() { return static_cast<bool>(UniqueFd(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0))); }
+
+}  // namespace
+
+UniqueFd listen_on(const std::string& host, uint16_t port) {
+  const std::string name = !host.empty() ? host : has_ipv6() ? "::" : "0.0.0.0";
+  const AddressList address = resolve(name, port);
+  UniqueFd listener(check_errno(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
+  set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
+  if (address->ai_family == AF_INET6) set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (bind(listener.get(), address->ai_addr, address->ai_addrlen) < 0 ||
+      listen(listener.get(), SOMAXCONN) < 0) {
+    give_up(errno, "listen on", name, port);
+  }
+  return listener;
+}
+
+std::string local_name(const UniqueFd& socket) {
+  sockaddr_storage storage{};
+  auto* address = reinterpret_cast<sockaddr*>(&storage);
+  socklen_t length = sizeof storage;
+  check_errno(getsockname(socket.get(), address, &length), "getsockname");
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  getnameinfo(address, length, host.data(), host.size(), port.data(), port.size(),
+              NI_NUMERICHOST | NI_NUMERICSERV);
+  return std::string(host.data()) + " port " + port.data();
+}
+
+UniqueFd accept_client(const UniqueFd& listener) {
+  int fd = -1;
+  do {
+    fd = accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC);
+  } while (fd < 0 && (errno == EINTR || errno == ECONNABORTED));
+  UniqueFd client(check_errno(fd, "accept"));
+  set_option(client, IPPROTO_TCP, TCP_NODELAY, 1);
+  return client;
+}
+
+UniqueFd connect_to(const std::string& host, uint16_t port, std::chrono::seconds timeout) {
+  const AddressList addresses = resolve(host, port);
+  const auto deadline = std::chrono::steady_clock::now() + std::min(timeout, kServerStart);
+  for (;;) {
+    int error = 0;
+    for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
+      UniqueFd server(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+      if (server) {
+        set_option(server, IPPROTO_TCP, TCP_NODELAY, 1);
+        set_option(server, SOL_SOCKET, SO_SNDTIMEO, timeval{.tv_sec = timeout.count(), .tv_usec = 0});
+        if (connect(server.get(), address->ai_addr, address->ai_addrlen) == 0) return server;
+      }
+      if (error != ECONNREFUSED) error = errno == EINPROGRESS ? ETIMEDOUT : errno;
+    }
+    if (error != ECONNREFUSED || std::chrono::steady_clock::now() >= deadline) {
+      give_up(error, "reach a datperf server at", host, port);
+    }
+    std::this_thread::sleep_for(kRetryPause);
+  }
+}
+
+}  // namespace redat::datperf
