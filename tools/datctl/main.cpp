@@ -1,5 +1,6 @@
 // datctl's command line.
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cstdio>
 #include <functional>
 
@@ -25,8 +26,14 @@ class CommandLine {
   }
 
   int run(int argc, char** argv) {
+    // What follows "--" is another program's. CLI11 would take an argument such as "[a,b]" apart.
+    char** const dashes = std::find(argv, argv + argc, std::string_view("--"));
+    run_.command.assign(std::min(dashes + 1, argv + argc), argv + argc);
     try {
-      app_.parse(argc, argv);
+      app_.parse(static_cast<int>(dashes - argv), argv);
+      if (app_.got_subcommand("run") == run_.command.empty()) {
+        throw CLI::ValidationError("a program goes after --, as in: datctl run -- PROGRAM");
+      }
     } catch (const CLI::Success& request) {
       return app_.exit(request);
     } catch (const CLI::ParseError& error) {
@@ -173,8 +180,6 @@ class CommandLine {
                 [this] { return datctl::run(run_); });
     program.add_option("--adapter", run_.adapter, "Open this adapter, whatever name the program asks for");
     program.add_flag("--preload", run_.preload, "Also for a program whose RPATH names another libdat2.so.2");
-    program.add_option("PROGRAM", run_.command, "The program and its arguments")->required();
-    program.positionals_at_end();
   }
 
   CLI::App app_{"Shows and controls the DAT programs that run on redat.", "datctl"};
