@@ -14,6 +14,12 @@ foreach(proto IN LISTS protos)
   list(APPEND generated ${outputs})
 endforeach()
 
+# gRPC serves health checks without their descriptors, which reflection needs.
+find_path(GRPC_PROTOS grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
+set(outputs grpc/health/v1/health.pb.cc grpc/health/v1/health.pb.h)
+add_custom_command(OUTPUT ${outputs} COMMAND ${PROTOC} -I ${GRPC_PROTOS} --cpp_out=. grpc/health/v1/health.proto)
+list(APPEND generated ${outputs})
+
 add_library(redat_proto STATIC ${generated})
 target_include_directories(redat_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(redat_proto PUBLIC PkgConfig::GRPC)

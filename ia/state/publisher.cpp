@@ -113,7 +113,7 @@ void Publisher::abandon() noexcept {
 }
 
 void Publisher::commit(const Event& event) noexcept {
-  table_->commit_event();
+  table_->commit_event(event);
   if (event.failed != 0 && card_) card_->record_failure(event);
 }
 

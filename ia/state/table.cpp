@@ -10,6 +10,7 @@ namespace redat::state {
 namespace {
 
 constexpr size_t kGrowthStep = 65536;
+static_assert(kJournalEvents * sizeof(Event) % kGrowthStep == 0);
 constexpr int kReadWrite = PROT_READ | PROT_WRITE;
 constexpr int kPrivate = MAP_PRIVATE | MAP_ANONYMOUS;
 
@@ -29,9 +30,10 @@ Table::Table(bool shared) {
     file_.reset(
         checked(memfd_create("redat-state", MFD_CLOEXEC | MFD_ALLOW_SEALING), "cannot make the table"));
     checked(fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL), "cannot seal the table");
-    if (const int error = allocate(kCellsOffset)) {
-      throw std::system_error(error, std::generic_category(), "cannot allocate the table");
-    }
+    // The header, and one page at the journal's end to give the file its length. The rest waits for events.
+    int error = allocate(0, kJournalOffset);
+    if (error == 0) error = allocate(kCellsOffset - 1, kCellsOffset);
+    if (error != 0) throw std::system_error(error, std::generic_category(), "cannot allocate the table");
   }
   if (!add_region(kCellsOffset)) throw std::bad_alloc();
   allocated_ = kCellsOffset;
@@ -43,11 +45,10 @@ Table::~Table() {
   for (size_t i = 0; i < region_count_; ++i) munmap(regions_[i].start, regions_[i].size);
 }
 
-int Table::allocate(size_t end) noexcept {
+int Table::allocate(size_t start, size_t end) noexcept {
   if (!file_size_allowed(end)) return EFBIG;
-  const auto start = static_cast<off_t>(allocated_);
-  const auto length = static_cast<off_t>(end - allocated_);
-  return TEMP_FAILURE_RETRY(fallocate(file_.get(), 0, start, length)) == 0 ? 0 : errno;
+  const auto length = static_cast<off_t>(end - start);
+  return TEMP_FAILURE_RETRY(fallocate(file_.get(), 0, static_cast<off_t>(start), length)) == 0 ? 0 : errno;
 }
 
 bool Table::add_region(size_t size) noexcept {
@@ -78,7 +79,7 @@ bool Table::grow() noexcept {
   const size_t left = mapped_ - allocated_;
   std::byte* fresh = last.start + last.size - left;
   if (file_ && growth_error_ == 0) {
-    if (const int error = allocate(allocated_ + kGrowthStep)) {
+    if (const int error = allocate(allocated_, allocated_ + kGrowthStep)) {
       if (!make_private(fresh, left)) return false;
       growth_error_ = error;
       header().incomplete = 1;
@@ -104,12 +105,21 @@ void Table::give_back(Cell* cell) noexcept {
 }
 
 Event& Table::next_event() noexcept {
-  Event& event = reinterpret_cast<Event*>(regions_[0].start + kJournalOffset)[event_count_ % kJournalEvents];
+  const size_t offset = kJournalOffset + event_count_ % kJournalEvents * sizeof(Event);
+  if (file_ && offset + sizeof(Event) > journal_allocated_) {
+    if (allocate(journal_allocated_, journal_allocated_ + kGrowthStep) != 0) return spare_event_;
+    journal_allocated_ += kGrowthStep;
+  }
+  Event& event = *reinterpret_cast<Event*>(regions_[0].start + offset);
   event.number = event_count_;
   return event;
 }
 
-void Table::commit_event() noexcept {
+void Table::commit_event(const Event& event) noexcept {
+  if (&event == &spare_event_) {
+    header().incomplete = 1;
+    return;
+  }
   // Release: this event is whole before it is counted. Acquire: the next is not begun before that.
   __atomic_exchange_n(&header().event_count, ++event_count_, __ATOMIC_ACQ_REL);
 }

@@ -35,7 +35,7 @@ class Table {
 
   // The journal's next place, to fill and then commit.
   Event& next_event() noexcept;
-  void commit_event() noexcept;
+  void commit_event(const Event& event) noexcept;
 
   // Swaps every mapping for private zeros. Async-signal-safe.
   void abandon() noexcept;
@@ -46,11 +46,12 @@ class Table {
     size_t size;
   };
 
-  int allocate(size_t end) noexcept;
+  int allocate(size_t start, size_t end) noexcept;
   bool add_region(size_t size) noexcept;
   bool grow() noexcept;
 
   Cell spare_{};
+  Event spare_event_{};
   Descriptor file_;
   int growth_error_ = 0;
   std::array<Region, 24> regions_{};     // each twice the one before; fixed, so that abandon() can walk it
@@ -58,6 +59,7 @@ class Table {
   size_t mapped_ = 0;                    // file offsets: the end of the last region,
   size_t allocated_ = 0;                 // and of the pages that exist
   std::vector<Cell*> free_;
+  size_t journal_allocated_ = kJournalOffset;
   uint64_t event_count_ = 0;
 };
 

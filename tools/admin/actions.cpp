@@ -109,7 +109,7 @@ void set_log_level(const std::string& folder, const std::string& id, const std::
   const auto unknown_level = [&] {
     return Failure(Code::invalid_argument,
                    "'" + tools::escape(request.text.view()) +
-                       "' is not a log level: use off, error, warning, info, debug or trace");
+                       "' is not a log level: use off, error, warning, info or debug");
   };
   if (request.text.view() != level) throw unknown_level();
 

@@ -51,7 +51,7 @@ std::optional<AdapterReader> Folder::open(const ObjectId& adapter, Warnings& war
     if (!reader->live()) return reader;
     reader->open_table();
     if (reader->header().incomplete != 0) {
-      warnings.push_back(describe(name, "its table could not grow, so some objects are missing"));
+      warnings.push_back(describe(name, "its table could not grow, so some objects or events are missing"));
     }
   } catch (const std::runtime_error& error) {
     // An adapter that has just closed is no fault.

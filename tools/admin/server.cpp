@@ -8,6 +8,7 @@
 #include <fstream>
 #include <functional>
 
+#include "grpc/health/v1/health.pb.h"
 #include "redat/admin/v1/admin.grpc.pb.h"
 #include "tools/admin/actions.h"
 #include "tools/admin/fabric_service.h"
@@ -150,6 +151,7 @@ Server::Server(const ServerOptions& options) {
   services_.push_back(make_fabric_service());
 
   grpc::EnableDefaultHealthCheckService(true);
+  grpc::health::v1::HealthCheckRequest::descriptor();  // links in what reflection says about that service
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // else two servers would share a port unawares

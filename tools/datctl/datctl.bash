@@ -48,7 +48,7 @@ _datctl() {
         show:* | disconnect:*) words=$(_datctl_ids endpoints) ;;
         reject:*) words=$(_datctl_ids requests) ;;
         log-level:*)
-          words="off error warning info debug trace"
+          words="off error warning info debug"
           [[ $previous == log-level ]] && words=$(_datctl_ids processes)
           ;;
       esac

@@ -148,7 +148,7 @@ class CommandLine {
     CLI::App& level = api_command(app_, "log-level", "Set how much a process logs",
                                   [this](Session& session) { set_log_level(session, id_, level_); });
     level.add_option("PROCESS", id_, "Its pid or id")->required();
-    level.add_option("LEVEL", level_, "off, error, warning, info, debug or trace")->required();
+    level.add_option("LEVEL", level_, "off, error, warning, info or debug")->required();
   }
 
   void add_fabric() {

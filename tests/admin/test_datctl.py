@@ -1,0 +1,246 @@
+"""datctl on programs that use the real provider."""
+
+import json
+import os
+import re
+import threading
+from pathlib import Path
+
+from harness import ADAPTERS, BIN, AdminTest
+
+
+class Transports(AdminTest):
+    """These run in the guest too, on verbs."""
+
+    def test_four_causes_give_four_reasons_after_the_job_has_ended(self):
+        for transport, adapter in ADAPTERS.items():
+            with self.subTest(transport):
+                server, client = self.connected_pair(adapter)
+                server.kill()
+                self.assertRegex(client.ask("event"), "BROKEN|DISCONNECTED")
+                server = self.puppet(adapter)
+                qualifier = server.ask("listen")
+                client.ask(f"connect {qualifier}")
+                server.ask("reject")
+                self.assertIn("EVENT_PEER_REJECTED", client.ask("event"))
+                client.ask(f"connect {qualifier} 1000")
+                self.assertIn("TIMED_OUT", client.ask("event"))
+                server.ask("unlisten")
+                client.ask(f"connect {qualifier}")
+                self.assertIn("NON_PEER_REJECTED", client.ask("event"))
+                # rdma_cm reports a killed peer as it does a disconnect, and those go with their adapter.
+                if transport != "verbs":
+                    self.assertEqual(client.finish(), 0)
+
+                closed = self.json("closed", "--pid", client.pid)["closed_connections"]
+                self.assertEqual([one["outcome"] for one in closed[1:]],
+                                 ["OUTCOME_PEER_REJECTED", "OUTCOME_TIMED_OUT", "OUTCOME_NON_PEER_REJECTED"])
+                self.assertEqual(len({re.sub(r"\d", "", one["reason"]) for one in closed}), 4, closed)
+                table = self.datctl("closed", "--pid", client.pid).stdout
+                for one in closed:
+                    self.assertTrue(one["stage"] and one["reason"] and one["remote_address"], one)
+                    self.assertIn(one["reason"], table)
+                self.assertIn(closed[1]["reason"], self.datctl("show", closed[1]["id"]).stdout)
+
+    def test_counters_follow_the_work(self):
+        for transport, adapter in ADAPTERS.items():
+            with self.subTest(transport):
+                server, client = self.connected_pair(adapter)
+                server.ask("receive 4096")
+                server.ask("receive 4096")
+                client.ask("send 1000")
+                self.assertIn("SUCCESS", client.ask("completion"))
+                self.assertIn("SUCCESS", server.ask("completion"))
+
+                sender, receiver = self.endpoint_of(client), self.endpoint_of(server)
+                self.assertEqual([sender[key] for key in ("transport", "requests_posted", "requests_completed", "bytes_sent")],
+                                 [transport, "1", "1", "1000"])
+                self.assertEqual([receiver[key] for key in ("receives_posted", "receives_completed", "bytes_received")],
+                                 ["2", "1", "1000"])
+                self.assertEqual(sender["remote_address"], receiver["local_address"])
+                self.assertIn("idle_duration", sender)
+                if transport == "verbs":
+                    self.assertNotEqual(sender["qp_number"], 0)
+                self.assertRegex(self.datctl("show", sender["id"]).stdout, r"ACTIVE_CONNECTION_PENDING +CONNECTED")
+
+                client.ask("disconnect")
+                self.assertIn("DISCONNECTED", server.ask("event"))
+                receiver = self.endpoint_of(server)
+                self.assertEqual((receiver["receives_completed"], receiver["errors"]), ("2", "1"))
+                self.assertEqual(receiver["receive_evd"]["fill"], "1")
+
+    def test_disconnect_and_reject_reach_the_applications(self):
+        for transport, adapter in ADAPTERS.items():
+            with self.subTest(transport):
+                server, client = self.connected_pair(adapter)
+                endpoint = self.endpoint_of(client)["id"]
+                self.datctl("disconnect", endpoint)
+                for side in server, client:
+                    self.assertRegex(side.ask("event"), "DISCONNECTED|BROKEN")
+                self.assertIn("not in a state", self.datctl("disconnect", endpoint, status=1).stderr)
+
+                [listener] = self.json("listeners", "--pid", server.pid)["service_points"]
+                client.ask("connect " + listener["address"].split(":")[-1])
+                [request] = self.eventually(lambda: self.json("requests", "--pid", server.pid)["pending_requests"])
+                self.assertEqual(request["service_point_id"], listener["id"])
+                self.assertRegex(self.datctl("show", listener["id"]).stdout, r"pending +1 of \d+\nrequests +2 received")
+                self.assertIn(listener["id"], self.datctl("show", request["id"]).stdout)
+                self.datctl("reject", request["id"])
+                self.assertIn("REJECTED", client.ask("event"))
+                self.assertEqual(self.json("requests", "--pid", server.pid)["pending_requests"], [])
+                self.datctl("reject", request["id"], status=3)
+
+
+class Views(AdminTest):
+    def test_the_soft_adapter_shows_the_transport_that_it_chose(self):
+        server, client = self.connected_pair("redat-soft")
+        self.assertEqual([self.endpoint_of(side)["transport"] for side in (server, client)], ["shm", "shm"])
+        self.assertEqual({adapter["transport"] for adapter in self.json("adapters")["adapters"]}, {"soft"})
+
+    def test_tables_are_aligned(self):
+        self.connected_pair()
+        self.puppet(name="a-program-with-a-long-name-é").ask("endpoints 1")
+        heading, *rows = self.datctl("endpoints", "--wide").stdout.splitlines()
+        self.assertEqual([row[heading.index("TRANSPORT"):].split()[0] for row in rows], ["shm"] * 3)
+        self.assertEqual({len(row) for row in rows}, {len(heading)})
+        self.assertEqual(len(self.datctl("endpoints", "--state", "connected").stdout.splitlines()), 3)
+
+    def test_ten_thousand_endpoints_are_all_listed(self):
+        self.assertEqual(self.puppet().ask("endpoints 10000"), "ok")
+        self.assertEqual(len({row.split()[0] for row in self.datctl("endpoints").stdout.splitlines()[1:]}), 10000)
+
+    def test_text_from_applications_is_escaped_once(self):
+        self.puppet(name="a\x1b[2J\n\\b").ask("endpoints 1")
+        escaped = r"a\x1b[2J\x0a\\b"
+        endpoint = self.json("endpoints", "--program", escaped)["endpoints"][0]
+        self.assertEqual(endpoint["owner"]["program"], escaped)
+        for command in ["processes"], ["adapters"], ["endpoints"], ["show", endpoint["id"]]:
+            self.assertIn(escaped, self.datctl(*command).stdout)
+
+    def test_private_data_is_not_published(self):
+        server, client = self.puppet(), self.puppet()
+        client.ask("connect " + server.ask("listen"))
+        self.eventually(lambda: self.json("requests")["pending_requests"])
+        tables = [link for link in Path(f"/proc/{server.pid}/fd").iterdir() if "redat-state" in os.readlink(link)]
+        self.assertEqual(len(tables), 1)
+        for file in [*tables, *self.folder.glob("*.state")]:
+            self.assertNotIn(b"secret words", file.read_bytes())
+
+    def test_watch_tells_of_a_killed_process(self):
+        server, client = self.connected_pair()
+        watch = self.watch("--pid", server.pid, "--count", 1)
+        server.kill()
+        self.assertIn("gone, with 1 still connected", watch.line())
+        self.assertEqual(watch.finish(), 0)
+        self.assertEqual([process["owner"]["pid"] for process in self.json("processes")["processes"]], [client.pid])
+        self.assertEqual(list(self.folder.glob(f"{server.pid}-*")), [])
+
+    def test_top_puts_the_busy_endpoints_first(self):
+        self.puppet(name="idle").ask("endpoints 3")
+        server, client = self.connected_pair()
+        done = threading.Event()
+
+        def traffic():
+            while not done.is_set():
+                server.ask("receive 4096"), client.ask("send 4096"), client.ask("completion"), server.ask("completion")
+
+        thread = threading.Thread(target=traffic)
+        thread.start()
+        self.addCleanup(thread.join)
+        self.addCleanup(done.set)
+        top = self.start(BIN / "datctl", "--timeout", 60, "top", "--json", "--interval", 0.1, "--rows", 2)
+
+        def busy_frame():
+            rows = {row["program"]: row for row in json.loads(top.line())["endpoints"]}
+            return rows if rows.keys() == {"server", "client"} and rows["client"]["bytes_sent_per_second"] else None
+
+        rows = self.eventually(busy_frame)
+        self.assertEqual(rows["client"]["bytes_received_per_second"], 0)
+        self.assertRegex(self.datctl("top", "--count", 1, "--interval", 0.1).stdout, r"endpoints: 5 .*\nID .* SENT/S")
+
+
+class Robustness(AdminTest):
+    def test_a_stopped_process_is_shown_and_an_action_on_it_is_withdrawn(self):
+        server, client = self.connected_pair()
+        client.suspend()
+        [process] = self.json("processes", "--pid", client.pid)["processes"]
+        self.assertTrue(process["stopped"])
+        endpoint = self.endpoint_of(client)["id"]
+        self.assertIn("withdrawn", self.datctl("--timeout", 3, "disconnect", endpoint, status=4).stderr)
+        client.resume()
+        # Actions are served in order, so the first has been dealt with once this one has.
+        self.datctl("log-level", client.pid, "off")
+        self.assertEqual(self.endpoint_of(client)["state"], "ENDPOINT_STATE_CONNECTED")
+
+    def test_log_level_makes_a_quiet_process_talk(self):
+        server, client = self.connected_pair()
+        self.assertIn("not a log level", self.datctl("log-level", client.pid, "loud", status=2).stderr)
+        for level in "error", "warning", "info", "debug":
+            self.datctl("log-level", client.pid, level)
+        self.assertEqual(self.json("processes", "--pid", client.pid)["processes"][0]["log_level"], "debug")
+        server.kill()
+        client.line_with("redat")
+
+    def test_damaged_files_give_warnings_and_the_job_goes_on(self):
+        server, client = self.connected_pair()
+        next(self.folder.glob(f"{server.pid}-*.state")).write_bytes(b"")
+        (self.folder / "1-00000000.1.state").write_bytes(bytes(range(256)) * 9)
+        os.mkfifo(self.folder / "2-00000000.1.state")
+        (self.folder / "\x1b[2J.state").touch()
+        done = self.datctl("endpoints")
+        self.assertEqual(len(done.stdout.splitlines()), 2)
+        self.assertEqual(done.stderr.count("warning"), 4, done.stderr)
+        self.assertNotIn("\x1b", done.stderr)
+        client.ask("disconnect")
+        self.assertIn("DISCONNECTED", server.ask("event"))
+
+    def test_programs_run_with_publishing_off_or_impossible(self):
+        self.connected_pair(env={"REDAT_ADMIN": "off"})
+        self.connected_pair(env={"REDAT_RUNTIME_DIR": str(self.conf / "folder")})
+        self.assertEqual(self.json("processes")["processes"], [])
+
+    def test_a_clean_exit_leaves_no_file(self):
+        server, client = self.connected_pair()
+        client.ask("disconnect")
+        for side in server, client:
+            self.assertIn("DISCONNECTED", side.ask("event"))
+            self.assertEqual(side.finish(), 0)
+        self.assertEqual(list(self.folder.iterdir()), [])
+
+
+class Usage(AdminTest):
+    def test_exit_codes(self):
+        for arguments in ([], ["bogus"], ["show"], ["show", "17"], ["endpoints", "--state", "asleep"],
+                          ["endpoints", "--pid", "x"], ["endpoints", "--id", "x"], ["top", "--interval", "0"], ["run"]):
+            self.assertRegex(self.datctl(*arguments, status=2).stderr, "^datctl: ")
+        for command in "show", "disconnect", "reject":
+            self.datctl(command, "1-00000000.1.1", status=3)
+        self.datctl("log-level", "1", "debug", status=3)
+        self.assertIn("cannot write", self.run_tool("sh", "-c", '"$0" endpoints >/dev/full', BIN / "datctl", status=1).stderr)
+
+    def test_man_pages_and_completion_cover_every_command_and_option(self):
+        tools = Path(__file__).parents[2] / "tools"
+        for tool in "datctl", "datd":
+            self.assertRegex(self.run_tool(BIN / tool, "--version").stdout, rf"^{tool} \d+\.\d+\.\d+$")
+            text = self.run_tool(BIN / tool, "--help").stdout
+            commands = re.findall(r"^  ([a-z-]+) ", text.partition("Subcommands:")[2], re.MULTILINE)
+            self.assertEqual(bool(commands), tool == "datctl")
+            manual = (tools / tool / f"{tool}.1").read_text().replace("\\-", "-")
+            for command in ["", *commands]:
+                words = set(re.findall(r"^  (?:-h,)?(--[a-z-]+)", self.run_tool(BIN / tool, *command.split(), "--help").stdout,
+                                       re.MULTILINE))
+                script = f'. "$0"; COMP_WORDS=({tool} {command} -); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _{tool}; echo "${{COMPREPLY[@]}}"'
+                offered = self.run_tool("bash", "-c", script, tools / tool / f"{tool}.bash").stdout.split()
+                self.assertEqual(words - set(offered), set(), command)
+                self.assertEqual([word for word in [command, *words] if word not in manual], [])
+
+    def test_run_becomes_the_program_with_its_arguments_untouched(self):
+        script = 'printf "%s\\n" "$REDAT_ADAPTER" "$LD_LIBRARY_PATH" "$LD_PRELOAD" "$@"; exit 7'
+        arguments = ["--json", "-h", "two words", "", "[a,b]", "--", "endpoints"]
+        done = self.datctl("run", "--adapter", "redat-tcp", "--preload", "--", "sh", "-c", script, "sh", *arguments,
+                           status=7, env={"LD_LIBRARY_PATH": str(self.scratch)})
+        lib = (BIN.parent / "lib").resolve()
+        self.assertEqual(done.stdout.splitlines(), ["redat-tcp", f"{lib}:{self.scratch}", f"{lib}/libdat2.so.2", *arguments])
+        self.datctl("run", "--", self.scratch / "missing", status=127)
+        self.datctl("run", "--", self.conf, status=126)
+        self.assertIn("no adapter 'typo'", self.datctl("run", "--adapter", "typo", "--", "true", status=3).stderr)

@@ -1,0 +1,165 @@
+"""A real datd, over real sockets. These run in a network namespace of their own where there can be one."""
+
+import http.client
+import os
+import re
+import socket
+import stat
+
+from harness import BIN, DEADLINE_S, AdminTest
+
+NOBODY = 65534
+
+
+class DatdTest(AdminTest):
+    def datd(self, *arguments, **options):
+        datd = self.start(BIN / "datd", *arguments, **options)
+        datd.line_with("ready")
+        datd.addresses = re.findall(r"listening on (\S+)", "\n".join(datd.seen))
+        return datd
+
+    def programs(self, *arguments, **options):
+        return sorted(process["owner"]["program"] for process in self.json(*arguments, "processes", **options)["processes"])
+
+
+class UnixSocket(DatdTest):
+    def test_datctl_uses_the_default_socket_and_does_without_after_a_crash(self):
+        server, client = self.connected_pair()
+        datd = self.datd()
+        self.assertEqual(self.programs(), ["client", "server"])
+        self.assertIn("already serves", self.run_tool(BIN / "datd", status=1).stderr)
+
+        datd.suspend()
+        self.assertIn("datd.sock", self.datctl("--timeout", 0.3, "processes", status=4).stderr)
+        self.assertEqual(self.programs("--local"), ["client", "server"])
+        datd.kill()
+        self.assertEqual(self.programs(), ["client", "server"])
+
+        self.datd()
+        self.datctl("--server", f"unix:{self.folder}/datd.sock", "disconnect", self.endpoint_of(client)["id"])
+        self.assertRegex(server.ask("event"), "DISCONNECTED|BROKEN")
+
+    def test_it_stops_cleanly_with_a_watch_open(self):
+        datd = self.datd()
+        watch = self.watch()
+        self.puppet()
+        watch.line_with("adapter redat-shm opened")
+        datd.child.terminate()
+        self.assertEqual(datd.finish(), 0)
+        self.assertEqual(watch.finish(), 4)
+        self.assertFalse((self.folder / "datd.sock").exists())
+
+    def test_another_user_is_refused_even_in_an_open_folder(self):
+        if os.geteuid() != 0:
+            self.skipTest("becoming another user needs root")
+        self.scratch.chmod(0o755)
+        path = self.scratch / "admin.sock"
+        self.datd("--listen", f"unix:{path}", umask=0)
+        try:
+            os.seteuid(NOBODY)
+        except OSError:
+            self.skipTest("this user namespace has no other user")
+        try:
+            self.assertTrue(stat.S_ISSOCK(path.stat().st_mode))
+            with socket.socket(socket.AF_UNIX) as other, self.assertRaises(PermissionError):
+                other.connect(str(path))
+        finally:
+            os.seteuid(0)
+        self.assertEqual(self.programs("--server", f"unix:{path}"), [])
+
+    def test_a_file_at_the_sockets_path_is_not_lost(self):
+        self.conf.write_text("keep")
+        self.run_tool(BIN / "datd", "--listen", f"unix:{self.conf}", status=1)
+        self.assertEqual(self.conf.read_text(), "keep")
+
+    def test_datctl_fails_fast_or_waits(self):
+        server = f"unix:{self.scratch}/late.sock"
+        self.assertIn("late.sock", self.datctl("--server", server, "processes", status=4).stderr)
+        self.datctl("--server", server, "--wait-for-ready", "--timeout", 0.2, "watch", status=4)
+        waiting = self.start(BIN / "datctl", "--server", server, "--wait-for-ready", "--timeout", DEADLINE_S, "processes")
+        self.datd("--listen", server)
+        self.assertIn("PROGRAM", waiting.line())
+        self.assertEqual(waiting.finish(), 0)
+
+    def test_several_servers_make_one_table(self):
+        elsewhere = {"REDAT_RUNTIME_DIR": str(self.scratch / "elsewhere")}
+        self.puppet(name="here")
+        self.puppet(name="there", env=elsewhere)
+        servers = ["--server", self.datd().addresses[0], "--server", self.datd(env=elsewhere).addresses[0]]
+        heading, *rows = (line.split() for line in self.datctl(*servers, "processes").stdout.splitlines())
+        self.assertEqual((heading[0], [row[2] for row in rows]), ("HOST", ["here", "there"]))
+        self.assertIn("there", self.datctl(*servers, "show", rows[1][1]).stdout)
+        dead = ["--server", f"unix:{self.scratch}/dead.sock"]
+        self.assertEqual(self.programs(*dead, *servers, status=4), ["here", "there"])
+
+
+class Tcp(DatdTest):
+    def certificate(self, name, authority=None):
+        """Returns the options that present it."""
+        certificate, key = self.scratch / f"{name}.pem", self.scratch / f"{name}.key"
+        signed = ["-CA", self.scratch / f"{authority}.pem", "-CAkey", self.scratch / f"{authority}.key",
+                  "-addext", "basicConstraints=CA:FALSE", "-addext", f"subjectAltName=DNS:{name},IP:127.0.0.1"]
+        self.run_tool("openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes",
+                      "-subj", f"/CN={name}", "-out", certificate, "-keyout", key, *(signed if authority else []))
+        return ["--tls-cert", certificate, "--tls-key", key]
+
+    def test_tls_admits_only_clients_that_the_authority_signed(self):
+        self.puppet()
+        self.certificate("ca")
+        self.certificate("other-ca")
+        trust = ["--tls-ca", self.scratch / "ca.pem"]
+        datd = self.datd("--listen", "127.0.0.1:0", *trust, *self.certificate("node1", "ca"))
+        server, operator = ["--server", datd.addresses[0]], self.certificate("operator", "ca")
+
+        self.assertEqual(self.programs(*server, *trust, *operator), ["puppet"])
+        self.assertEqual(self.programs(*server, *trust, *operator, "--tls-server-name", "node1"), ["puppet"])
+        for refused in ([], trust, [*trust, *self.certificate("stranger", "other-ca")],
+                        [*trust, *operator, "--tls-server-name", "node2"],
+                        ["--tls-ca", self.scratch / "other-ca.pem", *operator]):
+            self.assertEqual(self.datctl(*server, *refused, "processes", status=4).stdout, "")
+        self.assertIn("not a PEM file", self.datctl(*server, "--tls-ca", self.conf, "processes", status=1).stderr)
+
+    def test_actions_need_the_flag(self):
+        server, client = self.connected_pair()
+        endpoint = self.endpoint_of(client)["id"]
+        address = self.datd("--listen", "127.0.0.1:0").addresses[0]
+        for action in ["disconnect", endpoint], ["reject", endpoint], ["log-level", client.pid, "debug"]:
+            self.assertIn("--allow-tcp-actions", self.datctl("--server", address, *action, status=5).stderr)
+        self.assertEqual(self.endpoint_of(client)["state"], "ENDPOINT_STATE_CONNECTED")
+        self.assertIn("cannot listen", self.run_tool(BIN / "datd", "--listen", address, status=1).stderr)
+
+        address = self.datd("--listen", "127.0.0.1:0", "--allow-tcp-actions").addresses[0]
+        self.datctl("--server", address, "disconnect", endpoint)
+        self.assertRegex(server.ask("event"), "DISCONNECTED|BROKEN")
+
+    def test_beyond_loopback_needs_mutual_tls(self):
+        if "REDAT_TEST_NETNS" not in os.environ:
+            self.skipTest("it needs a network namespace of its own")
+        for address in "0.0.0.0:0", "[::]:0", "198.51.100.1:0":
+            self.assertIn("mutual TLS", self.run_tool(BIN / "datd", "--listen", address, status=2).stderr)
+        for address in "7000", ":7000", "127.0.0.1", "127.0.0.1:70000", "unix:", "unix-abstract:1", "dns:///localhost:0":
+            self.run_tool(BIN / "datd", "--listen", address, status=2)
+        self.assertIn("loopback only", self.run_tool(BIN / "datd", "--metrics", "198.51.100.1:0", status=2).stderr)
+
+        self.puppet()
+        self.certificate("ca")
+        tls = ["--tls-ca", self.scratch / "ca.pem", *self.certificate("node1", "ca")]
+        self.run_tool(BIN / "datd", "--listen", "198.51.100.1:0", *tls[2:], status=2)
+        address = self.datd("--listen", "198.51.100.1:0", *tls).addresses[0]
+        from_afar = self.run_tool("ip", "netns", "exec", "right", BIN / "datctl", "--server", address, *tls,
+                                  "--tls-server-name", "node1", "--timeout", 60, "processes")
+        self.assertIn("puppet", from_afar.stdout)
+
+    def test_metrics(self):
+        server, client = self.connected_pair()
+        server.ask("receive 100"), client.ask("send 100"), client.ask("completion")
+        self.puppet(name='x"} 1\n\x1b')
+        datd = self.datd("--metrics", "127.0.0.1:0")
+        connection = http.client.HTTPConnection(re.search(r"http://(.*)/metrics", "\n".join(datd.seen))[1], timeout=DEADLINE_S)
+        self.addCleanup(connection.close)
+        connection.request("GET", "/metrics")
+        text = connection.getresponse().read().decode()
+        self.assertRegex(text, r'\nredat_endpoints\{id="[^"]+",program="client",adapter="redat-shm",transport="shm",state="CONNECTED"\} 1\n')
+        self.assertRegex(text, r'\nredat_sent_bytes\{.*program="client".*\} 100\n')
+        self.assertIn(r'program="x\"} 1\\x0a\\x1b"', text)
+        self.assertIn("\nredat_state_warnings 0\n", text)

@@ -1,0 +1,85 @@
+"""datctl doctor, in a network namespace of its own: there it knows every interface."""
+
+from pathlib import Path
+
+from harness import BIN, AdminTest
+
+OURS = "u2.0 nonthreadsafe default libredat.so.2 redat.1.0"
+
+
+class Doctor(AdminTest):
+    def findings(self, *names, **options):
+        return {finding["subject"]: finding for finding in self.json("doctor", *names, **options)["findings"]}
+
+    def assert_finding(self, finding, verdict, detail, remedy=""):
+        self.assertEqual(finding["verdict"], verdict, finding)
+        self.assertRegex(finding["detail"], detail)
+        self.assertIn(remedy, finding["remedy"])
+
+    def test_the_built_in_adapters_open_and_the_printed_lines_work(self):
+        findings = self.findings()
+        for name in "redat-shm", "redat-tcp", "redat-soft":
+            self.assert_finding(findings[name], "ok", "opens at 127.0.0.1")
+        self.assert_finding(findings["redat-tcp-veth0"], "ok", "opens at 198.51.100.1")
+
+        lines = [line for line in self.datctl("doctor").stdout.splitlines() if " u2.0 " in line]
+        self.conf.write_text("\n".join(lines))
+        self.assertGreaterEqual(len(lines), 5)
+        for line in lines:
+            name = line.split()[0]
+            puppet = self.puppet(name)
+            [adapter] = self.json("adapters", "--pid", puppet.pid)["adapters"]
+            self.assertEqual(adapter["transport"], name.split("-")[0])
+            self.assertIn(adapter["address"], findings[f"redat-{name}"]["detail"])
+
+    def test_each_fault_is_named_with_its_remedy(self):
+        self.run_tool("ip", "link", "add", "down0", "type", "veth", "peer", "name", "unplugged0")
+        self.run_tool("ip", "link", "add", "bare0", "type", "veth", "peer", "name", "bare1")
+        for name in "unplugged0", "bare0", "bare1":
+            self.run_tool("ip", "link", "set", name, "addrgenmode", "none")
+            self.run_tool("ip", "link", "set", name, "up")
+        self.eventually(lambda: "state UP" in self.run_tool("ip", "link", "show", "bare0").stdout)
+        self.conf.write_text("\n".join([
+            f'good {OURS} "veth0 0" "transport=tcp"',
+            'mangled\x1b v2 nonthreadsafe default libredat.so.2 redat.1.0 "veth0 0" ""',
+            'old u1.2 nonthreadsafe default libdaplcma.so.1 dapl.1.2 "ib0 0" ""',
+            'vendor u2.0 nonthreadsafe default libmissing.so.2 x.1.0 "ib0 0" ""',
+            f'absent {OURS} "ib9 0" "transport=tcp"',
+            f'down {OURS} "down0 0" "transport=tcp"',
+            f'unplugged {OURS} "unplugged0 0" "transport=tcp"',
+            f'bare {OURS} "bare0 0" "transport=tcp"',
+            'plain u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 "veth0 0" ""',
+            f'typo {OURS} "veth0 0" "transport=tpc"',
+        ]))
+        findings = self.findings(status=1)
+        self.assert_finding(findings["good (line 1)"], "ok", "opens at 198.51.100.1")
+        self.assert_finding(findings[r"mangled\x1b (line 2)"], "failed", "field .*version", "correct")
+        self.assert_finding(findings["old (line 3)"], "unused", "API version 1.2", "u2.0")
+        self.assert_finding(findings["vendor (line 4)"], "failed", "libmissing.so.2", "install")
+        self.assert_finding(findings["absent (line 5)"], "unused", "ib9", "interfaces")
+        self.assert_finding(findings["down (line 6)"], "failed", "down0 is down", "ip link set down0 up")
+        self.assert_finding(findings["unplugged (line 7)"], "failed", "no link", "cable")
+        self.assert_finding(findings["bare (line 8)"], "failed", "no address", "ip address add")
+        self.assertIn("transport=soft", findings["plain (line 9)"]["remedy"])
+        self.assert_finding(findings["typo (line 10)"], "failed", "tpc", "correct")
+
+        self.datctl("doctor", "good", "redat-shm")
+        for name in "absent", "old", "unheard-of":
+            self.assertRegex(self.datctl("doctor", name, status=1).stdout, rf"\nfailed +{name}.*\n +remedy: ")
+
+    def test_a_provider_that_crashes_is_reported(self):
+        library = BIN.parent / "lib" / "libadmin_crashing_provider.so"
+        self.conf.write_text(f'crashy u2.0 nonthreadsafe default "{library}" x.1.0 "ib0 0" ""')
+        findings = self.findings(status=1)
+        self.assert_finding(findings["crashy (line 1)"], "failed", "crashed")
+        self.assert_finding(findings["redat-shm"], "ok", "opens")
+
+    def test_settings_that_cost_something_are_warned_of(self):
+        findings = self.findings(env={"REDAT_SHM_CMA": "off", "REDAT_ADAPTER": "redat-shm",
+                                      "REDAT_RUNTIME_DIR": str(self.conf / "folder")})
+        self.assert_finding(findings["cross-memory attach"], "warning", "REDAT_SHM_CMA")
+        self.assert_finding(findings["published state"], "warning", "Not a directory", "REDAT_RUNTIME_DIR")
+        self.assert_finding(findings["REDAT_ADAPTER"], "warning", "redat-shm")
+        self.assert_finding(findings["redat-tcp-veth0"], "ok", "198.51.100.1")
+        missing = self.findings(env={"DAT_OVERRIDE": str(Path(self.scratch, "missing"))}, status=1)
+        self.assert_finding(missing["dat.conf"], "failed", "No such file")
