@@ -1,0 +1,159 @@
+#include "tests/support/peer.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdlib>
+#include <list>
+
+namespace redat::test {
+namespace {
+
+constexpr std::string_view kPeerFlag = "--peer";
+constexpr int kChannelFd = 3;
+
+// Both processes run one program, so a function lies at the same distance from this one in each.
+uintptr_t anchor() { return reinterpret_cast<uintptr_t>(&run_if_peer); }
+
+}  // namespace
+
+void Channel::put_bytes(const void* data, size_t size) const {
+  REQUIRE(send(socket_.get(), data, size, MSG_NOSIGNAL) == static_cast<ssize_t>(size));
+}
+
+void Channel::get_bytes(void* data, size_t size, Where where) const {
+  require(has_input(2 * kPatience), "the other process answers", where);
+  require(recv(socket_.get(), data, size, MSG_WAITALL) == static_cast<ssize_t>(size),
+          "the other process is still there", where);
+}
+
+bool Channel::has_input(std::chrono::milliseconds within) const {
+  pollfd watch{socket_.get(), POLLIN, 0};
+  return TEMP_FAILURE_RETRY(poll(&watch, 1, static_cast<int>(within.count()))) == 1;
+}
+
+void Channel::accept(const Side& side, const Endpoint& endpoint, Where where) const {
+  const Listener listener = side.listen();
+  put<Contact>(listener);
+  endpoint.accept(expect_request(listener.evd, where), {}, where);
+  endpoint.expect(DAT_CONNECTION_EVENT_ESTABLISHED, where);
+  OK(dat_psp_free(listener.handle));
+  OK(dat_evd_free(listener.evd));
+  signal();
+  await(where);
+}
+
+void Channel::connect(const Endpoint& endpoint, Where where) const {
+  endpoint.connect(get<Contact>(where), {}, where);
+  endpoint.expect(DAT_CONNECTION_EVENT_ESTABLISHED, where);
+  signal();
+  await(where);
+}
+
+Peer::Peer(const Place& place, void (*body)(Parent&)) {
+  int ends[2];
+  require_system(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "socketpair");
+  socket_ = Descriptor(ends[0]);
+  const Descriptor theirs(ends[1]);
+
+  char program[4096] = {};
+  require_system(readlink("/proc/self/exe", program, sizeof program - 1), "readlink");
+  const std::string offset = std::to_string(reinterpret_cast<uintptr_t>(body) - anchor());
+  const char* arguments[] = {program, kPeerFlag.data(), offset.c_str(), place.adapter.c_str(), nullptr};
+
+  const Visit visit(place);
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  posix_spawn_file_actions_adddup2(&actions, theirs.get(), kChannelFd);
+  const int error = posix_spawn(&pid_, program, &actions, nullptr, const_cast<char**>(arguments), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  REQUIRE(error == 0);
+}
+
+Peer::~Peer() { kill(); }
+
+void Peer::stop() const {
+  require_system(::kill(pid_, SIGSTOP), "kill");
+  siginfo_t info{};
+  require_system(waitid(P_PID, pid_, &info, WSTOPPED | WEXITED | WNOWAIT), "waitid");
+  require(info.si_code == CLD_STOPPED, "the peer is alive");
+}
+
+void Peer::resume() const { require_system(::kill(pid_, SIGCONT), "kill"); }
+
+void Peer::kill() {
+  if (pid_ < 0) return;
+  ::kill(pid_, SIGKILL);
+  waitpid(std::exchange(pid_, -1), nullptr, 0);
+}
+
+void Peer::finish(Where where) { expect_clean_exit(std::exchange(pid_, -1), where); }
+
+void expect_clean_exit(pid_t pid, Where where) {
+  int status = 0;
+  const auto deadline = Clock::now() + 2 * kPatience;
+  while (require_system(waitpid(pid, &status, WNOHANG), "waitpid", where) == 0) {
+    if (Clock::now() > deadline) {
+      kill(pid, SIGKILL);
+      waitpid(pid, nullptr, 0);
+      fail("the other process did not exit", where);
+    }
+    std::this_thread::sleep_for(1ms);
+  }
+  if (WIFSIGNALED(status))
+    fail("the other process died of signal " + std::to_string(WTERMSIG(status)), where);
+  if (status != 0) fail("the other process exited with " + std::to_string(WEXITSTATUS(status)), where);
+}
+
+void run_if_peer(int argc, char** argv) {
+  if (argc != 4 || argv[1] != kPeerFlag) return;
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  fcntl(kChannelFd, F_SETFD, FD_CLOEXEC);
+  try {
+    Parent parent{Channel(Descriptor(kChannelFd)), {argv[3]}};
+    reinterpret_cast<void (*)(Parent&)>(anchor() + std::stoull(argv[2]))(parent);
+  } catch (const std::exception& failure) {
+    std::fprintf(stderr, "in the peer: %s\n", failure.what());
+    _exit(1);
+  }
+  std::exit(0);
+}
+
+Worker::Worker(std::function<void()> body)
+    : thread_([this, run = std::move(body)] {
+        try {
+          run();
+        } catch (...) {
+          failure_ = std::current_exception();
+        }
+      }) {}
+
+Worker::~Worker() {
+  if (thread_.joinable()) thread_.join();
+}
+
+void Worker::join() {
+  thread_.join();
+  if (failure_) std::rethrow_exception(failure_);
+}
+
+void in_parallel(int count, const std::function<void(int)>& body) {
+  std::list<Worker> workers;
+  for (int index = 0; index < count; ++index) workers.emplace_back([&body, index] { body(index); });
+  std::string failures;
+  for (Worker& worker : workers) {
+    try {
+      worker.join();
+    } catch (const std::exception& failure) {
+      failures += std::string("\n") + failure.what();
+    }
+  }
+  if (!failures.empty()) fail("in threads:" + failures);
+}
+
+}  // namespace redat::test

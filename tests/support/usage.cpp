@@ -1,0 +1,75 @@
+#include "tests/support/usage.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/resource.h>
+
+#include <fstream>
+#include <memory>
+#include <stdexcept>
+
+namespace redat::test {
+namespace {
+
+size_t count_shared_mappings() {
+  std::ifstream maps("/proc/self/maps");
+  size_t count = 0;
+  for (std::string line; std::getline(maps, line);) {
+    if (line[line.find(' ') + 4] == 's') ++count;
+  }
+  return count;
+}
+
+rusage own_usage() {
+  rusage usage{};
+  getrusage(RUSAGE_SELF, &usage);
+  return usage;
+}
+
+}  // namespace
+
+Holdings Holdings::now() {
+  return {numbered_entries("/proc/self/task").size(), open_descriptors().size(), count_shared_mappings()};
+}
+
+std::string Holdings::text() const {
+  return std::to_string(threads) + " threads, " + std::to_string(descriptors) + " descriptors, " +
+         std::to_string(shared_mappings) + " shared mappings";
+}
+
+std::vector<int> numbered_entries(const std::string& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  if (!listing) throw std::runtime_error("cannot list " + folder);
+  std::vector<int> numbers;
+  while (const dirent* entry = readdir(listing.get())) {
+    if (entry->d_name[0] != '.') numbers.push_back(std::stoi(entry->d_name));
+  }
+  return numbers;
+}
+
+std::vector<int> open_descriptors() {
+  std::vector<int> descriptors = numbered_entries("/proc/self/fd");
+  // The listing's own descriptor is closed by now.
+  std::erase_if(descriptors, [](int fd) { return fcntl(fd, F_GETFD) < 0; });
+  return descriptors;
+}
+
+std::string status_field(const std::string& path, const std::string& key) {
+  std::ifstream status(path);
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(key + ":")) return line.substr(line.find_first_not_of(" \t", key.size() + 1));
+  }
+  throw std::runtime_error("no " + key + " in " + path);
+}
+
+size_t resident_bytes() { return std::stoull(status_field("/proc/self/status", "VmRSS")) * 1024; }
+
+std::chrono::microseconds cpu_time() {
+  const rusage usage = own_usage();
+  return std::chrono::seconds(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) +
+         std::chrono::microseconds(usage.ru_utime.tv_usec + usage.ru_stime.tv_usec);
+}
+
+long voluntary_switches() { return own_usage().ru_nvcsw; }
+
+}  // namespace redat::test
