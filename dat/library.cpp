@@ -8,9 +8,11 @@
 #include <climits>
 #include <cstdlib>
 #include <cstring>
+#include <map>
 #include <string_view>
 
 #include "conf/dat_conf.h"
+#include "dat/locks.h"
 #include "dat/status.h"
 
 namespace redat::dat {
@@ -41,29 +43,49 @@ bool blames_resources(std::string_view message) {
   return false;
 }
 
-}  // namespace
-
-Library::Library(const std::string& path, int flags) : handle_(dlopen(path.c_str(), RTLD_NOW | flags)) {
-  if (handle_) return;
+void* open_library(const std::string& path, int flags) {
+  if (void* handle = dlopen(path.c_str(), RTLD_NOW | flags)) return handle;
   const char* text = dlerror();
   const std::string message = text != nullptr ? text : path;
   throw Failure{blames_resources(message) ? error(DAT_INSUFFICIENT_RESOURCES) : kNotFound,
                 "its library does not load: " + conf::quote(message)};
 }
 
+// Libraries in use, by the name that was asked for. Opening an adapter again then needs no dlopen, which is
+// slow, and unsafe in a child that was forked during another thread's. Under table_lock().
+auto& own_libraries = immortal<std::map<std::string, std::shared_ptr<void>>>();
+auto& foreign_libraries = immortal<std::map<std::string, std::weak_ptr<void>>>();
+
+}  // namespace
+
 Library Library::load_redat(const std::string& name) {
-  return {beside_registry(name), RTLD_LOCAL | RTLD_NODELETE};
+  std::shared_ptr<void> handle;  // declared first, so that it ends after the lock
+  std::unique_lock lock(table_lock());
+  if (const auto found = own_libraries.find(name); found != own_libraries.end())
+    return Library(found->second);
+  lock.unlock();
+  handle.reset(open_library(beside_registry(name), RTLD_LOCAL | RTLD_NODELETE), dlclose);
+  lock.lock();
+  own_libraries.try_emplace(name, handle);
+  return Library(handle);
 }
 
 Library Library::load_foreign(const std::string& name) {
+  std::shared_ptr<void> handle;  // declared first, so that it ends after the lock
+  std::unique_lock lock(table_lock());
+  handle = foreign_libraries[name].lock();
+  if (handle) return Library(handle);
+  lock.unlock();
+
   // Stock providers call the registry without linking to it. If the program loaded the registry with
   // RTLD_LOCAL, they see it only once it is made global.
-  const std::unique_ptr<void, Unload> self(dlopen(own_path.data(), RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL));
-  return {name, RTLD_GLOBAL};
+  if (void* self = dlopen(own_path.data(), RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL)) dlclose(self);
+  handle.reset(open_library(name, RTLD_GLOBAL), dlclose);
+  lock.lock();
+  foreign_libraries[name] = handle;
+  return Library(handle);
 }
 
 void* Library::symbol(const char* name) const { return handle_ ? dlsym(handle_.get(), name) : nullptr; }
-
-void Library::Unload::operator()(void* handle) const { dlclose(handle); }
 
 }  // namespace redat::dat

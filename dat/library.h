@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <string>
+#include <utility>
 
 namespace redat::dat {
 
@@ -25,14 +26,10 @@ class Library {
   }
 
  private:
-  struct Unload {
-    void operator()(void* handle) const;
-  };
-
-  Library(const std::string& path, int flags);
+  explicit Library(std::shared_ptr<void> handle) : handle_(std::move(handle)) {}
   void* symbol(const char* name) const;
 
-  std::unique_ptr<void, Unload> handle_;
+  std::shared_ptr<void> handle_;
 };
 
 }  // namespace redat::dat

@@ -280,6 +280,7 @@ TEST_F(Threads, AChildForkedInsideAnotherThreadsCallCanOpen) {
   }
   may_finish = true;
   may_finish.notify_all();
+  ASSERT_GT(child, 0) << strerror(errno);
   int status = -1;
   EXPECT_EQ(waitpid(child, &status, 0), child);
   EXPECT_EQ(status, 0);
