@@ -26,7 +26,7 @@ struct ObjectId {
   bool holds(const ObjectId& other) const {
     return *this == other || *this == other.with_object(0) || *this == other.process();
   }
-  auto operator<=>(const ObjectId&) const = default;
+  auto operator<=>(const ObjectId&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 errs
 };
 
 }  // namespace redat::admin

@@ -150,7 +150,7 @@ struct ClosedKey {
   uint64_t number = 0;
   ObjectId adapter;
 
-  auto operator<=>(const ClosedKey&) const = default;
+  auto operator<=>(const ClosedKey&) const = default;  // NOLINT(modernize-use-nullptr): clang-tidy 14 errs
   std::string text() const {
     return std::to_string(time) + '/' + std::to_string(number) + '/' + adapter.text();
   }
