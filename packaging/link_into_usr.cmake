@@ -1,23 +1,13 @@
 # CPack runs this on the staged packages. It links the programs and their support files into /usr.
 set(root ${CPACK_PACKAGING_INSTALL_PREFIX})
 
-function(make_public_directory path)
-  file(MAKE_DIRECTORY ${path})
-  # Whatever the umask: dpkg gives a new system directory the mode that it has in the package.
-  while(NOT path MATCHES "/usr$")
-    file(CHMOD ${path} PERMISSIONS ${CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS})
-    cmake_path(GET path PARENT_PATH path)
-  endwhile()
-  file(CHMOD ${path} PERMISSIONS ${CPACK_INSTALL_DEFAULT_DIRECTORY_PERMISSIONS})
-endfunction()
-
 set(tools ${CPACK_TEMPORARY_DIRECTORY}/tools)
 file(GLOB files RELATIVE ${tools}${root}
   ${tools}${root}/bin/* ${tools}${root}/share/man/man*/* ${tools}${root}/share/bash-completion/completions/*
   ${tools}${root}/lib/systemd/system/*)
 foreach(file IN LISTS files)
   cmake_path(GET file PARENT_PATH folder)
-  make_public_directory(${tools}/usr/${folder})
+  file(MAKE_DIRECTORY ${tools}/usr/${folder})
   file(CREATE_LINK ${root}/${file} ${tools}/usr/${file} SYMBOLIC)
 endforeach()
 
@@ -27,6 +17,7 @@ file(GLOB_RECURSE pc_file RELATIVE ${dev} ${dev}${root}/dat2.pc)
 cmake_path(GET pc_file PARENT_PATH pc_folder)
 file(READ ${dev}/${pc_file} text)
 string(REPLACE [[${pcfiledir}]] /${pc_folder} text "${text}")
-make_public_directory(${dev}/usr/share/pkgconfig)
 file(WRITE ${dev}/usr/share/pkgconfig/dat2.pc "${text}")
-file(CHMOD ${dev}/usr/share/pkgconfig/dat2.pc PERMISSIONS OWNER_READ OWNER_WRITE GROUP_READ WORLD_READ)
+
+# The builder's umask must not reach the packages: dpkg gives a new directory the mode that it has there.
+execute_process(COMMAND chmod -R u=rwX,go=rX ${CPACK_TEMPORARY_DIRECTORY} COMMAND_ERROR_IS_FATAL ANY)
