@@ -10,6 +10,8 @@ add_executable(datperf
   buffers.cpp connects.cpp control.cpp footprint.cpp idle.cpp main.cpp pacing.cpp registration.cpp roles.cpp
   session.cpp sockets.cpp transfers.cpp worker.cpp)
 target_link_libraries(datperf PRIVATE datperf_base tools_dat tools_process CLI11::CLI11 Threads::Threads)
+target_sources(datperf PRIVATE mesh.cpp mesh_rank.cpp)
+target_link_libraries(datperf PRIVATE tools_pmi)
 redat_strict(datperf)
 
 # Parsing and printing are never timed, and their headers are slow to optimise.

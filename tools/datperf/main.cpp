@@ -7,6 +7,7 @@
 
 #include "tools/common/escape.h"
 #include "tools/common/process.h"
+#include "tools/datperf/mesh.h"
 #include "tools/datperf/options.h"
 #include "tools/datperf/roles.h"
 
@@ -178,6 +179,26 @@ void add_register(CLI::App& app, Options& options, Action& action) {
                     options);
 }
 
+void add_mesh(CLI::App& app, Options& options, Action& action) {
+  CLI::App& command = *app.add_subcommand("mesh", "Connect all ranks of a job, under datrun or mpiexec");
+  command.callback([&options, &action] {
+    if (options.server) throw std::invalid_argument("mesh has no server: start it with datrun or mpiexec");
+    if (options.sizes.size() > 1) throw std::invalid_argument("mesh takes one size");
+    action = [&options] { run_mesh(options); };
+  });
+  add_local_options(command, options);
+  add_format_options(command, options.format);
+  command
+      .add_option_function<std::string>(
+          "-b,--size", [&options](const std::string& text) { options.sizes = parse_sizes(text); },
+          "Bytes in a message (default 4K)")
+      ->type_name("SIZE");
+  add_number(command, "-B,--iterations", options.iterations, 1, 1024,
+             "Messages each way on each connection (default 4)");
+  add_number(command, "--timeout", options.timeout_seconds, 1, 3600,
+             "Give up after this many seconds without progress (default 30)");
+}
+
 int run(int argc, char** argv) {
   Options options;
   Action action;
@@ -194,6 +215,7 @@ int run(int argc, char** argv) {
   add_connect(app, options, action);
   add_connections(app, Test::memory, "Resident memory per idle connection", options, action);
   add_register(app, options, action);
+  add_mesh(app, options, action);
 
   try {
     app.parse(argc, argv);

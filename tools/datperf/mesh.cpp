@@ -1,0 +1,125 @@
+#include "tools/datperf/mesh.h"
+
+#include "tools/common/escape.h"
+#include "tools/common/process.h"
+#include "tools/datperf/affinity.h"
+#include "tools/datperf/mesh_rank.h"
+#include "tools/datperf/timing.h"
+#include "tools/pmi/client.h"
+
+namespace redat::datperf {
+namespace {
+
+using std::to_string;
+
+constexpr uint64_t kDefaultSize = 4096;
+constexpr uint64_t kDefaultMessages = 4;
+
+std::string card_key(size_t rank) { return "mesh-card-" + to_string(rank); }
+std::string memory_key(size_t rank) { return "mesh-memory-" + to_string(rank); }
+
+// Each phase ends in a barrier, so its time is the slowest rank's.
+class Phases {
+ public:
+  explicit Phases(pmi::Client& launcher) : launcher_(launcher) { restart(); }
+
+  void restart() {
+    launcher_.barrier();
+    start_ = Clock::now();
+  }
+  // Returns its seconds.
+  double end(const std::string& name) {
+    const Clock::time_point start = start_;
+    restart();
+    const double seconds = seconds_between(start, start_);
+    figures_.push_back({name + "_ms", name + " ms", seconds * 1e3, 1});
+    return seconds;
+  }
+  const Row& figures() const { return figures_; }
+
+ private:
+  pmi::Client& launcher_;
+  Clock::time_point start_;
+  Row figures_;
+};
+
+std::vector<MeshCard> swap_cards(pmi::Client& launcher, const MeshCard& own) {
+  launcher.put(card_key(launcher.rank()), own.encode());
+  launcher.barrier();
+  std::vector<MeshCard> cards;
+  cards.reserve(launcher.size());
+  for (size_t rank = 0; rank < launcher.size(); ++rank) {
+    cards.push_back(rank == launcher.rank() ? own : MeshCard::decode(launcher.get(card_key(rank))));
+  }
+  return cards;
+}
+
+double total_growth(pmi::Client& launcher) {
+  double bytes = 0;
+  for (size_t rank = 0; rank < launcher.size(); ++rank) {
+    const std::optional<int64_t> growth = pmi::to_number<int64_t>(launcher.get(memory_key(rank)));
+    if (!growth) throw std::runtime_error("rank " + to_string(rank) + " published no figure for its memory");
+    bytes += static_cast<double>(*growth);
+  }
+  return bytes;
+}
+
+void measure(pmi::Client& launcher, const Options& options) {
+  const MeshShape shape{launcher.rank(), launcher.size(),
+                        options.sizes.empty() ? kDefaultSize : options.sizes[0],
+                        options.iterations == 0 ? kDefaultMessages : options.iterations,
+                        std::chrono::seconds(options.timeout_seconds)};
+  Phases phases(launcher);
+  MeshRank rank(options.adapter, shape);
+  phases.end("open");
+  const std::vector<MeshCard> cards = swap_cards(launcher, rank.card());
+  phases.end("publish");
+
+  const uint64_t resident = tools::resident_bytes();
+  phases.restart();
+  rank.connect(cards);
+  const double connect_seconds = phases.end("connect");
+  rank.exchange();
+  phases.end("exchange");
+  launcher.put(memory_key(shape.rank), to_string(static_cast<int64_t>(tools::resident_bytes() - resident)));
+  phases.restart();
+  rank.disconnect();
+  phases.end("disconnect");
+  if (shape.rank != 0) return;
+
+  const auto ends = static_cast<double>(shape.ranks * (shape.ranks - 1));
+  Row row{{"ranks", "ranks", static_cast<double>(shape.ranks)}, {"connections", "connections", ends / 2}};
+  row.insert(row.end(), phases.figures().begin(), phases.figures().end());
+  row.push_back({"connections_per_second", "connections/s", ends / 2 / connect_seconds});
+  row.push_back({"kib_per_connection", "KiB/connection", total_growth(launcher) / ends / 1024, 1});
+  Report report(options.format,
+                "mesh on " + tools::escape(options.adapter) + " (" + rank.provider() + "), " +
+                    to_string(shape.messages) + " x " + to_string(shape.bytes) +
+                    " bytes each way, data checked",
+                {{"test", "mesh"},
+                 {"adapter", options.adapter},
+                 {"provider", rank.provider()},
+                 {"bytes", shape.bytes},
+                 {"messages", shape.messages}});
+  report.add(row);
+  report.finish();
+}
+
+}  // namespace
+
+void run_mesh(const Options& options) {
+  if (!pmi::Client::launched()) {
+    throw std::runtime_error("mesh needs a launcher that sets PMI_FD; try 'datrun -n 8 datperf mesh'");
+  }
+  pin_to(options.cpus);
+  pmi::Client launcher;
+  try {
+    if (launcher.size() < 2) throw std::runtime_error("mesh needs at least 2 ranks");
+    measure(launcher, options);
+    launcher.finalize();
+  } catch (const std::exception& error) {
+    throw std::runtime_error("rank " + to_string(launcher.rank()) + ": " + error.what());
+  }
+}
+
+}  // namespace redat::datperf
