@@ -119,6 +119,7 @@ class Packages(unittest.TestCase):
         for package in self.debs:
             for path, mode in self.contents(package).items():
                 self.assertRegex(mode, r"^(l.*|drwxr-xr-x|-rwxr-xr-x|-rw-r--r--)$", path)
+                self.assertRegex(path, "^/(opt|usr)/")
                 self.assertTrue(mode.startswith("d") or path not in stock, path)
 
     def test_links_and_programs_work_wherever_the_tree_is(self):

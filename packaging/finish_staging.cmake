@@ -1,4 +1,4 @@
-# CPack runs this on the staged packages. It links the programs and their support files into /usr.
+# CPack runs this on the staged packages. Chiefly, it links the programs and their files into /usr.
 set(root ${CPACK_PACKAGING_INSTALL_PREFIX})
 
 set(tools ${CPACK_TEMPORARY_DIRECTORY}/tools)
@@ -18,6 +18,12 @@ cmake_path(GET pc_file PARENT_PATH pc_folder)
 file(READ ${dev}/${pc_file} text)
 string(REPLACE [[${pcfiledir}]] /${pc_folder} text "${text}")
 file(WRITE ${dev}/usr/share/pkgconfig/dat2.pc "${text}")
+
+# dpkg-shlibdeps would credit libdat2.so.2 to the stock libdapl2. CPack runs it in each package's folder, and
+# removes debian/ afterwards.
+foreach(package runtime tools)
+  file(WRITE ${CPACK_TEMPORARY_DIRECTORY}/${package}/debian/shlibs.local "libdat2 2\n")
+endforeach()
 
 # The builder's umask must not reach the packages: dpkg gives a new directory the mode that it has there.
 execute_process(COMMAND chmod -R u=rwX,go=rX ${CPACK_TEMPORARY_DIRECTORY} COMMAND_ERROR_IS_FATAL ANY)
