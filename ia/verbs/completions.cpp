@@ -1,0 +1,140 @@
+#include "ia/verbs/completions.h"
+
+#include <algorithm>
+
+namespace redat::ia::verbs {
+namespace {
+
+constexpr int kBatch = 32;
+// Drivers add an entry and round up to a power of two.
+constexpr std::uint32_t kFirstCapacity = 4095;
+// Acknowledging takes a mutex.
+constexpr unsigned kEventsPerAcknowledgement = 1024;
+
+}  // namespace
+
+Completions::Room::Room(Completions& completions, std::uint32_t entries)
+    : queue_(completions.queue_with_room(entries)), entries_(entries) {
+  queue_.reserved += entries;
+  completions.heat();
+  // The standby thread may be asleep, and then nothing else would arm a new queue.
+  if (!completions.engine().leased()) completions.arm();
+}
+
+Completions::Completions(Engine& engine, ibv_context& context, std::uint32_t largest_queue)
+    : Source(engine),
+      context_(context),
+      largest_queue_(largest_queue),
+      channel_(own(ibv_create_comp_channel(&context), "create a completion channel")),
+      watch_(engine),
+      fetched_(kBatch) {
+  adopt_descriptor(channel_->fd);
+  watch_.start(channel_->fd, EPOLLIN, [this](std::uint32_t events) {
+    // The channel of a removed device stays ready for ever.
+    if ((events & (EPOLLERR | EPOLLHUP)) != 0) watch_.stop();
+    return on_notified();
+  });
+}
+
+Completions::~Completions() {
+  for (const Queue& queue : queues_) ibv_ack_cq_events(queue.handle.get(), queue.unacknowledged);
+}
+
+// Not every device can resize a queue, so the adapter adds one, four times the size of the last.
+Completions::Queue& Completions::queue_with_room(std::uint32_t entries) {
+  for (Queue& queue : queues_) {
+    if (queue.capacity - queue.reserved >= entries) return queue;
+  }
+  const std::uint32_t generous = queues_.empty() ? kFirstCapacity : queues_.back().capacity * 4 + 3;
+  std::list<Queue> added(1);
+  Queue& queue = added.front();
+  for (queue.capacity = std::max(std::min(generous, largest_queue_), entries);;
+       queue.capacity = std::max(queue.capacity / 4, entries)) {
+    queue.handle.reset(ibv_create_cq(&context_, static_cast<int>(queue.capacity), &queue, channel_.get(), 0));
+    if (queue.handle) break;
+    if (errno != ENOMEM || queue.capacity == entries) fail_verbs(errno, "create a completion queue");
+  }
+  queues_.splice(queues_.end(), added);
+  return queue;
+}
+
+void Completions::attach(std::uint32_t queue_pair, CompletionHandler& handler) {
+  handlers_[queue_pair] = &handler;
+}
+
+void Completions::detach(std::uint32_t queue_pair) noexcept {
+  handlers_.erase(queue_pair);
+  recent_pair_ = 0;
+  const auto is_own = [&](const ibv_wc& completion) { return completion.qp_num == queue_pair; };
+  ibv_wc* const all = fetched_.data();
+  last_ = static_cast<std::size_t>(std::remove_if(all + first_, all + last_, is_own) - all);
+}
+
+// Takes one batch from each queue, and returns the size of the largest.
+std::size_t Completions::fetch() {
+  if (first_ == last_) first_ = last_ = 0;
+  std::size_t largest = 0;
+  for (const Queue& queue : queues_) {
+    if (queue.reserved == 0) continue;
+    if (fetched_.size() - last_ < kBatch) [[unlikely]] {
+      fetched_.resize(2 * fetched_.size());
+    }
+    const int count = ibv_poll_cq(queue.handle.get(), kBatch, &fetched_[last_]);
+    if (count <= 0) continue;
+    last_ += static_cast<std::size_t>(count);
+    largest = std::max(largest, static_cast<std::size_t>(count));
+  }
+  return largest;
+}
+
+void Completions::extract(std::uint32_t queue_pair, std::vector<ibv_wc>& into) {
+  // This ends, because no queue pair is given more work meanwhile.
+  while (fetch() == kBatch) continue;
+  into.reserve(into.size() + last_ - first_);
+  std::size_t kept = first_;
+  for (std::size_t index = first_; index < last_; ++index) {
+    if (fetched_[index].qp_num == queue_pair) {
+      into.push_back(fetched_[index]);
+    } else {
+      fetched_[kept++] = fetched_[index];
+    }
+  }
+  last_ = kept;
+}
+
+bool Completions::poll() {
+  if (first_ == last_ && fetch() == 0) return false;
+  while (first_ < last_) {
+    const ibv_wc completion = fetched_[first_++];  // a copy, since its handler may fetch more
+    if (completion.qp_num != recent_pair_) {
+      const auto found = handlers_.find(completion.qp_num);
+      if (found == handlers_.end()) continue;
+      recent_pair_ = found->first;
+      recent_handler_ = found->second;
+    }
+    recent_handler_->on_completion(completion);
+  }
+  return true;
+}
+
+void Completions::arm() {
+  for (Queue& queue : queues_) {
+    if (!queue.armed) queue.armed = ibv_req_notify_cq(queue.handle.get(), 0) == 0;
+  }
+}
+
+bool Completions::on_notified() {
+  ibv_cq* handle = nullptr;
+  void* context = nullptr;
+  if (ibv_get_cq_event(channel_.get(), &handle, &context) == 0) {
+    Queue& queue = *static_cast<Queue*>(context);
+    queue.armed = false;
+    if (++queue.unacknowledged == kEventsPerAcknowledgement) {
+      ibv_ack_cq_events(handle, std::exchange(queue.unacknowledged, 0));
+    }
+  }
+  heat();
+  return poll();
+}
+
+}  // namespace redat::ia::verbs

@@ -1,0 +1,181 @@
+#include "ia/verbs/device.h"
+
+#include "ia/log.h"
+#include "ia/verbs/ports.h"
+#include "ia/verbs/queue_pair.h"
+
+namespace redat::ia::verbs {
+namespace {
+
+CmId bind_anchor(CmChannel& channel, Address address) {
+  // In a port space of its own, so that it takes no qualifier.
+  CmId id = channel.create_id(nullptr, RDMA_PS_IB);
+  const int error = rdma_bind_addr(id.get(), address.get()) == 0 ? 0 : errno;
+  if (error == 0 && id->verbs != nullptr) return id;
+  if (error == 0 || error == ENODEV || error == EADDRNOTAVAIL) {
+    fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
+         "no RDMA device of this host has the address " + address.host_text());
+  }
+  fail_verbs(error, "open the RDMA device of " + address.host_text());
+}
+
+Owned<ibv_context> open_context(const rdma_cm_id& anchor) {
+  Owned<ibv_context> context = own(ibv_open_device(anchor.verbs->device), "open the RDMA device");
+  mark_for_fork(context->cmd_fd, true);
+  adopt_descriptor(context->async_fd);
+  return context;
+}
+
+ibv_device_attr limits_of(ibv_context& context) {
+  ibv_device_attr limits{};
+  if (const int error = ibv_query_device(&context, &limits)) fail_errno(error, "query the RDMA device");
+  return limits;
+}
+
+}  // namespace
+
+Dependent::Dependent(Device& device) : device_(device) { device.dependents_.insert(this); }
+
+Dependent::~Dependent() { device_.dependents_.erase(this); }
+
+Device::Device(const AdapterContext& context)
+    : engine_(context.engine),
+      owner_(context.owner),
+      tuning_(Tuning::from_environment()),
+      address_(address_of(context.device, context.port)),
+      channel_(engine_, [this] { lose("was removed"); }),
+      anchor_(bind_anchor(channel_, address_)),
+      context_(open_context(*anchor_)),
+      limits_(limits_of(*context_)),
+      port_number_(anchor_->port_num),
+      gid_(anchor_->route.addr.addr.ibaddr.sgid),
+      completions_(engine_, *context_, static_cast<std::uint32_t>(limits_.max_cqe)),
+      async_watch_(engine_),
+      keepalive_timer_(engine_),
+      loss_timer_(engine_) {
+  if (const int error = ibv_query_port(context_.get(), port_number_, &port_)) {
+    fail_errno(error, "query the RDMA port");
+  }
+  if (port_.state != IBV_PORT_ACTIVE && port_.state != IBV_PORT_ACTIVE_DEFER) {
+    fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE,
+         "port " + std::to_string(port_number_) + " of " + name() + " is not active: " +
+             (port_.state == IBV_PORT_DOWN ? "its link is down" : "no subnet manager has configured it"));
+  }
+  if (is_infiniband()) {
+    const int index = ibv_get_pkey_index(context_.get(), port_number_, anchor_->route.addr.addr.ibaddr.pkey);
+    ibv_qp_attr attributes{};
+    attributes.qp_state = IBV_QPS_INIT;
+    int mask = 0;
+    // The kernel's answer also covers a limited member of the partition.
+    if (index < 0 && rdma_init_qp_attr(anchor_.get(), &attributes, &mask) != 0) {
+      fail_errno(errno, "find the partition of " + address_.host_text());
+    }
+    partition_index_ = index < 0 ? attributes.pkey_index : static_cast<std::uint16_t>(index);
+  }
+  if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
+    log(Level::info, "verbs: this kernel does not keep registered memory across fork; a program that forks ",
+        "needs RDMAV_FORK_SAFE=1");
+  }
+  async_watch_.start(context_->async_fd, EPOLLIN, [this](std::uint32_t events) {
+    if ((events & (EPOLLERR | EPOLLHUP)) != 0) lose_soon("was removed");
+    return read_async_events();
+  });
+}
+
+bool Device::has_window_type(ibv_mw_type type) const {
+  const unsigned flags = type == IBV_MW_TYPE_1
+                             ? IBV_DEVICE_MEM_WINDOW
+                             : IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
+  return limits_.max_mw > 0 && (limits_.device_cap_flags & flags) != 0;
+}
+
+void Device::require_present() const {
+  if (lost()) fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE, loss_);
+}
+
+CmId Device::create_id(CmHandler& handler, rdma_port_space space) {
+  require_present();
+  CmId id = channel_.create_id(&handler, space);
+  if (auto value = tuning_.type_of_service) {
+    if (rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &*value, sizeof *value) != 0) {
+      fail_errno(errno, "set the type of service from DAPL_CM_TOS");
+    }
+  }
+  return id;
+}
+
+void Device::refresh_port() {
+  ibv_port_attr current{};
+  if (!lost() && ibv_query_port(context_.get(), port_number_, &current) == 0) {
+    port_ = current;
+  } else {
+    port_.state = IBV_PORT_DOWN;
+  }
+}
+
+void Device::start_keepalive() {
+  if (keepalive_timer_.running() || tuning_.keepalive.count() == 0) return;
+  keepalive_timer_.start(tuning_.keepalive_period(), [this] {
+    bool again = false;
+    for (Dependent* dependent : dependents_) again |= dependent->on_keepalive();
+    if (again) start_keepalive();
+  });
+}
+
+bool Device::read_async_events() {
+  bool found = false;
+  ibv_async_event event{};
+  while (ibv_get_async_event(context_.get(), &event) == 0) {
+    ibv_ack_async_event(&event);  // its object is destroyed only under the lock, which we hold
+    on_async_event(event);
+    found = true;
+  }
+  return found;
+}
+
+void Device::on_async_event(const ibv_async_event& event) {
+  switch (event.event_type) {
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+    case IBV_EVENT_COMM_EST:
+      return static_cast<QueuePair*>(event.element.qp->qp_context)->on_async_event(event.event_type);
+    case IBV_EVENT_DEVICE_FATAL:
+      return lose_soon("has failed or was removed");
+    case IBV_EVENT_CQ_ERR:
+      return lose_soon("has ruined a completion queue");
+    case IBV_EVENT_SRQ_ERR:
+      // Each of its queue pairs gets a fatal event of its own.
+      return log(Level::error, "verbs: ", name(), ": ", ibv_event_type_str(event.event_type));
+    case IBV_EVENT_PORT_ERR:
+    case IBV_EVENT_PORT_ACTIVE:
+    case IBV_EVENT_LID_CHANGE:
+    case IBV_EVENT_PKEY_CHANGE:
+    case IBV_EVENT_SM_CHANGE:
+      // Connections outlive a short outage, and those that do not will say so themselves.
+      if (event.element.port_num != port_number_) return;
+      refresh_port();
+      return log(Level::warning, "verbs: ", name(), ": ", ibv_event_type_str(event.event_type));
+    default:
+      return log(Level::debug, "verbs: ", name(), ": ", ibv_event_type_str(event.event_type));
+  }
+}
+
+void Device::lose_soon(const std::string& what) {
+  async_watch_.stop();
+  if (!loss_timer_.running()) loss_timer_.start({}, [this, what] { lose(what); });
+}
+
+void Device::lose(const std::string& what) {
+  if (lost()) return;
+  loss_ = "the RDMA device " + name() + " " + what;
+  async_watch_.stop();
+  // One at a time, since an owner that is told of one may destroy others.
+  while (!dependents_.empty()) dependents_.extract(dependents_.begin()).value()->on_device_lost(loss_);
+  channel_.forget_disconnects();
+  anchor_.reset();
+  owner_.on_adapter_event(DAT_ASYNC_ERROR_IA_CATASTROPHIC, loss_);
+}
+
+}  // namespace redat::ia::verbs

@@ -1,0 +1,105 @@
+// One port of an RDMA device, as one adapter uses it.
+//
+// librdmacm shares one device context among all its users in a process, and never closes it. The adapter
+// opens a context of its own and moves its queue pairs through their states itself. So it alone reads its
+// asynchronous events, closing it frees everything, and a forked child can drop it.
+#pragma once
+
+#include <string>
+#include <unordered_set>
+
+#include "ia/adapter.h"
+#include "ia/verbs/cm_channel.h"
+#include "ia/verbs/completions.h"
+#include "ia/verbs/tuning.h"
+
+namespace redat::ia::verbs {
+
+class Device;
+
+// Holds an rdma_cm id or a queue pair, which it must give up when the device goes.
+class Dependent {
+ public:
+  explicit Dependent(Device& device);
+  Dependent(const Dependent&) = delete;
+  Dependent& operator=(const Dependent&) = delete;
+
+  virtual void on_device_lost(const std::string& reason) = 0;
+  // Returns whether to be called again. Calls no owner.
+  virtual bool on_keepalive() { return false; }
+
+ protected:
+  ~Dependent();
+  Device& device() const { return device_; }
+
+ private:
+  Device& device_;
+};
+
+class Device {
+ public:
+  explicit Device(const AdapterContext& context);
+
+  Engine& engine() const { return engine_; }
+  const Tuning& tuning() const { return tuning_; }
+  const Address& address() const { return address_; }
+  CmChannel& channel() { return channel_; }
+  ibv_context& context() const { return *context_; }
+  Completions& completions() { return completions_; }
+  const ibv_device_attr& limits() const { return limits_; }
+  std::uint8_t port_number() const { return port_number_; }
+  const ibv_port_attr& port() const { return port_; }
+  std::uint16_t partition_index() const { return partition_index_; }
+  const ibv_gid& gid() const { return gid_; }
+  std::string name() const { return ibv_get_device_name(context_->device); }
+
+  bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
+  bool is_infiniband() const { return !is_iwarp() && port_.link_layer != IBV_LINK_LAYER_ETHERNET; }
+  bool has_atomics() const { return !is_iwarp() && limits_.atomic_cap != IBV_ATOMIC_NONE; }
+  bool has_window_type(ibv_mw_type type) const;
+  bool has_windows() const { return has_window_type(IBV_MW_TYPE_1) || has_window_type(IBV_MW_TYPE_2); }
+  bool owns(const rdma_cm_id& id) const {
+    return id.verbs != nullptr && id.verbs->device == context_->device;
+  }
+
+  bool lost() const { return !loss_.empty(); }
+  void require_present() const;
+
+  // An id with the type of service that was asked for.
+  CmId create_id(CmHandler& handler, rdma_port_space space);
+  void start_keepalive();
+  // Calls no owner, so it is safe anywhere.
+  bool read_async_events();
+
+  // Learnt from experience, since no attribute gives it.
+  bool reports_last_receive = true;
+
+ private:
+  friend class Dependent;
+
+  void refresh_port();
+  void on_async_event(const ibv_async_event& event);
+  void lose_soon(const std::string& what);
+  void lose(const std::string& what);
+
+  Engine& engine_;
+  AdapterOwner& owner_;
+  Tuning tuning_;
+  Address address_;
+  CmChannel channel_;
+  CmId anchor_;  // bound to the address; it hears of the device's removal when no other id exists
+  Owned<ibv_context> context_;
+  ibv_device_attr limits_;
+  std::uint8_t port_number_;
+  ibv_gid gid_;
+  ibv_port_attr port_{};
+  std::uint16_t partition_index_ = 0;
+  Completions completions_;
+  Watch async_watch_;
+  Timer keepalive_timer_;
+  Timer loss_timer_;
+  std::unordered_set<Dependent*> dependents_;
+  std::string loss_;
+};
+
+}  // namespace redat::ia::verbs

@@ -1,0 +1,39 @@
+// The active side's steps that connections and datagram lookups share.
+#pragma once
+
+#include <optional>
+
+#include "ia/link.h"
+#include "ia/verbs/device.h"
+
+namespace redat::ia::verbs {
+
+// Resolves an id's address and then its route, repeating a step that times out.
+class Dialer {
+ public:
+  // Starts the first step, or throws.
+  Dialer(const Device& device, rdma_cm_id& id, const Address& remote);
+
+  const Address& local() const { return local_; }
+  const Address& remote() const { return remote_; }
+
+  // For every event but ROUTE_RESOLVED and the peer's accept. Returns an ending if the attempt is over. Its
+  // private data points into the event.
+  std::optional<Ending> on_event(rdma_cm_id& id, const CmEvent& event);
+
+ private:
+  int resolve_address(rdma_cm_id& id);
+  std::optional<Ending> resolve_route(rdma_cm_id& id);
+  Ending unreachable(int status, const std::string& what) const;
+  Ending refusal(const rdma_cm_id& id, const CmEvent& event) const;
+
+  const Device& device_;
+  Address local_;
+  Address remote_;
+  int retries_left_;
+};
+
+// The ending for a call that failed with an errno value. `action` reads as "cannot <action>".
+Ending failed_call(int error, const std::string& action);
+
+}  // namespace redat::ia::verbs

@@ -1,0 +1,304 @@
+#include "ia/verbs/link.h"
+
+#include <algorithm>
+
+#include "ia/log.h"
+#include "ia/verbs/wire.h"
+
+namespace redat::ia::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::uint8_t kMostRetries = 7;  // for a missing receive, this means for ever
+constexpr std::uint32_t kLongestSignalInterval = 64;
+
+// On iWARP the connecting side must send first. Ours does so at once, with a write that the other side cannot
+// see, so that side holds its sends until a message arrives or this much time has passed.
+constexpr auto kFirstMessageWait = 100ms;
+
+std::uint8_t read_depth(unsigned wanted, int device_limit) {
+  // 255 would mean "the device's limit" to librdmacm.
+  return static_cast<std::uint8_t>(std::min({wanted, static_cast<unsigned>(device_limit), 254U}));
+}
+
+bool is_fault(const std::optional<ibv_wc>& completion) {
+  return completion && completion->status != IBV_WC_WR_FLUSH_ERR;
+}
+
+}  // namespace
+
+VerbsLink::VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work)
+    : Dependent(device),
+      owner_(owner),
+      work_(work),
+      shared_(static_cast<VerbsSharedQueue*>(work.shared_queue)),
+      next_request_(work.requests.head()),
+      confirmed_(next_request_),
+      next_receive_(work.receives.head()),
+      signal_interval_(std::clamp(work.requests.depth() / 4, 1U, kLongestSignalInterval)),
+      timer_(device.engine()) {
+  device.require_present();
+  info_.transport = "verbs";
+}
+
+void VerbsLink::prepare_queue_pair() {
+  QueuePairOwner& self = *this;
+  pair_.emplace(device(), self, work_, IBV_QPT_RC);
+  info_.queue_pair = pair_->number();
+  if (const int error = pair_->initialize()) fail_verbs(error, "initialise a queue pair");
+  receive_posted();
+}
+
+rdma_conn_param VerbsLink::parameters(Bytes private_data, std::size_t limit, unsigned reads_in,
+                                      unsigned reads_out) const {
+  rdma_conn_param result = carrying(private_data, device().is_iwarp() ? kIwarpRoom : limit);
+  result.responder_resources = read_depth(reads_in, device().limits().max_qp_rd_atom);
+  result.initiator_depth = read_depth(reads_out, device().limits().max_qp_init_rd_atom);
+  result.flow_control = 1;
+  result.retry_count = kMostRetries;
+  result.rnr_retry_count = kMostRetries;
+  result.srq = shared_ != nullptr ? 1 : 0;
+  result.qp_num = info_.queue_pair;
+  return result;
+}
+
+void VerbsLink::connect(const Address& remote, Bytes private_data) {
+  parameters(private_data, kRequestRoom, 0, 0);  // too much data is refused now
+  request_data_.assign(private_data.begin(), private_data.end());
+  id_ = device().create_id(*this, RDMA_PS_TCP);
+  dialer_.emplace(device(), *id_, remote);
+  info_.local = dialer_->local();
+  info_.remote = remote;
+  prepare_queue_pair();
+}
+
+void VerbsLink::send_request() {
+  info_.local = dialer_->local();
+  // Some iWARP devices do a read of their own while they connect.
+  rdma_conn_param offer = parameters(request_data_, kRequestRoom, std::max(work_.max_reads_in, 1U),
+                                     std::max(work_.max_reads_out, 1U));
+  if (rdma_connect(id_.get(), &offer) != 0) end(failed_call(errno, "send the connection request"));
+}
+
+void VerbsLink::accept(CmId& id, const rdma_conn_param& offer, Bytes private_data) {
+  state_ = State::accepting;
+  prepare_queue_pair();
+  // The offer's depths are already as seen from this side.
+  rdma_conn_param answer =
+      parameters(private_data, kRejectRoom, offer.responder_resources, offer.initiator_depth);
+  id_ = std::move(id);
+  id_->context = static_cast<CmHandler*>(this);
+  info_.local = local_address(*id_);
+  info_.remote = remote_address(*id_);
+  int error = make_ready(&answer);
+  if (error == 0 && rdma_accept(id_.get(), &answer) != 0) error = errno;
+  if (error != 0) end_soon(failed_call(error, "accept the request; the requester may have given up"));
+}
+
+// Takes the queue pair to the state in which it can send, along the path that rdma_cm has agreed.
+int VerbsLink::make_ready(const rdma_conn_param* accepted) {
+  const Tuning& tuning = device().tuning();
+  const bool is_roce = !device().is_iwarp() && !device().is_infiniband();
+  for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
+    // RoCE has no partitions, so the first state can only be wrong about the port.
+    if (state == IBV_QPS_INIT && is_roce && id_->port_num == device().port_number()) continue;
+    ibv_qp_attr attributes{};
+    attributes.qp_state = state;
+    int mask = 0;
+    if (rdma_init_qp_attr(id_.get(), &attributes, &mask) != 0) return errno;
+    // Each of these counts only where the mask has it, which on iWARP is nowhere.
+    if (accepted != nullptr) {
+      attributes.max_dest_rd_atomic = accepted->responder_resources;
+      attributes.max_rd_atomic = accepted->initiator_depth;
+    }
+    attributes.min_rnr_timer = tuning.rnr_timer;
+    attributes.timeout = tuning.ack_timeout_for(attributes.timeout);
+    attributes.retry_cnt = tuning.ack_retries.value_or(attributes.retry_cnt);
+    attributes.rnr_retry = tuning.rnr_retries.value_or(attributes.rnr_retry);
+    if (const int error = pair_->modify(attributes, mask)) return error;
+  }
+  return 0;
+}
+
+void VerbsLink::establish(Bytes private_data) {
+  const bool passive = state_ == State::accepting;
+  state_ = State::connected;
+  established_ = true;
+  heard_ = true;
+  device().start_keepalive();
+  if (!verdict_) {
+    may_send_ = !device().is_iwarp() || !passive;
+    if (!may_send_) timer_.start(kFirstMessageWait, [this] { release_sends(); });
+    if (device().is_iwarp() && !passive) post_probe();
+  }
+  owner_.on_established(private_data);
+}
+
+void VerbsLink::on_cm_event(CmEvent& event) {
+  if (state_ == State::dialing) return on_dialing_event(event);
+  switch (event.type) {
+    case RDMA_CM_EVENT_ESTABLISHED:
+      if (state_ == State::accepting) establish({});
+      return;
+    case RDMA_CM_EVENT_DISCONNECTED:
+      peer_gone_ = true;
+      // Only a peer that saw the connection established can disconnect. Its last word was lost or overtaken.
+      if (state_ == State::accepting && !device().is_iwarp()) establish({});
+      return end({Fact::peer_closed, event.status, "the peer disconnected, or its process ended"});
+    case RDMA_CM_EVENT_REJECTED:
+      peer_gone_ = true;
+      return end({Fact::refused, event.status, "the peer abandoned the handshake"});
+    case RDMA_CM_EVENT_UNREACHABLE:
+    case RDMA_CM_EVENT_CONNECT_ERROR:
+      // Later it only tells of a changed neighbour. If that matters, the queue pair fails.
+      if (state_ == State::accepting) end({Fact::unreachable, event.status, "the requester did not answer"});
+      return;
+    default:
+      return;
+  }
+}
+
+void VerbsLink::on_dialing_event(const CmEvent& event) {
+  switch (event.type) {
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+      return send_request();
+    case RDMA_CM_EVENT_CONNECT_RESPONSE:
+      if (const int error = make_ready(nullptr)) return end(failed_call(error, "start the queue pair"));
+      if (rdma_establish(id_.get()) != 0) return end(failed_call(errno, "finish the handshake"));
+      return establish(event.private_data());
+    case RDMA_CM_EVENT_ESTABLISHED:  // iWARP, whose driver starts the queue pair
+      return establish(event.private_data());
+    default:
+      if (auto ending = dialer_->on_event(*id_, event)) end(std::move(*ending));
+  }
+}
+
+void VerbsLink::on_queue_event(ibv_event_type event) {
+  if (state_ >= State::stopped) return;
+  switch (event) {
+    case IBV_EVENT_COMM_EST:
+      if (state_ == State::accepting) rdma_notify(id_.get(), event);
+      return;
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+      // With a shared queue nothing is flushed, so this may be the only sign of an error. On iWARP it also
+      // follows an orderly close.
+      if (!device().is_iwarp()) end_soon({Fact::failed, event, "the queue pair has failed"});
+      return;
+    case IBV_EVENT_QP_ACCESS_ERR:
+      return end_soon({Fact::failed, event, "the peer tried to use memory that it was not granted"});
+    case IBV_EVENT_QP_REQ_ERR:
+      return end_soon({Fact::failed, event, "the peer sent an invalid request"});
+    default:
+      return end_soon(
+          {Fact::failed, event, std::string("the queue pair has failed: ") + ibv_event_type_str(event)});
+  }
+}
+
+void VerbsLink::on_device_lost(const std::string& reason) {
+  verdict_.reset();
+  end({Fact::failed, ENODEV, reason});
+}
+
+// For a failure met where the owner cannot be called, or one that a disconnect on its way would explain.
+void VerbsLink::end_soon(Ending ending, Clock::duration delay) {
+  if (verdict_) return;
+  may_send_ = false;
+  timer_.start(delay, [this] { end(*verdict_); });
+  verdict_ = std::move(ending);
+}
+
+void VerbsLink::end(Ending ending) {
+  if (state_ >= State::stopped) return;
+  try {
+    stop();
+    // A peer that disconnects stops answering, so that alone is no fault.
+    if (peer_gone_ && failed_send_ && failed_send_->status == IBV_WC_RETRY_EXC_ERR) failed_send_.reset();
+    if (auto cause = fault(); cause && !device().lost()) ending = std::move(*cause);
+    report_failures();
+  } catch (const std::bad_alloc&) {
+    log(Level::error, "verbs: out of memory while a connection ended");
+  }
+  if (state_ != State::closed) owner_.on_ended(ending);
+}
+
+std::optional<Ending> VerbsLink::fault() const {
+  const bool by_receive = is_fault(failed_receive_);
+  if (!by_receive && !is_fault(failed_send_)) return {};
+  const ibv_wc& completion = by_receive ? *failed_receive_ : *failed_send_;
+  std::string reason = by_receive                             ? "a receive failed: "
+                       : kind_of(completion) == Posted::probe ? "the peer did not answer a keepalive probe: "
+                                                              : "a request failed: ";
+  reason += ibv_wc_status_str(completion.status);
+  if (completion.vendor_err != 0) reason += " (vendor error " + std::to_string(completion.vendor_err) + ")";
+  if (completion.status == IBV_WC_RETRY_EXC_ERR && device().is_infiniband()) {
+    reason += "; `datctl fabric path LID-OR-GID` asks the subnet why";
+  }
+  return Ending{Fact::failed, completion.status, reason};
+}
+
+void VerbsLink::report_failures() {
+  if (!established_) return;
+  if (state_ != State::closed && is_fault(failed_receive_)) {
+    const ibv_wc completion = *std::exchange(failed_receive_, std::nullopt);
+    on_received(completion);
+  }
+  if (state_ != State::closed && is_fault(failed_send_) && kind_of(*failed_send_) == Posted::request) {
+    work_.complete_request(completion_status(failed_send_->status));
+  }
+}
+
+// Destroys the queue pair, tells the peer, and reports what had succeeded by then.
+void VerbsLink::stop() {
+  state_ = State::stopped;
+  may_send_ = false;
+  timer_.cancel();
+  // On iWARP the error state resets the TCP connection, so the orderly close must come before it.
+  if (device().is_iwarp() && established_ && pair_->move_to(IBV_QPS_SQD) == 0) rdma_disconnect(id_.get());
+
+  std::vector<ibv_wc> last;
+  if (pair_->move_to(IBV_QPS_ERR) == 0) {
+    // A suppressed request that succeeded leaves no trace but the flush of a later one.
+    if (next_request_ != confirmed_ && !failed_send_) {
+      if (unsignalled_ == 0 || post_probe() == 0) pair_->await_sends(next_request_, last);
+    }
+    if (shared_ != nullptr && established_) pair_->await_last_receive();
+  }
+  own_grants_.revoke();  // a window would hold on to the queue pair
+  pair_->destroy(last);
+  pair_.reset();
+  hang_up();
+  complete_requests_before(confirmed_);  // the owner may have interrupted that by closing
+  for (const ibv_wc& completion : last) on_irregular_completion(completion);
+}
+
+void VerbsLink::hang_up() noexcept {
+  // Destroying an id answers a disconnect and abandons a handshake.
+  if (id_ && established_ && !peer_gone_ && !device().is_iwarp() && !device().lost()) {
+    device().channel().disconnect(std::move(id_));
+  }
+  id_.reset();
+}
+
+void VerbsLink::close() noexcept {
+  if (state_ == State::closed) return;
+  try {
+    if (state_ != State::stopped) stop();
+    if (is_fault(failed_receive_) && kind_of(*failed_receive_) == Posted::shared_receive) {
+      shared_->give_back(number_of(*std::exchange(failed_receive_, std::nullopt)));
+    }
+  } catch (const std::exception& error) {
+    log(Level::error, "verbs: while closing a connection: ", error.what());
+  }
+  state_ = State::closed;
+  own_grants_.revoke();
+  pair_.reset();
+  hang_up();
+  // A bind that was not reported as done must grant nothing.
+  for (const PendingBind& bind : binds_) {
+    if (bind.grant) bind.grant->window.reset();
+  }
+  binds_.clear();
+}
+
+}  // namespace redat::ia::verbs

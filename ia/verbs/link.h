@@ -1,0 +1,112 @@
+// A connection: one rdma_cm id and one reliable queue pair. link.cpp has its beginning and its end, and
+// link_transfer.cpp the data path.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "ia/link.h"
+#include "ia/verbs/dialer.h"
+#include "ia/verbs/memory.h"
+#include "ia/verbs/queue_pair.h"
+#include "ia/verbs/shared_queue.h"
+
+namespace redat::ia::verbs {
+
+class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
+ public:
+  // One of connect() and accept() follows.
+  VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work);
+
+  void connect(const Address& remote, Bytes private_data);
+  // Takes the id, unless it throws. `offer` is the request's parameters.
+  void accept(CmId& id, const rdma_conn_param& offer, Bytes private_data);
+
+  LinkInfo info() const override { return info_; }
+  void request_posted() override;
+  void receive_posted() override;
+  std::uint32_t bind(Window& window, const Binding& binding) override;
+  void drain() override;
+  void close() noexcept override;
+
+ private:
+  enum class State : std::uint8_t {
+    dialing,
+    accepting,
+    connected,
+    stopped,  // the queue pair has gone, and its last completions are being reported
+    closed,
+  };
+
+  struct PendingBind {
+    std::uint32_t sequence;
+    std::shared_ptr<Grant> grant;
+  };
+
+  void on_cm_event(CmEvent& event) override;
+  void on_dialing_event(const CmEvent& event);
+  void on_queue_event(ibv_event_type event) override;
+  void on_device_lost(const std::string& reason) override;
+  bool on_keepalive() override;
+
+  void prepare_queue_pair();
+  rdma_conn_param parameters(Bytes private_data, std::size_t limit, unsigned reads_in,
+                             unsigned reads_out) const;
+  int make_ready(const rdma_conn_param* accepted);
+  void send_request();
+  void establish(Bytes private_data);
+
+  void end_soon(Ending ending, Clock::duration delay = {});
+  void end(Ending ending);
+  void stop();
+  void hang_up() noexcept;
+  std::optional<Ending> fault() const;
+  void report_failures();
+
+  void on_completion(const ibv_wc& completion) override;
+  void on_irregular_completion(const ibv_wc& completion);
+  void on_sent(const ibv_wc& completion);
+  void on_received(const ibv_wc& completion);
+  void note_failure(const ibv_wc& completion);
+  void complete_requests_before(std::uint32_t sequence);
+  void release_sends();
+  int post_request(const Work& work, std::uint32_t sequence);
+  int post_bind(ibv_send_wr& request, std::uint32_t sequence);
+  int post_probe();
+
+  LinkOwner& owner_;
+  WorkOwner& work_;
+  VerbsSharedQueue* const shared_;
+  std::optional<QueuePair> pair_;
+
+  State state_ = State::dialing;
+  bool may_send_ = false;
+  bool heard_ = false;  // something has completed since the last keepalive period
+  bool draining_ = false;
+  bool taking_ = false;  // inside take_shared_receive
+  bool established_ = false;
+  bool peer_gone_ = false;
+  std::uint8_t probes_ = 0;
+  std::uint32_t next_request_;  // the first that the device has not been given
+  std::uint32_t confirmed_;     // the first that is not known to have succeeded
+  std::uint32_t next_receive_;
+  std::uint32_t unsignalled_ = 0;  // requests since the last that asked for a completion
+  std::uint32_t signal_interval_;
+
+  CmId id_;
+  LinkInfo info_;
+  std::optional<Dialer> dialer_;
+  std::vector<std::byte> request_data_;
+
+  std::vector<PendingBind> binds_;
+  Grants own_grants_;  // those that only this link's peer may use
+
+  // The first failure of each queue. They are reported after every success.
+  std::optional<ibv_wc> failed_send_;
+  std::optional<ibv_wc> failed_receive_;
+  std::optional<Ending> verdict_;  // what end_soon will report
+  Timer timer_;
+};
+
+}  // namespace redat::ia::verbs

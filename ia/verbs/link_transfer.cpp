@@ -1,0 +1,263 @@
+// A connection's data path: plain verbs, with no framing, as in the stock library.
+#include <algorithm>
+
+#include "ia/verbs/link.h"
+
+namespace redat::ia::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How long an error waits for a disconnect that would explain it. A peer that has disconnected no longer
+// acknowledges, and its notice is then already queued; iWARP flushes the queues before it gives notice.
+constexpr auto kSilenceGrace = 10ms;
+constexpr auto kIwarpFlushGrace = 1s;
+
+// The peer's device answers a write of no bytes by itself. It checks no key and uses up no receive.
+void make_empty_write(ibv_send_wr& request) {
+  request.opcode = IBV_WR_RDMA_WRITE;
+  request.wr.rdma = {0, 1};  // some iWARP devices refuse the key 0
+}
+
+Arrival arrival_of(const ibv_wc& completion) {
+  Arrival arrival;
+  arrival.solicited = true;  // a completion does not tell, and waking too often is the safe error
+  if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+    arrival.status = completion_status(completion.status);
+    return arrival;
+  }
+  arrival.length = completion.byte_len;
+  if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+    arrival.kind = Arrival::Kind::immediate;
+    arrival.value = completion.imm_data;
+  } else if ((completion.wc_flags & IBV_WC_WITH_INV) != 0) {
+    arrival.kind = Arrival::Kind::invalidation;
+    arrival.value = completion.invalidated_rkey;
+  }
+  return arrival;
+}
+
+}  // namespace
+
+void VerbsLink::request_posted() {
+  for (; may_send_ && next_request_ != work_.requests.tail(); ++next_request_) {
+    if (const int error = post_request(work_.requests.at(next_request_), next_request_)) [[unlikely]] {
+      return end_soon(failed_call(error, "post a request"));
+    }
+  }
+}
+
+void VerbsLink::receive_posted() {
+  if (shared_ != nullptr || state_ >= State::stopped) return;
+  for (; next_receive_ != work_.receives.tail(); ++next_receive_) {
+    if (const int error = pair_->post_receive(work_.receives.at(next_receive_))) [[unlikely]] {
+      return end_soon(failed_call(error, "post a receive"));
+    }
+  }
+}
+
+int VerbsLink::post_request(const Work& work, std::uint32_t sequence) {
+  // Clearing all of it would cost as much as the rest of this function; each operation sets what it reads.
+  ibv_send_wr request;
+  request.wr_id = work_id(Posted::request, sequence);
+  request.next = nullptr;
+  request.sg_list = as_list(work.segments());
+  request.num_sge = work.segment_count;
+  request.imm_data = 0;
+  request.wr.rdma = {work.remote_address, work.remote_key};
+
+  // Suppressed requests keep their entries until a later one completes.
+  const bool signalled = !work.has(DAT_COMPLETION_SUPPRESS_FLAG) || unsignalled_ + 1 >= signal_interval_ ||
+                         work_.requests.full() || work.op == Op::bind || draining_;
+  unsigned flags = signalled ? unsigned{IBV_SEND_SIGNALED} : 0;
+  if ((work.flags & (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG)) != 0) {
+    flags |= IBV_SEND_FENCE;
+  }
+  const unsigned if_small =
+      work.length <= pair_->inline_limit() && work.length > 0 ? unsigned{IBV_SEND_INLINE} : 0;
+  const unsigned if_solicited =
+      work.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG) ? unsigned{IBV_SEND_SOLICITED} : 0;
+
+  switch (work.op) {
+    case Op::send_invalidate:
+      request.opcode = IBV_WR_SEND_WITH_INV;
+      request.invalidate_rkey = work.remote_key;
+      flags |= if_small | if_solicited;
+      break;
+    case Op::write:
+      request.opcode = IBV_WR_RDMA_WRITE;
+      flags |= if_small;
+      break;
+    case Op::write_immediate:
+      request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+      request.imm_data = work.immediate;  // not byte-swapped, as in the stock library
+      flags |= if_small | if_solicited;
+      break;
+    case Op::read:
+      request.opcode = IBV_WR_RDMA_READ;
+      break;
+    case Op::fetch_add:
+    case Op::compare_swap:
+      request.opcode = work.op == Op::fetch_add ? IBV_WR_ATOMIC_FETCH_AND_ADD : IBV_WR_ATOMIC_CMP_AND_SWP;
+      request.wr.atomic = {work.remote_address, work.operand, work.swap, work.remote_key};
+      break;
+    case Op::bind:
+      break;
+    default:
+      request.opcode = IBV_WR_SEND;
+      flags |= if_small | if_solicited;
+  }
+  request.send_flags = flags;
+  const int error = work.op == Op::bind ? post_bind(request, sequence) : pair_->post(request);
+  if (error == 0) unsignalled_ = signalled ? 0 : unsignalled_ + 1;
+  return error;
+}
+
+std::uint32_t VerbsLink::bind(Window& window, const Binding& binding) {
+  auto& own_window = static_cast<VerbsWindow&>(window);
+  std::shared_ptr<Grant> grant = own_window.prepare(binding);
+  if (grant && grant->window->type == IBV_MW_TYPE_2) own_grants_.add(grant);
+  binds_.push_back({work_.requests.tail(), grant});
+  const std::uint32_t key = grant ? grant->key : 0;
+  own_window.hold(std::move(grant));
+  return key;
+}
+
+int VerbsLink::post_bind(ibv_send_wr& request, std::uint32_t sequence) {
+  const auto pending = std::find_if(binds_.rbegin(), binds_.rend(),
+                                    [&](const PendingBind& bind) { return bind.sequence == sequence; });
+  const Grant* const grant = pending != binds_.rend() ? pending->grant.get() : nullptr;
+  request.num_sge = 0;
+  if (grant == nullptr || !grant->window) {
+    // The old key is already dead. This only makes the unbind complete in its turn.
+    make_empty_write(request);
+    return pair_->post(request);
+  }
+  if (grant->window->type == IBV_MW_TYPE_2) {
+    request.opcode = IBV_WR_BIND_MW;
+    request.bind_mw = {grant->window.get(), grant->key, grant->range};
+    return pair_->post(request);
+  }
+  ibv_mw_bind bind{request.wr_id, request.send_flags, grant->range};
+  if (const int error = ibv_bind_mw(pair_->handle(), grant->window.get(), &bind)) return error;
+  // Drivers choose the key by the same rule. The consumer already has ours, so any other is of no use.
+  return grant->window->rkey == grant->key ? 0 : EPROTO;
+}
+
+// Its completion also tells that every earlier request has succeeded.
+int VerbsLink::post_probe() {
+  ibv_send_wr request{};
+  request.wr_id = work_id(Posted::probe, next_request_);
+  request.send_flags = IBV_SEND_SIGNALED;
+  make_empty_write(request);
+  if (const int error = pair_->post(request)) return error;
+  ++probes_;
+  unsignalled_ = 0;
+  return 0;
+}
+
+void VerbsLink::drain() {
+  draining_ = true;
+  if (!may_send_ || unsignalled_ == 0) return;
+  if (const int error = post_probe()) end_soon(failed_call(error, "post a request"));
+}
+
+bool VerbsLink::on_keepalive() {
+  if (state_ != State::connected) return false;
+  // A request that will be reported does a probe's job.
+  const bool watched = probes_ > 0 || (next_request_ != confirmed_ && unsignalled_ == 0);
+  if (std::exchange(heard_, false) || watched || !may_send_) return true;
+  if (const int error = post_probe()) end_soon(failed_call(error, "post a keepalive probe"));
+  return true;
+}
+
+void VerbsLink::release_sends() {
+  if (state_ != State::connected || verdict_) return;
+  may_send_ = true;
+  request_posted();
+}
+
+void VerbsLink::on_completion(const ibv_wc& completion) {
+  if (completion.status != IBV_WC_SUCCESS || !may_send_) [[unlikely]] {
+    return on_irregular_completion(completion);
+  }
+  heard_ = true;
+  if (!is_receive(completion)) return on_sent(completion);
+  if (shared_ != nullptr) shared_->on_consumed();
+  on_received(completion);
+}
+
+// A failure, or any completion before the link is fully up or once it is going down.
+void VerbsLink::on_irregular_completion(const ibv_wc& completion) {
+  const bool flushed = completion.status == IBV_WC_WR_FLUSH_ERR;
+  const bool shared = kind_of(completion) == Posted::shared_receive;
+  // Data can overtake the last message of the handshake, which may also be lost.
+  if (state_ == State::accepting && !flushed) {
+    rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
+    establish({});
+  }
+  // On iWARP it can also overtake the reply, whose data the owner needs. That event is already queued.
+  if (state_ == State::dialing && !flushed) device().channel().dispatch_all();
+  if (shared && state_ != State::closed) shared_->on_consumed();
+
+  if (state_ == State::closed) return;
+  if (shared && (!established_ || taking_ || flushed || failed_receive_)) {
+    shared_->give_back(number_of(completion));
+    if (!flushed) return;
+  }
+  if (completion.status != IBV_WC_SUCCESS) return note_failure(completion);
+  if (!established_) return;
+  if (!is_receive(completion)) return on_sent(completion);
+  release_sends();
+  on_received(completion);
+}
+
+void VerbsLink::on_sent(const ibv_wc& completion) {
+  if (kind_of(completion) == Posted::request) return complete_requests_before(number_of(completion) + 1);
+  --probes_;
+  complete_requests_before(number_of(completion));
+}
+
+void VerbsLink::complete_requests_before(std::uint32_t sequence) {
+  confirmed_ = sequence;
+  if (!binds_.empty()) [[unlikely]] {
+    std::erase_if(binds_, [&](const PendingBind& bind) {
+      return static_cast<std::int32_t>(sequence - bind.sequence) > 0;
+    });
+  }
+  while (state_ != State::closed && static_cast<std::int32_t>(sequence - work_.requests.head()) > 0) {
+    work_.complete_request(DAT_DTO_SUCCESS);
+  }
+}
+
+void VerbsLink::on_received(const ibv_wc& completion) {
+  if (shared_ != nullptr) {
+    taking_ = true;
+    const bool taken = work_.take_shared_receive(number_of(completion));
+    taking_ = false;
+    if (!taken) return;
+  }
+  work_.complete_receive(arrival_of(completion));
+}
+
+void VerbsLink::note_failure(const ibv_wc& completion) {
+  if (is_receive(completion)) {
+    if (!failed_receive_) failed_receive_ = completion;
+  } else if (!failed_send_) {
+    failed_send_ = completion;
+    // Even a suppressed request completes when it fails, so those before this one did not.
+    complete_requests_before(number_of(completion));
+  }
+  if (state_ >= State::stopped) return;
+
+  const Ending ending{
+      Fact::failed, completion.status,
+      "the queue pair has failed, as it does when the peer uses memory that it was not granted"};
+  if (completion.status == IBV_WC_RETRY_EXC_ERR) return end_soon(ending, kSilenceGrace);
+  if (completion.status != IBV_WC_WR_FLUSH_ERR) return end(ending);
+  if (device().is_iwarp()) return end_soon(ending, kIwarpFlushGrace);
+  // Elsewhere a disconnect flushes nothing until we act on it, so this is a failure.
+  if (!verdict_) end(ending);
+}
+
+}  // namespace redat::ia::verbs

@@ -1,0 +1,134 @@
+#include "ia/verbs/memory.h"
+
+#include <atomic>
+#include <cstring>
+
+namespace redat::ia::verbs {
+namespace {
+
+unsigned remote_access(std::uint32_t rights) {
+  unsigned access = 0;
+  if ((rights & DAT_MEM_PRIV_REMOTE_READ_FLAG) != 0) access |= IBV_ACCESS_REMOTE_READ;
+  if ((rights & DAT_MEM_PRIV_REMOTE_WRITE_FLAG) != 0) access |= IBV_ACCESS_REMOTE_WRITE;
+  if ((rights & kRemoteAtomic) != 0) access |= IBV_ACCESS_REMOTE_ATOMIC;
+  return access;
+}
+
+// Relaxed ordering stays off: programs spin on the last bytes of a buffer.
+Owned<ibv_mr> register_memory(const Region& region, unsigned access) {
+  const auto attempt = [&](unsigned flags) {
+    return Owned<ibv_mr>(ibv_reg_mr_iova2(VerbsZone::of(region.zone).domain(),
+                                          reinterpret_cast<void*>(region.address), region.length,
+                                          region.address, flags));
+  };
+  Owned<ibv_mr> result = attempt(access);
+  // The kernel pins for writing whatever a window may be bound to, which read-only pages do not allow.
+  if (!result && errno == EFAULT && (access & IBV_ACCESS_MW_BIND) != 0) {
+    result = attempt(access & ~unsigned{IBV_ACCESS_MW_BIND});
+  }
+  if (!result) {
+    const int error = errno;
+    fail_verbs(error, "register " + std::to_string(region.length) + " bytes");
+  }
+  return result;
+}
+
+[[noreturn]] void fail_zero_based() {
+  fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, "the verbs transport has no zero-based addresses");
+}
+
+[[noreturn]] void fail_unknown_handle() {
+  fail(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, "the address handle was freed, or is not of this adapter");
+}
+
+}  // namespace
+
+DAT_IB_ADDR_HANDLE AddressBook::add(const VerbsZone& zone, ibv_ah_attr path, std::uint32_t queue_pair,
+                                    const Address& address) {
+  static std::atomic<std::uintptr_t> serial{0};
+  DAT_IB_ADDR_HANDLE result{};
+  result.ah = reinterpret_cast<ibv_ah*>(++serial);
+  result.qpn = queue_pair;
+  std::memcpy(&result.ia_addr, address.get(), address.size());
+  entries_.emplace(result.ah,
+                   Entry{&zone, own(ibv_create_ah(zone.domain(), &path), "create an address handle")});
+  return result;
+}
+
+const AddressBook::Handle& AddressBook::find(const VerbsZone& zone, const ibv_ah* name) const {
+  const auto found = entries_.find(name);
+  if (found == entries_.end()) fail_unknown_handle();
+  if (found->second.zone != &zone) {
+    fail(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE, "the address handle is of another protection zone");
+  }
+  return found->second.handle;
+}
+
+void AddressBook::remove(const ibv_ah* name) {
+  if (entries_.erase(name) == 0) fail_unknown_handle();
+}
+
+void AddressBook::remove_all(const VerbsZone& zone) noexcept {
+  std::erase_if(entries_, [&](const auto& entry) { return entry.second.zone == &zone; });
+}
+
+VerbsZone::VerbsZone(Device& device, AddressBook& addresses)
+    : addresses_(addresses), domain_(own(ibv_alloc_pd(&device.context()), "create a protection domain")) {}
+
+void Grants::add(const std::shared_ptr<Grant>& grant) {
+  if (grants_.size() == grants_.capacity()) {
+    std::erase_if(grants_, [](const std::weak_ptr<Grant>& old) { return old.expired(); });
+    grants_.reserve(2 * grants_.size());
+  }
+  grants_.push_back(grant);
+}
+
+void Grants::revoke() noexcept {
+  for (const std::weak_ptr<Grant>& entry : grants_) {
+    if (const auto grant = entry.lock()) grant->window.reset();
+  }
+  grants_.clear();
+}
+
+VerbsRegistration::VerbsRegistration(const Device& device, Region& region) {
+  if (region.zero_based) fail_zero_based();
+  const unsigned remote =
+      remote_access(device.has_atomics() ? region.rights : region.rights & ~kRemoteAtomic);
+  const bool writable = (region.rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) != 0 ||
+                        (remote & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0;
+  const unsigned local = (writable ? unsigned{IBV_ACCESS_LOCAL_WRITE} : 0) |
+                         (device.has_windows() ? unsigned{IBV_ACCESS_MW_BIND} : 0);
+  // On iWARP the answer to a read arrives as a remote write. The key that allows it is never handed out.
+  const bool hidden_write = device.is_iwarp() && writable && (remote & IBV_ACCESS_REMOTE_WRITE) == 0;
+  region_ = register_memory(region, local | (hidden_write ? unsigned{IBV_ACCESS_REMOTE_WRITE} : remote));
+  if (hidden_write && remote != 0) exposed_ = register_memory(region, remote);
+  region.local_key = region_->lkey;
+  region.remote_key = exposed_ ? exposed_->rkey : hidden_write ? 0 : region_->rkey;
+}
+
+VerbsWindow::VerbsWindow(const Device& device, const VerbsZone& zone, bool for_link)
+    : domain_(zone.domain()), type_(for_link ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1) {
+  if (!for_link && !device.has_window_type(type_)) type_ = IBV_MW_TYPE_2;
+  if (!device.has_window_type(type_)) {
+    fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, device.name() + " has no memory windows of this kind");
+  }
+  first_ = allocate();
+}
+
+Owned<ibv_mw> VerbsWindow::allocate() const {
+  return own(ibv_alloc_mw(domain_, type_), "create a memory window");
+}
+
+std::shared_ptr<Grant> VerbsWindow::prepare(const Binding& binding) {
+  if (binding.length == 0) return nullptr;
+  if (binding.zero_based) fail_zero_based();
+  auto& registration = *static_cast<VerbsRegistration*>(binding.region->registration);
+  auto grant = std::make_shared<Grant>();
+  registration.grants().add(grant);
+  grant->window = first_ ? std::move(first_) : allocate();
+  grant->range = {registration.region(), binding.address, binding.length, remote_access(binding.rights)};
+  grant->key = ibv_inc_rkey(grant->window->rkey);
+  return grant;
+}
+
+}  // namespace redat::ia::verbs

@@ -1,0 +1,106 @@
+// Protection domains and what is made in them: regions, windows and address handles.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "ia/link.h"
+#include "ia/memory.h"
+#include "ia/verbs/device.h"
+
+namespace redat::ia::verbs {
+
+class VerbsZone;
+
+// The address handles that consumers hold. They get a serial number in place of the pointer, so a stale or
+// foreign one is recognised. A send in flight shares the handle, and so outlasts its free.
+class AddressBook {
+ public:
+  using Handle = std::shared_ptr<ibv_ah>;
+
+  DAT_IB_ADDR_HANDLE add(const VerbsZone& zone, ibv_ah_attr path, std::uint32_t queue_pair,
+                         const Address& address);
+  // These throw if the handle is unknown.
+  const Handle& find(const VerbsZone& zone, const ibv_ah* name) const;
+  void remove(const ibv_ah* name);
+  void remove_all(const VerbsZone& zone) noexcept;
+
+ private:
+  struct Entry {
+    const VerbsZone* zone;
+    Handle handle;
+  };
+  std::unordered_map<const ibv_ah*, Entry> entries_;
+};
+
+class VerbsZone final : public Zone {
+ public:
+  VerbsZone(Device& device, AddressBook& addresses);
+  ~VerbsZone() override { addresses_.remove_all(*this); }
+
+  static VerbsZone& of(Zone* zone) { return *static_cast<VerbsZone*>(zone); }
+  ibv_pd* domain() const { return domain_.get(); }
+  AddressBook& addresses() const { return addresses_; }
+
+ private:
+  AddressBook& addresses_;
+  Owned<ibv_pd> domain_;
+};
+
+// One binding of an RMR. Each has a device window of its own, because freeing a window is the only way to
+// kill its key that works whatever becomes of the connection. Held by the RMR, and by the link until the bind
+// completes.
+struct Grant {
+  Owned<ibv_mw> window;  // null once revoked
+  ibv_mw_bind_info range{};
+  std::uint32_t key = 0;
+};
+
+// The grants that must go before some other object can.
+class Grants {
+ public:
+  Grants() = default;
+  Grants(const Grants&) = delete;
+  Grants& operator=(const Grants&) = delete;
+  ~Grants() { revoke(); }
+
+  void add(const std::shared_ptr<Grant>& grant);
+  void revoke() noexcept;
+
+ private:
+  std::vector<std::weak_ptr<Grant>> grants_;
+};
+
+class VerbsRegistration final : public Registration {
+ public:
+  VerbsRegistration(const Device& device, Region& region);
+
+  ibv_mr* region() const { return region_.get(); }
+  Grants& grants() { return grants_; }
+
+ private:
+  Owned<ibv_mr> region_;
+  Owned<ibv_mr> exposed_;  // where region_ has more rights than a peer may use
+  Grants grants_;
+};
+
+class VerbsWindow final : public Window {
+ public:
+  VerbsWindow(const Device& device, const VerbsZone& zone, bool for_link);
+
+  // A grant that is ready to be posted; null for an unbind. The current one stays until hold().
+  std::shared_ptr<Grant> prepare(const Binding& binding);
+  void hold(std::shared_ptr<Grant> grant) noexcept { grant_ = std::move(grant); }
+
+ private:
+  Owned<ibv_mw> allocate() const;
+
+  ibv_pd* domain_;
+  ibv_mw_type type_;
+  Owned<ibv_mw> first_;  // so that a device with no windows left refuses the RMR, not its first bind
+  std::shared_ptr<Grant> grant_;
+};
+
+}  // namespace redat::ia::verbs

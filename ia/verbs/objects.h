@@ -1,0 +1,52 @@
+// Owners for the objects of libibverbs and librdmacm, and the one place where their errors are converted.
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include <cerrno>
+#include <memory>
+#include <string>
+
+#include "ia/error.h"
+
+namespace redat::ia::verbs {
+
+// Errors are tolerated: once a device has gone, every one of these may fail.
+struct Release {
+  void operator()(ibv_ah* handle) const noexcept { ibv_destroy_ah(handle); }
+  void operator()(ibv_cq* queue) const noexcept { ibv_destroy_cq(queue); }
+  void operator()(ibv_mr* region) const noexcept { ibv_dereg_mr(region); }
+  void operator()(ibv_mw* window) const noexcept { ibv_dealloc_mw(window); }
+  void operator()(ibv_pd* domain) const noexcept { ibv_dealloc_pd(domain); }
+  void operator()(ibv_qp* pair) const noexcept { ibv_destroy_qp(pair); }
+  void operator()(ibv_srq* queue) const noexcept { ibv_destroy_srq(queue); }
+  void operator()(rdma_cm_id* id) const noexcept { rdma_destroy_id(id); }
+  // These also take back the fork marks of their descriptors.
+  void operator()(ibv_comp_channel* channel) const noexcept;
+  void operator()(ibv_context* context) const noexcept;
+  void operator()(rdma_event_channel* channel) const noexcept;
+};
+
+template <typename Object>
+using Owned = std::unique_ptr<Object, Release>;
+
+// As fail_errno, but names the memlock limit where that may be the cause.
+[[noreturn]] void fail_verbs(int error, const std::string& action);
+
+// Takes the result of a call that makes an object, or throws "cannot <action>" from errno.
+template <typename Object>
+Owned<Object> own(Object* object, const char* action) {
+  if (object == nullptr) {
+    const int error = errno;
+    fail_verbs(error, action);
+  }
+  return Owned<Object>(object);
+}
+
+// Makes a library's event descriptor non-blocking, and has a forked child close it.
+void adopt_descriptor(int fd);
+
+DAT_DTO_COMPLETION_STATUS completion_status(ibv_wc_status status);
+
+}  // namespace redat::ia::verbs

@@ -1,0 +1,176 @@
+#include "ia/verbs/ports.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <ifaddrs.h>
+#include <net/if.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+#include <memory>
+
+#include "ia/error.h"
+#include "ia/fd.h"
+
+namespace redat::ia::verbs {
+namespace {
+
+constexpr const char* kDevices = "/sys/class/infiniband/";
+constexpr const char* kInterfaces = "/sys/class/net/";
+
+struct Port {
+  unsigned number = 0;
+  bool active = false;
+  std::vector<std::string> interfaces;
+
+  bool carries(const Interface& interface) const {
+    return std::find(interfaces.begin(), interfaces.end(), interface.name) != interfaces.end();
+  }
+};
+
+std::vector<std::string> entries_of(const std::string& folder) {
+  std::vector<std::string> names;
+  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
+  if (!listing && (errno == EMFILE || errno == ENFILE)) fail_errno(errno, "list the RDMA devices");
+  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
+    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
+  }
+  std::sort(names.begin(), names.end());
+  return names;
+}
+
+// Empty if the file cannot be read.
+std::string line_of(const std::string& path) {
+  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::array<char, 128> text{};
+  if (!file || read(file.get(), text.data(), text.size() - 1) <= 0) return {};
+  const std::string content(text.data());
+  return content.substr(0, content.find('\n'));
+}
+
+// An IPoIB interface's hardware address ends with its port's GUID, as the port's first GID does.
+std::vector<std::string> ipoib_interfaces(const std::string& port) {
+  const auto guid_of = [](std::string text) {
+    constexpr std::size_t kDigits = 16;
+    std::erase(text, ':');
+    return text.size() < 2 * kDigits ? std::string() : text.substr(text.size() - kDigits);
+  };
+  const std::string guid = guid_of(line_of(port + "/gids/0"));
+  std::vector<std::string> names = entries_of(kInterfaces);
+  std::erase_if(names, [&](const std::string& name) {
+    return guid.empty() || guid_of(line_of(kInterfaces + name + "/address")) != guid;
+  });
+  return names;
+}
+
+// The GID table names them, VLANs and bonds included. It has up to 1024 entries and fills from the front.
+std::vector<std::string> ethernet_interfaces(const std::string& port) {
+  constexpr int kLongestGap = 16;
+  std::vector<std::string> names;
+  for (int index = 0, gap = 0; gap < kLongestGap; ++index) {
+    std::string name = line_of(port + "/gid_attrs/ndevs/" + std::to_string(index));
+    gap = name.empty() ? gap + 1 : 0;
+    if (!name.empty()) names.push_back(std::move(name));
+  }
+  // Older kernels name no interface for an iWARP port.
+  return names.empty() ? entries_of(port + "/../../device/net") : names;
+}
+
+std::vector<Port> ports_of(const std::string& device) {
+  std::vector<Port> ports;
+  const std::string folder = kDevices + device + "/ports/";
+  for (const std::string& number : entries_of(folder)) {
+    const std::string port = folder + number;
+    const bool infiniband = line_of(port + "/link_layer") == "InfiniBand";
+    ports.push_back({static_cast<unsigned>(std::strtoul(number.c_str(), nullptr, 10)),
+                     line_of(port + "/state").ends_with("ACTIVE"),
+                     infiniband ? ipoib_interfaces(port) : ethernet_interfaces(port)});
+  }
+  return ports;
+}
+
+[[noreturn]] void fail_address(const std::string& reason) {
+  fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED, reason);
+}
+
+Address address_of_port(const std::string& device, unsigned number) {
+  const std::vector<Interface> candidates = interfaces();
+  std::string reason = "the RDMA device " + device + " has no port " + std::to_string(number);
+  for (const Port& port : ports_of(device)) {
+    if (number != 0 && port.number != number) continue;
+    for (const Interface& interface : candidates) {
+      if (port.active && port.carries(interface)) return interface.address;
+    }
+    reason = "port " + std::to_string(port.number) + " of " + device +
+             (port.active ? " has no address: rdma_cm needs an IP address on the port's interface"
+                          : " is not active: its link is down");
+  }
+  fail_address(reason);
+}
+
+bool is_up(const std::string& interface) {
+  return (std::strtoul(line_of(kInterfaces + interface + "/flags").c_str(), nullptr, 0) & IFF_UP) != 0;
+}
+
+bool is_link_local(const Address& address) {
+  return address.family() == AF_INET6 &&
+         IN6_IS_ADDR_LINKLOCAL(&reinterpret_cast<const sockaddr_in6*>(address.get())->sin6_addr);
+}
+
+}  // namespace
+
+std::vector<BuiltIn> list_built_ins() {
+  std::vector<Port> ports;
+  for (const std::string& device : entries_of(kDevices)) {
+    for (Port& port : ports_of(device)) ports.push_back(std::move(port));
+  }
+  std::vector<BuiltIn> result;
+  if (ports.empty()) return result;
+  for (const Interface& interface : interfaces()) {
+    if (std::any_of(ports.begin(), ports.end(), [&](const Port& port) { return port.carries(interface); })) {
+      result.push_back({"redat-verbs-" + interface.name, interface.name});
+    }
+  }
+  return result;
+}
+
+Address address_of(const std::string& device, unsigned port) {
+  const std::vector<std::string> devices = entries_of(kDevices);
+  if (devices.empty()) fail_address("this host has no RDMA device");
+  if (std::find(devices.begin(), devices.end(), device) != devices.end())
+    return address_of_port(device, port);
+  if (device.empty()) fail_address("no device is named; the first RDMA device here is " + devices.front());
+  if (const auto address = Address::of_device(device)) return *address;
+  if (if_nametoindex(device.c_str()) == 0) {
+    fail_address("there is no RDMA device, interface or host named \"" + device + "\"");
+  }
+  fail_address(
+      "the interface " + device +
+      (is_up(device) ? " has no address: rdma_cm needs an IP address" : " is not up: its link is down"));
+}
+
+Address source_for(const Address& own, const Address& remote) {
+  const auto suits = [&](const Address& source) {
+    return source.family() == remote.family() && is_link_local(source) == is_link_local(remote);
+  };
+  if (suits(own)) return own;
+  ifaddrs* list = nullptr;
+  if (getifaddrs(&list) != 0) fail_errno(errno, "list the network interfaces");
+  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(list, freeifaddrs);
+  std::string interface;
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    const auto address = Address::from(entry->ifa_addr);
+    if (address && address->same_host(own)) interface = entry->ifa_name;
+  }
+  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
+    const auto address = Address::from(entry->ifa_addr);
+    if (address && interface == entry->ifa_name && suits(*address)) return *address;
+  }
+  fail_address("the interface of " + own.host_text() + " has no address of the kind of " +
+               remote.host_text());
+}
+
+}  // namespace redat::ia::verbs

@@ -1,0 +1,21 @@
+// Which network interfaces belong to RDMA devices. Read from sysfs, so that listing opens no device.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ia/address.h"
+#include "ia/transport.h"
+
+namespace redat::ia::verbs {
+
+std::vector<BuiltIn> list_built_ins();
+
+// The address that a dat.conf device and port stand for. Throws, naming the cause, if there is none.
+Address address_of(const std::string& device, unsigned port);
+
+// The address to connect from: `own`, or one of the remote's family on the same interface. Throws if there is
+// none.
+Address source_for(const Address& own, const Address& remote);
+
+}  // namespace redat::ia::verbs

@@ -1,0 +1,125 @@
+#include "ia/verbs/queue_pair.h"
+
+#include <poll.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "ia/log.h"
+#include "ia/verbs/shared_queue.h"
+
+namespace redat::ia::verbs {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A device flushes in microseconds; a software one needs its worker thread to be scheduled.
+constexpr auto kFlushDeadline = 1s;
+constexpr int kYieldsBeforeSleeping = 16;
+
+}  // namespace
+
+QueuePair::QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type)
+    : device_(device), owner_(owner), send_room_(device.completions(), work.requests.depth() + kSpareSends) {
+  ibv_qp_init_attr wanted{};
+  wanted.qp_context = this;
+  wanted.qp_type = type;
+  wanted.send_cq = send_room_.queue();
+  wanted.cap.max_send_wr = work.requests.depth() + kSpareSends;
+  wanted.cap.max_send_sge = std::max(work.requests.max_segments(), 1U);
+  if (const auto* shared = static_cast<const VerbsSharedQueue*>(work.shared_queue)) {
+    wanted.srq = shared->handle();
+    wanted.recv_cq = shared->completion_queue();
+  } else {
+    wanted.cap.max_recv_wr = std::max(work.receives.depth(), 1U);
+    wanted.cap.max_recv_sge = std::max(work.receives.max_segments(), 1U);
+    wanted.recv_cq = receive_room_.emplace(device.completions(), wanted.cap.max_recv_wr).queue();
+  }
+
+  // No attribute gives the inline limit, and it shrinks as the queue grows.
+  for (std::uint32_t size = device.tuning().max_inline;; size /= 2) {
+    ibv_qp_init_attr granted = wanted;
+    granted.cap.max_inline_data = size;
+    handle_.reset(ibv_create_qp(VerbsZone::of(work.zone).domain(), &granted));
+    if (handle_) {
+      inline_limit_ = std::min(granted.cap.max_inline_data, device.tuning().max_inline);
+      break;
+    }
+    if (size == 0 || (errno != EINVAL && errno != ENOMEM)) fail_verbs(errno, "create a queue pair");
+  }
+  number_ = handle_->qp_num;
+  device.completions().attach(number_, owner);
+}
+
+QueuePair::~QueuePair() {
+  try {
+    std::vector<ibv_wc> dropped;
+    if (handle_) destroy(dropped);
+  } catch (const std::bad_alloc&) {
+    // What is left in the queue finds no handler.
+  }
+  device_.completions().detach(number_);
+}
+
+int QueuePair::move_to(ibv_qp_state state) {
+  ibv_qp_attr attributes{};
+  attributes.qp_state = state;
+  return modify(attributes, IBV_QP_STATE);
+}
+
+int QueuePair::initialize() {
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_INIT;
+  attributes.port_num = device_.port_number();
+  attributes.pkey_index = device_.partition_index();
+  attributes.qkey = RDMA_UDP_QKEY;
+  attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+  if (device_.has_atomics()) attributes.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
+  return modify(attributes, IBV_QP_STATE | IBV_QP_PORT | (device_.is_iwarp() ? 0 : IBV_QP_PKEY_INDEX) |
+                                (handle_->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
+}
+
+void QueuePair::await_sends(std::uint32_t end, std::vector<ibv_wc>& into) {
+  const auto ends_wait = [end](const ibv_wc& completion) {
+    return completion.wr_id == work_id(Posted::request, end - 1) ||
+           completion.wr_id == work_id(Posted::probe, end) ||
+           (!is_receive(completion) && completion.status != IBV_WC_SUCCESS);
+  };
+  const Clock::time_point deadline = Clock::now() + kFlushDeadline;
+  for (int round = 0;; ++round) {
+    collect(into);
+    if (std::any_of(into.begin(), into.end(), ends_wait) || device_.lost()) return;
+    if (Clock::now() > deadline) return log(Level::warning, "verbs: queue pair ", number_, " did not flush");
+    if (round < kYieldsBeforeSleeping) {
+      sched_yield();
+    } else {
+      std::this_thread::sleep_for(100us);
+    }
+  }
+}
+
+void QueuePair::await_last_receive() {
+  // Some drivers never send the event. Such a device is waited for in full only once.
+  const Clock::time_point deadline = Clock::now() + (device_.reports_last_receive ? kFlushDeadline : 1ms);
+  while (!last_receive_seen_ && !device_.lost()) {
+    const bool late = Clock::now() > deadline;
+    pollfd events{device_.context().async_fd, POLLIN, 0};
+    if (::poll(&events, 1, 1) > 0) device_.read_async_events();
+    if (late) break;
+  }
+  device_.reports_last_receive = last_receive_seen_;
+}
+
+void QueuePair::destroy(std::vector<ibv_wc>& into) {
+  collect(into);
+  handle_.reset();
+  collect(into);
+}
+
+void QueuePair::on_async_event(ibv_event_type event) {
+  if (event == IBV_EVENT_QP_LAST_WQE_REACHED) last_receive_seen_ = true;
+  owner_.on_queue_event(event);
+}
+
+}  // namespace redat::ia::verbs

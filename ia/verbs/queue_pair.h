@@ -1,0 +1,86 @@
+// What connections and datagram endpoints have in common: a queue pair that mirrors an endpoint's queues.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "ia/link.h"
+#include "ia/verbs/device.h"
+
+namespace redat::ia::verbs {
+
+static_assert(sizeof(Segment) == sizeof(ibv_sge) && offsetof(Segment, length) == offsetof(ibv_sge, length) &&
+              offsetof(Segment, key) == offsetof(ibv_sge, lkey));
+
+inline ibv_sge* as_list(std::span<const Segment> segments) {
+  return reinterpret_cast<ibv_sge*>(const_cast<Segment*>(segments.data()));
+}
+
+inline ibv_recv_wr receive_request(std::span<const Segment> segments, std::uint64_t id) {
+  return {id, nullptr, as_list(segments), static_cast<int>(segments.size())};
+}
+
+class QueuePairOwner : public CompletionHandler {
+ public:
+  // Must not call the layers above.
+  virtual void on_queue_event(ibv_event_type event) = 0;
+
+ protected:
+  ~QueuePairOwner() = default;
+};
+
+class QueuePair {
+ public:
+  // Send entries beyond the endpoint's depth: a probe each for keepalive, drain and teardown.
+  static constexpr std::uint32_t kSpareSends = 3;
+
+  // Starts in the reset state.
+  QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type);
+  QueuePair(const QueuePair&) = delete;
+  QueuePair& operator=(const QueuePair&) = delete;
+  ~QueuePair();
+
+  ibv_qp* handle() const { return handle_.get(); }
+  std::uint32_t number() const { return number_; }
+  std::uint32_t inline_limit() const { return inline_limit_; }
+
+  // These return 0 or an errno value.
+  int modify(ibv_qp_attr attributes, int mask) { return ibv_modify_qp(handle(), &attributes, mask); }
+  int move_to(ibv_qp_state state);
+  int initialize();
+  int post(ibv_send_wr& request) {
+    ibv_send_wr* refused = nullptr;
+    return ibv_post_send(handle(), &request, &refused);
+  }
+  int post_receive(const Work& receive) {
+    ibv_recv_wr request = receive_request(receive.segments(), work_id(Posted::receive, 0));
+    ibv_recv_wr* refused = nullptr;
+    return ibv_post_recv(handle(), &request, &refused);
+  }
+
+  // In the error state, these wait for the device alone, under a deadline. The first returns once `into`
+  // tells how far the requests before `end` got. The last of them must have been signalled, or followed by a
+  // probe.
+  void await_sends(std::uint32_t end, std::vector<ibv_wc>& into);
+  // This one returns once the pair will take no more shared receives.
+  void await_last_receive();
+  void collect(std::vector<ibv_wc>& into) { device_.completions().extract(number_, into); }
+  // Some drivers erase a destroyed pair's completions and some still add to them, so it looks on both sides.
+  void destroy(std::vector<ibv_wc>& into);
+
+  void on_async_event(ibv_event_type event);
+
+ private:
+  Device& device_;
+  QueuePairOwner& owner_;
+  Completions::Room send_room_;
+  std::optional<Completions::Room> receive_room_;
+  Owned<ibv_qp> handle_;
+  std::uint32_t number_ = 0;
+  std::uint32_t inline_limit_ = 0;
+  bool last_receive_seen_ = false;
+};
+
+}  // namespace redat::ia::verbs
