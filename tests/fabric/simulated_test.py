@@ -67,6 +67,14 @@ class SubnetTest(unittest.TestCase):
     def lid(self, host):
         return int(self.reference(host, "ibstat")["Base lid"])
 
+    def datd(self, host):
+        """Starts one, and returns datctl's options for it."""
+        address = f"unix:{self.subnet.folder}/{host}.sock"
+        daemon = subprocess.Popen([BIN / "datd", "--listen", address], cwd=self.subnet.folder,
+                                  env=self.subnet.environment(host), stderr=subprocess.DEVNULL)
+        self.addCleanup(stop, daemon)
+        return ["--server", address]
+
     def doctor(self, host):
         findings = json.loads(self.datctl(host, "--json", "doctor").stdout)["findings"]
         return [(one["verdict"], one["detail"]) for one in findings if one["subject"] == "subnet of ibsim0:1"]
@@ -155,13 +163,7 @@ class Fields(SubnetTest):
 
     def test_datd_answers_for_its_own_host(self):
         self.start()
-        servers = []
-        for host in ("alpha", "loose"):
-            socket = self.subnet.folder / f"{host}.sock"
-            daemon = subprocess.Popen([BIN / "datd", "--listen", f"unix:{socket}"], cwd=self.subnet.folder,
-                                      env=self.subnet.environment(host), stderr=subprocess.DEVNULL)
-            self.addCleanup(stop, daemon)
-            servers += ["--server", f"unix:{socket}"]
+        servers = self.datd("alpha") + self.datd("loose")
         done = self.datctl("gamma", *servers, "--wait-for-ready", "--json", "fabric", "path", "fe80::3001")
         first, second = map(json.loads, done.stdout.splitlines())
         self.assertEqual(first["path"]["source_gid"], "fe80::2001")
@@ -196,6 +198,15 @@ class Diagnoses(SubnetTest):
             answer = self.fabric("alpha", "NO_SUBNET_MANAGER", *arguments)
             self.assertIn("did not answer in 3 attempts", answer["diagnosis"]["summary"])
         self.assertEqual((answer["ports"][0]["state"], len(answer["ports"][0]["counters"])), ("active", 12))
+
+    def test_a_hung_manager_is_diagnosed_before_the_deadline_and_not_flooded(self):
+        self.start()
+        server = self.datd("alpha")
+        self.fabric("beta", "OK", "ports", "--wait-for-ready", *server)
+        self.subnet.freeze_manager()
+        done = self.subnet.run("beta", BIN / "datctl", "--timeout", "12", *server * 9, "fabric", "nodes")
+        self.assertEqual(done.stdout.count("no subnet manager: the SA at LID"), 8, done.stderr)
+        self.assertEqual(done.stderr.count("too many fabric queries"), 1)
 
     def test_unknown_destination(self):
         self.start()

@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import time
@@ -69,6 +70,7 @@ class Subnet:
         self._environment = {
             "PATH": os.environ["PATH"] + ":/usr/sbin",
             "IBSIM_SOCKNAME": f"redat-{uuid.uuid4().hex[:12]}",
+            "DAT_OVERRIDE": os.devnull,
             "REDAT_RUNTIME_DIR": str(self.folder / "run"),
         }
         (self.folder / "net").write_text(net)
@@ -80,8 +82,10 @@ class Subnet:
         wait_until(self._prompts, "ibsim to start")
 
     def close(self) -> None:
-        self.stop_manager()
-        stop(self._simulator)
+        if self._manager:
+            self._manager.kill()
+            self._manager.wait()
+        self._simulator.kill()
         self._simulator.communicate()
         shutil.rmtree(self.folder)
 
@@ -123,6 +127,12 @@ class Subnet:
             [root / "usr/sbin/opensm", "--config", "opensm.conf", "--guid", guid, "--Pconfig", "partitions.conf"],
             cwd=self.folder, env=environment, text=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
         wait_until(lambda: log.exists() and "SUBNET UP" in log.read_text(), "OpenSM to bring the subnet up")
+
+    def freeze_manager(self) -> None:
+        """Queries then get no reply at all, whereas ibsim itself reports a manager that has gone."""
+        assert self._manager
+        self._manager.send_signal(signal.SIGSTOP)
+        os.waitpid(self._manager.pid, os.WUNTRACED)
 
     def stop_manager(self) -> None:
         if self._manager:
