@@ -17,10 +17,10 @@
 namespace redat::ia {
 namespace {
 
-sockaddr_in as_v4(const Address& address) {
-  sockaddr_in v4{};
-  std::memcpy(&v4, address.get(), sizeof v4);
-  return v4;
+// The offset and size of the host part.
+std::pair<std::size_t, std::size_t> host_field(int family) {
+  if (family == AF_INET) return {offsetof(sockaddr_in, sin_addr), sizeof(in_addr)};
+  return {offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr)};
 }
 
 sockaddr_in6 as_v6(const Address& address) {
@@ -79,27 +79,35 @@ Address Address::with_port(std::uint16_t port) const {
   return result;
 }
 
-bool Address::is_wildcard() const {
-  if (family() == AF_INET) return as_v4(*this).sin_addr.s_addr == INADDR_ANY;
-  return IN6_IS_ADDR_UNSPECIFIED(&storage_.sin6_addr);
+Address::HostBytes Address::host() const {
+  HostBytes bytes{};
+  const auto [offset, size] = host_field(family());
+  std::memcpy(bytes.data(), reinterpret_cast<const std::byte*>(&storage_) + offset, size);
+  return bytes;
 }
 
+Address Address::with_host(int new_family, const HostBytes& host) const {
+  Address result = new_family == family() ? *this : Address().with_port(port());
+  result.storage_.sin6_family = static_cast<sa_family_t>(new_family);
+  const auto [offset, size] = host_field(new_family);
+  std::memcpy(reinterpret_cast<std::byte*>(&result.storage_) + offset, host.data(), size);
+  return result;
+}
+
+bool Address::is_wildcard() const { return host() == HostBytes{}; }
+
 bool Address::is_loopback() const {
-  if (family() == AF_INET) return ntohl(as_v4(*this).sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+  if (family() == AF_INET) return host()[0] == std::byte{IN_LOOPBACKNET};
   return IN6_IS_ADDR_LOOPBACK(&storage_.sin6_addr);
 }
 
 bool Address::same_host(const Address& other) const {
-  if (family() != other.family()) return false;
-  if (family() == AF_INET) return as_v4(*this).sin_addr.s_addr == as_v4(other).sin_addr.s_addr;
-  return IN6_ARE_ADDR_EQUAL(&storage_.sin6_addr, &other.storage_.sin6_addr);
+  return family() == other.family() && host() == other.host();
 }
 
 std::string Address::host_text() const {
   std::array<char, INET6_ADDRSTRLEN> text{};
-  const in_addr v4 = as_v4(*this).sin_addr;
-  inet_ntop(family(), family() == AF_INET ? static_cast<const void*>(&v4) : &storage_.sin6_addr, text.data(),
-            text.size());
+  inet_ntop(family(), host().data(), text.data(), text.size());
   return text.data();
 }
 

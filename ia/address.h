@@ -3,6 +3,8 @@
 #include <dat2/udat.h>
 #include <netinet/in.h>
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -27,6 +29,10 @@ class Address {
   socklen_t size() const { return family() == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6); }
   std::uint16_t port() const { return ntohs(storage_.sin6_port); }
   Address with_port(std::uint16_t port) const;
+  // The host part alone; an IPv4 one takes the first four bytes.
+  using HostBytes = std::array<std::byte, 16>;
+  HostBytes host() const;
+  Address with_host(int family, const HostBytes& host) const;
   bool is_wildcard() const;
   bool is_loopback() const;
   bool same_host(const Address& other) const;

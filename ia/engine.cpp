@@ -77,8 +77,6 @@ Engine::~Engine() {
 
 void Engine::stop() { standby_->stop(); }
 
-bool Engine::on_standby_thread() const { return standby_->is_current_thread(); }
-
 void Engine::poll() {
   const std::uint32_t turn = turns_.load(std::memory_order_relaxed) + 1;
   turns_.store(turn, std::memory_order_relaxed);
@@ -217,6 +215,7 @@ void Engine::on_descriptors() {
 }
 
 bool Engine::on_tick() {
+  ticks_.store(ticks() + 1, std::memory_order_relaxed);
   const std::uint32_t turns = turn();
   const bool polled = std::exchange(turns_at_tick_, turns) != turns;
   // However slowly callers poll, their next turn looks at the descriptors.

@@ -47,6 +47,8 @@ class Watch {
   // `events` are epoll's. Starting again with the same descriptor changes the events and the handler.
   void start(int fd, std::uint32_t events, Handler handler);
   void change(std::uint32_t events);
+  // Makes an edge-triggered descriptor that is still ready fire again.
+  void repeat();
   void stop() noexcept;
 
  private:
@@ -104,6 +106,8 @@ class Source {
   void heat() noexcept;
   // As heat(), for a source whose poll is a system call: it displaces the last such source.
   void focus() noexcept;
+  // As heat(), for work that no descriptor will announce: some thread polls the source soon.
+  void kick() noexcept;
   // Asks for flush() when callers next have nothing to do, and within about two milliseconds at the latest.
   void defer() noexcept;
   // The engine calls nothing more until the next heat(), focus() or defer().
@@ -138,7 +142,6 @@ class Engine {
 
   // Without the lock. Ends the standby thread; timers no longer fire.
   void stop();
-  bool on_standby_thread() const;
 
   // One turn, on a caller's thread.
   void poll();
@@ -156,6 +159,8 @@ class Engine {
   bool overdue() const { return overdue_; }
   // Changes with every turn.
   std::uint32_t turn() const { return turns_.load(std::memory_order_relaxed); }
+  // Changes about once a millisecond while callers hold the lease.
+  std::uint32_t ticks() const { return ticks_.load(std::memory_order_relaxed); }
   // Sends everything that was put off.
   void flush_all() { flush_deferred(true); }
 
@@ -217,6 +222,7 @@ class Engine {
   std::atomic<std::int32_t> until_descriptors_{0};
 
   // The standby thread's own.
+  std::atomic<std::uint32_t> ticks_{0};
   std::uint32_t turns_at_tick_ = 0;
   std::uint32_t ticks_skipped_ = 0;
 

@@ -37,8 +37,12 @@ void Watch::start(int fd, std::uint32_t events, Handler handler) {
 }
 
 void Watch::change(std::uint32_t events) {
-  if (fd_ < 0 || std::exchange(events_, events) == events) return;
-  epoll_event event{events, {this}};
+  if (std::exchange(events_, events) != events) repeat();
+}
+
+void Watch::repeat() {
+  if (fd_ < 0) return;
+  epoll_event event{events_, {this}};
   epoll_ctl(engine_.descriptors_.get(), EPOLL_CTL_MOD, fd_, &event);
 }
 
@@ -79,6 +83,11 @@ void Source::focus() noexcept {
   Source* const previous = std::exchange(engine_.focused_, this);
   if (previous != nullptr && previous != this) engine_.cool(*previous);
   heat();
+}
+
+void Source::kick() noexcept {
+  heat();
+  if (!engine_.leased_) engine_.nudge_.set();
 }
 
 void Source::defer() noexcept {

@@ -45,6 +45,9 @@ class Lock {
     }
   }
 
+  // For a forked child, which has none of the threads that were waiting.
+  void forget_waiters() { waiting_.store(0, std::memory_order_relaxed); }
+
  private:
   static constexpr std::uint32_t kFree = 0, kHeld = 1, kHeldWithSleepers = 2;
 

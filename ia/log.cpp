@@ -51,9 +51,8 @@ class StderrBackend : public logging::sinks::basic_sink_backend<logging::sinks::
  public:
   static void consume(const logging::record_view& record) {
     const Level level = logging::extract_or_default<Level>(kLevelAttribute, record, Level::error);
-    const std::string line = timestamp() + " redat[" + std::to_string(getpid()) + "] " +
-                             kLevelNames[static_cast<std::size_t>(level)] + ": " +
-                             escaped(logging::extract_or_throw<std::string>("Message", record)) + "\n";
+    const std::string line = timestamp() + " redat[" + std::to_string(getpid()) + "] " + name_of(level) +
+                             ": " + escaped(logging::extract_or_throw<std::string>("Message", record)) + "\n";
     [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
   }
 };
@@ -74,6 +73,8 @@ std::optional<Level> level_named(std::string_view name) {
   }
   return {};
 }
+
+const char* name_of(Level level) { return kLevelNames[static_cast<std::size_t>(level)]; }
 
 void write_log(Level level, const std::string& message) noexcept {
   try {

@@ -11,6 +11,7 @@ namespace redat::ia {
 enum class Level { off, error, warning, info, debug };
 
 std::optional<Level> level_named(std::string_view name);
+const char* name_of(Level level);
 
 inline std::atomic<Level> log_level{Level::off};
 

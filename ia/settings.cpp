@@ -30,6 +30,16 @@ bool first_time(const std::string& message) {
   return false;
 }
 
+Level level_in_environment() {
+  if (const char* name = value_of("REDAT_LOG")) {
+    if (const auto level = level_named(name)) return *level;
+    report_unusable_setting("REDAT_LOG", "expected off, error, warning, info or debug");
+  }
+  // The stock mask: 1 is errors, 2 warnings, and every higher bit traces some part of the library.
+  const long mask = integer_setting("DAPL_DBG_TYPE", 0, 0xffffffff).value_or(0);
+  return mask > 3 ? Level::debug : mask > 1 ? Level::warning : mask == 1 ? Level::error : Level::off;
+}
+
 }  // namespace
 
 void report_unusable_setting(const char* name, const std::string& why) {
@@ -61,17 +71,10 @@ bool switch_setting(const char* name, bool fallback) {
 }
 
 void read_log_setting() {
-  if (const char* name = value_of("REDAT_LOG")) {
-    if (const auto level = level_named(name)) return log_level.store(*level);
-    report_unusable_setting("REDAT_LOG", "expected off, error, warning, info or debug");
-  }
-  // The stock mask: 1 is errors, 2 warnings, and every higher bit traces some part of the library.
-  if (const auto mask = integer_setting("DAPL_DBG_TYPE", 0, 0xffffffff)) {
-    log_level = *mask > 3    ? Level::debug
-                : *mask > 1  ? Level::warning
-                : *mask == 1 ? Level::error
-                             : Level::off;
-  }
+  // A level that an operator has set stays, unless the environment itself changes.
+  static std::atomic<Level> last_read{Level::off};
+  const Level level = level_in_environment();
+  if (last_read.exchange(level) != level) log_level = level;
   if (integer_setting("DAPL_DBG_DEST", 0, 3).value_or(1) != 1) {
     report_unusable_setting("DAPL_DBG_DEST", "the log goes to standard error");
   }

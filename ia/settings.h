@@ -13,7 +13,7 @@ bool switch_setting(const char* name, bool fallback);                          /
 // Says once, if the variable is set, that it has no effect and why.
 void report_unusable_setting(const char* name, const std::string& why);
 
-// Sets the log level from REDAT_LOG or DAPL_DBG_TYPE, if either is set.
+// Sets the log level from REDAT_LOG or DAPL_DBG_TYPE.
 void read_log_setting();
 
 // How long a silent host may take to be noticed; zero for never.

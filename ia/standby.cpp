@@ -118,8 +118,6 @@ void Standby::stop() {
   if (loop_->thread.joinable()) loop_->thread.join();
 }
 
-bool Standby::is_current_thread() const { return loop_->io.get_executor().running_in_this_thread(); }
-
 void Standby::start_ticking() { loop_->tick(); }
 
 void Standby::set_alarm(Clock::time_point when) {

@@ -14,7 +14,6 @@ class Standby {
   ~Standby();
 
   void stop();
-  bool is_current_thread() const;
 
   // Both under the engine's lock.
   void start_ticking();

@@ -65,6 +65,10 @@ class WorkArray {
       : stride_(sizeof(Work) + max_segments * sizeof(Segment)), bytes_(new std::byte[count * stride_]) {}
 
   Work& operator[](std::uint32_t index) const { return *reinterpret_cast<Work*>(&bytes_[index * stride_]); }
+  // The two have the same number of segments.
+  void copy_from(const WorkArray& other, std::uint32_t count) {
+    std::copy_n(other.bytes_.get(), count * stride_, bytes_.get());
+  }
 
  private:
   std::size_t stride_ = 0;

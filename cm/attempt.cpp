@@ -1,0 +1,69 @@
+#include "cm/attempt.h"
+
+#include <algorithm>
+
+namespace redat::cm {
+namespace {
+
+using std::chrono::microseconds;
+
+constexpr microseconds kPatience{250'000};
+constexpr microseconds kFirstPause{1'000};
+
+}  // namespace
+
+Cause cause_of(ia::Fact fact) {
+  switch (fact) {
+    case ia::Fact::rejected:
+      return Cause::rejected;
+    case ia::Fact::no_listener:
+    case ia::Fact::refused:
+      return Cause::refused;
+    case ia::Fact::unreachable:
+      return Cause::unreachable;
+    case ia::Fact::peer_closed:
+      return Cause::peer_closed;
+    case ia::Fact::failed:
+      break;
+  }
+  return Cause::failed;
+}
+
+Attempt::Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data, Dial dial, GiveUp give_up)
+    : dial_(std::move(dial)),
+      give_up_(std::move(give_up)),
+      private_data_(private_data.begin(), private_data.end()),
+      // Half of a short timeout is left for the last answer, so that it still reads "no listener".
+      last_retry_(ia::Clock::now() + std::min(kPatience, microseconds(timeout / 2))),
+      pause_(kFirstPause),
+      deadline_(engine),
+      retry_(engine) {
+  if (timeout != DAT_TIMEOUT_INFINITE) {
+    deadline_.start(microseconds(timeout), [this, timeout] {
+      const GiveUp call = give_up_;
+      call(Cause::timed_out, {ia::Fact::failed, ETIMEDOUT,
+                              "the connect timed out: no accept or reject within " + std::to_string(timeout) +
+                                  " microseconds"});
+    });
+  }
+  dial_(private_data_);
+}
+
+bool Attempt::retries(const ia::Ending& ending) {
+  const ia::Clock::duration left = last_retry_ - ia::Clock::now();
+  if (ending.fact != ia::Fact::no_listener || left <= left.zero()) return false;
+  retry_.start(std::min(pause_, left), [this] { redial(); });
+  pause_ *= 2;
+  return true;
+}
+
+void Attempt::redial() {
+  try {
+    dial_(private_data_);
+  } catch (const std::exception& error) {
+    const GiveUp call = give_up_;
+    call(Cause::failed, {ia::Fact::failed, 0, error.what()});
+  }
+}
+
+}  // namespace redat::cm

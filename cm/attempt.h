@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "cm/context.h"
+#include "cm/state_table.h"
+
+namespace redat::cm {
+
+Cause cause_of(ia::Fact fact);
+
+// The active side of a connect: one deadline over all its steps, and another try while nobody listens yet.
+// Legacy servers often release their client before they create the service point.
+class Attempt {
+ public:
+  using Dial = std::function<void(ia::Bytes private_data)>;
+  using GiveUp = std::function<void(Cause cause, const ia::Ending& ending)>;
+
+  // Dials at once, and throws what that throws. `give_up` may destroy the Attempt.
+  Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data, Dial dial, GiveUp give_up);
+
+  // Whether this ending will be followed by another dial.
+  bool retries(const ia::Ending& ending);
+
+ private:
+  void redial();
+
+  Dial dial_;
+  GiveUp give_up_;
+  std::vector<std::byte> private_data_;
+  ia::Clock::time_point last_retry_;
+  ia::Clock::duration pause_;
+  ia::Timer deadline_;
+  ia::Timer retry_;
+};
+
+}  // namespace redat::cm

@@ -1,0 +1,141 @@
+#include "cm/connection.h"
+
+#include "cm/service_point.h"
+#include "ia/error.h"
+#include "ia/log.h"
+
+namespace redat::cm {
+namespace {
+
+std::string_view stage_of(State state) {
+  switch (state) {
+    case State::active:
+      return "connect";
+    case State::completing:
+      return "accept";
+    case State::disconnecting:
+      return "disconnect";
+    default:
+      return "connected";
+  }
+}
+
+std::string_view default_reason(Cause cause) {
+  if (cause == Cause::free) return "the application freed the endpoint";
+  if (cause == Cause::disconnect_abruptly) return "the application disconnected abruptly";
+  return "the application disconnected";
+}
+
+}  // namespace
+
+Connection::Connection(const Context& context, ConnectionOwner& owner, bool datagram)
+    : context_(context),
+      owner_(owner),
+      published_(context.publisher, datagram),
+      local_(context.adapter.address()) {}
+
+Connection::~Connection() { close_link(); }
+
+void Connection::require(Cause call) const {
+  if (step(state_, call).action == Action::invalid) refuse(name(call));
+}
+
+void Connection::refuse(std::string_view call) const {
+  ia::fail(DAT_INVALID_STATE, info(state_).refusal,
+           "an endpoint that is " + std::string(info(state_).name) + " does not allow " + std::string(call));
+}
+
+void Connection::connect(const Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data) {
+  require(Cause::connect);
+  attempt_ = std::make_unique<Attempt>(
+      context_.engine, timeout, private_data,
+      [this, address = remote.address](ia::Bytes data) {
+        adopt(context_.adapter.connect(*this, owner_, address, data));
+      },
+      [this](Cause cause, const ia::Ending& ending) { apply(cause, ending); });
+  remote_ = remote;
+  show_ends(link_->info());
+  apply(Cause::connect);
+}
+
+void Connection::accept(PendingRequest& request, ia::Bytes private_data) {
+  require(Cause::accept);
+  if (request.open()) adopt(request.transport().accept(*this, owner_, private_data));
+  remote_ = {request.ends().remote, request.ends().remote.port()};
+  show_ends(request.ends());
+  apply(Cause::accept);
+  if (!link_) apply(Cause::failed, {ia::Fact::failed, 0, "an operator had rejected the request"});
+}
+
+void Connection::adopt(std::unique_ptr<ia::Link> link) {
+  link_ = std::move(link);
+  closing_ = false;
+}
+
+void Connection::show_ends(const ia::LinkInfo& ends) {
+  local_ = ends.local;
+  published_.set_local(local_.get());
+  published_.set_remote(remote_.address.get(), remote_.qualifier);
+  published_.set_transport(ends.transport);
+  published_.set_qp_number(ends.queue_pair);
+}
+
+void Connection::on_established(ia::Bytes private_data) {
+  attempt_.reset();
+  show_ends(link_->info());
+  apply(Cause::established, {.reason = {}, .private_data = private_data});
+}
+
+void Connection::on_ended(const ia::Ending& ending) {
+  if (closing_) return;
+  if (attempt_ && attempt_->retries(ending)) return close_link();
+  apply(cause_of(ending.fact), ending);
+}
+
+void Connection::apply(Cause cause, const ia::Ending& ending) {
+  const Step next = step(state_, cause);
+  if (next.action == Action::invalid) return;
+  peer_data_.reserve(ending.private_data.size());  // the one step that can fail comes first
+  const State from = std::exchange(state_, next.next);
+  if (from != state_) {
+    ia::log(ia::Level::debug, "endpoint ", published_.id(), ": ", info(from).name, " -> ", info(state_).name,
+            " (", name(cause), ")");
+    published_.transition(info(from).dat, info(state_).dat, name(cause));
+  }
+
+  if (next.action == Action::drain) {
+    if (owner_.requests.empty()) return apply(Cause::drained);
+    return link_->drain();
+  }
+  if (next.action == Action::none) return;
+
+  // Accept data outlives the connection: only a reject, which follows a reset, replaces it.
+  if (!ending.private_data.empty()) peer_data_.assign(ending.private_data.begin(), ending.private_data.end());
+  const ia::Bytes data(peer_data_.data(), ending.private_data.size());
+  if (next.action != Action::announce) {
+    record_end(from, cause, next.event, ending);
+    close_link();
+    attempt_.reset();
+    if (next.action == Action::abandon) return;
+    owner_.flush_queues();
+  }
+  owner_.on_connection_event(next.event, data);
+}
+
+void Connection::record_end(State from, Cause cause, DAT_EVENT_NUMBER event, const ia::Ending& ending) {
+  const std::string_view reason = ending.reason.empty() ? default_reason(cause) : ending.reason;
+  const bool orderly = event == DAT_CONNECTION_EVENT_DISCONNECTED;
+  const ia::Level level = orderly ? ia::Level::info : ia::Level::warning;
+  if (level <= ia::log_level) {
+    ia::log(level, "endpoint ", published_.id(), " to ", remote_.address.text(), " ended: ", reason);
+  }
+  published_.closed(event, stage_of(from), ending.status, reason);
+}
+
+void Connection::close_link() noexcept {
+  if (!link_ || std::exchange(closing_, true)) return;
+  link_->close();
+  context_.engine.retire(std::move(link_));
+}
+
+}  // namespace redat::cm

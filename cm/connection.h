@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "cm/attempt.h"
+#include "cm/context.h"
+#include "cm/state_table.h"
+
+namespace redat::cm {
+
+class PendingRequest;
+
+// The endpoint, as its connection sees it.
+class ConnectionOwner : public ia::WorkOwner {
+ public:
+  // The data stays in place until the next connection.
+  virtual void on_connection_event(DAT_EVENT_NUMBER event, ia::Bytes private_data) = 0;
+  virtual void flush_queues() = 0;
+
+ protected:
+  ~ConnectionOwner() = default;
+};
+
+// Runs the state table for one endpoint, and owns its link. A call that throws has changed nothing.
+class Connection final : private ia::LinkOwner {
+ public:
+  Connection(const Context& context, ConnectionOwner& owner, bool datagram);
+  ~Connection();
+
+  State state() const { return state_; }
+  ia::Link* link() const { return link_.get(); }
+  state::EndpointSlot& published() { return published_; }
+  ia::Address& local() { return local_; }
+  Destination& remote() { return remote_; }
+
+  // Throws DAT_INVALID_STATE if the table has no row for the call.
+  void require(Cause call) const;
+  [[noreturn]] void refuse(std::string_view call) const;
+
+  void connect(const Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data);
+  void accept(PendingRequest& request, ia::Bytes private_data);
+  // For the causes that need nothing more than the table.
+  void apply(Cause cause, const ia::Ending& ending = {});
+  void show_ends(const ia::LinkInfo& ends);
+
+  void on_requests_done() {
+    if (state_ == State::disconnecting && !closing_) apply(Cause::drained);
+  }
+
+ private:
+  void on_established(ia::Bytes private_data) override;
+  void on_ended(const ia::Ending& ending) override;
+
+  void adopt(std::unique_ptr<ia::Link> link);
+  void close_link() noexcept;
+  void record_end(State from, Cause cause, DAT_EVENT_NUMBER event, const ia::Ending& ending);
+
+  State state_ = State::unconnected;
+  bool closing_ = false;
+  std::unique_ptr<ia::Link> link_;
+  const Context& context_;
+  ConnectionOwner& owner_;
+  state::EndpointSlot published_;
+  std::unique_ptr<Attempt> attempt_;
+  ia::Address local_;
+  Destination remote_;
+  std::vector<std::byte> peer_data_;
+};
+
+}  // namespace redat::cm

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "ia/adapter.h"
+#include "ia/engine.h"
+#include "ia/state/publisher.h"
+
+namespace redat::cm {
+
+// The parts of an open adapter that connection management works with.
+struct Context {
+  ia::Engine& engine;
+  ia::Adapter& adapter;
+  state::Publisher& publisher;
+};
+
+// Where a connection goes. The qualifier is kept because a port does not give it back.
+struct Destination {
+  ia::Address address;
+  DAT_CONN_QUAL qualifier = 0;
+};
+
+}  // namespace redat::cm

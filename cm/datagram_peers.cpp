@@ -1,0 +1,114 @@
+#include "cm/datagram_peers.h"
+
+#include "cm/service_point.h"
+#include "ia/log.h"
+
+namespace redat::cm {
+
+class DatagramPeers::Exchange final : private ia::LookupOwner {
+ public:
+  explicit Exchange(DatagramPeers& peers) : peers_(peers), id_(++peers.last_id_) {}
+  ~Exchange() { close_lookup(); }
+
+  std::uint64_t id() const { return id_; }
+  bool running() const { return attempt_ != nullptr; }
+
+  void connect(const ia::Address& remote, DAT_TIMEOUT timeout, ia::Bytes private_data) {
+    remote_ = remote;
+    attempt_ = std::make_unique<Attempt>(
+        peers_.context_.engine, timeout, private_data,
+        [this](ia::Bytes data) { lookup_ = peers_.datagrams_->look_up(*this, remote_, data); },
+        [this](Cause, const ia::Ending& ending) { give_up(ending); });
+  }
+
+  void succeed(DAT_IB_EXT_TYPE type, const DAT_IB_ADDR_HANDLE& peer, ia::Bytes private_data) {
+    peers_.connection_.apply(Cause::peer_found);
+    DAT_IB_EXTENSION_EVENT_DATA extension{};
+    extension.type = type;
+    extension.remote_ah = peer;
+    report(DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED, extension, private_data);
+  }
+
+  void give_up(const ia::Ending& ending) {
+    const bool rejected = ending.fact == ia::Fact::rejected;
+    ia::log(ia::Level::warning, "datagram set-up with ", remote_.text(), " ended: ", ending.reason);
+    peers_.context_.publisher.record_refusal(state::make_address(peers_.connection_.local().get()),
+                                             state::make_address(remote_.get()), "datagram set-up",
+                                             ending.status, ending.reason);
+    DAT_IB_EXTENSION_EVENT_DATA extension{};
+    extension.type = rejected ? DAT_IB_UD_CONNECT_REJECT : DAT_IB_UD_CONNECT_ERROR;
+    extension.status = DAT_IB_OP_ERR;
+    report(rejected ? DAT_IB_UD_CONNECTION_REJECT_EVENT : DAT_IB_UD_CONNECTION_ERROR_EVENT, extension,
+           ending.private_data);
+  }
+
+ private:
+  void on_found(const DAT_IB_ADDR_HANDLE& peer, ia::Bytes private_data) override {
+    succeed(DAT_IB_UD_REMOTE_AH, peer, private_data);
+  }
+
+  void on_ended(const ia::Ending& ending) override {
+    if (attempt_->retries(ending)) return close_lookup();
+    give_up(ending);
+  }
+
+  void report(DAT_IB_EVENT_NUMBER event, DAT_IB_EXTENSION_EVENT_DATA extension, ia::Bytes private_data) {
+    private_data_.assign(private_data.begin(), private_data.end());
+    close_lookup();
+    attempt_.reset();
+    extension.context.as_64 = id_;
+    peers_.owner_.on_peer_event(event, extension, private_data_);
+  }
+
+  void close_lookup() noexcept {
+    if (!lookup_) return;
+    lookup_->close();
+    peers_.context_.engine.retire(std::move(lookup_));
+  }
+
+  DatagramPeers& peers_;
+  std::uint64_t id_;
+  ia::Address remote_;
+  std::unique_ptr<ia::Lookup> lookup_;
+  std::unique_ptr<Attempt> attempt_;
+  std::vector<std::byte> private_data_;
+};
+
+DatagramPeers::DatagramPeers(const Context& context, Connection& connection, DatagramOwner& owner,
+                             ia::WorkOwner& work)
+    : context_(context),
+      connection_(connection),
+      owner_(owner),
+      datagrams_(context.adapter.create_datagrams(work)) {
+  connection.show_ends(datagrams_->info());
+}
+
+DatagramPeers::~DatagramPeers() {
+  exchanges_.clear();
+  context_.engine.bury();  // the lookups go before the queue pair that made them
+}
+
+void DatagramPeers::connect(const Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data) {
+  auto exchange = std::make_unique<Exchange>(*this);
+  exchange->connect(remote.address, timeout, private_data);
+  exchanges_.emplace(exchange->id(), std::move(exchange));
+}
+
+void DatagramPeers::accept(PendingRequest& request, ia::Bytes private_data) {
+  auto made = std::make_unique<Exchange>(*this);
+  DAT_IB_ADDR_HANDLE peer{};
+  if (request.open()) peer = request.transport().accept_datagram(*datagrams_, private_data);
+  Exchange& exchange = *exchanges_.emplace(made->id(), std::move(made)).first->second;
+  if (request.open()) return exchange.succeed(DAT_IB_UD_PASSIVE_REMOTE_AH, peer, request.private_data());
+  connection_.apply(Cause::reject);
+  exchange.give_up({ia::Fact::failed, 0, "an operator had rejected the request"});
+}
+
+bool DatagramPeers::release(std::uint64_t context) {
+  const auto found = exchanges_.find(context);
+  if (found == exchanges_.end() || found->second->running()) return false;
+  exchanges_.erase(found);
+  return true;
+}
+
+}  // namespace redat::cm

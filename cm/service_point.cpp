@@ -1,0 +1,74 @@
+#include "cm/service_point.h"
+
+#include "ia/error.h"
+#include "ia/log.h"
+
+namespace redat::cm {
+namespace {
+
+void record_refusal(const Context& context, const ia::LinkInfo& ends, std::string_view reason) {
+  ia::log(ia::Level::info, "request from ", ends.remote.text(), " to ", ends.local.text(),
+          " ended: ", reason);
+  context.publisher.record_refusal(state::make_address(ends.local.get()),
+                                   state::make_address(ends.remote.get()), "request", 0, reason);
+}
+
+}  // namespace
+
+PendingRequest::PendingRequest(const Context& context, std::uint64_t service_point,
+                               std::unique_ptr<ia::Request>& request)
+    : context_(context),
+      ends_(request->info),
+      private_data_(request->private_data),
+      datagram_(request->datagram),
+      published_(std::in_place, context.publisher, service_point, state::make_address(ends_.local.get()),
+                 state::make_address(ends_.remote.get()), private_data_.size(), ends_.transport),
+      id_(published_->id()),
+      request_(std::move(request)) {}
+
+void PendingRequest::reject(ia::Bytes data, std::string_view reason) {
+  if (!open()) return;
+  request_->reject(data);
+  request_.reset();
+  published_.reset();
+  record_refusal(context_, ends_, reason);
+}
+
+ServicePoint::ServicePoint(const Context& context, ServicePointOwner& owner, state::ServiceKind kind,
+                           const Destination& where, std::uint64_t backlog)
+    : context_(context),
+      owner_(owner),
+      where_(where),
+      listener_(context.adapter.listen(*this, where.address)),
+      published_(context.publisher, kind, state::make_address(where.address.get(), where.qualifier),
+                 backlog) {
+  ia::log(ia::Level::debug, "service point ", id(), " listens on ", where.address.text());
+}
+
+std::unique_ptr<ServicePoint> ServicePoint::on_any(const Context& context, ServicePointOwner& owner,
+                                                   std::uint64_t backlog, DAT_CONN_QUAL& next) {
+  constexpr DAT_CONN_QUAL kFirst = 1024, kLast = 65535;
+  for (DAT_CONN_QUAL tried = kFirst; tried <= kLast; ++tried) {
+    if (next < kFirst || next > kLast) next = kFirst;
+    const DAT_CONN_QUAL qualifier = next++;
+    try {
+      const Destination where{context.adapter.address().with_port(ia::port_of(qualifier)), qualifier};
+      return std::make_unique<ServicePoint>(context, owner, state::ServiceKind::psp, where, backlog);
+    } catch (const ia::Error& error) {
+      if (DAT_GET_TYPE(error.code()) != DAT_CONN_QUAL_IN_USE) throw;
+    }
+  }
+  ia::fail(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE, "every qualifier from 1024 to 65535 is in use");
+}
+
+void ServicePoint::on_request(std::unique_ptr<ia::Request> request) {
+  published_.received().add();
+  try {
+    owner_.raise(request);
+  } catch (const std::exception& error) {
+    published_.refused().add();
+    if (request) record_refusal(context_, request->info, error.what());
+  }
+}
+
+}  // namespace redat::cm

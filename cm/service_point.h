@@ -1,0 +1,71 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "cm/context.h"
+
+namespace redat::cm {
+
+// A connection request between its arrival and the application's answer. It outlives its service point.
+class PendingRequest {
+ public:
+  // Takes over `request` only by returning.
+  PendingRequest(const Context& context, std::uint64_t service_point, std::unique_ptr<ia::Request>& request);
+
+  std::uint64_t id() const { return id_; }
+  ia::LinkInfo& ends() { return ends_; }
+  std::vector<std::byte>& private_data() { return private_data_; }
+  bool datagram() const { return datagram_; }
+
+  // False once an operator has rejected it behind the application's back.
+  bool open() const { return request_ != nullptr; }
+  ia::Request& transport() { return *request_; }
+  std::unique_ptr<ia::Request>& owner() { return request_; }
+
+  void reject(ia::Bytes data, std::string_view reason);
+
+ private:
+  const Context& context_;
+  ia::LinkInfo ends_;
+  std::vector<std::byte> private_data_;
+  bool datagram_;
+  std::optional<state::RequestSlot> published_;
+  std::uint64_t id_;
+  std::unique_ptr<ia::Request> request_;
+};
+
+class ServicePointOwner {
+ public:
+  // Raises the request to the application and takes it over; or throws, saying why not, and leaves it.
+  virtual void raise(std::unique_ptr<ia::Request>& request) = 0;
+
+ protected:
+  ~ServicePointOwner() = default;
+};
+
+// Listens on one qualifier, and turns away what its owner has no room for.
+class ServicePoint final : private ia::ListenerOwner {
+ public:
+  ServicePoint(const Context& context, ServicePointOwner& owner, state::ServiceKind kind,
+               const Destination& where, std::uint64_t backlog);
+
+  // Tries the qualifiers from 1024 up, going on from `next`, which it advances.
+  static std::unique_ptr<ServicePoint> on_any(const Context& context, ServicePointOwner& owner,
+                                              std::uint64_t backlog, DAT_CONN_QUAL& next);
+
+  std::uint64_t id() const { return published_.id(); }
+  Destination& where() { return where_; }
+
+ private:
+  void on_request(std::unique_ptr<ia::Request> request) override;
+
+  const Context& context_;
+  ServicePointOwner& owner_;
+  Destination where_;
+  std::unique_ptr<ia::Listener> listener_;
+  state::ServicePointSlot published_;
+};
+
+}  // namespace redat::cm
