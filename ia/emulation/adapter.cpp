@@ -1,0 +1,123 @@
+#include "ia/emulation/adapter.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+
+#include "ia/emulation/datagrams.h"
+#include "ia/emulation/listener.h"
+#include "ia/emulation/placement.h"
+#include "ia/emulation/socket_link.h"
+#include "ia/error.h"
+#include "ia/settings.h"
+
+namespace redat::ia::emulation {
+namespace {
+
+Address local_address(const std::string& device) {
+  const auto address = Address::of_device(device.empty() ? "127.0.0.1" : device);
+  if (!address || address->is_wildcard()) {
+    fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
+         "the device \"" + device +
+             "\" is not an interface that is up and has an address, an address, or a host name");
+  }
+  const Fd probe = Fd::checked(socket(address->family(), SOCK_DGRAM | SOCK_CLOEXEC, 0), "create a socket");
+  if (!address->is_loopback() && bind(probe.get(), address->get(), address->size()) != 0) {
+    fail_errno(errno, "use the address " + address->host_text());
+  }
+  return *address;
+}
+
+Capabilities software_capabilities(std::string_view transport, const Address& address) {
+  constexpr DAT_COUNT kPlenty = 1 << 20;
+  Capabilities result;
+  for (const char letter : transport) result.provider_name += static_cast<char>(letter - 'a' + 'A');
+  result.device_name = "redat-" + std::string(transport);
+  result.vendor_name = "redat";
+  result.node_guid = "0000:0000:0000:0000";
+  result.gid = address.host_text();
+  result.port_status = "ACTIVE";
+  result.mtu = wire::kMostDatagram;
+  result.max_endpoints = result.max_zones = result.max_windows = result.max_shared_queues = kPlenty;
+  result.max_regions = RegionTable::kCapacity;
+  result.max_queue_depth = result.max_shared_depth = 1 << 16;
+  result.max_segments = result.max_read_segments = result.max_shared_segments = kMostSegments;
+  result.max_reads_in = result.max_reads_out = wire::kMostReads;
+  result.max_private_data = result.max_reply_private_data = wire::kMostPrivateData;
+  result.max_region_size = UINT64_MAX;
+  result.max_message_size = wire::kMostMessage;
+  result.link_windows = result.zero_based = result.atomics = result.immediate_data = result.datagrams = true;
+  return result;
+}
+
+class SoftwareAdapter final : public Adapter, private Dialer {
+ public:
+  SoftwareAdapter(const AdapterContext& context, std::string_view transport,
+                  std::initializer_list<CarrierFactory> factories)
+      : host_{context.engine, Keys(context.regions), local_address(context.device)},
+        capabilities_(software_capabilities(transport, host_.address)),
+        patience_(integer_setting("REDAT_HANDSHAKE_TIMEOUT", 1, 86400).value_or(30)) {
+    for (const CarrierFactory make : factories) carriers_.push_back(make(host_));
+  }
+
+  const Capabilities& capabilities() override { return capabilities_; }
+  const Address& address() const override { return host_.address; }
+
+  std::unique_ptr<Zone> create_zone() override { return std::make_unique<Zone>(); }
+  std::unique_ptr<Registration> register_region(Region& region) override {
+    return host_.keys.register_region(region);
+  }
+  std::unique_ptr<Window> create_window(Zone&, bool for_link) override {
+    return host_.keys.create_window(for_link);
+  }
+  std::unique_ptr<SharedQueue> create_shared_queue(SharedQueueOwner&, Zone&, std::uint32_t,
+                                                   std::uint32_t) override {
+    return nullptr;
+  }
+
+  std::unique_ptr<Listener> listen(ListenerOwner& owner, const Address& local) override {
+    return listen_on(host_, carriers_, owner, local, patience_);
+  }
+
+  std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
+                                Bytes private_data) override {
+    auto [carrier, dialed] = dial(remote);
+    std::unique_ptr<SocketLink> link = carrier->make_link(owner, work);
+    link->call(std::move(dialed), private_data);
+    return link;
+  }
+
+  std::unique_ptr<Datagrams> create_datagrams(WorkOwner& work) override {
+    return open_datagrams(host_, *this, work);
+  }
+  void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) override { check_address_handle(peer); }
+
+ private:
+  std::pair<Carrier*, Dialed> dial(const Address& remote) override {
+    for (auto carrier = carriers_.begin();; ++carrier) {
+      Dialed dialed = (*carrier)->dial(remote);
+      if (!dialed.failure || carrier + 1 == carriers_.end()) return {carrier->get(), std::move(dialed)};
+    }
+  }
+
+  Host host_;
+  Capabilities capabilities_;
+  std::chrono::seconds patience_;
+  std::vector<std::unique_ptr<Carrier>> carriers_;
+};
+
+}  // namespace
+
+std::unique_ptr<Adapter> open_adapter(const AdapterContext& context, std::string_view transport,
+                                      std::initializer_list<CarrierFactory> carriers) {
+  return std::make_unique<SoftwareAdapter>(context, transport, carriers);
+}
+
+std::vector<BuiltIn> on_every_interface(const std::string& name) {
+  std::vector<BuiltIn> adapters{{name, "127.0.0.1"}};
+  for (const Interface& interface : interfaces())
+    adapters.push_back({name + "-" + interface.name, interface.name});
+  return adapters;
+}
+
+}  // namespace redat::ia::emulation

@@ -1,0 +1,45 @@
+// What the software transports share, and the little in which they differ.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+
+#include "ia/adapter.h"
+#include "ia/emulation/keys.h"
+
+namespace redat::ia::emulation {
+
+class SocketLink;
+
+// One software adapter, as its parts see it.
+struct Host {
+  Engine& engine;
+  Keys keys;
+  Address address;
+  std::uint64_t last_link = 0;
+};
+
+// A socket on its way to a listener, or why there is none.
+struct Dialed {
+  Fd socket;
+  LinkInfo ends;
+  std::optional<Ending> failure;
+};
+
+// A kind of stream socket on which connections are set up, and the links that result.
+class Carrier {
+ public:
+  virtual ~Carrier() = default;
+
+  virtual Fd listen(const Address& local) = 0;
+  // Throws only for want of local resources.
+  virtual Dialed dial(const Address& remote) = 0;
+  // Fills in the transport and, if the socket tells, the remote address. False if the peer may not connect.
+  virtual bool admit(int socket, const sockaddr* peer, LinkInfo& ends) = 0;
+  virtual std::unique_ptr<SocketLink> make_link(LinkOwner& owner, WorkOwner& work) = 0;
+};
+
+using CarrierFactory = std::unique_ptr<Carrier> (*)(Host& host);
+
+}  // namespace redat::ia::emulation

@@ -1,0 +1,311 @@
+// The receiving half of a Channel. Every byte comes from an untrusted peer: a head is copied before it is
+// checked, and what is wrong ends this link alone.
+#pragma once
+
+#include <atomic>
+
+#include "ia/emulation/channel.h"
+
+namespace redat::ia::emulation {
+
+template <typename Pipe>
+inline bool Channel<Pipe>::receive(int most_frames) {
+  if (checked_at_ != host_.keys.revocations() && !still_allowed()) [[unlikely]] {
+    return true;
+  }
+  bool found = false;
+  for (; most_frames > 0 && intake_ != Intake::stalled; --most_frames) {
+    if (payload_left_ == 0) {
+      Bytes bytes = pipe().window(sizeof(wire::Frame));
+      if (bytes.empty()) break;
+      wire::Head head;
+      std::memcpy(&head.frame, bytes.data(), sizeof head.frame);
+      const std::size_t size = wire::head_size(head.frame);
+      if (size > sizeof head.frame) {
+        bytes = pipe().window(size);
+        if (bytes.empty()) break;
+        std::memcpy(&head.target, &bytes[sizeof head.frame], sizeof head.target);
+        if (size == sizeof head)
+          std::memcpy(&head.operands, &bytes[offsetof(wire::Head, operands)], sizeof head.operands);
+      }
+      if (!take_head(head)) return true;
+      pipe().consume(size);
+      found = true;
+    }
+    const std::uint32_t before = payload_left_;
+    if (!take_payload()) return found || payload_left_ != before;
+    found = true;
+    pipe().end_frame();
+    if (filling_ != nullptr && filling_->left() == 0 &&
+        !(filling_ == &request_sink_ ? finish_request() : finish_response()))
+      return true;
+  }
+  return found;
+}
+
+// False if the frame must stay in the pipe, or the link has ended.
+template <typename Pipe>
+inline bool Channel<Pipe>::take_head(const wire::Head& head) {
+  using wire::Type;
+  const wire::Frame& frame = head.frame;
+  const bool pulled = (frame.flags & wire::kPulled) != 0;
+  if (frame.type < Type::send || frame.type > Type::bye) return violation("a frame of an unknown type");
+  if (frame.size > (pulled ? Pipe::kPulledPayload : Pipe::kFramePayload) ||
+      (frame.type > Type::response && frame.size != 0)) {
+    return violation("a frame of a wrong length");
+  }
+  if (!acknowledge(frame.placed)) return false;
+
+  filling_ = nullptr;
+  if (frame.type <= Type::more) [[likely]] {
+    if (intake_ == Intake::open) [[likely]] {
+      if ((frame.type == Type::more) != (request_sink_.left() != 0))
+        return violation("the parts of a message out of order");
+      if (frame.type != Type::more && !begin_request(head)) return false;
+      if (frame.size > request_sink_.left()) return violation("more payload than the message's length");
+      filling_ = &request_sink_;
+    }
+  } else if (frame.type == Type::response) {
+    if (!begin_response(frame)) return false;
+    filling_ = &response_sink_;
+  } else if (frame.type == Type::pause) {
+    paused_ = true;
+  } else if (frame.type == Type::resume) {
+    rewind();
+  } else if (frame.type == Type::rewound) {
+    if (intake_ != Intake::rewinding) return violation("a repetition that was not asked for");
+    intake_ = Intake::open;
+  } else if (frame.type == Type::bye) {
+    take_bye(frame);
+    return false;
+  }
+
+  payload_left_ = pulled ? 0 : frame.size;
+  if (pulled && filling_ == &response_sink_) return violation("a pulled response");
+  if (pulled && filling_ != nullptr && !pipe().pull(request_sink_, head.operands.first, frame.size))
+    filling_ = nullptr;
+  return open_;
+}
+
+// Returns whether the frame is complete.
+template <typename Pipe>
+inline bool Channel<Pipe>::take_payload() {
+  while (payload_left_ > 0) {
+    std::uint32_t size = filling_ != nullptr ? pipe().receive_into(*filling_, payload_left_) : 0;
+    if (size == 0) {
+      const Bytes bytes = pipe().window(1);
+      if (bytes.empty()) return false;
+      size = static_cast<std::uint32_t>(std::min<std::size_t>(bytes.size(), payload_left_));
+      if (filling_ != nullptr) filling_->write(bytes.data(), size);
+      pipe().consume(size);
+    }
+    payload_left_ -= size;
+  }
+  return true;
+}
+
+template <typename Pipe>
+inline bool Channel<Pipe>::have_receive() {
+  if (!work_.receives.empty() || work_.take_shared_receive(WorkOwner::kOldestSlot)) [[likely]] {
+    return true;
+  }
+  if (!open_) return false;
+  intake_ = Intake::stalled;
+  idle_turns_ = 0;
+  defer();
+  return false;
+}
+
+template <typename Pipe>
+inline bool Channel<Pipe>::begin_request(const wire::Head& head) {
+  using wire::Type;
+  const wire::Frame& frame = head.frame;
+  if (frame.length > wire::kMostMessage) return violation("a message longer than the limit");
+  request_.frame = frame;
+  if (frame.type == Type::send) [[likely]] {
+    return begin_send(head);
+  }
+  request_sink_.open(nullptr, 0);
+  if (frame.type == Type::nothing) return true;
+  request_.target = head.target;
+  if (frame.type == Type::send_invalidate) return begin_send(head);
+  if (frame.type >= Type::read) return run_read_or_atomic(head);
+
+  if (frame.type == Type::write_immediate && !have_receive()) return false;
+  // As on a device, an empty write names no memory.
+  if (frame.length == 0) return true;
+  std::byte* const address = reach(head.target, frame.length, DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
+  if (address == nullptr) return false;
+  request_target_ = {reinterpret_cast<std::uintptr_t>(address), frame.length, 0};
+  request_sink_.open(&request_target_, frame.length);
+  return true;
+}
+
+template <typename Pipe>
+inline bool Channel<Pipe>::begin_send(const wire::Head& head) {
+  if (!have_receive()) return false;
+  const Work& receive = work_.receives.front();
+  if (head.frame.length > receive.length) [[unlikely]] {
+    return fail_receive(DAT_DTO_ERR_LOCAL_LENGTH, "a message of " + std::to_string(head.frame.length) +
+                                                      " bytes met a receive of " +
+                                                      std::to_string(receive.length));
+  }
+  if (!host_.keys.registered(receive)) [[unlikely]] {
+    return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION, "a message met a receive whose LMR was freed");
+  }
+  if (head.frame.type == wire::Type::send_invalidate && !host_.keys.may_invalidate(request_.target.key, id_))
+      [[unlikely]] {
+    return fail(0, "the peer tried to invalidate a key that was not bound for it", DAT_DTO_ERR_REMOTE_ACCESS);
+  }
+  request_sink_.open(receive.segments().data(), head.frame.length);
+  return true;
+}
+
+template <typename Pipe>
+std::byte* Channel<Pipe>::reach(const wire::Target& target, std::uint32_t length, std::uint32_t right) {
+  const char* why = nullptr;
+  if (const Grant* const grant =
+          host_.keys.check(target.key, target.address, length, right, work_.zone, id_, why)) {
+    pipe().on_granted(*grant);
+    return pointer(target.address - grant->origin + grant->address);
+  }
+  transmit();  // the reads before it still succeed
+  fail(0, std::string("refused an access by the peer: ") + why, DAT_DTO_ERR_REMOTE_ACCESS);
+  return nullptr;
+}
+
+template <typename Pipe>
+bool Channel<Pipe>::run_read_or_atomic(const wire::Head& head) {
+  const wire::Frame& frame = head.frame;
+  if (responses_.size() >= wire::kMostReads) return violation("too many reads at once");
+  if (frame.size != 0) return violation("a read or an atomic with a payload");
+  const bool atomic = frame.type != wire::Type::read;
+  Response response{head.target, atomic ? std::uint32_t{sizeof(std::uint64_t)} : frame.length, atomic};
+  std::byte* address = nullptr;
+  if (response.length > 0) {
+    address = reach(head.target, response.length,
+                    atomic ? kRemoteAtomic : std::uint32_t{DAT_MEM_PRIV_REMOTE_READ_FLAG});
+    if (address == nullptr) return false;
+  }
+  if (atomic && reinterpret_cast<std::uintptr_t>(address) % sizeof(std::uint64_t) != 0) {
+    return fail(0, "the peer's atomic is not aligned to 8 bytes", DAT_DTO_ERR_REMOTE_RESPONDER);
+  }
+  std::uint64_t& old = responses_.emplace_back(response).target.address;
+  if (!atomic) return true;
+  const std::atomic_ref word(*reinterpret_cast<std::uint64_t*>(address));
+  if (frame.type == wire::Type::fetch_add) {
+    old = word.fetch_add(head.operands.first);
+  } else {
+    old = head.operands.first;
+    word.compare_exchange_strong(old, head.operands.second);
+  }
+  return true;
+}
+
+template <typename Pipe>
+inline bool Channel<Pipe>::finish_request() {
+  using wire::Type;
+  const wire::Frame& frame = request_.frame;
+  filling_ = nullptr;
+  pipe().on_placed(++placed_);
+  ack_soon_ |= (frame.flags & wire::kAckSoon) != 0;
+  bytes_unreported_ += std::min(frame.length, Pipe::kAckBytes);
+  idle_turns_ = 0;
+
+  Arrival arrival{DAT_DTO_SUCCESS, frame.length, 0, Arrival::Kind::message,
+                  (frame.flags & wire::kSolicited) != 0};
+  if (frame.type == Type::send_invalidate) {
+    arrival.kind = Arrival::Kind::invalidation;
+    arrival.value = request_.target.key;
+    host_.keys.revoke(request_.target.key);
+  } else if (frame.type == Type::write_immediate) {
+    arrival.kind = Arrival::Kind::immediate;
+    arrival.value = request_.target.immediate;
+  } else if (frame.type != Type::send) {
+    return true;
+  }
+  work_.complete_receive(arrival);
+  return open_;
+}
+
+template <typename Pipe>
+bool Channel<Pipe>::begin_response(const wire::Frame& frame) {
+  if (response_sink_.left() == 0) {
+    while (answered_ != acked_ && !awaits_response(work_.requests.at(answered_).op)) ++answered_;
+    if (answered_ == acked_) return violation("a response to nothing");
+    const Work& read = work_.requests.at(answered_);
+    if (!host_.keys.registered(read))
+      return fail_request(answered_, DAT_DTO_ERR_LOCAL_PROTECTION, "a read's LMR was freed");
+    response_sink_.open(read.segments().data(), read.length);
+  }
+  return frame.size <= response_sink_.left() || violation("a response longer than the read");
+}
+
+template <typename Pipe>
+bool Channel<Pipe>::finish_response() {
+  filling_ = nullptr;
+  ++answered_;
+  --reads_out_;
+  return complete_acknowledged();
+}
+
+// Memory was freed since the last turn. A message that is half placed must not go on into it.
+template <typename Pipe>
+bool Channel<Pipe>::still_allowed() {
+  checked_at_ = host_.keys.revocations();
+  if (response_sink_.left() != 0 && !host_.keys.registered(work_.requests.at(answered_))) {
+    return fail_request(answered_, DAT_DTO_ERR_LOCAL_PROTECTION, "a read's LMR was freed");
+  }
+  if (request_sink_.left() == 0) return true;
+  if (request_.frame.type >= wire::Type::write) {
+    return reach(request_.target, request_.frame.length, DAT_MEM_PRIV_REMOTE_WRITE_FLAG) != nullptr;
+  }
+  return host_.keys.registered(work_.receives.front()) ||
+         fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION, "a receive's LMR was freed while a message was arriving");
+}
+
+template <typename Pipe>
+bool Channel<Pipe>::fail_receive(DAT_DTO_COMPLETION_STATUS status, std::string reason) {
+  work_.complete_receive({status});
+  return fail(0, std::move(reason), DAT_DTO_ERR_REMOTE_RESPONDER);
+}
+
+template <typename Pipe>
+void Channel<Pipe>::stop_stalling() {
+  if (intake_ != Intake::stalled) return;
+  intake_ = Intake::paused;
+  signals_ |= kPause;
+}
+
+template <typename Pipe>
+void Channel<Pipe>::ask_again() {
+  intake_ = Intake::rewinding;
+  signals_ |= kResume;
+}
+
+template <typename Pipe>
+void Channel<Pipe>::start_over() {
+  request_sink_.open(nullptr, 0);
+  ask_again();
+}
+
+template <typename Pipe>
+void Channel<Pipe>::take_bye(const wire::Frame& bye) {
+  if (!acknowledge(bye.placed)) return;
+  const bool request_failed = acked_ != work_.requests.tail();
+  if (bye.status == DAT_DTO_ERR_REMOTE_ACCESS && request_failed) {
+    fail_request(acked_, DAT_DTO_ERR_REMOTE_ACCESS,
+                 "the peer refused an access: the key, range, rights or zone is wrong");
+  } else if (bye.status == DAT_DTO_ERR_REMOTE_RESPONDER && request_failed) {
+    fail_request(
+        acked_, DAT_DTO_ERR_REMOTE_RESPONDER,
+        "the peer could not take a request: its receive was too short or freed, or an atomic was unaligned");
+  } else if (bye.status != 0) {
+    fail(0, "the peer ended the connection after an error of its own");
+  } else {
+    open_ = false;
+    owner_.on_ended({Fact::peer_closed, 0, "the peer disconnected"});
+  }
+}
+
+}  // namespace redat::ia::emulation

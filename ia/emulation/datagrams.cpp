@@ -1,0 +1,242 @@
+#include "ia/emulation/datagrams.h"
+
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "ia/emulation/handshake.h"
+#include "ia/emulation/placement.h"
+#include "ia/error.h"
+
+namespace redat::ia::emulation {
+namespace {
+
+constexpr std::uint32_t kBatch = 16;
+constexpr std::uint32_t kRoutingHeader = 40;  // InfiniBand puts one before the payload; here it is zeros
+constexpr int kSocketBuffer = 4 << 20;
+
+class SocketLookup final : public Lookup {
+ public:
+  SocketLookup(Engine& engine, LookupOwner& owner, Dialed dialed, const wire::Greeting& request)
+      : dialed_(std::move(dialed)), watch_(engine) {
+    call_.emplace(
+        engine, watch_, dialed_, request,
+        [this, &owner](GreetingReader& answer) {
+          const wire::Greeting& peer = answer.greeting;
+          owner.on_found(address_handle(dialed_.ends.remote, peer.datagram_port, peer.datagram_token),
+                         data_of(peer));
+        },
+        [&owner](const Ending& ending) { owner.on_ended(ending); });
+  }
+
+  void close() noexcept override {
+    call_.reset();
+    watch_.stop();
+    dialed_.socket.reset();
+  }
+
+ private:
+  Dialed dialed_;
+  Watch watch_;
+  std::optional<Call> call_;
+};
+
+class UdpDatagrams final : public Datagrams, private Source {
+ public:
+  UdpDatagrams(Host& host, Dialer& dialer, WorkOwner& work)
+      : Source(host.engine),
+        host_(host),
+        dialer_(dialer),
+        work_(work),
+        local_(host.address),
+        token_(random_bits() | 1U),
+        socket_(Fd::checked(socket(local_.family(), SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
+                            "create a UDP socket")),
+        watch_(host.engine),
+        inbox_(new Packet[kBatch]) {
+    setsockopt(socket_.get(), SOL_SOCKET, SO_RCVBUF, &kSocketBuffer, sizeof kSocketBuffer);
+    socklen_t size = local_.size();
+    if (bind(socket_.get(), local_.get(), size) != 0 ||
+        getsockname(socket_.get(), local_.get(), &size) != 0) {
+      fail_errno(errno, "bind a UDP socket");
+    }
+    watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) {
+      focus();
+      return poll();
+    });
+  }
+
+  LinkInfo info() const override { return {"udp", local_, {}, local_.port()}; }
+
+  void introduce(wire::Greeting& greeting) const {
+    greeting.datagram_port = local_.port();
+    greeting.datagram_token = token_;
+  }
+
+  std::unique_ptr<Lookup> look_up(LookupOwner& owner, const Address& remote, Bytes private_data) override {
+    wire::Greeting request = make_greeting(wire::Kind::datagram_request, local_, private_data);
+    introduce(request);
+    return std::make_unique<SocketLookup>(engine(), owner, dialer_.dial(remote).second, request);
+  }
+
+  // The host part of an address fills `operand` and `swap`.
+  void address(Work& send, const DAT_IB_ADDR_HANDLE& peer) override {
+    const Address remote = check_address_handle(peer);
+    if (remote.family() != local_.family())
+      fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG5, "the peer is of another address family");
+    const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(remote.host());
+    send.operand = halves[0];
+    send.swap = halves[1];
+    send.remote_key = remote.port();
+    send.remote_address = reinterpret_cast<std::uintptr_t>(peer.ah);
+  }
+
+  void request_posted() override {
+    if (!blocked_) send_queued();
+  }
+  void receive_posted() override {}
+
+ private:
+  struct Packet {
+    std::array<std::byte, kRoutingHeader - sizeof(wire::Datagram)> lead;
+    wire::Datagram header;
+    std::array<std::byte, wire::kMostDatagram> payload;
+  };
+
+  bool poll() override {
+    const bool sent = blocked_ && send_queued();
+    return receive_some() || sent;
+  }
+
+  Address destination(const Work& send) const {
+    const auto host = std::bit_cast<Address::HostBytes>(std::array{send.operand, send.swap});
+    return local_.with_host(local_.family(), host).with_port(static_cast<std::uint16_t>(send.remote_key));
+  }
+
+  // Returns whether anything left.
+  bool send_queued() {
+    WorkQueue& queue = work_.requests;
+    const std::uint32_t first = queue.head();
+    blocked_ = false;
+    while (!queue.empty() && !blocked_) {
+      if (host_.keys.registered(queue.front())) {
+        send_batch();
+      } else {
+        work_.complete_request(DAT_DTO_ERR_LOCAL_PROTECTION);
+      }
+    }
+    watch_.change(blocked_ ? EPOLLIN | EPOLLOUT : EPOLLIN);
+    return queue.head() != first;
+  }
+
+  void send_batch() {
+    struct Outgoing {
+      wire::Datagram header;
+      Address to;
+      IoVector vector;
+    };
+    std::array<Outgoing, kBatch> outgoing;
+    std::array<mmsghdr, kBatch> messages{};
+    std::uint32_t count = 0;
+    for (; count < std::min(kBatch, work_.requests.size()); ++count) {
+      const Work& send = work_.requests.at(work_.requests.head() + count);
+      if (!host_.keys.registered(send)) break;
+      Outgoing& out = outgoing[count];
+      out.header.flags = send.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG) ? wire::kSolicited : 0;
+      out.header.token = send.remote_address;
+      out.to = destination(send);
+      out.vector.add(&out.header, sizeof out.header);
+      Cursor(send.segments().data()).describe(out.vector, send.length);
+      messages[count].msg_hdr = {
+          out.to.get(), out.to.size(), out.vector.parts.data(), out.vector.count, nullptr, 0, 0};
+    }
+    int sent = sendmmsg(socket_.get(), messages.data(), count, MSG_NOSIGNAL);
+    blocked_ = sent < 0 && errno == EAGAIN;
+    if (sent < 0 && !blocked_) {
+      // As on a fabric, a datagram that cannot be delivered is still sent.
+      work_.on_datagram_dropped("the network refused it");
+      sent = 1;
+    }
+    for (; sent > 0; --sent) work_.complete_request(DAT_DTO_SUCCESS);
+  }
+
+  bool receive_some() {
+    std::array<iovec, kBatch> parts{};
+    std::array<mmsghdr, kBatch> messages{};
+    for (std::uint32_t index = 0; index < kBatch; ++index) {
+      parts[index] = {&inbox_[index].header, sizeof(wire::Datagram) + wire::kMostDatagram};
+      messages[index].msg_hdr.msg_iov = &parts[index];
+      messages[index].msg_hdr.msg_iovlen = 1;
+    }
+    const int count = recvmmsg(socket_.get(), messages.data(), kBatch, 0, nullptr);
+    for (std::size_t index = 0; std::cmp_less(index, count); ++index) deliver(inbox_[index], messages[index]);
+    return count > 0;
+  }
+
+  void deliver(Packet& packet, const mmsghdr& message) {
+    const wire::Datagram header = packet.header;
+    if (message.msg_len < sizeof header || header.magic != wire::kMagic || header.version != wire::kVersion ||
+        header.token != token_) {
+      return work_.on_datagram_dropped("it is not addressed to this endpoint");
+    }
+    if ((message.msg_hdr.msg_flags & MSG_TRUNC) != 0)
+      return work_.on_datagram_dropped("it is longer than the MTU");
+    if (work_.receives.empty() && !work_.take_shared_receive(WorkOwner::kOldestSlot)) {
+      return work_.on_datagram_dropped("no receive is posted");
+    }
+    const Work& receive = work_.receives.front();
+    Arrival arrival{DAT_DTO_SUCCESS,
+                    static_cast<std::uint32_t>(kRoutingHeader + message.msg_len - sizeof header), 0,
+                    Arrival::Kind::datagram, (header.flags & wire::kSolicited) != 0};
+    if (arrival.length > receive.length) {
+      arrival.status = DAT_DTO_ERR_LOCAL_LENGTH;
+    } else if (!host_.keys.registered(receive)) {
+      arrival.status = DAT_DTO_ERR_LOCAL_PROTECTION;
+    } else {
+      std::memset(static_cast<void*>(&packet), 0, kRoutingHeader);
+      Sink sink;
+      sink.open(receive.segments().data(), arrival.length);
+      sink.write(reinterpret_cast<const std::byte*>(&packet), arrival.length);
+    }
+    work_.complete_receive(arrival);
+  }
+
+  Host& host_;
+  Dialer& dialer_;
+  WorkOwner& work_;
+  Address local_;
+  std::uint64_t token_;
+  bool blocked_ = false;
+  Fd socket_;
+  Watch watch_;
+  std::unique_ptr<Packet[]> inbox_;
+};
+
+}  // namespace
+
+std::unique_ptr<Datagrams> open_datagrams(Host& host, Dialer& dialer, WorkOwner& work) {
+  return std::make_unique<UdpDatagrams>(host, dialer, work);
+}
+
+void introduce(const Datagrams& endpoint, wire::Greeting& greeting) {
+  static_cast<const UdpDatagrams&>(endpoint).introduce(greeting);
+}
+
+DAT_IB_ADDR_HANDLE address_handle(const Address& host, std::uint16_t port, std::uint64_t token) {
+  DAT_IB_ADDR_HANDLE handle{};
+  handle.ah = reinterpret_cast<ibv_ah*>(token);  // opaque to applications, and never null
+  handle.qpn = port;
+  std::memcpy(&handle.ia_addr, host.with_port(0).get(), host.size());
+  return handle;
+}
+
+Address check_address_handle(const DAT_IB_ADDR_HANDLE& peer) {
+  const auto host = Address::from(reinterpret_cast<const sockaddr*>(&peer.ia_addr));
+  if (!host || peer.ah == nullptr || peer.qpn == 0 || peer.qpn > UINT16_MAX) {
+    fail(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, "the address handle did not come from a connection event");
+  }
+  return host->with_port(static_cast<std::uint16_t>(peer.qpn));
+}
+
+}  // namespace redat::ia::emulation

@@ -1,0 +1,158 @@
+#include "ia/emulation/handshake.h"
+
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include "ia/error.h"
+
+namespace redat::ia::emulation {
+namespace {
+
+struct alignas(cmsghdr) OneDescriptor {
+  std::array<char, CMSG_SPACE(sizeof(int))> bytes{};
+};
+
+}  // namespace
+
+wire::Greeting make_greeting(wire::Kind kind, const Address& sender, Bytes data) {
+  wire::Greeting greeting;
+  greeting.kind = kind;
+  greeting.ip_version = sender.family() == AF_INET ? 4 : 6;
+  greeting.port = sender.port();
+  greeting.host = sender.host();
+  greeting.data_size = static_cast<std::uint16_t>(data.size());
+  std::copy(data.begin(), data.end(), greeting.data.begin());
+  return greeting;
+}
+
+Address sender_of(const wire::Greeting& greeting) {
+  return Address()
+      .with_host(greeting.ip_version == 6 ? AF_INET6 : AF_INET, greeting.host)
+      .with_port(greeting.port);
+}
+
+int send_greeting(int socket, const wire::Greeting& greeting, int passed) {
+  iovec part{const_cast<wire::Greeting*>(&greeting), sizeof greeting};
+  msghdr message{};
+  message.msg_iov = &part;
+  message.msg_iovlen = 1;
+  OneDescriptor control;
+  if (passed >= 0) {
+    message.msg_control = &control;
+    message.msg_controllen = sizeof control;
+    cmsghdr* const header = CMSG_FIRSTHDR(&message);
+    header->cmsg_level = SOL_SOCKET;
+    header->cmsg_type = SCM_RIGHTS;
+    header->cmsg_len = CMSG_LEN(sizeof passed);
+    std::memcpy(CMSG_DATA(header), &passed, sizeof passed);
+  }
+  const ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
+  return sent == sizeof greeting ? 0 : sent < 0 ? errno : ENOBUFS;
+}
+
+Ending connect_failure(int error, const Address& remote) {
+  if (error == ECONNREFUSED) return {Fact::no_listener, error, "nothing listens on " + remote.text()};
+  const bool no_path = error == ENETUNREACH || error == EHOSTUNREACH || error == ETIMEDOUT ||
+                       error == ENETDOWN || error == EHOSTDOWN || error == EINVAL || error == EACCES ||
+                       error == EPERM || error == EADDRNOTAVAIL;
+  return {no_path ? Fact::unreachable : Fact::refused, error,
+          "cannot reach " + remote.text() + ": " + errno_text(error)};
+}
+
+GreetingReader::Result GreetingReader::read(int socket) {
+  iovec part{reinterpret_cast<std::byte*>(&greeting) + received_, sizeof greeting - received_};
+  OneDescriptor control;
+  msghdr message{};
+  message.msg_iov = &part;
+  message.msg_iovlen = 1;
+  message.msg_control = &control;
+  message.msg_controllen = CMSG_LEN(sizeof(int));  // the kernel closes any further descriptors
+  const ssize_t count = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
+  if (count < 0) return errno == EAGAIN ? Result::incomplete : give_up(errno, errno_text(errno));
+  if (count == 0) return give_up(0, "the peer closed the connection during the handshake");
+  if (const cmsghdr* const header = CMSG_FIRSTHDR(&message);
+      header != nullptr && header->cmsg_type == SCM_RIGHTS) {
+    int fd = -1;
+    std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
+    passed = Fd(fd);
+  }
+  received_ += static_cast<std::size_t>(count);
+
+  // Fields that have not arrived still hold valid values.
+  if (greeting.magic != wire::kMagic) return give_up(EPROTO, "the peer is not redat: wrong magic number");
+  if (greeting.version != wire::kVersion) {
+    return give_up(EPROTO, "the peer speaks wire version " + std::to_string(greeting.version) + ", not " +
+                               std::to_string(wire::kVersion));
+  }
+  if (greeting.data_size > wire::kMostPrivateData)
+    return give_up(EPROTO, "the private data's length is above the limit");
+  // With edge triggering, a close that came with the first part would go unseen.
+  return received_ == sizeof greeting ? Result::complete : read(socket);
+}
+
+GreetingReader::Result GreetingReader::give_up(int code, std::string text) {
+  error = code;
+  problem = std::move(text);
+  return Result::failed;
+}
+
+Call::Call(Engine& engine, Watch& watch, Dialed& dialed, const wire::Greeting& request, Accepted accepted,
+           Ended ended)
+    : watch_(watch),
+      socket_(dialed.socket.get()),
+      remote_(dialed.ends.remote),
+      request_(request),
+      accepted_(std::move(accepted)),
+      ended_(std::move(ended)),
+      soon_(engine) {
+  // A local connect has finished by now, as a rule.
+  const int error = dialed.failure ? 0 : send_greeting(socket_, request_);
+  if (error != 0 && error != EAGAIN) dialed.failure = connect_failure(error, remote_);
+  if (dialed.failure) {
+    soon_.start({}, [this, ending = *dialed.failure] { end(ending); });
+    return;
+  }
+  sent_ = error == 0;
+  watch_.start(socket_, sent_ ? kInputEdges : kInputEdges | EPOLLOUT,
+               [this](std::uint32_t) { return advance(); });
+}
+
+bool Call::send_request() {
+  const int error = send_greeting(socket_, request_);
+  sent_ = error == 0;
+  if (error == EAGAIN) return false;
+  watch_.change(kInputEdges);
+  if (error != 0) end(connect_failure(error, remote_));
+  return true;
+}
+
+bool Call::advance() {
+  if (!sent_) return send_request();
+  const GreetingReader::Result result = reader_.read(socket_);
+  if (result == GreetingReader::Result::incomplete) return false;
+  if (result == GreetingReader::Result::failed) {
+    end({reader_.error == ETIMEDOUT ? Fact::unreachable : Fact::refused, reader_.error, reader_.problem});
+    return true;
+  }
+  GreetingReader answer = std::move(reader_);
+  if (answer.greeting.kind == wire::Kind::accept) {
+    const Accepted accepted = accepted_;
+    accepted(answer);
+  } else if (answer.greeting.kind == wire::Kind::reject) {
+    end({Fact::rejected, 0, "the peer's application rejected the request", data_of(answer.greeting)});
+  } else {
+    end({Fact::refused, 0,
+         "the peer refused the request: its queue is full, or its service point or adapter has gone"});
+  }
+  return true;
+}
+
+void Call::end(const Ending& ending) {
+  watch_.stop();
+  const Ended ended = ended_;
+  ended(ending);
+}
+
+}  // namespace redat::ia::emulation

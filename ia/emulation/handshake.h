@@ -1,0 +1,72 @@
+// Sending and receiving greetings on a stream socket.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "ia/emulation/carrier.h"
+#include "ia/emulation/wire.h"
+
+namespace redat::ia::emulation {
+
+constexpr std::uint32_t kInputEdges = EPOLLIN | EPOLLRDHUP | EPOLLET;
+
+wire::Greeting make_greeting(wire::Kind kind, const Address& sender, Bytes data);
+Address sender_of(const wire::Greeting& greeting);
+inline Bytes data_of(const wire::Greeting& greeting) {
+  return Bytes(greeting.data).first(greeting.data_size);
+}
+
+// Returns 0 or an errno value. A new socket always has room for all of it. `passed` goes along unless it is
+// -1.
+int send_greeting(int socket, const wire::Greeting& greeting, int passed = -1);
+
+// What an errno value from a connect means to the connection manager.
+Ending connect_failure(int error, const Address& remote);
+
+class GreetingReader {
+ public:
+  enum class Result { incomplete, complete, failed };
+
+  // Reads no further than the greeting's end.
+  Result read(int socket);
+
+  wire::Greeting greeting;
+  Fd passed;
+  int error = 0;  // after a failure: an errno value, or 0 if the peer just closed
+  std::string problem;
+
+ private:
+  Result give_up(int code, std::string text);
+
+  std::size_t received_ = 0;
+};
+
+// The active side: waits for the socket to connect, sends a request, and reads the answer.
+class Call {
+ public:
+  // Either handler may destroy the Call. Neither runs inside the constructor.
+  using Accepted = std::function<void(GreetingReader& answer)>;
+  using Ended = std::function<void(const Ending& ending)>;
+
+  // The caller keeps the socket and the watch, which it may go on using afterwards.
+  Call(Engine& engine, Watch& watch, Dialed& dialed, const wire::Greeting& request, Accepted accepted,
+       Ended ended);
+
+ private:
+  bool advance();
+  bool send_request();
+  void end(const Ending& ending);
+
+  Watch& watch_;
+  int socket_;
+  Address remote_;
+  bool sent_ = false;
+  wire::Greeting request_;
+  GreetingReader reader_;
+  Accepted accepted_;
+  Ended ended_;
+  Timer soon_;
+};
+
+}  // namespace redat::ia::emulation

@@ -1,0 +1,89 @@
+// The remote keys of a software adapter, and the checks behind every access by a peer.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+#include <vector>
+
+#include "ia/memory.h"
+#include "ia/work.h"
+
+namespace redat::ia::emulation {
+
+// A place in a shared mapping, which is the same in every process that maps it. An inode of 0 means private.
+struct Backing {
+  std::uint64_t device = 0;
+  std::uint64_t inode = 0;
+  std::uint64_t offset = 0;
+};
+
+// What one key allows.
+struct Grant {
+  std::uint32_t key = 0;
+  std::uint32_t rights = 0;
+  std::uint64_t origin = 0;  // what peers call its first byte
+  std::uint64_t address = 0;
+  std::uint64_t length = 0;
+  Backing backing;
+  const Zone* zone = nullptr;
+  std::uint64_t link = 0;  // the only link that may use it, or 0 for any in the zone
+};
+
+// Something that lets a peer reach memory by itself, and so must hear when the memory is taken back.
+class Lender {
+ public:
+  // Either may be 0. Once this returns, the peer does not use the key or read the region.
+  virtual void on_revoked(std::uint32_t key, DAT_LMR_CONTEXT region) noexcept = 0;
+
+ protected:
+  ~Lender() = default;
+};
+
+// Unpredictable bits from the kernel.
+std::uint64_t random_bits();
+
+class Keys {
+ public:
+  explicit Keys(const RegionTable& regions) : regions_(regions) {}
+
+  std::unique_ptr<Registration> register_region(Region& region);
+  std::unique_ptr<Window> create_window(bool for_link);
+  std::uint32_t bind(Window& window, const Binding& binding, std::uint64_t link);
+
+  // The grant that allows the access; or null, and then `why` says what is wrong.
+  const Grant* check(std::uint32_t key, std::uint64_t address, std::uint64_t length, std::uint32_t right,
+                     const Zone* zone, std::uint64_t link, const char*& why) const;
+  // Only the link that a window was bound for may invalidate it.
+  bool may_invalidate(std::uint32_t key, std::uint64_t link) const;
+  void revoke(std::uint32_t key, DAT_LMR_CONTEXT region = 0) noexcept;
+
+  // Whether the operation's LMRs still exist.
+  bool registered(const Work& work) const {
+    for (const Segment& segment : work.segments()) {
+      if (regions_.find(segment.key) == nullptr) return false;
+    }
+    return true;
+  }
+  // Changes whenever an earlier check may have stopped holding.
+  std::uint32_t revocations() const { return revocations_; }
+
+  // Where this process has registered the same shared memory as SHARED_VIRTUAL, or 0.
+  std::uint64_t local_view(const Backing& backing, std::uint64_t length) const;
+
+  std::unordered_set<Lender*> lenders;
+
+ private:
+  class RegionKey;
+  class WindowKey;
+
+  std::uint32_t add(Grant grant);
+
+  const RegionTable& regions_;
+  std::unordered_map<std::uint32_t, Grant> grants_;
+  std::vector<const RegionKey*> shared_;
+  std::uint32_t revocations_ = 0;
+};
+
+}  // namespace redat::ia::emulation

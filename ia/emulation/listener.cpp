@@ -1,0 +1,184 @@
+#include "ia/emulation/listener.h"
+
+#include <sys/socket.h>
+
+#include <cerrno>
+#include <list>
+
+#include "ia/emulation/datagrams.h"
+#include "ia/emulation/socket_link.h"
+#include "ia/error.h"
+#include "ia/log.h"
+
+namespace redat::ia::emulation {
+namespace {
+
+constexpr std::size_t kMostSilent = 512;
+constexpr int kAcceptsPerTurn = 32;
+constexpr auto kRest = std::chrono::milliseconds(100);
+
+class SocketRequest final : public Request {
+ public:
+  SocketRequest(Carrier& carrier, Fd socket, const LinkInfo& ends, const wire::Greeting& greeting)
+      : carrier_(carrier),
+        socket_(std::move(socket)),
+        port_(greeting.datagram_port),
+        token_(greeting.datagram_token) {
+    info = ends;
+    if (info.remote.is_wildcard()) info.remote = sender_of(greeting);
+    private_data.assign(data_of(greeting).begin(), data_of(greeting).end());
+    datagram = greeting.kind == wire::Kind::datagram_request;
+  }
+  ~SocketRequest() override { reply(make_greeting(wire::Kind::refuse, info.local, {})); }
+
+  std::unique_ptr<Link> accept(LinkOwner& owner, WorkOwner& work, Bytes data) override {
+    std::unique_ptr<SocketLink> link = carrier_.make_link(owner, work);
+    link->answer(socket_, info, data);
+    return link;
+  }
+
+  DAT_IB_ADDR_HANDLE accept_datagram(Datagrams& endpoint, Bytes data) override {
+    wire::Greeting greeting = make_greeting(wire::Kind::accept, info.local, data);
+    introduce(endpoint, greeting);
+    reply(greeting);
+    return address_handle(info.remote, port_, token_);
+  }
+
+  void reject(Bytes data) override { reply(make_greeting(wire::Kind::reject, info.local, data)); }
+
+ private:
+  void reply(const wire::Greeting& greeting) {
+    if (socket_) send_greeting(socket_.get(), greeting);
+    socket_.reset();
+  }
+
+  Carrier& carrier_;
+  Fd socket_;
+  std::uint16_t port_;
+  std::uint64_t token_;
+};
+
+// One listening socket, and its clients until they have greeted.
+class Acceptor {
+ public:
+  Acceptor(Host& host, Carrier& carrier, ListenerOwner& owner, const Address& local,
+           std::chrono::seconds patience)
+      : engine_(host.engine),
+        carrier_(carrier),
+        owner_(owner),
+        local_(local),
+        patience_(patience),
+        socket_(carrier.listen(local)),
+        watch_(engine_),
+        rest_(engine_) {
+    watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) { return accept_some(); });
+  }
+  // A child between fork and exec would keep the port after close().
+  ~Acceptor() { shutdown(socket_.get(), SHUT_RDWR); }
+
+ private:
+  struct Client {
+    Client(Engine& engine, Fd accepted) : socket(std::move(accepted)), watch(engine), deadline(engine) {}
+    Fd socket;
+    LinkInfo ends;
+    GreetingReader reader;
+    Watch watch;
+    Timer deadline;
+  };
+  using Position = std::list<Client>::iterator;
+
+  bool accept_some() {
+    for (int count = 0; count < kAcceptsPerTurn; ++count) {
+      sockaddr_storage peer{};
+      socklen_t size = sizeof peer;
+      Fd socket(
+          accept4(socket_.get(), reinterpret_cast<sockaddr*>(&peer), &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+      if (socket) {
+        welcome(std::move(socket), reinterpret_cast<const sockaddr*>(&peer));
+      } else if (errno == EAGAIN) {
+        return count > 0;
+      } else if (errno != ECONNABORTED) {
+        make_room(errno);
+        break;
+      }
+    }
+    return true;
+  }
+
+  // The socket stays readable while accept() fails, so watching it would spin.
+  void make_room(int error) {
+    if (!silent_.empty()) return expel(silent_.begin(), "its descriptor was needed");
+    log(Level::warning, "cannot accept on ", local_.text(), ": ", errno_text(error));
+    rest_.start(kRest, [this] { watch_.change(EPOLLIN); });
+    watch_.change(0);
+  }
+
+  void welcome(Fd socket, const sockaddr* peer) {
+    LinkInfo ends;
+    ends.local = local_;
+    if (!carrier_.admit(socket.get(), peer, ends)) return;
+    if (silent_.size() >= kMostSilent) expel(silent_.begin(), "too many clients are silent");
+    const auto client = silent_.emplace(silent_.end(), engine_, std::move(socket));
+    client->ends = ends;
+    if (hear(client)) return;
+    client->deadline.start(patience_, [this, client] { expel(client, "the handshake's deadline passed"); });
+    client->watch.start(client->socket.get(), kInputEdges,
+                        [this, client](std::uint32_t) { return hear(client); });
+  }
+
+  // Returns whether the client has left the list.
+  bool hear(Position client) {
+    const GreetingReader::Result result = client->reader.read(client->socket.get());
+    if (result == GreetingReader::Result::incomplete) return false;
+    client->watch.stop();
+    const wire::Kind kind = client->reader.greeting.kind;
+    if (result == GreetingReader::Result::failed) {
+      // Tells a redat of another version which one this is.
+      send_greeting(client->socket.get(), make_greeting(wire::Kind::refuse, local_, {}));
+      drop(client, client->reader.problem);
+    } else if (kind != wire::Kind::request && kind != wire::Kind::datagram_request) {
+      drop(client, "its greeting is not a request");
+    } else {
+      auto request = std::make_unique<SocketRequest>(carrier_, std::move(client->socket), client->ends,
+                                                     client->reader.greeting);
+      silent_.erase(client);
+      owner_.on_request(std::move(request));
+    }
+    return true;
+  }
+
+  void expel(Position client, const char* why) {
+    if (!hear(client)) drop(client, std::string("it sent no greeting, and ") + why);
+  }
+
+  void drop(Position client, const std::string& why) {
+    log(Level::warning, "dropped the client ", client->ends.remote.text(), " of ", local_.text(), ": ", why);
+    silent_.erase(client);
+  }
+
+  Engine& engine_;
+  Carrier& carrier_;
+  ListenerOwner& owner_;
+  Address local_;
+  std::chrono::seconds patience_;
+  Fd socket_;
+  Watch watch_;
+  Timer rest_;
+  std::list<Client> silent_;  // oldest first
+};
+
+struct Acceptors final : Listener {
+  std::list<Acceptor> all;
+};
+
+}  // namespace
+
+std::unique_ptr<Listener> listen_on(Host& host, const std::vector<std::unique_ptr<Carrier>>& carriers,
+                                    ListenerOwner& owner, const Address& local,
+                                    std::chrono::seconds patience) {
+  auto listener = std::make_unique<Acceptors>();
+  for (const auto& carrier : carriers) listener->all.emplace_back(host, *carrier, owner, local, patience);
+  return listener;
+}
+
+}  // namespace redat::ia::emulation

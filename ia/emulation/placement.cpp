@@ -1,0 +1,51 @@
+#include "ia/emulation/placement.h"
+
+namespace redat::ia::emulation {
+namespace {
+
+template <typename Word>
+bool store_word(std::byte*& to, const std::byte*& from, std::size_t& size) {
+  if (size < sizeof(Word) || reinterpret_cast<std::uintptr_t>(to) % sizeof(Word) != 0) return false;
+  Word word{};
+  std::memcpy(&word, from, sizeof word);
+  __atomic_store_n(reinterpret_cast<Word*>(to), word, __ATOMIC_RELEASE);
+  to += sizeof word;
+  from += sizeof word;
+  size -= sizeof word;
+  return true;
+}
+
+}  // namespace
+
+void store_tail_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+  while (store_word<std::uint64_t>(to, from, size) || store_word<std::uint32_t>(to, from, size) ||
+         store_word<std::uint16_t>(to, from, size) || store_word<std::uint8_t>(to, from, size)) {
+  }
+}
+
+void Sink::describe(IoVector& vector, std::uint32_t size) {
+  const std::uint32_t body = std::min(size, body_left());
+  Cursor(cursor_).describe(vector, body);
+  if (size > body) vector.add(&tail_[tail_size_ - (left_ - body)], size - body);
+}
+
+void Sink::filled(std::uint32_t size) {
+  cursor_.skip(std::min(size, body_left()));
+  left_ -= size;
+  if (left_ > 0 || size == 0) return;
+  const std::byte* from = tail_.data();
+  cursor_.walk(tail_size_, [&](std::byte* to, std::size_t step) {
+    store_tail_bytes(to, std::exchange(from, from + step), step);
+  });
+}
+
+void Sink::write_part(const std::byte* from, std::uint32_t size) {
+  IoVector vector;
+  describe(vector, size);
+  for (const iovec& part : std::span(vector.parts).first(vector.count)) {
+    std::memcpy(part.iov_base, std::exchange(from, from + part.iov_len), part.iov_len);
+  }
+  filled(size);
+}
+
+}  // namespace redat::ia::emulation

@@ -1,0 +1,115 @@
+// The wire format of the software transports, which docs/wire-formats.md describes. Little-endian.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+namespace redat::ia::wire {
+
+static_assert(std::endian::native == std::endian::little, "these structures go on the wire as they are");
+
+constexpr std::uint32_t kMagic = 0x54414472;  // "rDAT"
+constexpr std::uint16_t kVersion = 1;
+
+constexpr std::size_t kMostPrivateData = 256;
+constexpr std::uint32_t kMostMessage = 1U << 31;
+constexpr std::uint32_t kMostReads = 64;  // reads and atomics that await their responses
+constexpr std::uint32_t kMostDatagram = 4096;
+
+enum class Kind : std::uint8_t { request = 1, datagram_request, accept, reject, refuse };
+
+// Each side sends one. After an accept, the requester sends kReady, and frames follow.
+struct Greeting {
+  std::uint32_t magic = kMagic;
+  std::uint16_t version = kVersion;
+  Kind kind{};
+  std::uint8_t ip_version = 0;  // this, the port and the host stand in for the peer address of a Unix socket
+  std::uint16_t data_size = 0;
+  std::uint16_t port = 0;
+  std::uint16_t datagram_port = 0;
+  std::uint16_t reserved = 0;
+  std::uint64_t datagram_token = 0;
+  std::array<std::byte, 16> host{};
+  std::array<std::byte, kMostPrivateData> data{};
+};
+static_assert(sizeof(Greeting) == 296);
+
+constexpr std::byte kReady{'R'};
+
+enum class Type : std::uint8_t {
+  // Requests, which are counted in order. The first two have no Target.
+  send = 1,
+  nothing,  // holds the place of a request that is local to its sender
+  send_invalidate,
+  write,
+  write_immediate,
+  read,
+  fetch_add,
+  compare_swap,
+  // The rest have no Target.
+  more,      // the next part of a request's payload
+  response,  // the next part of the answer to the oldest read or atomic
+  ack,
+  pause,    // the next request cannot be taken; it and all after it are being discarded
+  resume,   // send them again
+  rewound,  // what follows is that repetition
+  bye,
+};
+
+constexpr std::uint8_t kSolicited = 1;
+constexpr std::uint8_t kAckSoon = 2;  // the sender is waiting for this request to complete
+constexpr std::uint8_t kPulled =
+    4;  // shared memory only: the payload stays in the sender, and Operands say where
+
+// The status of a bye, if it is not 0 or the DAT status of the first request that was not placed.
+constexpr std::uint16_t kBroken = 0xffff;
+
+struct Frame {
+  Type type;
+  std::uint8_t flags;
+  std::uint16_t status;
+  std::uint32_t size;    // of the payload in this frame
+  std::uint32_t placed;  // how many of the receiver's requests the sender has carried out, modulo 2^32
+  std::uint32_t length;  // of the whole request
+};
+
+struct Target {
+  std::uint64_t address;
+  std::uint32_t key;
+  std::uint32_t immediate;
+};
+
+struct Operands {
+  std::uint64_t first;   // the addend, the expected value, or the address of a pulled payload
+  std::uint64_t second;  // the new value
+};
+
+// A frame starts with as much of this as head_size() says.
+struct Head {
+  Frame frame;
+  Target target;
+  Operands operands;
+};
+static_assert(sizeof(Frame) == 16 && sizeof(Head) == 48);
+
+constexpr std::size_t head_size(const Frame& frame) {
+  if ((frame.flags & kPulled) != 0 || frame.type == Type::fetch_add || frame.type == Type::compare_swap) {
+    return sizeof(Head);
+  }
+  return frame.type >= Type::send_invalidate && frame.type <= Type::read ? sizeof(Frame) + sizeof(Target)
+                                                                         : sizeof(Frame);
+}
+
+// Before the payload of each UDP datagram.
+struct Datagram {
+  std::uint32_t magic = kMagic;
+  std::uint16_t version = kVersion;
+  std::uint8_t flags = 0;
+  std::uint8_t reserved = 0;
+  std::uint64_t token = 0;  // the receiver's, from its greeting
+};
+static_assert(sizeof(Datagram) == 16);
+
+}  // namespace redat::ia::wire

@@ -1,0 +1,124 @@
+// Finding a shm peer: listeners are abstract Unix sockets, so they are per network namespace and leave no
+// file.
+#include "ia/shm/carrier.h"
+
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+
+#include "ia/emulation/adapter.h"
+#include "ia/emulation/socket_link.h"
+#include "ia/error.h"
+#include "ia/log.h"
+#include "ia/settings.h"
+
+namespace redat::ia::shm {
+namespace {
+
+class SocketName {
+ public:
+  SocketName(uid_t user, const Address& address) {
+    const std::string name = "redat/" + std::to_string(user) + "/" + address.text();
+    name_.sun_family = AF_UNIX;
+    size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
+                                   name.copy(&name_.sun_path[1], sizeof name_.sun_path - 1));
+  }
+  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name_); }
+  socklen_t size() const { return size_; }
+
+ private:
+  sockaddr_un name_{};
+  socklen_t size_;
+};
+
+Fd unix_socket() {
+  return Fd::checked(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "create a Unix socket");
+}
+
+bool is_local(const Address& address) {
+  if (address.is_loopback()) return true;
+  const Fd probe(socket(address.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  return bind(probe.get(), address.with_port(0).get(), address.size()) == 0;
+}
+
+class ShmCarrier final : public emulation::Carrier {
+ public:
+  explicit ShmCarrier(emulation::Host& host)
+      : host_(host), allow_cma_(switch_setting("REDAT_SHM_CMA", true)) {}
+
+  Fd listen(const Address& local) override {
+    Fd socket = unix_socket();
+    const SocketName name(user_, local);
+    if (bind(socket.get(), name.get(), name.size()) != 0 || ::listen(socket.get(), INT32_MAX) != 0) {
+      fail_errno(errno, "listen on " + local.text());
+    }
+    return socket;
+  }
+
+  emulation::Dialed dial(const Address& remote) override {
+    // No port is used, but applications and operators tell connections apart by one.
+    const auto port = static_cast<std::uint16_t>(32768 + dialed_++ % 32768);
+    emulation::Dialed dialed{unix_socket(), {"shm", host_.address.with_port(port), remote, 0}, {}};
+    const SocketName name(user_, remote);
+    if (connect(dialed.socket.get(), name.get(), name.size()) == 0) {
+      if (credentials_of(dialed.socket.get()).uid != user_) {
+        dialed.failure = {Fact::refused, EACCES, "another user's process listens on " + remote.text()};
+      }
+    } else if (const int error = errno; error == EAGAIN) {
+      dialed.failure = {Fact::no_listener, error,
+                        "the listener on " + remote.text() + " is not taking requests"};
+    } else if (is_local(remote)) {
+      dialed.failure = emulation::connect_failure(error, remote);
+    } else {
+      dialed.failure = {Fact::unreachable, EHOSTUNREACH,
+                        "shared memory does not reach " + remote.host_text() + ", which is another host"};
+    }
+    return dialed;
+  }
+
+  bool admit(int socket, const sockaddr*, LinkInfo& ends) override {
+    ends.transport = "shm";
+    const ucred peer = credentials_of(socket);
+    if (peer.uid != user_)
+      log(Level::warning, "dropped process ", peer.pid, ": it belongs to user ", peer.uid);
+    return peer.uid == user_;
+  }
+
+  std::unique_ptr<emulation::SocketLink> make_link(LinkOwner& owner, WorkOwner& work) override {
+    return shm::make_link(host_, owner, work, allow_cma_);
+  }
+
+ private:
+  emulation::Host& host_;
+  const uid_t user_ = geteuid();
+  const bool allow_cma_;
+  std::uint32_t dialed_ = static_cast<std::uint32_t>(emulation::random_bits());
+};
+
+const TransportEntry entry({
+    .name = "shm",
+    .open =
+        [](const AdapterContext& context) { return emulation::open_adapter(context, "shm", {make_carrier}); },
+    .built_ins =
+        [] {
+          return std::vector<BuiltIn>{{"redat-shm", "127.0.0.1"}};
+        },
+    .rank = 1,
+});
+
+}  // namespace
+
+ucred credentials_of(int socket) {
+  ucred peer{0, static_cast<uid_t>(-1), 0};
+  socklen_t size = sizeof peer;
+  getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size);
+  return peer;
+}
+
+std::unique_ptr<emulation::Carrier> make_carrier(emulation::Host& host) {
+  return std::make_unique<ShmCarrier>(host);
+}
+
+}  // namespace redat::ia::shm

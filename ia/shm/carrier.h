@@ -1,0 +1,16 @@
+#pragma once
+
+#include <sys/socket.h>
+
+#include "ia/emulation/carrier.h"
+
+namespace redat::ia::shm {
+
+std::unique_ptr<emulation::Carrier> make_carrier(emulation::Host& host);
+std::unique_ptr<emulation::SocketLink> make_link(emulation::Host& host, LinkOwner& owner, WorkOwner& work,
+                                                 bool allow_cma);
+
+// Of the process at the other end of a Unix socket; the user is -1 if the kernel does not say.
+ucred credentials_of(int socket);
+
+}  // namespace redat::ia::shm

@@ -1,0 +1,60 @@
+// The memory that the two ends of a shm connection share. wire::kVersion covers it, and docs/wire-formats.md
+// describes it. All zeros is its initial state. The peer can write any of it at any time.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace redat::ia::shm {
+
+constexpr std::size_t kLine = 64;
+// Processors fetch lines in pairs, so what two cores write is kept this far apart.
+constexpr std::size_t kApart = 2 * kLine;
+constexpr std::size_t kRingSize = 256 << 10;
+constexpr std::size_t kLoans = 16;
+
+template <typename T>
+using Shared = std::atomic<T>;
+
+// A key that the peer may use without a frame. The other fields change only while the key is 0.
+struct alignas(kLine) Loan {
+  Shared<std::uint32_t> key;
+  Shared<std::uint32_t> rights;
+  Shared<std::uint64_t> origin, address, length;
+  Shared<std::uint64_t> device, inode, offset;
+};
+
+// What one side tells the other.
+struct Side {
+  // Read by the peer after every frame, so they change rarely.
+  alignas(kApart) Shared<std::uint32_t> awake;  // no doorbell is needed; the peer sets it when it rings
+  Shared<std::uint32_t> peer_wants_room;        // set by the peer
+  Shared<std::uint32_t> refuses_cma;
+  Shared<std::uint32_t> closed;  // 1 + the status of the bye
+
+  // Written for every frame, so the peer reads them rarely.
+  alignas(kApart) Shared<std::uint64_t> consumed;  // the position in the incoming ring
+  Shared<std::uint32_t> placed;
+
+  // The direct access that this side is making. The peer empties the vector to call it off.
+  alignas(kApart) Shared<std::uint32_t> key_in_use;
+  std::array<iovec, 2> vector;
+
+  alignas(kApart) std::array<Loan, kLoans> loans;
+};
+
+// A ring holds records that start on a line: a stamp, then one frame. The stamp is `salt` plus the record's
+// position, counted from the connection's start, so nothing left from an earlier lap can pass for it. One
+// more than that says that the next record is at the start of the ring.
+struct Layout {
+  alignas(4096) std::array<Side, 2> sides;  // the passive side, then the active one
+  Shared<std::uint64_t> salt;
+  alignas(4096) std::array<std::array<std::byte, kRingSize>, 2> rings;  // by the side that writes it
+};
+static_assert(sizeof(Layout) == 4096 + 2 * kRingSize);
+
+}  // namespace redat::ia::shm

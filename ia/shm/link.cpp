@@ -1,0 +1,258 @@
+// A shm connection: a ring each way, and a Unix socket that serves as doorbell and tells of the peer's death.
+#include <cerrno>
+
+#include "ia/emulation/channel.h"
+#include "ia/shm/carrier.h"
+#include "ia/shm/direct.h"
+#include "ia/shm/mapping.h"
+#include "ia/shm/ring.h"
+
+namespace redat::ia::shm {
+namespace {
+
+using emulation::Cursor;
+using emulation::Sink;
+
+constexpr auto relaxed = std::memory_order_relaxed;
+
+// From these sizes on, one copy in the kernel beats two through the ring.
+constexpr std::uint32_t kPullFrom = 64 << 10;
+constexpr std::uint32_t kDirectFrom = 16 << 10;
+// A direct access happens inside the post, under the lock.
+constexpr std::uint32_t kDirectUpTo = 8 << 20;
+constexpr int kFramesPerTurn = 32;
+
+class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Lender {
+ public:
+  static constexpr std::uint32_t kFramePayload = 16 << 10;
+  static constexpr std::uint32_t kPulledPayload = 1 << 20;
+  static constexpr std::uint32_t kAckEvery = 16;
+  static constexpr std::uint32_t kAckBytes = 32 << 10;
+
+  ShmLink(emulation::Host& host, LinkOwner& owner, WorkOwner& work, bool allow_cma)
+      : Channel(host, owner, work), direct_(host.keys), allow_cma_(allow_cma) {}
+
+  void request_posted() override {
+    const Work& work = work_.requests.at(work_.requests.tail() - 1);
+    if ((work.op == Op::write || work.op == Op::read) && try_direct(work)) return;
+    if (work_.requests.size() > 2) writer_.prefetch();
+    transmit();
+  }
+
+ private:
+  friend class Channel;
+
+  Fd offer(int socket) override {
+    Fd file = Mapping::create_file();
+    mapping_.map(file, false);
+    mapping_->salt.store(emulation::random_bits() | 2U, relaxed);  // no stamp is then 0
+    attach(socket, 0);
+    return file;
+  }
+
+  void join(int socket, Fd offered) override {
+    mapping_.map(offered, true);
+    attach(socket, 1);
+  }
+
+  void attach(int socket, std::size_t side) {
+    mine_ = &mapping_->sides[side];
+    theirs_ = &mapping_->sides[1 - side];
+    const std::uint64_t salt = mapping_->salt.load(relaxed);
+    writer_.attach(mapping_->rings[side].data(), salt, theirs_->consumed);
+    reader_.attach(mapping_->rings[1 - side].data(), salt, mine_->consumed);
+    direct_.attach(*mine_, *theirs_, socket, credentials_of(socket).pid, allow_cma_);
+  }
+
+  // It starts cold, so an idle connection never touches its rings. Level-triggered: a bell may already be
+  // waiting.
+  void open() {
+    watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) { return on_doorbell(); });
+  }
+
+  void shut(const wire::Frame& bye) {
+    if (!mapping_) return;
+    mine_->closed.store(1U + bye.status);
+    direct_.recall(0);
+    host_.keys.lenders.erase(this);
+    mapping_.unmap();
+  }
+
+  bool on_doorbell() {
+    std::array<std::byte, 64> bells{};
+    const ssize_t count = recv(socket_.get(), bells.data(), bells.size(), 0);
+    if (count == 0 || (count < 0 && errno != EAGAIN)) {
+      on_hang_up();
+      return true;
+    }
+    rung_ = true;
+    heat();
+    return poll();
+  }
+
+  // What the peer sent before it went still counts, and the shared page says how far it got with ours.
+  void on_hang_up() {
+    for (std::size_t turn = 0; rung_ && is_open() && turn < kRingSize / kLine; ++turn) {
+      stop_stalling();
+      if (!poll()) break;
+    }
+    if (!is_open()) return;
+    const std::uint32_t closed = theirs_->closed.load();
+    const std::uint32_t placed = theirs_->placed.load(std::memory_order_acquire);
+    if (closed != 0)
+      return take_bye({wire::Type::bye, 0, static_cast<std::uint16_t>(closed - 1), 0, placed, 0});
+    if (acknowledge(placed)) fail(ECONNRESET, "the peer's process died, or exited without disconnecting");
+  }
+
+  void ring_doorbell() {
+    if (theirs_->awake.load() == 0 && theirs_->awake.exchange(1) == 0) [[unlikely]] {
+      send(socket_.get(), "", 1, MSG_NOSIGNAL);
+    }
+  }
+
+  void arm() override {
+    armed_ = true;
+    mine_->awake.store(0);
+    if (blocked_) theirs_->peer_wants_room.store(1);
+  }
+
+  void disarm() override {
+    armed_ = false;
+    mine_->awake.store(1, relaxed);
+  }
+
+  void come_back() { kick(); }
+
+  bool pump() {
+    const bool received = receive(kFramesPerTurn);
+    if (!is_open()) return true;
+    if (mine_->peer_wants_room.load() != 0 && room_told_at_ != reader_.position()) [[unlikely]] {
+      room_told_at_ = reader_.position();
+      mine_->peer_wants_room.store(0);
+      ring_doorbell();
+    }
+    return respond() || received;
+  }
+
+  bool put(const wire::Head& head, Cursor& payload, std::uint32_t size) {
+    const std::size_t head_size = wire::head_size(head.frame);
+    std::byte* frame = writer_.reserve(head_size + size);
+    if (frame == nullptr) [[unlikely]] {
+      frame = await_room(head_size + size);
+      if (frame == nullptr) return false;
+    }
+    blocked_ = false;
+    // The reader is spinning on the first line, so that is written last and in one go.
+    payload.gather(frame + head_size, size);
+    if (head_size > sizeof head.frame)
+      std::memcpy(frame + sizeof head.frame, &head.target, head_size - sizeof head.frame);
+    std::memcpy(frame, &head.frame, sizeof head.frame);
+    writer_.commit();
+    if (size == kFramePayload) push();  // the peer copies out while we copy in
+    return true;
+  }
+
+  std::byte* await_room(std::size_t size) {
+    blocked_ = true;
+    push();  // the ring may hold only the mark that sends the reader back to its start
+    heat();
+    if (!armed_) return nullptr;
+    theirs_->peer_wants_room.store(1);
+    ring_doorbell();
+    return writer_.reserve(size);
+  }
+
+  // Either the peer's arm() comes after this and its next poll finds the frames, or we see that it is armed.
+  void push() {
+    __sync_synchronize();
+    ring_doorbell();
+  }
+
+  Bytes window(std::size_t size) {
+    const Bytes bytes = reader_.window();
+    if (bytes.size() >= size) [[likely]] {
+      return bytes;
+    }
+    if (reader_.inside_record()) violation("a record that runs past the end of the ring");
+    return {};
+  }
+  void consume(std::size_t size) { reader_.consume(size); }
+  void end_frame() { reader_.end_record(); }
+  void on_placed(std::uint32_t count) { mine_->placed.store(count, std::memory_order_release); }
+
+  // A direct access must not overtake frames, so every earlier request has to be complete.
+  bool try_direct(const Work& work) {
+    if (work.length == 0 || work.length > kDirectUpTo || work.remote_key == 0 ||
+        !direct_.is_lent(work.remote_key))
+      return false;
+    const std::uint32_t earlier = work_.requests.size() - 1;
+    const bool by_cma = work.length >= kDirectFrom || theirs_->awake.load(relaxed) == 0;
+    if (earlier > 0 && (by_cma || earlier <= 2) &&
+        !acknowledge(theirs_->placed.load(std::memory_order_acquire)))
+      return true;
+    if (work_.requests.size() > 1 || !direct_.perform(work, by_cma)) return false;
+    complete_unsent();
+    return true;
+  }
+
+  void become_lender() {
+    if (!lending_) host_.keys.lenders.insert(this);
+    lending_ = true;
+  }
+
+  void on_granted(const emulation::Grant& grant) {
+    become_lender();
+    direct_.lend(grant);
+  }
+
+  bool offers_pull(const Work& work, std::uint32_t) {
+    if (work.length < kPullFrom || !direct_.peer_pulls()) return false;
+    become_lender();
+    return true;
+  }
+
+  bool pull(Sink& sink, std::uint64_t address, std::uint32_t size) {
+    if (direct_.pull(sink, address, size)) return true;
+    start_over();
+    return false;
+  }
+
+  void on_revoked(std::uint32_t key, DAT_LMR_CONTEXT region) noexcept override {
+    if (key != 0) direct_.recall(key);
+    if (region == 0 || work_.requests.empty() ||
+        !acknowledge(theirs_->placed.load(std::memory_order_acquire)))
+      return;
+    for (std::uint32_t sequence = work_.requests.head(); sequence != work_.requests.tail(); ++sequence) {
+      const Work& work = work_.requests.at(sequence);
+      const auto in_region = [region](const Segment& segment) { return segment.key == region; };
+      if (work.length >= kPullFrom && work.op != Op::read &&
+          std::any_of(work.segments().begin(), work.segments().end(), in_region)) {
+        fail_request(sequence, DAT_DTO_ERR_LOCAL_PROTECTION,
+                     "a request's LMR was freed before the peer had read it");
+        return;
+      }
+    }
+  }
+
+  RingWriter writer_;
+  RingReader reader_;
+  Side* mine_ = nullptr;
+  Side* theirs_ = nullptr;
+  bool armed_ = true;
+  bool blocked_ = false;
+  bool rung_ = false;
+  bool lending_ = false;
+  std::uint64_t room_told_at_ = 0;
+  Direct direct_;
+  Mapping mapping_;
+  bool allow_cma_;
+};
+
+}  // namespace
+
+std::unique_ptr<emulation::SocketLink> make_link(emulation::Host& host, LinkOwner& owner, WorkOwner& work,
+                                                 bool allow_cma) {
+  return std::make_unique<ShmLink>(host, owner, work, allow_cma);
+}
+
+}  // namespace redat::ia::shm

@@ -1,0 +1,48 @@
+#include "ia/shm/mapping.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "ia/error.h"
+
+namespace redat::ia::shm {
+
+Fd Mapping::create_file() {
+  // Past this limit, ftruncate would raise SIGXFSZ.
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(Layout)) {
+    fail_errno(EFBIG, "size shared memory (see ulimit -f)");
+  }
+  Fd file = Fd::checked(memfd_create("redat-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory");
+  if (ftruncate(file.get(), sizeof(Layout)) != 0 ||
+      fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+    fail_errno(errno, "size shared memory");
+  }
+  return file;
+}
+
+void Mapping::map(const Fd& file, bool foreign) {
+  if (!file) fail_errno(EMFILE, "receive the peer's shared memory");
+  if (foreign) {
+    struct stat status {};
+    const int seals = fcntl(file.get(), F_GET_SEALS);
+    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0 ||
+        status.st_size != sizeof(Layout)) {
+      fail(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE, "the peer's shared memory is unsealed or has the wrong size");
+    }
+  }
+  void* const memory = mmap(nullptr, sizeof(Layout), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (memory == MAP_FAILED) fail_errno(errno, "map shared memory");
+  layout_ = static_cast<Layout*>(memory);
+}
+
+void Mapping::unmap() noexcept {
+  if (layout_ != nullptr) munmap(std::exchange(layout_, nullptr), sizeof(Layout));
+}
+
+}  // namespace redat::ia::shm

@@ -1,0 +1,118 @@
+// The two ends of a single-producer, single-consumer ring of records; see Layout.
+#pragma once
+
+#include <algorithm>
+#include <span>
+#include <utility>
+
+#include "ia/shm/layout.h"
+
+namespace redat::ia::shm {
+
+constexpr std::size_t kStampSize = sizeof(std::uint64_t);
+
+constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
+class RingEnd {
+ public:
+  void attach(std::byte* ring, std::uint64_t salt, Shared<std::uint64_t>& consumed) {
+    ring_ = ring;
+    salt_ = salt;
+    consumed_ = &consumed;
+  }
+  std::uint64_t position() const { return position_; }
+
+ protected:
+  std::size_t offset() const { return position_ % kRingSize; }
+  std::atomic_ref<std::uint64_t> stamp() const {
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(ring_ + offset()));
+  }
+
+  std::byte* ring_ = nullptr;
+  std::uint64_t salt_ = 0;
+  std::uint64_t position_ = 0;
+  Shared<std::uint64_t>* consumed_ = nullptr;
+};
+
+class RingWriter : public RingEnd {
+ public:
+  // Where a frame of `size` bytes goes, or null if there is no room yet.
+  std::byte* reserve(std::size_t size) {
+    next_ = position_ + round_up(kStampSize + size, kLine);
+    if (next_ > checkpoint_ && !make_room()) [[unlikely]] {
+      return nullptr;
+    }
+    return ring_ + offset() + kStampSize;
+  }
+
+  void commit() {
+    stamp().store(salt_ + position_, std::memory_order_release);
+    position_ = next_;
+  }
+
+  // In a stream the reader last had these lines. Asking early hides the wait for them.
+  void prefetch() const {
+    std::byte* const line = ring_ + (position_ + 8 * kLine) % kRingSize;
+#if defined(__x86_64__)
+    asm volatile("prefetchw %0" : : "m"(*line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
+  }
+
+ private:
+  // A ring that the reader keeps empty starts again after this much, so that its other pages stay untouched.
+  static constexpr std::size_t kShortLap = 8 << 10;
+
+  bool make_room() {
+    const std::uint64_t size = next_ - position_;
+    const std::uint64_t consumed = consumed_->load(std::memory_order_seq_cst);  // pairs with peer_wants_room
+    const std::uint64_t limit = consumed + kRingSize;
+    const bool short_lap = consumed == position_ && offset() >= kShortLap - 4 * kLine && size <= 4 * kLine;
+    if (offset() + size > kRingSize || short_lap) {
+      if (position_ + kLine > limit) return false;
+      stamp().store(salt_ + position_ + 1, std::memory_order_release);
+      position_ = round_up(position_, kRingSize);
+      next_ = position_ + size;
+    }
+    checkpoint_ = std::min(limit, round_up(next_, kShortLap));
+    return next_ <= limit;
+  }
+
+  std::uint64_t next_ = 0;
+  std::uint64_t checkpoint_ = 0;  // there is room up to here, within the lap
+};
+
+class RingReader : public RingEnd {
+ public:
+  // From the unread part of the current record to the ring's end; empty if there is no record.
+  std::span<const std::byte> window() {
+    if (read_ == 0) {
+      std::uint64_t found =
+          stamp().load(std::memory_order_seq_cst) - salt_ - position_;  // pairs with `awake`
+      if (found == 1) [[unlikely]] {
+        advance(round_up(position_ + 1, kRingSize));
+        found = stamp().load(std::memory_order_seq_cst) - salt_ - position_;
+      }
+      if (found != 0) return {};
+      read_ = kStampSize;
+    }
+    return {ring_ + offset() + read_, kRingSize - offset() - read_};
+  }
+
+  bool inside_record() const { return read_ != 0; }
+  void consume(std::size_t size) { read_ += size; }
+  void end_record() { advance(position_ + round_up(std::exchange(read_, 0), kLine)); }
+
+ private:
+  void advance(std::uint64_t position) {
+    position_ = position;
+    consumed_->store(position, std::memory_order_release);
+  }
+
+  std::size_t read_ = 0;
+};
+
+}  // namespace redat::ia::shm

@@ -1,0 +1,21 @@
+// Shared memory where it reaches, and TCP elsewhere. A shm listener can be found only from its own host,
+// network namespace and user, so trying it first makes the choice.
+#include "ia/emulation/adapter.h"
+#include "ia/shm/carrier.h"
+#include "ia/tcp/carrier.h"
+
+namespace redat::ia::soft {
+namespace {
+
+const TransportEntry entry({
+    .name = "soft",
+    .open =
+        [](const AdapterContext& context) {
+          return emulation::open_adapter(context, "soft", {shm::make_carrier, tcp::make_carrier});
+        },
+    .built_ins = [] { return emulation::on_every_interface("redat-soft"); },
+    .rank = 3,
+});
+
+}  // namespace
+}  // namespace redat::ia::soft

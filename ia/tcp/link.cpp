@@ -1,0 +1,260 @@
+// A TCP connection: frames on a byte stream.
+#include <sys/socket.h>
+
+#include <cerrno>
+
+#include "ia/emulation/channel.h"
+#include "ia/error.h"
+#include "ia/tcp/carrier.h"
+#include "ia/tcp/keepalive.h"
+
+namespace redat::ia::tcp {
+namespace {
+
+using emulation::Cursor;
+using emulation::Sink;
+
+// From this size on, a payload goes straight between the socket and the application's memory.
+constexpr std::uint32_t kUncopiedFrom = 8 << 10;
+constexpr std::size_t kMostCoalesced = 32 << 10;
+constexpr int kReadsPerTurn = 16;
+// Posts closer together than this are a burst.
+constexpr auto kBurstGap = std::chrono::microseconds(2);
+constexpr auto kIdleAfter = std::chrono::seconds(1);
+
+class TcpLink final : public emulation::Channel<TcpLink> {
+ public:
+  static constexpr std::uint32_t kFramePayload = 1 << 20;
+  static constexpr std::uint32_t kPulledPayload = 0;
+  static constexpr std::uint32_t kAckEvery = 32;
+  static constexpr std::uint32_t kAckBytes = 512 << 10;
+
+  TcpLink(Common& common, LinkOwner& owner, WorkOwner& work)
+      : Channel(common.host, owner, work), common_(common), check_(common.host.engine) {}
+
+  // A lone message leaves at once. The later ones of a burst wait for each other until callers are idle, the
+  // peer answers or the engine's tick comes. Without the lease that takes longer, so a burst must prove
+  // itself.
+  void request_posted() override {
+    const Clock::time_point now = Clock::now();
+    const bool follows =
+        std::exchange(taken_at_post_, requests_taken()) == requests_taken() && now - last_post_ < kBurstGap;
+    burst_ = follows ? burst_ + 1 : 0;
+    coalescing_ = burst_ >= (engine().leased() ? 1U : 8U);
+    transmit();
+    coalescing_ = false;
+    last_post_ = output_.empty() ? Clock::now() : now;
+  }
+
+ private:
+  friend class Channel;
+
+  Fd offer(int) override {
+    framed_ = true;
+    return {};
+  }
+  void join(int, Fd) override { framed_ = true; }
+
+  // Changing the events also reports the socket afresh, with any frames that came with the handshake.
+  void open() {
+    watch_.start(socket_.get(), emulation::kInputEdges | EPOLLOUT,
+                 [this](std::uint32_t events) { return on_ready(events); });
+  }
+
+  void shut(const wire::Frame& bye) {
+    check_.cancel();
+    if (!framed_ || ended_) return;
+    watch_.stop();
+    try {
+      std::memcpy(output_.append(sizeof bye), &bye, sizeof bye);
+      output_.send(socket_.get());
+    } catch (const std::bad_alloc&) {
+      return;  // the peer sees a broken connection
+    }
+    common_.farewells.see_off(socket_, output_);
+  }
+
+  bool on_ready(std::uint32_t events) {
+    hung_up_ |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    writable_ |= (events & EPOLLOUT) != 0;
+    if (events == EPOLLOUT && unread_.empty() && !output_.blocked() && !has_output()) return false;
+    const bool found = poll();
+    if (found && is_open()) focus();
+    return found;
+  }
+
+  // Focus can be lost before the next turn, so the socket is also reported afresh. If it is neither readable
+  // nor writable, it will become so when the peer reads.
+  void come_back() {
+    watch_.repeat();
+    focus();
+  }
+
+  bool pump() {
+    reads_left_ = kReadsPerTurn;
+    drained_ = false;
+    bool found = receive(INT32_MAX);
+    if (hung_up_ && stalled()) {
+      stop_stalling();
+      found |= receive(INT32_MAX);
+    }
+    if (!is_open()) return true;
+    if (ended_) return !end_without_bye();
+    keep_unread();
+    if (reads_left_ == 0) watch_.repeat();
+
+    if (output_.blocked() && (std::exchange(writable_, false) || engine().leased())) {
+      const std::size_t before = output_.size();
+      send_output();
+      found |= output_.size() != before;
+    }
+    found |= respond();
+    if (found && is_open()) push();
+    return found;
+  }
+
+  bool end_without_bye() {
+    const int error = read_error_ != 0 ? read_error_ : output_.error();
+    if (error == 0 || error == ECONNRESET || error == EPIPE) {
+      return fail(ECONNRESET, "the peer's process died, or exited without disconnecting");
+    }
+    return fail(error, "the peer's host stopped answering: " + errno_text(error));
+  }
+
+  bool put(const wire::Head& head, Cursor& payload, std::uint32_t size) {
+    if (output_.blocked()) return false;
+    const std::size_t head_size = wire::head_size(head.frame);
+    const bool copied = size < kUncopiedFrom;
+    std::byte* const frame = output_.append(head_size + (copied ? size : 0));
+    std::memcpy(frame, &head, head_size);
+    if (copied) payload.gather(frame + head_size, size);
+    if (!copied || output_.size() >= kMostCoalesced) send_output(payload, copied ? 0 : size);
+    return true;
+  }
+
+  void push() {
+    if (!holds_output()) return;
+    if (!coalescing_) return send_output();
+    idle_turns_ = 0;
+    defer();
+  }
+
+  bool holds_output() const { return !output_.empty() && !output_.blocked(); }
+
+  void send_output() {
+    Cursor none;
+    send_output(none, 0);
+  }
+
+  void send_output(Cursor& payload, std::size_t size) {
+    writable_ = false;
+    output_.send(socket_.get(), payload, size);
+    if (!check_.running()) schedule_check();
+  }
+
+  // Runs while there is traffic.
+  void schedule_check() {
+    const bool watching = common_.keepalive.count() > 0;
+    check_.start(watching ? Clock::duration(check_interval(common_.keepalive)) : kIdleAfter,
+                 [this, watching] {
+                   const Delivery delivery = delivery_on(socket_.get(), common_.keepalive);
+                   const bool again = std::exchange(unanswered_, delivery == Delivery::unanswered);
+                   if (watching && again && unanswered_) {
+                     ended_ = true;
+                     fail(ETIMEDOUT, "the peer's host has not answered within the keepalive time");
+                   } else if (delivery == Delivery::done) {
+                     output_.shrink();
+                   } else {
+                     schedule_check();
+                   }
+                 });
+  }
+
+  Bytes window(std::size_t size) {
+    while (unread_.size() < size) {
+      std::byte* const inbox = common_.inbox.get();
+      if (!may_read()) return {};
+      const std::size_t kept = unread_.size();
+      if (kept > 0) std::memmove(inbox, unread_.data(), kept);
+      // After a large payload another is likely, and it should not come through the inbox.
+      const std::size_t room = large_payloads_ ? kUncopiedFrom / 2 : Common::kInboxSize - kept;
+      const std::size_t count = count_read(recv(socket_.get(), inbox + kept, room, 0), room);
+      unread_ = {inbox, kept + count};
+      in_inbox_ = true;
+      if (count > 0) large_payloads_ = false;
+    }
+    return unread_;
+  }
+
+  std::uint32_t receive_into(Sink& sink, std::uint32_t size) {
+    if (size < kUncopiedFrom || !unread_.empty() || !may_read()) return 0;
+    emulation::IoVector vector;
+    sink.describe(vector, size);
+    vector.add(common_.inbox.get(), sizeof(wire::Head));
+    msghdr message{nullptr, 0, vector.parts.data(), vector.count, nullptr, 0, 0};
+    const std::size_t count = count_read(recvmsg(socket_.get(), &message, 0), size + sizeof(wire::Head));
+    const auto placed = static_cast<std::uint32_t>(std::min<std::size_t>(count, size));
+    sink.filled(placed);
+    unread_ = {common_.inbox.get(), count - placed};
+    in_inbox_ = large_payloads_ = true;
+    return placed;
+  }
+
+  bool may_read() const { return !drained_ && reads_left_ > 0; }
+
+  // A short read has emptied the socket, unless its end is still to be read.
+  std::size_t count_read(ssize_t count, std::size_t asked) {
+    --reads_left_;
+    if (count > 0) {
+      drained_ = static_cast<std::size_t>(count) < asked && !hung_up_;
+      return static_cast<std::size_t>(count);
+    }
+    drained_ = true;
+    if (count == 0 || errno != EAGAIN) {
+      ended_ = true;
+      read_error_ = count < 0 ? errno : 0;
+    }
+    return 0;
+  }
+
+  void keep_unread() {
+    if (unread_.empty()) {
+      if (kept_.capacity() > sizeof(wire::Head)) kept_ = std::vector<std::byte>();
+    } else if (in_inbox_) {
+      kept_.assign(unread_.begin(), unread_.end());
+      unread_ = kept_;
+    }
+    in_inbox_ = false;
+  }
+
+  void consume(std::size_t size) { unread_ = unread_.subspan(size); }
+  void end_frame() {}
+
+  Common& common_;
+  Output output_;
+  Bytes unread_;  // in the inbox during a turn, and in kept_ between turns
+  std::vector<std::byte> kept_;
+  int reads_left_ = 0;
+  int read_error_ = 0;
+  bool in_inbox_ = false;
+  bool drained_ = false;
+  bool large_payloads_ = false;
+  bool writable_ = false;
+  bool hung_up_ = false;
+  bool ended_ = false;   // nothing more will arrive
+  bool framed_ = false;  // the peer expects frames from us
+  bool coalescing_ = false;
+  bool unanswered_ = false;
+  std::uint32_t burst_ = 0;
+  std::uint32_t taken_at_post_ = 0;
+  Clock::time_point last_post_;
+  Timer check_;
+};
+
+}  // namespace
+
+std::unique_ptr<emulation::SocketLink> make_link(Common& common, LinkOwner& owner, WorkOwner& work) {
+  return std::make_unique<TcpLink>(common, owner, work);
+}
+
+}  // namespace redat::ia::tcp
