@@ -1,0 +1,48 @@
+#include "dapl/call.h"
+
+#include <array>
+#include <cstdio>
+
+#include "ia/log.h"
+
+namespace redat::dapl {
+namespace {
+thread_local std::array<char, 512> reason_text{};
+}
+
+const char* last_reason() { return reason_text.data(); }
+
+DAT_RETURN refuse(DAT_RETURN code, const char* reason) noexcept {
+  std::snprintf(reason_text.data(), reason_text.size(), "%s", reason);
+  ia::log(ia::Level::error, "a call failed with 0x", std::hex, code, ": ", reason);
+  return code;
+}
+
+DAT_RETURN refuse_current_exception() noexcept {
+  try {
+    throw;
+  } catch (const ia::Error& error) {
+    return refuse(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    return refuse(ia::failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY), "out of memory");
+  } catch (const std::exception& error) {
+    return refuse(ia::failure(DAT_INTERNAL_ERROR), error.what());
+  } catch (...) {
+    return refuse(ia::failure(DAT_INTERNAL_ERROR), "an unknown exception");
+  }
+}
+
+void invalid_handle(DAT_RETURN_SUBTYPE subtype) {
+  ia::fail(DAT_INVALID_HANDLE, subtype, "a handle is null, freed, of the wrong kind or of another adapter");
+}
+
+void require_capability(bool present, const char* what) {
+  if (!present) ia::fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, std::string("the device lacks ") + what);
+}
+
+void invalid_argument(int position, const char* reason) {
+  ia::fail(DAT_INVALID_PARAMETER, static_cast<DAT_RETURN_SUBTYPE>(DAT_INVALID_ARG1 + position - 1),
+           "argument " + std::to_string(position) + ": " + reason);
+}
+
+}  // namespace redat::dapl

@@ -1,0 +1,133 @@
+// What every entry point shares: finding and locking its object, checking arguments, and turning a failure
+// into a DAT_RETURN.
+#pragma once
+
+#include <cxxabi.h>
+
+#include "dapl/ia.h"
+#include "ia/error.h"
+
+namespace redat::dapl {
+
+const char* last_reason();
+// Keeps the reason, logs it, and returns the code.
+DAT_RETURN refuse(DAT_RETURN code, const char* reason) noexcept;
+DAT_RETURN refuse_current_exception() noexcept;
+
+template <auto Function>
+struct Entry;
+
+template <typename... Arguments, DAT_RETURN (*Function)(Arguments...)>
+struct Entry<Function> {
+  static DAT_RETURN call(Arguments... arguments) {
+    try {
+      return Function(arguments...);
+    } catch (const abi::__forced_unwind&) {
+      throw;  // pthread_cancel or pthread_exit; stopping it would abort the process
+    } catch (...) {
+      return refuse_current_exception();
+    }
+  }
+};
+
+// The function as the C API may call it: no exception leaves.
+template <auto Function>
+inline constexpr auto entry = Entry<Function>::call;
+
+[[noreturn]] void invalid_handle(DAT_RETURN_SUBTYPE subtype);
+
+// `position` counts the call's arguments from 1.
+[[noreturn]] void invalid_argument(int position, const char* reason);
+
+inline void check_argument(bool valid, int position, const char* reason) {
+  if (!valid) [[unlikely]] {
+    invalid_argument(position, reason);
+  }
+}
+
+template <typename T>
+T& required(T* pointer, int position) {
+  check_argument(pointer != nullptr, position, "a pointer is null");
+  return *pointer;
+}
+
+// Throws DAT_MODEL_NOT_SUPPORTED, which reads "the device lacks <what>".
+void require_capability(bool present, const char* what);
+
+// The result of a query, whose mask is argument 2. Whatever the mask, the whole of it is filled.
+template <typename T>
+T& query_result(std::uint64_t mask, std::uint64_t all, T* result) {
+  check_argument((mask & ~all) == 0, 2, "the mask has unknown bits");
+  return required(result, 3) = T{};
+}
+
+// Reads an enumeration that C code may have set to any value.
+template <typename Enumeration>
+std::uint32_t bits(const Enumeration& value) {
+  static_assert(sizeof value == sizeof(std::uint32_t));
+  std::uint32_t raw = 0;
+  __builtin_memcpy(&raw, &value, sizeof raw);
+  return raw;
+}
+
+constexpr DAT_BOOLEAN dat_boolean(bool value) { return value ? DAT_TRUE : DAT_FALSE; }
+
+// An object with its adapter's lock held. Throws DAT_INVALID_HANDLE unless the handle names a live T.
+template <typename T>
+class Locked {
+ public:
+  explicit Locked(DAT_HANDLE handle, DAT_HANDLE_TYPE type = T::kType,
+                  DAT_RETURN_SUBTYPE subtype = T::kInvalid) {
+    Slot* const slot = Arena::slot(handle);
+    Gate* const gate = slot != nullptr ? slot->gate.load(std::memory_order_acquire) : nullptr;
+    if (gate == nullptr) invalid_handle(subtype);
+    gate->lock.lock();
+    if (slot->gate.load(std::memory_order_relaxed) != gate || gate->ia == nullptr ||
+        (!std::is_same_v<T, Object> && slot->type != type)) [[unlikely]] {
+      gate->lock.unlock();
+      invalid_handle(subtype);
+    }
+    object_ = static_cast<T*>(slot->object);
+    ia_ = gate->ia;
+  }
+  Locked(const Locked&) = delete;
+  Locked& operator=(const Locked&) = delete;
+  ~Locked() { ia_->engine().unlock(); }
+
+  T* operator->() const { return object_; }
+  T& operator*() const { return *object_; }
+  Ia& ia() const { return *ia_; }
+
+ private:
+  T* object_;
+  Ia* ia_;
+};
+
+// A handle of any type.
+struct LockedObject : Locked<Object> {
+  explicit LockedObject(DAT_HANDLE handle) : Locked(handle, {}, DAT_INVALID_HANDLE1) {}
+};
+
+// Another object of the adapter that is already locked. The optional form gives null for a null handle.
+template <typename T>
+T& sibling(Ia& ia, DAT_HANDLE handle, DAT_RETURN_SUBTYPE subtype = T::kInvalid) {
+  T* const object = ia.find<T>(handle);
+  if (object == nullptr) invalid_handle(subtype);
+  return *object;
+}
+
+template <typename T>
+T* optional_sibling(Ia& ia, DAT_HANDLE handle, DAT_RETURN_SUBTYPE subtype = T::kInvalid) {
+  return handle != DAT_HANDLE_NULL ? &sibling<T>(ia, handle, subtype) : nullptr;
+}
+
+// The free call of an object that others may be using.
+template <typename T, DAT_RETURN_SUBTYPE InUse>
+DAT_RETURN free_unused(DAT_HANDLE handle) {
+  const Locked<T> object(handle);
+  if (object->users > 0) ia::fail(DAT_INVALID_STATE, InUse, "other objects still use it");
+  object.ia().destroy(*object);
+  return DAT_SUCCESS;
+}
+
+}  // namespace redat::dapl

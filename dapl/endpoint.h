@@ -1,0 +1,116 @@
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "cm/connection.h"
+#include "cm/datagram_peers.h"
+#include "dapl/evd.h"
+#include "dapl/memory.h"
+#include "dapl/srq.h"
+
+namespace redat::dapl {
+
+// What an endpoint is made with, and what dat_ep_modify can change. The pointers may be null.
+struct EndpointConfig {
+  Pz* pz = nullptr;
+  Evd* receive_evd = nullptr;
+  Evd* request_evd = nullptr;
+  Evd* connect_evd = nullptr;
+  DAT_EP_ATTR attributes{};
+};
+
+// Set-up and connection events are in endpoint.cpp; posting and completing in endpoint_work.cpp.
+class Endpoint final : public Object, private cm::ConnectionOwner, private cm::DatagramOwner {
+ public:
+  static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_EP;
+  static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_EP;
+
+  static DAT_EP_ATTR default_attributes(const ia::Capabilities& limits, bool datagram);
+
+  Endpoint(Ia& ia, const EndpointConfig& config, Srq* srq);
+  ~Endpoint() override;
+
+  cm::Connection& connection() { return connection_; }
+  bool is_datagram() const { return datagram_; }
+  bool has_srq() const { return static_cast<bool>(srq_); }
+  void configure(const EndpointConfig& config);
+  void describe(DAT_EP_PARAM& param);
+
+  void connect(const cm::Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data);
+  void accept(cm::PendingRequest& request, ia::Bytes private_data);
+  // A datagram endpoint's queue pair and peers, made on first use.
+  cm::DatagramPeers& peers();
+
+  // A request is posted in three steps: this one checks the state, the flags and the room, and returns the
+  // entry with its segments loaded, or null if the queue is full; the caller fills in the rest; post() starts
+  // it.
+  ia::Work* prepare(ia::Op op, DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                    std::uint32_t flags);
+  ia::Work* prepare_remote(ia::Op op, DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                           const DAT_RMR_TRIPLET& remote, std::uint32_t flags) {
+    ia::Work* const work = prepare(op, count, triplets, cookie, flags);
+    if (work != nullptr) {
+      work->remote_address = remote.virtual_address;
+      work->remote_key = remote.rmr_context;
+    }
+    return work;
+  }
+  void post();
+  DAT_RETURN post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                          std::uint32_t flags);
+  DAT_RMR_CONTEXT bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, DAT_RMR_COOKIE cookie,
+                       std::uint32_t flags);
+
+  DAT_COUNT held_receives() const { return static_cast<DAT_COUNT>(receives.size()); }
+  bool has_requests() const { return !requests.empty(); }
+  // Asks the link to report suppressed requests too, so that has_requests() soon becomes false.
+  void hurry_requests();
+  void set_watermarks(DAT_COUNT soft, DAT_COUNT hard);
+  void on_shared_receive_posted();
+
+  // The spare last entry takes what has no counter, which saves the data path a branch.
+  std::array<std::uint64_t, DCNT_EP_ALL_COUNTERS + 1> counters{};
+
+ private:
+  void complete_request(DAT_DTO_COMPLETION_STATUS status) override;
+  void complete_receive(const ia::Arrival& arrival) override;
+  bool take_shared_receive(std::uint32_t slot) override;
+  void on_datagram_dropped(const char* why) override;
+  void flush_queues() override;
+  void on_connection_event(DAT_EVENT_NUMBER event, ia::Bytes private_data) override;
+  void on_peer_event(DAT_IB_EVENT_NUMBER event, const DAT_IB_EXTENSION_EVENT_DATA& extension,
+                     ia::Bytes private_data) override;
+
+  void check_configured() const;
+  void check_unusual_request(ia::Op op, std::uint32_t flags);
+  void report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS status);
+  void count_streams(int change);
+  void check_watermarks();
+  void touch_often();
+  DAT_EVENT_DATA connection_data(ia::Bytes private_data) const;
+
+  cm::Connection connection_;
+  state::EndpointCounters& published_;
+  Use<Evd> receive_evd_;
+  Use<Evd> request_evd_;
+  Use<Evd> connect_evd_;
+  Use<Pz> pz_;
+  Use<Srq> srq_;
+  DAT_EP_ATTR attributes_{};
+  std::uint32_t plain_request_flags_ = 0;  // those that a request may carry
+  std::uint32_t max_length_ = 0;
+  std::uint32_t touched_at_ = ~0U;
+  std::uint32_t soft_watermark_ = ~0U;  // ~0 when unset or already reported
+  std::uint32_t hard_watermark_ = ~0U;
+  bool datagram_;
+  bool established_ = false;
+  bool starved_ = false;
+  bool silenced_ = false;  // being freed
+  std::unique_ptr<cm::DatagramPeers> peers_;
+};
+
+// What a post returns when prepare() finds no room.
+DAT_RETURN refuse_full_queue();
+
+}  // namespace redat::dapl

@@ -1,0 +1,269 @@
+#include "dapl/evd.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include "dapl/call.h"
+#include "dapl/srq.h"
+#include "ia/log.h"
+
+namespace redat::dapl {
+namespace {
+
+using Outcome = ia::Engine::Outcome;
+
+ia::Clock::time_point deadline_after(DAT_TIMEOUT timeout) {
+  if (timeout == DAT_TIMEOUT_INFINITE) return ia::Clock::time_point::max();
+  return ia::Clock::now() + std::chrono::microseconds(timeout);
+}
+
+bool is_request(std::uint32_t number) {
+  return number == DAT_CONNECTION_REQUEST_EVENT || number == DAT_IB_UD_CONNECTION_REQUEST_EVENT;
+}
+
+}  // namespace
+
+Cno::Cno(Ia& ia, const DAT_OS_WAIT_PROXY_AGENT& proxy, bool with_descriptor)
+    : Object(ia, kType), agent(proxy) {
+  if (with_descriptor) readable_.emplace();
+}
+
+void Cno::trigger(DAT_EVD_HANDLE evd) noexcept {
+  triggered_ = evd;
+  if (readable_) readable_->set();
+  if (!waits_.empty()) ia().engine().wake(*waits_.front());
+  if (agent.proxy_agent_func == nullptr) return;
+  try {
+    ia().call_agent(agent, evd);
+    agent = {};
+  } catch (const std::bad_alloc&) {
+    ia::log(ia::Level::error, "a proxy agent must wait for the next event: out of memory");
+  }
+}
+
+DAT_EVD_HANDLE Cno::take() {
+  if (readable_) readable_->clear();
+  return std::exchange(triggered_, DAT_HANDLE_NULL);
+}
+
+DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
+  evd = DAT_HANDLE_NULL;
+  const ia::Clock::time_point deadline = deadline_after(timeout);
+  while (triggered_ == DAT_HANDLE_NULL) {
+    Wait waiting;
+    waits_.push_back(&waiting);
+    const Outcome outcome = ia().wait(waiting, deadline);
+    if (waiting.end == Wait::End::destroyed) return DAT_SUCCESS;
+    std::erase(waits_, &waiting);
+    if (triggered_ != DAT_HANDLE_NULL) break;
+    if (outcome == Outcome::timed_out) return ia::failure(DAT_QUEUE_EMPTY);
+    if (outcome == Outcome::interrupted) return ia::failure(DAT_INTERRUPTED_CALL);
+  }
+  evd = take();
+  return DAT_SUCCESS;
+}
+
+void Cno::on_detached(const Evd& evd) {
+  if (users == 0) release_waiters();
+  if (triggered_ != evd.handle()) return;
+  // The trigger may stand for other EVDs' events too.
+  take();
+  for (const auto& object : ia().all(Evd::kType)) {
+    DAT_EVD_PARAM param{};
+    const auto& other = static_cast<const Evd&>(*object);
+    other.describe(param);
+    if (param.cno_handle == handle() && other.size() > 0) return trigger(other.handle());
+  }
+}
+
+void Cno::release_waiters() {
+  for (Wait* waiting : std::exchange(waits_, {})) {
+    waiting->end = Wait::End::destroyed;
+    ia().engine().wake(*waiting);
+  }
+}
+
+void Evd::check_length(DAT_COUNT length) {
+  check_argument(length > 0, 2, "an EVD's length must be positive");
+  if (length > kMostEvents) {
+    ia::fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEVD, "an EVD's length is above max_evd_qlen");
+  }
+}
+
+Evd::Evd(Ia& ia, DAT_COUNT length, std::uint32_t flags, Cno* cno)
+    : Object(ia, kType),
+      cno_(cno),
+      published_(ia.cm().publisher, static_cast<std::uint64_t>(length)),
+      fill_(published_.fill()),
+      length_(length),
+      flags_(flags) {
+  reallocate(std::bit_ceil(static_cast<std::uint32_t>(length)));
+}
+
+Evd::~Evd() {
+  end_wait(Wait::End::destroyed);
+  set_cno(nullptr);
+  for (DAT_EVENT unread; size() > 0;) take(unread);  // their SRQs still count them
+}
+
+void Evd::describe(DAT_EVD_PARAM& param) const {
+  const std::uint32_t config = solicited_streams > 0     ? DAT_EVD_STATE_CONFIG_SOLICITED
+                               : unsignalled_streams > 0 ? DAT_EVD_STATE_CONFIG_NOTIFY
+                                                         : DAT_EVD_STATE_CONFIG_THRESHOLD;
+  param.ia_handle = ia().public_handle();
+  param.evd_qlen = length_;
+  param.evd_state =
+      static_cast<DAT_EVD_STATE>(config | (enabled_ ? DAT_EVD_STATE_ENABLED : DAT_EVD_STATE_DISABLED) |
+                                 (waitable_ ? DAT_EVD_STATE_WAITABLE : DAT_EVD_STATE_UNWAITABLE));
+  param.cno_handle = cno_.handle();
+  param.evd_flags = static_cast<DAT_EVD_FLAGS>(flags_);
+}
+
+void Evd::reallocate(std::uint32_t capacity) {
+  std::unique_ptr<Queued[]> entries(new Queued[capacity]);  // left untouched until used
+  const std::uint32_t count = tail_ - head_;
+  for (std::uint32_t index = 0; index < count; ++index) {
+    std::memcpy(&entries[index], &entries_[(head_ + index) & mask_], sizeof(Queued));
+  }
+  entries_ = std::move(entries);
+  mask_ = capacity - 1;
+  head_ = 0;
+  tail_ = count;
+}
+
+bool Evd::grow() noexcept {
+  try {
+    if (size() < kMostEvents) {
+      reallocate(2 * (mask_ + 1));
+      return true;
+    }
+  } catch (const std::bad_alloc&) {
+    // Reported as an overflow.
+  }
+  if (std::exchange(overflowed_, true)) return false;
+  ia::log(ia::Level::error, "EVD ", id(), " overflowed at ", size(), " events, and loses the next");
+  ia().raise_async(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
+  return false;
+}
+
+void Evd::post(std::uint32_t number, const DAT_EVENT_DATA& data,
+               const DAT_IB_EXTENSION_EVENT_DATA& extension) noexcept {
+  Queued* const entry = reserve(number);
+  if (entry == nullptr) return;
+  std::memcpy(&entry->event.event_data, &data, sizeof data);
+  static_assert(sizeof extension <= sizeof entry->event.event_extension_data);
+  std::memcpy(entry->event.event_extension_data, &extension, sizeof extension);
+  if (is_request(number)) ++queued_requests_;
+  commit(true);
+}
+
+void Evd::announce() noexcept {
+  if (wait_ == nullptr) {
+    if (enabled_) cno_->trigger(handle());
+  } else if (size() >= wait_->threshold) {
+    ++counters[DCNT_EVD_WAIT_NOTIFY];
+    ia().engine().wake(*wait_);
+  }
+}
+
+void Evd::take(DAT_EVENT& event) {
+  const Queued& entry = entries_[head_++ & mask_];
+  const std::uint32_t number = bits(entry.event.event_number);
+  std::memcpy(&event, &entry.event, offsetof(DAT_EVENT, event_extension_data));
+  if (number >= DAT_IB_DTO_EVENT) [[unlikely]] {
+    std::memcpy(event.event_extension_data, entry.event.event_extension_data,
+                sizeof event.event_extension_data);
+  }
+  if (is_request(number)) --queued_requests_;
+  if (entry.srq != DAT_HANDLE_NULL) {
+    if (Srq* const srq = ia().find<Srq>(entry.srq)) srq->on_reaped();
+  }
+  fill_.set(tail_ - head_);
+  overflowed_ = false;
+  if (head_ == tail_) head_ = tail_ = 0;  // a long queue that stays short keeps to a few cache lines
+}
+
+void Evd::check_no_waiter() const {
+  if (wait_ != nullptr)
+    ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER, "another thread waits on the EVD");
+}
+
+bool Evd::dequeue(DAT_EVENT& event) {
+  check_no_waiter();
+  ++counters[DCNT_EVD_DEQUEUE];
+  if (head_ == tail_) {
+    ++counters[DCNT_EVD_DEQUEUE_POLL];
+    ia().engine().poll();
+    if (head_ == tail_) ia().engine().idle();
+    if (head_ == tail_) {
+      ++counters[DCNT_EVD_DEQUEUE_NOT_FOUND];
+      return false;
+    }
+    ++counters[DCNT_EVD_DEQUEUE_POLL_FOUND];
+  }
+  ++counters[DCNT_EVD_DEQUEUE_FOUND];
+  take(event);
+  return true;
+}
+
+DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event, DAT_COUNT& more) {
+  constexpr DAT_RETURN kUnwaitable = ia::failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_UNWAITABLE);
+  check_argument(threshold >= 1 && threshold <= length_, 3,
+                 "the threshold must be from 1 to the EVD's length");
+  check_no_waiter();
+  if (!waitable_) return refuse(kUnwaitable, "the EVD is unwaitable");
+  if (threshold > 1 && unsignalled_streams + solicited_streams > 0) {
+    ia::fail(
+        DAT_INVALID_STATE,
+        solicited_streams > 0 ? DAT_INVALID_STATE_EVD_CONFIG_SOLICITED : DAT_INVALID_STATE_EVD_CONFIG_NOTIFY,
+        "an EVD with unsignalled or solicited streams takes only a threshold of 1");
+  }
+  ++counters[DCNT_EVD_WAIT];
+  if (size() < threshold) {
+    ++counters[DCNT_EVD_WAIT_BLOCKED];
+    Wait waiting;
+    waiting.threshold = threshold;
+    wait_ = &waiting;
+    const Outcome outcome = ia().wait(waiting, deadline_after(timeout));
+    if (waiting.end == Wait::End::destroyed) return ia::failure(DAT_ABORT);
+    if (waiting.end == Wait::End::unwaitable) return kUnwaitable;
+    wait_ = nullptr;
+    more = size();
+    if (outcome == Outcome::timed_out) return ia::failure(DAT_TIMEOUT_EXPIRED);
+    if (outcome == Outcome::interrupted) return ia::failure(DAT_INTERRUPTED_CALL);
+  }
+  take(event);
+  more = size();
+  return DAT_SUCCESS;
+}
+
+void Evd::end_wait(Wait::End end) {
+  if (wait_ == nullptr) return;
+  wait_->end = end;
+  ia().engine().wake(*std::exchange(wait_, nullptr));
+}
+
+void Evd::resize(DAT_COUNT length) {
+  check_length(length);
+  if (size() > length)
+    ia::fail(DAT_INVALID_STATE, DAT_NO_SUBTYPE, "the EVD holds more events than the new length");
+  reallocate(std::bit_ceil(static_cast<std::uint32_t>(length)));
+  length_ = length;
+  published_.length().set(static_cast<std::uint64_t>(length));
+}
+
+void Evd::set_cno(Cno* cno) {
+  Cno* const previous = cno_.get();
+  cno_.reset(cno);
+  if (previous != nullptr && previous != cno) previous->on_detached(*this);
+}
+
+void Evd::set_enabled(bool enabled) { enabled_ = enabled; }
+
+void Evd::set_waitable(bool waitable) {
+  waitable_ = waitable;
+  if (!waitable) end_wait(Wait::End::unwaitable);
+}
+
+}  // namespace redat::dapl

@@ -1,0 +1,131 @@
+// Event dispatchers, and the notification objects that they trigger.
+#pragma once
+
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "dapl/ia.h"
+
+namespace redat::dapl {
+
+class Evd;
+
+// A thread that waits on an EVD or a CNO. The object may be destroyed under it.
+struct Wait : ia::Waiter {
+  enum class End { satisfied, unwaitable, destroyed };
+  End end = End::satisfied;
+  DAT_COUNT threshold = 1;
+};
+
+class Cno final : public Object {
+ public:
+  static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_CNO;
+  static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_CNO;
+
+  Cno(Ia& ia, const DAT_OS_WAIT_PROXY_AGENT& proxy, bool with_descriptor);
+  ~Cno() override { release_waiters(); }
+
+  void trigger(DAT_EVD_HANDLE evd) noexcept;
+  // Consumes the trigger; null if there is none.
+  DAT_EVD_HANDLE take();
+  DAT_RETURN wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd);
+  void on_detached(const Evd& evd);
+  bool has_waiters() const { return !waits_.empty(); }
+  int fd() const { return readable_ ? readable_->fd() : -1; }
+
+  DAT_OS_WAIT_PROXY_AGENT agent;
+
+ private:
+  void release_waiters();
+
+  DAT_EVD_HANDLE triggered_ = DAT_HANDLE_NULL;
+  std::optional<ia::Flag> readable_;
+  std::vector<Wait*> waits_;
+};
+
+// Beyond its length it grows, so that no completion or connection event is lost before kMostEvents.
+class Evd final : public Object {
+ public:
+  static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_EVD;
+  static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE1;
+  static constexpr DAT_COUNT kMostEvents = 1 << 20;
+
+  struct Queued {
+    DAT_EVENT event;     // its extension data is set only for extension events
+    DAT_SRQ_HANDLE srq;  // where the buffer of a receive came from
+  };
+
+  // The length is argument 2 of every call that has one.
+  static void check_length(DAT_COUNT length);
+
+  Evd(Ia& ia, DAT_COUNT length, std::uint32_t flags, Cno* cno);
+  ~Evd() override;
+
+  bool takes(DAT_EVD_FLAGS stream) const { return (flags_ & stream) != 0; }
+  DAT_COUNT size() const { return static_cast<DAT_COUNT>(tail_ - head_); }
+  DAT_COUNT length() const { return length_; }
+  DAT_COUNT queued_requests() const { return queued_requests_; }
+  std::uint64_t id() const { return published_.id(); }
+  void describe(DAT_EVD_PARAM& param) const;
+
+  // Null after an overflow, which it reports. Otherwise fill in the event's data, then commit().
+  Queued* reserve(std::uint32_t number) noexcept {
+    if (tail_ - head_ > mask_ && !grow()) [[unlikely]] {
+      return nullptr;
+    }
+    Queued& entry = entries_[tail_ & mask_];
+    static_assert(sizeof number == sizeof entry.event.event_number);
+    __builtin_memcpy(&entry.event.event_number, &number,
+                     sizeof number);  // extension numbers lie outside the enum
+    entry.event.evd_handle = handle();
+    entry.srq = DAT_HANDLE_NULL;
+    return &entry;
+  }
+  void commit(bool notify) noexcept {
+    ++tail_;
+    fill_.set(tail_ - head_);
+    if (notify && (wait_ != nullptr || cno_)) announce();
+  }
+  void post(std::uint32_t number, const DAT_EVENT_DATA& data,
+            const DAT_IB_EXTENSION_EVENT_DATA& extension = {}) noexcept;
+
+  // False if it is empty.
+  bool dequeue(DAT_EVENT& event);
+  DAT_RETURN wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event, DAT_COUNT& more);
+
+  void resize(DAT_COUNT length);
+  void set_cno(Cno* cno);
+  void set_enabled(bool enabled);
+  void set_waitable(bool waitable);
+
+  // Attached streams whose events may wake nobody, which rules out a threshold above 1.
+  int unsignalled_streams = 0;
+  int solicited_streams = 0;
+  std::array<std::uint64_t, DCNT_EVD_ALL_COUNTERS> counters{};
+
+ private:
+  bool grow() noexcept;
+  void reallocate(std::uint32_t capacity);
+  void announce() noexcept;
+  void take(DAT_EVENT& event);
+  void check_no_waiter() const;
+  void end_wait(Wait::End end);
+
+  std::unique_ptr<Queued[]> entries_;
+  std::uint32_t mask_ = 0;
+  std::uint32_t head_ = 0;
+  std::uint32_t tail_ = 0;
+  Wait* wait_ = nullptr;
+  Use<Cno> cno_;
+  state::EvdSlot published_;
+  state::Counter& fill_;
+  DAT_COUNT length_;
+  DAT_COUNT queued_requests_ = 0;
+  std::uint32_t flags_;
+  bool enabled_ = true;
+  bool waitable_ = true;
+  bool overflowed_ = false;
+};
+
+}  // namespace redat::dapl

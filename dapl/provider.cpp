@@ -1,0 +1,131 @@
+// The library's exports: how a registry finds, starts and stops the provider.
+#include "dapl/provider.h"
+
+#include <dat2/redat.h>
+
+#include <cstring>
+#include <list>
+#include <sstream>
+
+#include "conf/dat_conf.h"
+#include "dapl/call.h"
+#include "dapl/process.h"
+#include "ia/settings.h"
+#include "ia/transport.h"
+
+namespace redat::dapl {
+namespace {
+
+// Under process_lock(), and never destroyed.
+std::list<Provider>& providers() {
+  static auto* const list = new std::list<Provider>;
+  return *list;
+}
+
+Provider* find_provider(const char* name) {
+  for (Provider& provider : providers()) {
+    if (provider.name == name) return &provider;
+  }
+  return nullptr;
+}
+
+Provider& add_provider(const char* name) {
+  Provider& provider = providers().emplace_back();
+  provider.name = name;
+  provider.table.device_name = provider.name.c_str();
+  for (const auto add : {add_ia_calls, add_event_calls, add_memory_calls, add_endpoint_calls,
+                         add_connection_calls, add_transfer_calls, add_srq_calls, add_extension_calls}) {
+    add(provider.table);
+  }
+  return provider;
+}
+
+// The stock registry never passes a line's last field, so it is read from the file.
+std::string last_field(const char* name, const std::string& instance) {
+  if (const std::size_t newline = instance.find('\n'); newline != std::string::npos) {
+    return instance.substr(newline + 1);
+  }
+  for (const conf::Entry& entry : conf::load().entries) {
+    if (entry.offered() && entry.name == name && entry.vendor() == conf::Vendor::redat)
+      return entry.platform_params;
+  }
+  return {};
+}
+
+std::string transport_in(const std::string& field) {
+  constexpr std::string_view kKey = "transport=";
+  std::string transport;
+  std::istringstream words(field);
+  for (std::string word; words >> word;) {
+    for (char& letter : word)
+      letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
+    if (!word.starts_with(kKey)) {
+      ia::fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1,
+               "the last field has " + conf::quote(word) + " where transport=NAME is expected");
+    }
+    transport = word.substr(kKey.size());
+  }
+  return transport;
+}
+
+DAT_RETURN start(const DAT_PROVIDER_INFO* info, const char* instance) {
+  ia::read_log_setting();
+  const std::string fields = instance != nullptr ? instance : "";
+  const std::string transport = transport_in(last_field(info->ia_name, fields));
+  std::unique_lock lock(process_lock());
+  Provider* const known = find_provider(info->ia_name);
+  Provider& provider = known != nullptr ? *known : add_provider(info->ia_name);
+  provider.info = *info;
+  provider.transport = transport;
+  provider.device.clear();
+  provider.port = 0;
+  std::istringstream(fields.substr(0, fields.find('\n'))) >> provider.device >> provider.port;
+  lock.unlock();
+  return dat_registry_add_provider(&provider.table, info);
+}
+
+DAT_RETURN stop(const DAT_PROVIDER_INFO* info) {
+  std::unique_lock lock(process_lock());
+  const Provider* const provider = find_provider(info->ia_name);
+  lock.unlock();
+  return provider != nullptr ? dat_registry_remove_provider(&provider->table, info) : DAT_RETURN{DAT_SUCCESS};
+}
+
+DAT_RETURN list_adapters(void (*each)(void*, const char*, const char*), void* context) {
+  for (const ia::Transport& transport : ia::transports()) {
+    for (const ia::BuiltIn& adapter : transport.built_ins()) {
+      const std::string instance = adapter.device + " 0\ntransport=" + std::string(transport.name);
+      each(context, adapter.name.c_str(), instance.c_str());
+    }
+  }
+  return DAT_SUCCESS;
+}
+
+}  // namespace
+
+Provider& provider_named(const char* name) {
+  Provider* const provider = name != nullptr ? find_provider(name) : nullptr;
+  if (provider == nullptr)
+    ia::fail(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED, "the adapter is not registered");
+  return *provider;
+}
+
+}  // namespace redat::dapl
+
+extern "C" {
+
+[[gnu::visibility("default")]] void dat_provider_init(const DAT_PROVIDER_INFO* info, const char* instance) {
+  redat::dapl::entry<redat::dapl::start>(info, instance);
+}
+
+[[gnu::visibility("default")]] void dat_provider_fini(const DAT_PROVIDER_INFO* info) {
+  redat::dapl::entry<redat::dapl::stop>(info);
+}
+
+[[gnu::visibility("default")]] void redat_list_adapters(void (*each)(void*, const char*, const char*),
+                                                        void* context) {
+  redat::dapl::entry<redat::dapl::list_adapters>(each, context);
+}
+
+[[gnu::visibility("default")]] const char* redat_provider_reason() { return redat::dapl::last_reason(); }
+}
