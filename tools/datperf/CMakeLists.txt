@@ -19,3 +19,6 @@ set_source_files_properties(main.cpp message.cpp report.cpp PROPERTIES COMPILE_O
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS REDAT_VERSION="${PROJECT_VERSION}")
 
 install(TARGETS datperf COMPONENT tools)
+install(FILES datperf.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT tools)
+install(FILES datperf.bash RENAME datperf DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions
+  COMPONENT tools)

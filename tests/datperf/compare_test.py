@@ -1,0 +1,106 @@
+#!/usr/bin/env python3
+"""./dev compare: how it reads the other programs, judges a row and keeps the page."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+TOOL = Path(__file__).resolve().parents[2] / "tools/compare"
+sys.path.insert(0, str(TOOL))
+import contenders  # noqa: E402
+import page  # noqa: E402
+from results import Results  # noqa: E402
+from rows import select  # noqa: E402
+
+PROGRAMS = Path(shutil.which("datperf")).parent
+CPUS = sorted(os.sched_getaffinity(0))
+
+
+class Reading(unittest.TestCase):
+    def test_ucx_overall_columns(self):
+        output = ("[1] UCX  WARN  a warning, with a comma\n"
+                  "iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr\n"
+                  "  10,1.0,2.0,3.0,4.0,5.0,6,7\n")
+        self.assertEqual(contenders.parse_ucx(output), {"latency": 3, "rate": 7})
+        self.assertRaises(contenders.Failure, contenders.parse_ucx, "")
+
+    def test_libfabric(self):
+        output = "bytes #sent #ack total time MB/sec usec/xfer Mxfers/sec\n8 20k =20k 312k 0.02s 13.47 0.59 1.68\n"
+        self.assertEqual(contenders.parse_fabric(output), 0.59)
+        self.assertRaises(contenders.Failure, contenders.parse_fabric, "")
+
+    def test_callgrind_subtracts_empty_dequeues_and_the_harness(self):
+        costs = dict.fromkeys(contenders.CALLS, (10, 1000))
+        costs |= {"empty_dequeue": (10, 200), "send_completion": (15, 1100)}
+        profile = "".join(f"fn=counted_{name}(End&)\n0 77\ncfn=memset\ncalls=1 0\n0 99\ncfn=dat_call\ncalls={calls} 0\n0 {cost}\n"
+                          f"fn=main\ncfn=dat_call\ncalls=1 0\n0 5000\n" for name, (calls, cost) in costs.items())
+        self.assertEqual(contenders.parse_callgrind(profile, 10),
+                         dict.fromkeys(contenders.CALLS, 100) | {"empty_dequeue": 20})
+        self.assertRaises(contenders.Failure, contenders.parse_callgrind, profile, 11)
+
+
+class Judging(unittest.TestCase):
+    def test_ratio_of_medians_against_the_limit(self):
+        for name, ours, score, met in (("shm-latency", 8, 0.8, True), ("shm-latency", 9, 0.9, False),
+                                       ("shm-rate", 15, 1.5, True), ("shm-rate", 14, 1.4, False),
+                                       ("shm-memory", 24, 24, True), ("shm-memory", 25, 25, False),
+                                       ("tcp-sweep-latency/64", 12, 1.2, False),
+                                       ("tcp-sweep-bandwidth/64", 8, 0.8, False)):
+            [row] = select([name])
+            medians = dict.fromkeys(row.contenders, 10) | {"redat": ours}
+            results = Results({}, {row.key: {who: [{"value": value, "p99": 1} for value in (1000, median, 1)]
+                                             for who, median in medians.items()}})
+            self.assertAlmostEqual(results.score(row), score)
+            self.assertEqual(results.met(row), met, name)
+            self.assertEqual("**" in page.tables(results, [row]), not met, name)
+
+
+@unittest.skipIf(len(CPUS) < 2, "the two sides need a CPU each")
+class Running(unittest.TestCase):
+    def setUp(self):
+        folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
+        self.page = folder / "speed.md"
+        self.stored = folder / "speed/results.json"
+        self.blank = f"before\n{page.BEGIN}\nold\n{page.END}\nafter\n"
+        self.page.write_text(self.blank)
+
+    def compare(self, *words, status=0, **settings):
+        ended = subprocess.run([TOOL / "compare.py", "--programs", PROGRAMS, "--page", self.page, *words], text=True,
+                               env={"PATH": os.environ["PATH"]} | settings, capture_output=True, timeout=600)
+        self.assertEqual(ended.returncode, status, ended.stderr)
+        return ended.stdout + ended.stderr
+
+    def test_floors(self):
+        bench = contenders.Bench(PROGRAMS, *CPUS[:2])
+        for kind in ("cache-line", "process-vm", "tcp-latency", "tcp-connect"):
+            self.assertGreater(bench.floor(kind, 100)["value"], 0)
+
+    def test_a_row_is_measured_stored_and_rendered(self):
+        self.assertIn("`shm-connect`", self.compare("--only", "shm-connect"))
+        text = self.page.read_text()
+        self.assertRegex(text, r"(?s)^before\n.*`shm-connect`.*bare TCP connect.*\nafter\n$")
+        stored = json.loads(self.stored.read_text())
+        self.assertEqual((stored["format_version"], len(stored["samples"]["shm-connect"]["redat"])), (1, 5))
+        self.page.write_text(self.blank)
+        self.compare("--render")
+        self.assertEqual(self.page.read_text(), text)
+
+    def test_the_page_is_left_alone(self):
+        self.assertIn("no row matches 'nope'", self.compare("--only", "nope", status=1))
+        self.assertIn("at least 5 rounds", self.compare("--only", "shm-rate", "--rounds", "1", status=1))
+        self.assertIn("unset REDAT_LOG", self.compare("--only", "shm-rate", status=1, REDAT_LOG="debug"))
+        self.assertIn("no figure for shm-rate", self.compare("--only", "shm-rate", "--programs", "/none", status=1))
+        self.assertIn("`tcp-connect`", self.compare("--only", "tcp-connect", "--rounds", "1", "--no-write"))
+        self.stored.parent.mkdir()
+        self.stored.write_text('{"format_version": 2}')
+        self.assertIn("has format 2", self.compare("--render", status=1))
+        self.assertEqual(self.page.read_text(), self.blank)
+
+
+if __name__ == "__main__":
+    unittest.main()

@@ -1,0 +1,8 @@
+# The programs behind `./dev compare`. They are not installed.
+add_executable(compare-floor floor.cpp)
+target_link_libraries(compare-floor PRIVATE tools_process)
+redat_strict(compare-floor)
+
+add_executable(compare-calls calls.cpp)
+target_link_libraries(compare-calls PRIVATE tools_dat)
+redat_strict(compare-calls)

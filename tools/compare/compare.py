@@ -1,0 +1,180 @@
+#!/usr/bin/python3
+"""Measures redat beside UCX, libfabric, the bare machine and the stock provider, and writes docs/performance.md.
+
+Ends with 0 if every measurement gave a figure, whether or not it met its target.
+"""
+
+import argparse
+import datetime
+import json
+import os
+import platform
+import re
+import sys
+import time
+from pathlib import Path
+
+import page
+from contenders import Bench, Failure, output_of
+from results import Results, Samples, load
+from rows import Row, all_rows, select
+
+ROOT = Path(__file__).resolve().parents[2]
+GUEST_SECONDS = 1200
+GUEST_MARK = "samples: "
+PEER_PACKAGES = {"UCX": "ucx-utils", "libfabric": "libfabric-bin", "Stock uDAPL": "libdapl2"}
+
+
+def say(text: str) -> None:
+    print(f"compare: {text}", file=sys.stderr, flush=True)
+
+
+def measure(bench: Bench, rows: list[Row], rounds: int | None) -> Samples:
+    """Every round visits every row, so that a slow spell of the machine costs each row one sample at most."""
+    samples: Samples = {row.key: {name: [] for name in row.contenders} for row in rows}
+    turns = {row.key: min(rounds, row.rounds) if rounds and row.limit is None else rounds or row.rounds for row in rows}
+    total = max(turns.values(), default=0)
+    for turn in range(total):
+        start = time.monotonic()
+        for row in (row for row in rows if row.key in samples and turn < turns[row.key]):
+            try:
+                # Nobody always goes first.
+                for name in list(row.contenders)[::-1 if turn % 2 else 1]:
+                    sample = row.contenders[name](bench)
+                    samples[row.key][name].append({key: float(f"{value:.5g}") for key, value in sample.items()})
+            except Failure as failure:
+                say(f"{row.key} failed: {failure}")
+                del samples[row.key]
+        say(f"round {turn + 1} of {total} took {time.monotonic() - start:.0f} s")
+    return samples
+
+
+def measure_in_guest(bench: Bench, rows: list[Row], rounds: int | None) -> Samples:
+    if not rows:
+        return {}
+    say("booting the guest")
+    command = [str(ROOT / "scripts/rxe-guest"), "--guest", sys.executable, __file__, "--in-guest",
+               "--programs", str(bench.programs), "--only", *(row.key for row in rows)]
+    try:
+        output = output_of(command + ([f"--rounds={rounds}"] if rounds else []), {"GUEST_S": str(GUEST_SECONDS)},
+                           GUEST_SECONDS + 300)
+    except Failure as failure:
+        say(f"the guest failed: {failure}")
+        return {}
+    log, _, samples = output.partition(GUEST_MARK)
+    sys.stderr.write(log)
+    return dict(json.loads(samples))
+
+
+def choose_cpus() -> list[int]:
+    """The first two CPUs that are not threads of one core."""
+    cores: dict[str, int] = {}
+    for cpu in sorted(os.sched_getaffinity(0)):
+        siblings = Path(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        cores.setdefault(siblings.read_text() if siblings.exists() else str(cpu), cpu)
+    cpus = list(cores.values()) if len(cores) > 1 else sorted(os.sched_getaffinity(0))
+    if len(cpus) < 2:
+        raise Failure("the two sides need a CPU each, and there is only one")
+    return cpus[:2]
+
+
+def answer_of(*command: str) -> str:
+    try:
+        return output_of(list(command)).strip()
+    except Failure:
+        return "unknown"
+
+
+def describe_setup(bench: Bench) -> dict[str, str]:
+    cpuinfo = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"^model name\s*: (.*)", cpuinfo, re.MULTILINE)
+    kind = "virtual machine" if re.search(r"\bhypervisor\b", cpuinfo) else "machine"
+    machine = (f"{kind} with {os.cpu_count()} CPUs ({model[1] if model else platform.machine()}), Linux "
+               f"{platform.release().split('-')[0]}; client on CPU {bench.client_cpu}, server on {bench.server_cpu}")
+    peers = (f"{name} {answer_of('dpkg-query', '-W', '-f', '${source:Upstream-Version}', package)}"
+             for name, package in PEER_PACKAGES.items())
+    return {"Hardware": machine, "Peers": ", ".join(peers)}
+
+
+def refuse_unfit_run(arguments: argparse.Namespace, rows: list[Row]) -> None:
+    """The page promises default settings and enough rounds. Better to say so before the run than after."""
+    page.split_page(arguments.page)
+    needed = max(row.rounds for row in rows)
+    if arguments.rounds and arguments.rounds < needed:
+        raise Failure(f"the page needs at least {needed} rounds of these rows: raise --rounds, or add --no-write")
+    settings = sorted({name for name in os.environ if name.startswith(("REDAT_", "DAPL_", "DAT_"))}
+                      - {"REDAT_JOBS", "REDAT_WERROR"})
+    if settings:
+        raise Failure(f"the page shows default settings: unset {', '.join(settings)}, or add --no-write")
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev compare", description=__doc__)
+    parser.add_argument("--only", nargs="+", action="extend", metavar="ROW",
+                        help="such as shm-rate, 'tcp-*' or shm-sweep-latency/4096; the page keeps its other rows")
+    parser.add_argument("--rounds", type=positive, metavar="N", help="default 5, and 7 in the guest")
+    parser.add_argument("--no-write", action="store_true", help="print the tables and leave the page alone")
+    parser.add_argument("--list", action="store_true", help="name the rows")
+    parser.add_argument("--render", action="store_true", help="measure nothing; write the page from its results")
+    parser.add_argument("--cpus", nargs=2, type=int, metavar=("CLIENT", "SERVER"), help="default: two cores")
+    parser.add_argument("--programs", type=Path, default=ROOT / "build/bin", metavar="DIR", help="default build/bin")
+    parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md", metavar="FILE",
+                        help="results and plots go in a folder of the same name")
+    parser.add_argument("--in-guest", action="store_true", help=argparse.SUPPRESS)
+    return parser.parse_args()
+
+
+def compare(arguments: argparse.Namespace, rows: list[Row], stored: Path) -> None:
+    bench = Bench(arguments.programs.resolve(), *(arguments.cpus or choose_cpus()))
+    if arguments.in_guest:
+        print(GUEST_MARK + json.dumps(measure(bench, rows, arguments.rounds)))
+        return
+    results = Results(describe_setup(bench))
+    if not arguments.no_write:
+        refuse_unfit_run(arguments, rows)
+        if arguments.only and stored.exists():
+            setup, results = results.setup, load(stored)
+            if results.setup != setup:
+                raise Failure("the page's other rows are from another set-up: run them all, or add --no-write")
+
+    commit = answer_of("git", "-C", str(ROOT), "rev-parse", "--short", "HEAD")
+    fresh = measure(bench, [row for row in rows if not row.guest], arguments.rounds)
+    fresh |= measure_in_guest(bench, [row for row in rows if row.guest], arguments.rounds)
+    results.samples |= fresh
+    results.measured |= dict.fromkeys(fresh, f"{datetime.date.today()}, commit {commit}")
+    print(page.tables(results, [row for row in rows if row.key in fresh]))
+    if fresh and not arguments.no_write:
+        page.replace_file(stored, results.encode())
+        page.write_page(arguments.page, results, all_rows())
+        say(f"wrote {arguments.page}")
+    if failed := [row.key for row in rows if row.key not in fresh]:
+        raise Failure(f"no figure for {' '.join(failed)}; measure them again with --only")
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    stored = arguments.page.with_suffix("") / "results.json"
+    try:
+        rows = select(arguments.only or ["*"])
+        if arguments.list:
+            print("\n".join({row.name: f"{row.name:21} {row.work} ({row.unit})" for row in rows}.values()))
+        elif arguments.render:
+            page.write_page(arguments.page, load(stored), all_rows())
+        else:
+            compare(arguments, rows, stored)
+    except (Failure, OSError) as failure:
+        say(str(failure))
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,285 @@
+// What the machine allows with no library at all. Prints one number: microseconds one way, or connects a
+// second.
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/epoll.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <map>
+#include <memory>
+#include <vector>
+
+#include "tools/common/process.h"
+#include "tools/common/unique_fd.h"
+#include "tools/datperf/affinity.h"
+
+namespace redat::compare {
+namespace {
+
+using tools::check_errno;
+using tools::UniqueFd;
+using Clock = std::chrono::steady_clock;
+
+constexpr unsigned kDeadlineSeconds = 120;
+constexpr size_t kHeld = 1000;  // As `datperf connect` does by default.
+constexpr size_t kInFlight = 64;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// Forks, and pins each of the two processes. The alarm ends one whose peer has failed.
+class Pair {
+ public:
+  explicit Pair(std::array<unsigned, 2> cpus) : peer_(getpid()) {
+    const pid_t child = check_errno(fork(), "fork");
+    client_ = child != 0;
+    if (client_) {
+      peer_ = child;
+      prctl(PR_SET_PTRACER, child);  // Lets the child write here under Yama, and fails where there is none.
+    } else {
+      prctl(PR_SET_PDEATHSIG, SIGKILL);
+    }
+    alarm(kDeadlineSeconds);
+    datperf::pin_to({&cpus.at(client_ ? 0 : 1), 1});
+  }
+
+  bool client() const { return client_; }
+  pid_t peer() const { return peer_; }
+
+  // Only the client returns.
+  double finish(double result) const {
+    if (!client_) _exit(0);
+    int status = 0;
+    check_errno(waitpid(peer_, &status, 0), "waitpid");
+    if (status != 0) throw std::runtime_error("the server failed");
+    return result;
+  }
+
+  template <typename Send, typename Await>
+  double ping_pong(uint64_t count, Send send, Await await) const {
+    const uint64_t warmup = count / 10;
+    Clock::time_point start;
+    for (uint64_t turn = 1; turn <= warmup + count; ++turn) {
+      if (turn == warmup + 1) start = Clock::now();
+      if (client_) send(turn);
+      await(turn);
+      if (!client_) send(turn);
+    }
+    return finish(seconds_since(start) * 1e6 / 2 / static_cast<double>(count));
+  }
+
+ private:
+  pid_t peer_;
+  bool client_ = false;
+};
+
+struct alignas(128) Line {
+  std::atomic<uint64_t> word = 0;
+
+  void await(uint64_t turn) const {
+    while (word.load(std::memory_order_acquire) != turn) {
+    }
+  }
+};
+
+double cache_line(uint64_t count, std::array<unsigned, 2> cpus) {
+  void* page = mmap(nullptr, 2 * sizeof(Line), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  check_errno(page == MAP_FAILED ? -1 : 0, "mmap");
+  auto& lines = *new (page) std::array<Line, 2>;
+  const Pair pair(cpus);
+  Line& out = lines[pair.client() ? 0 : 1];
+  const Line& in = lines[pair.client() ? 1 : 0];
+  return pair.ping_pong(
+      count, [&](uint64_t turn) { out.word.store(turn, std::memory_order_release); },
+      [&](uint64_t turn) { in.await(turn); });
+}
+
+double process_vm(uint64_t count, std::array<unsigned, 2> cpus) {
+  const auto in = std::make_unique<Line>();  // At the same address in both processes.
+  const Pair pair(cpus);
+  const auto send = [&](uint64_t turn) {
+    const iovec from{&turn, sizeof turn};
+    const iovec to{&in->word, sizeof turn};
+    check_errno(process_vm_writev(pair.peer(), &from, 1, &to, 1, 0), "process_vm_writev");
+  };
+  return pair.ping_pong(count, send, [&](uint64_t turn) { in->await(turn); });
+}
+
+UniqueFd tcp_socket(int flags) {
+  UniqueFd made(check_errno(socket(AF_INET, SOCK_STREAM | flags, 0), "socket"));
+  const int on = 1;
+  check_errno(setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on), "setsockopt");
+  return made;
+}
+
+class Loopback {
+ public:
+  // Accepted sockets inherit TCP_NODELAY.
+  explicit Loopback(int flags) : listener_(tcp_socket(flags)), flags_(flags) {
+    address_.sin_family = AF_INET;
+    address_.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    socklen_t length = sizeof address_;
+    check_errno(bind(listener(), address(), length), "bind");
+    check_errno(getsockname(listener(), address(), &length), "getsockname");
+    check_errno(listen(listener(), SOMAXCONN), "listen");
+  }
+
+  int listener() const { return listener_.get(); }
+  UniqueFd dial() {
+    UniqueFd made = tcp_socket(flags_);
+    if (connect(made.get(), address(), sizeof address_) < 0 && errno != EINPROGRESS)
+      check_errno(-1, "connect");
+    return made;
+  }
+  // Empty if none is waiting.
+  UniqueFd answer() const {
+    const int fd = accept4(listener(), nullptr, nullptr, flags_);
+    return fd < 0 && errno == EAGAIN ? UniqueFd() : UniqueFd(check_errno(fd, "accept"));
+  }
+
+ private:
+  sockaddr* address() { return reinterpret_cast<sockaddr*>(&address_); }
+
+  UniqueFd listener_;
+  int flags_;
+  sockaddr_in address_{};
+};
+
+// False if the call would have blocked. Eight bytes on an otherwise empty connection move whole.
+bool moved_word(ssize_t result, const char* call) {
+  if (result < 0 && errno == EAGAIN) return false;
+  if (check_errno(result, call) != sizeof(uint64_t)) throw std::runtime_error("the peer went away");
+  return true;
+}
+
+bool send_word(int fd) {
+  const uint64_t word = 0;
+  return moved_word(send(fd, &word, sizeof word, MSG_NOSIGNAL), "send");
+}
+
+bool receive_word(int fd, int flags = 0) {
+  uint64_t word = 0;
+  return moved_word(recv(fd, &word, sizeof word, flags), "recv");
+}
+
+double tcp_latency(uint64_t count, std::array<unsigned, 2> cpus) {
+  Loopback loopback(0);
+  const Pair pair(cpus);
+  const UniqueFd link = pair.client() ? loopback.dial() : loopback.answer();
+  const auto await = [&](uint64_t) {
+    while (!receive_word(link.get(), MSG_DONTWAIT)) {
+    }
+  };
+  return pair.ping_pong(
+      count, [&](uint64_t) { send_word(link.get()); }, await);
+}
+
+class Epoll {
+ public:
+  void watch(int fd, uint32_t events, int operation = EPOLL_CTL_ADD) const {
+    epoll_event event{.events = events, .data = {.fd = fd}};
+    check_errno(epoll_ctl(epoll_.get(), operation, fd, &event), "epoll_ctl");
+  }
+  std::span<const epoll_event> wait() {
+    const int count = check_errno(epoll_wait(epoll_.get(), ready_.data(), kInFlight, -1), "epoll_wait");
+    return {ready_.data(), static_cast<size_t>(count)};
+  }
+
+ private:
+  UniqueFd epoll_{check_errno(epoll_create1(0), "epoll_create1")};
+  std::array<epoll_event, kInFlight> ready_{};
+};
+
+void dial_batch(Loopback& loopback, size_t count, std::vector<UniqueFd>& held) {
+  Epoll epoll;
+  for (size_t done = 0; done < count;) {
+    while (held.size() < count && held.size() - done < kInFlight) {
+      const int fd = held.emplace_back(loopback.dial()).get();
+      epoll.watch(fd, send_word(fd) ? EPOLLIN : EPOLLOUT);
+    }
+    for (const epoll_event& event : epoll.wait()) {
+      if ((event.events & EPOLLOUT) == 0) {
+        done += receive_word(event.data.fd) ? 1 : 0;
+      } else if (send_word(event.data.fd)) {
+        epoll.watch(event.data.fd, EPOLLIN, EPOLL_CTL_MOD);
+      }
+    }
+  }
+}
+
+void answer_batch(const Loopback& loopback, size_t count, std::vector<UniqueFd>& held) {
+  Epoll epoll;
+  epoll.watch(loopback.listener(), EPOLLIN);
+  for (size_t done = 0; done < count;) {
+    for (const epoll_event& event : epoll.wait()) {
+      if (event.data.fd != loopback.listener()) {
+        done += receive_word(event.data.fd) && send_word(event.data.fd) ? 1 : 0;
+        continue;
+      }
+      while (UniqueFd link = loopback.answer()) {
+        epoll.watch(held.emplace_back(std::move(link)).get(), EPOLLIN);
+      }
+    }
+  }
+}
+
+// Batches are opened, held and closed as in `datperf connect`; neither closing nor the first batch is timed.
+double tcp_connect(uint64_t count, std::array<unsigned, 2> cpus) {
+  tools::raise_descriptor_limit();
+  Loopback loopback(SOCK_NONBLOCK);
+  std::array<int, 2> ends{};
+  check_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), "socketpair");
+  const std::array<UniqueFd, 2> barrier{UniqueFd(ends[0]), UniqueFd(ends[1])};
+  const Pair pair(cpus);
+  const auto meet = [end = barrier[pair.client() ? 0 : 1].get()] {
+    return send_word(end) && receive_word(end);
+  };
+  const auto batch = [&](size_t size) {
+    std::vector<UniqueFd> held;
+    held.reserve(size);
+    meet();
+    const auto start = Clock::now();
+    pair.client() ? dial_batch(loopback, size, held) : answer_batch(loopback, size, held);
+    meet();
+    return seconds_since(start);
+  };
+  batch(std::min<size_t>(count, kHeld));
+  double seconds = 0;
+  for (uint64_t done = 0; done < count; done += kHeld)
+    seconds += batch(std::min<size_t>(count - done, kHeld));
+  return pair.finish(static_cast<double>(count) / seconds);
+}
+
+}  // namespace
+}  // namespace redat::compare
+
+int main(int argc, char** argv) {
+  using namespace redat::compare;
+  const std::map<std::string, decltype(&cache_line)> floors{{"cache-line", cache_line},
+                                                            {"process-vm", process_vm},
+                                                            {"tcp-latency", tcp_latency},
+                                                            {"tcp-connect", tcp_connect}};
+  if (argc != 5 || !floors.contains(argv[1]) || std::atoll(argv[2]) <= 0) {
+    std::fputs("usage: compare-floor cache-line|process-vm|tcp-latency|tcp-connect COUNT CPU CPU\n", stderr);
+    return 2;
+  }
+  try {
+    const auto cpu = [argv](int index) { return static_cast<unsigned>(std::stoul(argv[index])); };
+    std::printf("%.6f\n", floors.at(argv[1])(std::stoull(argv[2]), {cpu(3), cpu(4)}));
+    return 0;
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "compare-floor: %s\n", error.what());
+    return 1;
+  }
+}
