@@ -179,6 +179,11 @@ class Bench:
             return {"value": result["mean_us"], "median": result["median_us"], "p99": result["p99_us"]}
         return {"value": result["operations_per_second" if test == "rate" else "mib_per_second"]}
 
+    def median_latency(self, transport: str, count: int) -> Sample:
+        """For the guest, where the emulator's pauses swamp a mean."""
+        sample = self.transfer(transport, "latency", 8, count)
+        return sample | {"value": sample["median"], "mean": sample["value"]}
+
     def connect(self, transport: str, count: int) -> Sample:
         return {"value": self.datperf(transport, "connect", "-B", str(count))["connects_per_second"]}
 

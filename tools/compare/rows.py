@@ -94,7 +94,7 @@ def guest_rows() -> list[Row]:
     sides = {OURS: "verbs", "stock provider": "stock"}
     return [
         Row("verbs-latency", "verbs in the emulated guest, 8 B send, one way", "µs",
-            {name: run("transfer", side, "latency", 8, 1500) for name, side in sides.items()}, 1.15, True, 7),
+            {name: run("median_latency", side, 1500) for name, side in sides.items()}, 1.15, True, 7),
         Row("verbs-connect", "verbs in the emulated guest, connections a second, 64 in flight", "/s",
             {name: run("connect", side, 128) for name, side in sides.items()}, 1.25, True, 7),
         Row("verbs-instructions", "verbs", "instructions",

@@ -38,7 +38,7 @@ std::string csv_field(const Json& value) {
   if (!value.is_string()) return value.dump();
   const auto& text = value.get_ref<const std::string&>();
   // The apostrophe keeps a spreadsheet from running a name as a formula.
-  const std::string plain = text.find_first_of("=+-@") == 0 ? "'" + text : text;
+  std::string plain = text.find_first_of("=+-@") == 0 ? "'" + text : text;
   if (plain.find_first_of(",\"\r\n") == std::string::npos) return plain;
   std::ostringstream quoted;
   quoted << std::quoted(plain, '"', '"');
