@@ -7,15 +7,33 @@
 namespace redat::ia::verbs {
 
 VerbsDatagrams::VerbsDatagrams(Device& device, WorkOwner& work)
-    : Dependent(device), work_(work), zone_(VerbsZone::of(work.zone)), timer_(device.engine()) {
+    : Dependent(device),
+      work_(work),
+      zone_(VerbsZone::of(work.zone)),
+      shared_(static_cast<VerbsSharedQueue*>(work.shared_queue)),
+      timer_(device.engine()) {
   if (device.is_iwarp()) fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, "iWARP has no datagram service");
-  if (work.shared_queue != nullptr) {
-    fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, "a datagram endpoint on verbs cannot use an SRQ");
-  }
+
   QueuePairOwner& self = *this;
   pair_.emplace(device, self, work, IBV_QPT_UD);
   info_ = {"verbs", device.address(), {}, pair_->number()};
   if (const int error = start()) fail_verbs(error, "start a datagram queue pair");
+}
+
+VerbsDatagrams::~VerbsDatagrams() {
+  if (shared_ == nullptr || !pair_) return;
+  try {
+    std::vector<ibv_wc> last;
+    if (pair_->move_to(IBV_QPS_ERR) == 0) pair_->await_last_receive();
+    pair_->destroy(last);
+    for (const ibv_wc& completion : last) {
+      if (!is_receive(completion)) continue;
+      shared_->on_consumed();
+      shared_->give_back(number_of(completion));
+    }
+  } catch (const std::exception& error) {
+    log(Level::error, "verbs: while closing a datagram endpoint: ", error.what());
+  }
 }
 
 // From the reset state, with everything that is queued.
@@ -72,6 +90,7 @@ void VerbsDatagrams::post_sends() {
 
 void VerbsDatagrams::receive_posted() {
   if (!pair_) return restart_soon();
+  if (shared_ != nullptr) return;
   for (; running_ && next_receive_ != work_.receives.tail(); ++next_receive_) {
     if (pair_->post_receive(work_.receives.at(next_receive_)) != 0) {
       refused_receive_ = next_receive_;
@@ -89,9 +108,15 @@ void VerbsDatagrams::on_completion(const ibv_wc& completion) {
 
 // What was only flushed stays queued, and is posted again after the restart.
 void VerbsDatagrams::report(const ibv_wc& completion) {
-  if (completion.status == IBV_WC_WR_FLUSH_ERR) return;
-  const DAT_DTO_COMPLETION_STATUS status = completion_status(completion.status);
-  if (!is_receive(completion)) return complete_send(status);
+  const bool flushed = completion.status == IBV_WC_WR_FLUSH_ERR;
+  if (kind_of(completion) == Posted::shared_receive) {
+    shared_->on_consumed();
+    if (flushed || !work_.take_shared_receive(number_of(completion)))
+      return shared_->give_back(number_of(completion));
+  }
+  if (flushed) return;
+  if (!is_receive(completion)) return complete_send(completion_status(completion.status));
+  const DAT_DTO_COMPLETION_STATUS status = receive_status(completion.status);
   work_.complete_receive({.status = status,
                           .length = status == DAT_DTO_SUCCESS ? completion.byte_len : 0,
                           .kind = Arrival::Kind::datagram,
@@ -104,7 +129,7 @@ void VerbsDatagrams::complete_send(DAT_DTO_COMPLETION_STATUS status) {
 }
 
 void VerbsDatagrams::on_queue_event(ibv_event_type event) {
-  if (event == IBV_EVENT_QP_FATAL) restart_soon();
+  if (event == IBV_EVENT_QP_FATAL && running_) restart_soon();
 }
 
 void VerbsDatagrams::on_device_lost(const std::string&) { give_up(); }
@@ -117,6 +142,7 @@ void VerbsDatagrams::restart_soon() {
 // One failed operation stops the whole queue pair. A reset revives it under the number that its peers know.
 void VerbsDatagrams::restart() {
   if (!pair_ || pair_->move_to(IBV_QPS_ERR) != 0) return give_up();
+  if (shared_ != nullptr) pair_->await_last_receive();
   std::vector<ibv_wc> last;
   pair_->collect(last);
   const int error = pair_->move_to(IBV_QPS_RESET);

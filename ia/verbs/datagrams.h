@@ -7,6 +7,7 @@
 #include "ia/link.h"
 #include "ia/verbs/memory.h"
 #include "ia/verbs/queue_pair.h"
+#include "ia/verbs/shared_queue.h"
 
 namespace redat::ia::verbs {
 
@@ -14,6 +15,7 @@ namespace redat::ia::verbs {
 class VerbsDatagrams final : public Datagrams, Dependent, QueuePairOwner {
  public:
   VerbsDatagrams(Device& device, WorkOwner& work);
+  ~VerbsDatagrams() override;
 
   const VerbsZone& zone() const { return zone_; }
 
@@ -38,6 +40,7 @@ class VerbsDatagrams final : public Datagrams, Dependent, QueuePairOwner {
 
   WorkOwner& work_;
   const VerbsZone& zone_;
+  VerbsSharedQueue* const shared_;
   LinkInfo info_;
   std::deque<AddressBook::Handle> peers_;  // of each queued send
   std::optional<QueuePair> pair_;          // empty once it has failed for good

@@ -212,6 +212,7 @@ void VerbsLink::end(Ending ending) {
   if (state_ >= State::stopped) return;
   try {
     stop();
+    report_last_completions();
     // A peer that disconnects stops answering, so that alone is no fault.
     if (peer_gone_ && failed_send_ && failed_send_->status == IBV_WC_RETRY_EXC_ERR) failed_send_.reset();
     if (auto cause = fault(); cause && !device().lost()) ending = std::move(*cause);
@@ -248,7 +249,7 @@ void VerbsLink::report_failures() {
   }
 }
 
-// Destroys the queue pair, tells the peer, and reports what had succeeded by then.
+// Destroys the queue pair and tells the peer.
 void VerbsLink::stop() {
   state_ = State::stopped;
   may_send_ = false;
@@ -256,20 +257,23 @@ void VerbsLink::stop() {
   // On iWARP the error state resets the TCP connection, so the orderly close must come before it.
   if (device().is_iwarp() && established_ && pair_->move_to(IBV_QPS_SQD) == 0) rdma_disconnect(id_.get());
 
-  std::vector<ibv_wc> last;
   if (pair_->move_to(IBV_QPS_ERR) == 0) {
     // A suppressed request that succeeded leaves no trace but the flush of a later one.
     if (next_request_ != confirmed_ && !failed_send_) {
-      if (unsignalled_ == 0 || post_probe() == 0) pair_->await_sends(next_request_, last);
+      if (unsignalled_ == 0 || post_probe() == 0) pair_->await_sends(next_request_, last_);
     }
     if (shared_ != nullptr && established_) pair_->await_last_receive();
   }
   own_grants_.revoke();  // a window would hold on to the queue pair
-  pair_->destroy(last);
+  pair_->destroy(last_);
   pair_.reset();
   hang_up();
-  complete_requests_before(confirmed_);  // the owner may have interrupted that by closing
-  for (const ibv_wc& completion : last) on_irregular_completion(completion);
+}
+
+// The owner may close the link from any report. close() then comes here, and goes on from that point.
+void VerbsLink::report_last_completions() {
+  complete_requests_before(confirmed_);
+  while (last_handled_ < last_.size()) on_irregular_completion(last_[last_handled_++]);
 }
 
 void VerbsLink::hang_up() noexcept {
@@ -284,6 +288,7 @@ void VerbsLink::close() noexcept {
   if (state_ == State::closed) return;
   try {
     if (state_ != State::stopped) stop();
+    report_last_completions();
     if (is_fault(failed_receive_) && kind_of(*failed_receive_) == Posted::shared_receive) {
       shared_->give_back(number_of(*std::exchange(failed_receive_, std::nullopt)));
     }

@@ -60,6 +60,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   void end_soon(Ending ending, Clock::duration delay = {});
   void end(Ending ending);
   void stop();
+  void report_last_completions();
   void hang_up() noexcept;
   std::optional<Ending> fault() const;
   void report_failures();
@@ -83,7 +84,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   State state_ = State::dialing;
   bool may_send_ = false;
   bool heard_ = false;  // something has completed since the last keepalive period
-  bool draining_ = false;
+  bool must_drain_ = false;
   bool taking_ = false;  // inside take_shared_receive
   bool established_ = false;
   bool peer_gone_ = false;
@@ -102,6 +103,9 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   std::vector<PendingBind> binds_;
   Grants own_grants_;  // those that only this link's peer may use
 
+  // What the queue pair had completed when it was destroyed, and how much of that has been handled.
+  std::vector<ibv_wc> last_;
+  std::size_t last_handled_ = 0;
   // The first failure of each queue. They are reported after every success.
   std::optional<ibv_wc> failed_send_;
   std::optional<ibv_wc> failed_receive_;

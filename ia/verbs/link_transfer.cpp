@@ -23,7 +23,7 @@ Arrival arrival_of(const ibv_wc& completion) {
   Arrival arrival;
   arrival.solicited = true;  // a completion does not tell, and waking too often is the safe error
   if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
-    arrival.status = completion_status(completion.status);
+    arrival.status = receive_status(completion.status);
     return arrival;
   }
   arrival.length = completion.byte_len;
@@ -68,7 +68,7 @@ int VerbsLink::post_request(const Work& work, std::uint32_t sequence) {
 
   // Suppressed requests keep their entries until a later one completes.
   const bool signalled = !work.has(DAT_COMPLETION_SUPPRESS_FLAG) || unsignalled_ + 1 >= signal_interval_ ||
-                         work_.requests.full() || work.op == Op::bind || draining_;
+                         work_.requests.full() || work.op == Op::bind;
   unsigned flags = signalled ? unsigned{IBV_SEND_SIGNALED} : 0;
   if ((work.flags & (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG)) != 0) {
     flags |= IBV_SEND_FENCE;
@@ -157,8 +157,9 @@ int VerbsLink::post_probe() {
 }
 
 void VerbsLink::drain() {
-  draining_ = true;
-  if (!may_send_ || unsignalled_ == 0) return;
+  // It is tried again when sends are released or a probe returns. One spare entry is kept for the teardown.
+  must_drain_ = !may_send_ || (unsignalled_ > 0 && probes_ + 1U >= QueuePair::kSpareSends);
+  if (must_drain_ || unsignalled_ == 0) return;
   if (const int error = post_probe()) end_soon(failed_call(error, "post a request"));
 }
 
@@ -175,6 +176,7 @@ void VerbsLink::release_sends() {
   if (state_ != State::connected || verdict_) return;
   may_send_ = true;
   request_posted();
+  if (must_drain_) drain();
 }
 
 void VerbsLink::on_completion(const ibv_wc& completion) {
@@ -215,6 +217,7 @@ void VerbsLink::on_irregular_completion(const ibv_wc& completion) {
 void VerbsLink::on_sent(const ibv_wc& completion) {
   if (kind_of(completion) == Posted::request) return complete_requests_before(number_of(completion) + 1);
   --probes_;
+  if (must_drain_) drain();
   complete_requests_before(number_of(completion));
 }
 

@@ -74,4 +74,9 @@ DAT_DTO_COMPLETION_STATUS completion_status(ibv_wc_status status) {
   }
 }
 
+// Soft-RoCE calls a receive that is too short a malformed one. We post none that is malformed in another way.
+DAT_DTO_COMPLETION_STATUS receive_status(ibv_wc_status status) {
+  return completion_status(status == IBV_WC_LOC_QP_OP_ERR ? IBV_WC_LOC_LEN_ERR : status);
+}
+
 }  // namespace redat::ia::verbs

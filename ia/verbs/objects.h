@@ -48,5 +48,6 @@ Owned<Object> own(Object* object, const char* action) {
 void adopt_descriptor(int fd);
 
 DAT_DTO_COMPLETION_STATUS completion_status(ibv_wc_status status);
+DAT_DTO_COMPLETION_STATUS receive_status(ibv_wc_status status);
 
 }  // namespace redat::ia::verbs

@@ -108,7 +108,7 @@ void QueuePair::await_last_receive() {
     if (::poll(&events, 1, 1) > 0) device_.read_async_events();
     if (late) break;
   }
-  device_.reports_last_receive = last_receive_seen_;
+  device_.reports_last_receive = std::exchange(last_receive_seen_, false);
 }
 
 void QueuePair::destroy(std::vector<ibv_wc>& into) {

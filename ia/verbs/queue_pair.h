@@ -33,7 +33,7 @@ class QueuePairOwner : public CompletionHandler {
 
 class QueuePair {
  public:
-  // Send entries beyond the endpoint's depth: a probe each for keepalive, drain and teardown.
+  // Send entries beyond the endpoint's depth: for the probes of keepalive, drain and teardown.
   static constexpr std::uint32_t kSpareSends = 3;
 
   // Starts in the reset state.
