@@ -7,5 +7,17 @@ function(datrun_test name file)
     ENVIRONMENT_MODIFICATION PATH=path_list_prepend:${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${arg_PROPERTIES})
 endfunction()
 
+add_executable(tree_peer tree_peer.cpp)
+target_link_libraries(tree_peer PRIVATE tools_dat)
+
 datrun_test(launch launch_test.py)
 datrun_test(pmi pmi_test.py)
+datrun_test(mesh mesh_test.py CASES Mesh)
+datrun_test(mpich mesh_test.py CASES Mpich)
+datrun_test(tree tree_test.py LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
+datrun_test(verbs mesh_test.py CASES Verbs LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/rxe-guest PROPERTIES LABELS guest)
+
+# The tests compile this with mpicc.mpich. The target is never built: it gives clang-tidy and editors the flags.
+pkg_check_modules(MPICH QUIET mpich)
+add_library(allreduce OBJECT EXCLUDE_FROM_ALL allreduce.c)
+target_include_directories(allreduce SYSTEM PRIVATE ${MPICH_INCLUDE_DIRS})

@@ -1,0 +1,240 @@
+#!/usr/bin/env python3
+"""datrun across hosts: network namespaces on a bridge. Runs inside scripts/netns-pair, which keeps them private."""
+
+import os
+import signal
+import struct
+import subprocess
+import unittest
+import uuid
+
+from harness import JobTest, ranks, wait_until
+
+HOSTS = [f"203.0.113.{index + 1}" for index in range(7)]
+IDLE = ["sh", "-c", "echo $$; exec sleep 600"]
+
+
+def ip(arguments):
+    return subprocess.run(["ip", *arguments.split()], check=True, capture_output=True, text=True).stdout
+
+
+def wait_for_link(index):
+    wait_until(lambda: "state UP" in ip(f"-n host{index} link show eth0"), "a link")
+    wait_until(lambda: "state forwarding" in ip(f"-d link show port{index}"), "a bridge port")
+
+
+def setUpModule():
+    assert os.path.exists("/run/netns/left"), "run this through scripts/netns-pair"
+    ip("link add switch up type bridge")
+    for index, address in enumerate(HOSTS):
+        ip(f"netns add host{index}")
+        ip(f"link add port{index} up master switch type veth peer name eth0 netns host{index}")
+        ip(f"-n host{index} addr add {address}/24 dev eth0")
+        ip(f"-n host{index} link set lo up")
+        ip(f"-n host{index} link set eth0 up")
+    for index in range(len(HOSTS)):
+        wait_for_link(index)
+
+
+class TreeTest(JobTest):
+    def on(self, index, *arguments, env=None):
+        env = {"DATRUN_TOKEN": "a secret of any length " * 4} | (env or {})
+        return self.start("ip", "netns", "exec", f"host{index}", "datrun", *arguments, env=env)
+
+    def job(self, *arguments, hosts=7, each=1, env=None):
+        """A binary tree: 0 is the root, 1 and 2 are inner hosts. Leaves start first, and must wait."""
+        shared = ["-n", hosts * each, "--hosts", ",".join(HOSTS[:hosts]), "-k", 2, *arguments]
+        return [self.on(index, *shared, env=env) for index in reversed(range(hosts))][::-1]
+
+    def idle_job(self, each=1, env=None):
+        return [run.wait_for_lines(each) for run in self.job(*IDLE, each=each, env=env)]
+
+    def all_end(self, runs, status=0, says=None):
+        return [self.ends(run, status, says) for run in runs]
+
+
+class Running(TreeTest):
+    def test_mesh_on_7_hosts_of_4_ranks(self):
+        runs = self.all_end(self.job("datperf", "mesh", "-P", "redat-soft-eth0", "--json", "--timeout", 100, each=4))
+        self.check_mesh_report(runs[0], 28)
+
+    def test_an_mpi_program(self):
+        runs = self.all_end(self.job(self.build_mpi_program(), hosts=2, each=2, env={"UCX_TLS": "self,tcp"}))
+        self.assertEqual(runs[0].lines + runs[1].lines, [f"rank {rank} of 4: sum 6, 2 on this host" for rank in range(4)])
+
+    def test_puts_of_many_frames_reach_every_host_and_all_agree(self):
+        program = ranks("""
+            store = init()
+            value = lambda rank, item: f"{rank} {item} ".ljust(800, "v")
+            for turn in range(2):
+                for item in range(100):
+                    put(f"{RANK}-{item}", value(RANK, item + turn))
+                put("contested", RANK)
+                barrier()
+                for rank in range(SIZE):
+                    for item in range(100):
+                        expect(get(f"{rank}-{item}"), value(rank, item + turn))
+                winner = get("contested")
+                barrier()
+            say(store, winner, get("PMI_process_mapping"))
+            finalize()
+        """)
+        (line,) = {run.out for run in self.all_end(self.job(*program))}
+        self.assertTrue(line.endswith(" (vector,(0,7,1))\n"), line)
+
+    def test_no_host_holds_more_than_its_tree_connections(self):
+        runs = self.idle_job()
+        counts = [len(ip(f"netns exec host{index} ss -Htn state established").splitlines()) for index in range(7)]
+        self.assertEqual(counts, [2, 3, 3, 1, 1, 1, 1])
+        runs[6].process.terminate()
+        self.all_end(runs, 143, r"host 6 \(203.0.113.7\) received SIGTERM")
+
+    def test_uneven_hosts_from_files_as_people_save_them(self):
+        (self.folder / "hosts").write_bytes(f"\ufeff# rack 1\r\n{HOSTS[0]}:1\r\n\r\n {HOSTS[1]} # big\r\n{HOSTS[2]}".encode())
+        (self.folder / "token").write_bytes(b"from a file\r\n")
+        program = ranks("init(); say(RANK, os.environ['MPI_LOCALRANKID'], get('PMI_process_mapping')); finalize()")
+        runs = [self.on(index, "-n", 6, "--hostfile", "hosts", "--token-file", "token", *program) for index in (0, 1)]
+        listed = f"{HOSTS[0]}:1,{HOSTS[1]}:3,{HOSTS[2]}:2"
+        runs.append(self.on(2, "--hosts", listed, *program, env={"DATRUN_TOKEN": "from a file"}))
+        mapping = "(vector,(0,1,1),(1,1,3),(2,1,2))"
+        expected = [[f"{first + local} {local} {mapping}" for local in range(count)] for first, count in ((0, 1), (1, 3), (4, 2))]
+        self.assertEqual([run.lines for run in self.all_end(runs)], expected)
+
+    def test_a_chain_on_one_machine(self):
+        options = ["-n", 3, "--hosts", "127.0.0.1,127.0.0.1,127.0.0.1", "-k", 1]
+        runs = [self.on(0, *options, "--index", index, "printenv", "PMI_RANK") for index in range(3)]
+        self.assertEqual([run.out for run in self.all_end(runs)], ["0\n", "1\n", "2\n"])
+
+
+class Failing(TreeTest):
+    def test_a_killed_inner_host(self):
+        runs = self.idle_job(each=4)
+        runs.pop(1).process.kill()
+        self.all_end(runs, 1, r"^datrun: host \d \(.*\) lost host 1 \(203.0.113.2\): \w+\n$")
+        wait_until(lambda: not self.processes(), "the killed host's ranks to end")
+
+    def test_a_host_that_vanishes(self):
+        runs = self.idle_job(env={"REDAT_KEEPALIVE": "2"})
+        ip("link set port2 nomaster")
+        self.addCleanup(wait_for_link, 2)
+        self.addCleanup(ip, "link set port2 master switch")
+        self.ends(runs.pop(2), 1, "host 2 .* lost host")
+        self.all_end(runs, 1, r"lost host 2 \(203.0.113.3\)")
+
+    def test_a_killed_rank(self):
+        runs = self.idle_job()
+        os.kill(int(runs[5].out), signal.SIGKILL)
+        self.all_end(runs, 137, r"^datrun: rank 5 on host 5 \(203.0.113.6\) was killed by SIGKILL\n$")
+
+    def test_a_failure_after_finalize_reaches_every_host(self):
+        runs = self.job(*ranks("init(); finalize(); sys.exit(6 if RANK == 3 else 0)"), hosts=4)
+        self.all_end(runs, 6, "rank 3 on host 3 .* exited with status 6")
+
+    def test_a_barrier_that_another_host_will_never_enter(self):
+        runs = self.job(*ranks("if RANK != 2: init(); barrier()"), hosts=3)
+        self.all_end(runs, 1, "rank 2 on host 2 .* has finished, but rank . .* waits in a barrier")
+
+
+class Joining(TreeTest):
+    PAIR = ["-n", 2, "--hosts", ",".join(HOSTS[:2])]
+
+    def test_strangers_are_refused_and_the_job_goes_on(self):
+        root = self.on(0, *self.PAIR, "echo", "ran")
+        wrong = self.on(1, *self.PAIR, "echo", "ran", env={"DATRUN_TOKEN": "a secret of any length " * 3})
+        self.ends(wrong, 1, r"host 0 \(203.0.113.1\) refused host 1 .*: wrong job token")
+        other = self.ends(self.on(1, *self.PAIR, "-k", 3, "echo", "ran"), 1, "differ between the two command lines")
+        self.assertEqual((root.out, wrong.out, other.out), ("", "", ""))
+        self.assertEqual(self.ends(self.on(1, *self.PAIR, "echo", "ran")).out, "ran\n")
+        self.assertEqual(self.ends(root, 0, "refused a connection from 203.0.113.2: wrong job token").out, "ran\n")
+
+    def test_a_place_is_given_once(self):
+        options = ["-n", 3, "--hosts", ",".join(HOSTS[:3]), "true"]
+        root, *twins = (self.on(index, *options) for index in (0, 1, 1))
+        wait_until(lambda: any(twin.process.poll() is not None for twin in twins), "a refusal")
+        refused, admitted = sorted(twins, key=lambda twin: twin.process.poll() is None)
+        self.ends(refused, 1, "has joined already")
+        self.all_end([self.on(2, *options), admitted])
+        self.ends(root, 0, "has joined already")
+
+    def test_a_missing_host_is_named_and_no_rank_starts(self):
+        for index, says in ((0, r"host 1 \(203.0.113.2\) did not join within 1 s"), (1, "could not reach host 0")):
+            self.assertEqual(self.ends(self.on(index, *self.PAIR, "--join-timeout", 1, "echo", "ran"), 1, says).out, "")
+
+    def test_a_port_in_use_and_an_interrupted_join(self):
+        first = self.on(0, *self.PAIR, "true")
+        wait_until(lambda: ":7433" in ip("netns exec host0 ss -Htln"), "the listener")
+        self.ends(self.on(0, *self.PAIR, "true"), 1, "cannot listen on port 7433 .*DAT_CONN_QUAL_IN_USE")
+        first.process.terminate()
+        self.ends(first, 143)
+
+    def test_an_unknown_adapter(self):
+        self.ends(self.on(0, *self.PAIR, "-P", "nothing", "true"), 1, "cannot open adapter 'nothing'")
+
+
+def greeting(verdict, host, secret, version=1):
+    digests = (uuid.uuid5(uuid.UUID(int=0), text).bytes for text in (secret, "8,127.0.0.1:1,127.0.0.1:1"))
+    return (b"DRUN" + struct.pack(">BBI", version, verdict, host) + b"".join(digests)).hex()
+
+
+def frame(kind, text="", *strings):
+    return (bytes([1, kind, 0, 0]) + b"".join(struct.pack(">H", len(s)) + s.encode() for s in (text, *strings))).hex()
+
+
+class WireFormat(JobTest):
+    """One side is tree_peer, with bytes made here as docs/jobs.md describes them."""
+
+    REQUEST = greeting(0, 1, "child:secret")
+    JOIN, BARRIER, FINALIZE, EXIT = 1, 2, 3, 4
+
+    def host(self, index, *arguments):
+        options = ["-n", 2, "--hosts", "127.0.0.1,127.0.0.1", "--index", index]
+        return self.start("datrun", *options, *arguments, env={"DATRUN_TOKEN": "secret"})
+
+    def root(self, *command):
+        run = self.host(0, *command)
+        wait_until(lambda: ":7433" in ip("netns exec left ss -Htln"), "the listener")
+        return run
+
+    def child(self, *data):
+        return self.ends(self.start("tree_peer", 7433, *data)).out.splitlines()
+
+    def test_a_whole_job(self):
+        root = self.root(*ranks("say(init()); put('a', '1'); barrier(); expect(get('b'), '2'); finalize()"))
+        last = [frame(self.FINALIZE), frame(self.EXIT)]
+        heard = self.child(self.REQUEST, frame(self.JOIN), frame(self.BARRIER, "", "b", "2"), *last)
+        join = frame(self.JOIN, self.ends(root).out.strip())
+        self.assertEqual(heard, [greeting(1, 0, "parent:secret"), join, frame(self.BARRIER, "", "a", "1", "b", "2"), *last])
+
+    def test_rejections_give_a_verdict_and_no_digest(self):
+        root = self.root("true")
+        for request, verdict in (
+            ("", 2),
+            (self.REQUEST[:-2], 2),
+            (greeting(0, 1, "child:secret", version=2), 2),
+            (greeting(0, 1, "parent:secret"), 3),
+            (greeting(0, 0, "child:secret"), 4),
+            (greeting(0, 2**32 - 1, "child:secret"), 4),
+        ):
+            self.assertEqual(self.child(request), [(b"DRUN" + bytes([1, verdict]) + bytes(36)).hex()])
+        self.ends(self.host(1, "true"))
+        self.ends(root, 0, "refused a connection")
+
+    def test_a_bad_frame_ends_the_job(self):
+        for bad, says in (
+            (frame(self.JOIN)[:-2], "lost host 1 .*: it sent a malformed message"),
+            (frame(self.BARRIER, "", "key", "two\nlines"), "malformed message"),
+            (frame(self.EXIT), "host 1 .* sent a message out of turn"),
+        ):
+            root = self.root("echo", "ran")
+            self.child(self.REQUEST, bad)
+            self.assertEqual(self.ends(root, 1, says).out, "")
+
+    def test_a_parent_must_know_the_token(self):
+        parent = self.start("tree_peer", "listen", greeting(1, 0, "child:secret"), frame(self.JOIN, "x"))
+        child = self.host(1, "--port", parent.wait_for_lines(1).out.strip(), "echo", "ran")
+        self.assertEqual(self.ends(child, 1, "does not know the job token").out, "")
+        self.assertEqual(self.ends(parent).out.splitlines()[1], self.REQUEST)
+
+
+if __name__ == "__main__":
+    unittest.main()
