@@ -38,7 +38,7 @@ bool log_level_is(std::initializer_list<const char*> levels) {
                      [&](const char* name) { return strcasecmp(name, level.c_str()) == 0; });
 }
 
-bool wants_steps() { return log_level_is({"debug", "trace"}) || (bits("DAT_DBG_TYPE") & ~kStockErrors) != 0; }
+bool wants_steps() { return log_level_is({"debug"}) || (bits("DAT_DBG_TYPE") & ~kStockErrors) != 0; }
 
 void emit(int priority, const std::string& message) {
   const unsigned long destinations = bits("DAT_DBG_DEST");
@@ -54,7 +54,7 @@ std::string_view setting(const char* name) {
 }
 
 void log_failure(const std::string& message) {
-  if (log_level_is({"error", "warning", "warn", "info", "debug", "trace"}) || bits("DAT_DBG_TYPE") != 0) {
+  if (log_level_is({"error", "warning", "info", "debug"}) || bits("DAT_DBG_TYPE") != 0) {
     emit(LOG_ERR, message);
   }
 }

@@ -47,15 +47,15 @@ def dtestcm(bench, options):
 def dtestx(bench, options, *expected):
     server = bench.start_server(f"dtestx -P {{adapter}} {options} -s", port=ADDRESS_PORT)
     client = bench.start_client(f"dtestx -P {{adapter}} {options} -c -h {{address}}")
-    client.finish(*expected)
-    server.finish(*expected)
+    for process in client, server:
+        process.finish(*expected, harmless=r"^DCNT_\w+ = 0$")  # Counters of errors, which must be zero.
 
 
 def dtestx_atomics_and_counters(bench):
     counted = r" Cntrs:[ 0]* [1-9]"
     dtestx(bench, "-p", "RDMA_WRITE_WITH_IMMEDIATE_DATA test - PASSED", "CMP_SWAP test - PASSED",
-           "FETCH_ADD test - PASSED", "IA" + counted, r"EP\[0\]" + counted, "DTO_EVD" + counted, "CONN_EVD" + counted,
-           "immed/atomic test PASSED")
+           "FETCH_ADD test - PASSED", "IA" + counted, r"EP\[0\]" + counted, "DCNT_EP_POST_CMP_SWAP = 1\n",
+           "DCNT_EP_POST_FETCH_ADD = 2\n", "DTO_EVD" + counted, "CONN_EVD" + counted, "immed/atomic test PASSED")
 
 
 def dtestx_datagrams(bench, options):
