@@ -6,10 +6,8 @@ set_target_properties(dat2 PROPERTIES INSTALL_RPATH "")
 # The unversioned libdat2.so is part of the runtime, because MPI libraries dlopen that name.
 install(TARGETS dat2 dat2_headers EXPORT redat LIBRARY COMPONENT runtime
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-if(TARGET redat)
-  set_target_properties(redat PROPERTIES INSTALL_RPATH $ORIGIN)
-  install(TARGETS redat LIBRARY COMPONENT runtime NAMELINK_SKIP)
-endif()
+set_target_properties(redat PROPERTIES INSTALL_RPATH $ORIGIN)
+install(TARGETS redat LIBRARY COMPONENT runtime NAMELINK_SKIP)
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/dat/include/dat2 TYPE INCLUDE COMPONENT dev)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples TYPE DOC COMPONENT dev)

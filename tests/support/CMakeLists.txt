@@ -5,9 +5,7 @@ add_library(test_support STATIC buffer.cpp check.cpp endpoint.cpp events.cpp pee
 target_link_libraries(test_support PUBLIC test_usage dat2 dat2_headers Threads::Threads)
 # Filling and checking megabytes is slow unoptimised, above all in the guest.
 set_source_files_properties(buffer.cpp PROPERTIES COMPILE_OPTIONS -O2)
-if(EXISTS ${PROJECT_SOURCE_DIR}/dapl/CMakeLists.txt)
-  add_dependencies(test_support redat)
-endif()
+add_dependencies(test_support redat)
 
 # The GoogleTest fixture, and a main() that runs it on the adapters in REDAT_TEST_ADAPTERS.
 add_library(test_main STATIC fixture.cpp)
