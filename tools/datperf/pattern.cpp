@@ -38,7 +38,7 @@ void fill_pattern(std::span<uint8_t> message, uint64_t stream, uint64_t sequence
   message.back() = marker(sequence);
 }
 
-void verify_pattern(std::span<const uint8_t> message, uint64_t stream, uint64_t sequence) {
+void verify_pattern(std::span<const uint8_t> message, uint64_t stream, uint64_t sequence, uint64_t number) {
   const uint64_t start = seed(stream, sequence);
   const size_t body = message.size() - 1;
   size_t offset = 0;
@@ -50,7 +50,7 @@ void verify_pattern(std::span<const uint8_t> message, uint64_t stream, uint64_t 
     const uint8_t expected = offset == body ? marker(sequence) : byte_at(start, offset);
     if (message[offset] == expected) continue;
     throw std::runtime_error("wrong data: byte " + std::to_string(offset) + " of " +
-                             std::to_string(message.size()) + " in message " + std::to_string(sequence) +
+                             std::to_string(message.size()) + " in message " + std::to_string(number) +
                              " is " + std::to_string(message[offset]) + ", not " + std::to_string(expected));
   }
 }

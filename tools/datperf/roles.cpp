@@ -25,8 +25,7 @@ void with_peer(Control& control, const std::function<void()>& part) {
   try {
     part();
   } catch (const LinkError& error) {
-    // If the peer died or gave up, that is the cause, and word of it is close behind.
-    control.wait(std::chrono::seconds(1));
+    control.wait(LinkError::kPeerLag);
     const std::string cause = control.failure();
     control.report(error.what());
     if (cause.empty() || cause == error.what()) throw;

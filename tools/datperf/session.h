@@ -18,6 +18,10 @@ enum class Side : uint8_t { client, server };
 
 // A DAT connection or transfer failed. That is often only the effect of what happened to the peer.
 class LinkError : public std::runtime_error {
+ public:
+  // If the peer died or gave up, that is the cause, and word of it comes within this time.
+  static constexpr std::chrono::seconds kPeerLag{1};
+
   using std::runtime_error::runtime_error;
 };
 

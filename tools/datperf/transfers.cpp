@@ -65,6 +65,7 @@ void Transfers::run_workers() {
           workers_[index].run();
         } catch (const std::exception& error) {
           std::call_once(first, [&] { failure = std::current_exception(); });
+          if (dynamic_cast<const LinkError*>(&error) != nullptr) session_.control().wait(LinkError::kPeerLag);
           session_.control().fail(error.what());  // Ends the other threads' waits.
         }
       });

@@ -269,7 +269,7 @@ uint64_t Worker::stream_id(const Lane& lane, bool from_client) const {
 
 void Worker::verify_incoming(const Lane& lane, uint64_t sequence, uint64_t content) const {
   verify_pattern({lane.in + slot_offset(sequence), phase_.size}, stream_id(lane, !session_.is_client()),
-                 content);
+                 content, sequence);
 }
 
 void Worker::verify_fetched(const Lane& lane, uint64_t until) const {
