@@ -59,7 +59,8 @@ class Running(TreeTest):
         self.check_mesh_report(runs[0], 28)
 
     def test_an_mpi_program(self):
-        runs = self.all_end(self.job(self.build_mpi_program(), hosts=2, each=2, env={"UCX_TLS": "self,tcp"}))
+        # Over UCX's TCP, Debian's MPICH often hangs in MPI_Finalize, under its own launcher too.
+        runs = self.all_end(self.job(self.build_mpi_program(), hosts=2, each=2, env={"UCX_TLS": "self,sm"}))
         self.assertEqual(runs[0].lines + runs[1].lines, [f"rank {rank} of 4: sum 6, 2 on this host" for rank in range(4)])
 
     def test_puts_of_many_frames_reach_every_host_and_all_agree(self):
