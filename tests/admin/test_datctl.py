@@ -66,8 +66,14 @@ class Transports(AdminTest):
                 client.ask("disconnect")
                 self.assertIn("DISCONNECTED", server.ask("event"))
                 receiver = self.endpoint_of(server)
-                self.assertEqual((receiver["receives_completed"], receiver["errors"]), ("2", "1"))
+                self.assertEqual((receiver["receives_completed"], receiver["errors"]), ("2", "0"))
                 self.assertEqual(receiver["receive_evd"]["fill"], "1")
+
+                server, client = self.connected_pair(adapter)
+                server.ask("receive 10")
+                client.ask("send 11")
+                self.assertIn("LENGTH", server.ask("completion"))
+                self.assertEqual(self.endpoint_of(server)["errors"], "1")
 
     def test_disconnect_and_reject_reach_the_applications(self):
         for transport, adapter in ADAPTERS.items():

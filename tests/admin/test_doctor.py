@@ -41,7 +41,7 @@ class Doctor(AdminTest):
         self.eventually(lambda: "state UP" in self.run_tool("ip", "link", "show", "bare0").stdout)
         self.conf.write_text("\n".join([
             f'good {OURS} "veth0 0" "transport=tcp"',
-            'mangled\x1b v2 nonthreadsafe default libredat.so.2 redat.1.0 "veth0 0" ""',
+            'mangled v2 nonthreadsafe default libredat.so.2 redat.1.0 "veth0 0" ""',
             'old u1.2 nonthreadsafe default libdaplcma.so.1 dapl.1.2 "ib0 0" ""',
             'vendor u2.0 nonthreadsafe default libmissing.so.2 x.1.0 "ib0 0" ""',
             f'absent {OURS} "ib9 0" "transport=tcp"',
@@ -50,10 +50,11 @@ class Doctor(AdminTest):
             f'bare {OURS} "bare0 0" "transport=tcp"',
             'plain u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 "veth0 0" ""',
             f'typo {OURS} "veth0 0" "transport=tpc"',
+            f'odd\x1b {OURS} "veth0 0" "transport=tcp"',
         ]))
         findings = self.findings(status=1)
         self.assert_finding(findings["good (line 1)"], "ok", "opens at 198.51.100.1")
-        self.assert_finding(findings[r"mangled\x1b (line 2)"], "failed", "field .*version", "correct")
+        self.assert_finding(findings["mangled (line 2)"], "failed", "field .*version", "correct")
         self.assert_finding(findings["old (line 3)"], "unused", "API version 1.2", "u2.0")
         self.assert_finding(findings["vendor (line 4)"], "failed", "libmissing.so.2", "install")
         self.assert_finding(findings["absent (line 5)"], "unused", "ib9", "interfaces")
@@ -62,6 +63,7 @@ class Doctor(AdminTest):
         self.assert_finding(findings["bare (line 8)"], "failed", "no address", "ip address add")
         self.assertIn("transport=soft", findings["plain (line 9)"]["remedy"])
         self.assert_finding(findings["typo (line 10)"], "failed", "tpc", "correct")
+        self.assert_finding(findings[r"odd\x1b (line 11)"], "failed", "field ia_name", "correct")
 
         self.datctl("doctor", "good", "redat-shm")
         for name in "absent", "old", "unheard-of":
