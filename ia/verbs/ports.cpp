@@ -139,7 +139,7 @@ std::vector<BuiltIn> list_built_ins() {
 
 Address address_of(const std::string& device, unsigned port) {
   const std::vector<std::string> devices = entries_of(kDevices);
-  if (devices.empty()) fail_address("this host has no RDMA device");
+  if (devices.empty()) fail_address("cannot use \"" + device + "\": this host has no RDMA device");
   if (std::find(devices.begin(), devices.end(), device) != devices.end())
     return address_of_port(device, port);
   if (device.empty()) fail_address("no device is named; the first RDMA device here is " + devices.front());
