@@ -32,8 +32,13 @@ TEST_F(BuiltIn, AdaptersFollowTheFileAndMatchEitherFlag) {
   const std::vector<std::string> names = list();
   EXPECT_THAT(list(2), testing::ElementsAre("lab", "safe"));
   EXPECT_THAT(names, IsSupersetOf({"redat-shm", "redat-tcp", "redat-soft"}));
-  for (const char* name : {"lab", "safe", "redat-shm", "redat-tcp", "redat-soft"}) {
-    EXPECT_STREQ(visit(name).adapter_name, name);
+  // As in the stock library, adapter_name is the device's, not the line's.
+  for (const auto& [name, device] : {std::pair("lab", "redat-tcp"),
+                                     {"safe", "redat-soft"},
+                                     {"redat-shm", "redat-shm"},
+                                     {"redat-tcp", "redat-tcp"},
+                                     {"redat-soft", "redat-soft"}}) {
+    EXPECT_STREQ(visit(name).adapter_name, device);
     for (const DAT_BOOLEAN thread_safe : {DAT_FALSE, DAT_TRUE}) {
       EXPECT_EQ(address_of(name, thread_safe), "127.0.0.1") << name;
     }
