@@ -1,5 +1,7 @@
 #include "dapl/call.h"
 
+#include <dat2/redat.h>
+
 #include <array>
 #include <cstdio>
 
@@ -24,7 +26,7 @@ DAT_RETURN refuse_current_exception() noexcept {
   } catch (const ia::Error& error) {
     return refuse(error.code(), error.what());
   } catch (const std::bad_alloc&) {
-    return refuse(ia::failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY), "out of memory");
+    return refuse(ia::failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY), REDAT_REASON_NO_MEMORY);
   } catch (const std::exception& error) {
     return refuse(ia::failure(DAT_INTERNAL_ERROR), error.what());
   } catch (...) {

@@ -30,8 +30,9 @@ Provider* find_provider(const char* name) {
 }
 
 Provider& add_provider(const char* name) {
+  std::string copy = name;
   Provider& provider = providers().emplace_back();
-  provider.name = name;
+  provider.name = std::move(copy);
   provider.table.device_name = provider.name.c_str();
   for (const auto add : {add_ia_calls, add_event_calls, add_memory_calls, add_endpoint_calls,
                          add_connection_calls, add_transfer_calls, add_srq_calls, add_extension_calls}) {
@@ -81,7 +82,9 @@ DAT_RETURN start(const DAT_PROVIDER_INFO* info, const char* instance) {
   provider.port = 0;
   std::istringstream(fields.substr(0, fields.find('\n'))) >> provider.device >> provider.port;
   lock.unlock();
-  return dat_registry_add_provider(&provider.table, info);
+  const DAT_RETURN result = dat_registry_add_provider(&provider.table, info);
+  if (DAT_GET_TYPE(result) == DAT_INSUFFICIENT_RESOURCES) throw std::bad_alloc();
+  return result;
 }
 
 DAT_RETURN stop(const DAT_PROVIDER_INFO* info) {
@@ -122,9 +125,9 @@ extern "C" {
   redat::dapl::entry<redat::dapl::stop>(info);
 }
 
-[[gnu::visibility("default")]] void redat_list_adapters(void (*each)(void*, const char*, const char*),
-                                                        void* context) {
-  redat::dapl::entry<redat::dapl::list_adapters>(each, context);
+[[gnu::visibility("default")]] DAT_RETURN redat_list_adapters(void (*each)(void*, const char*, const char*),
+                                                              void* context) {
+  return redat::dapl::entry<redat::dapl::list_adapters>(each, context);
 }
 
 [[gnu::visibility("default")]] const char* redat_provider_reason() { return redat::dapl::last_reason(); }

@@ -80,7 +80,7 @@ std::vector<Source> built_in_sources() {
     std::vector<Source> sources;
     bool out_of_memory = false;
   } found;
-  list(
+  const DAT_RETURN result = list(
       [](void* context, const char* name, const char* instance) {
         auto& into = *static_cast<Found*>(context);
         try {
@@ -92,6 +92,8 @@ std::vector<Source> built_in_sources() {
       },
       &found);
   if (found.out_of_memory) throw std::bad_alloc();
+  // A passing shortage must not read as an unknown name.
+  if (DAT_GET_TYPE(result) == DAT_INSUFFICIENT_RESOURCES) throw Failure{result, library.provider_reason()};
   return std::move(found.sources);
 }
 
@@ -168,16 +170,17 @@ std::vector<Source> find_sources(const Key& wanted) {
     if (entry.name == wanted.name && entry.offered()) named.push_back(to_source(entry));
   }
   if (named.empty()) {
-    Failure miss{kNotFound, ", and no built-in adapter has it"};
+    std::string miss = ", and no built-in adapter has it";
     try {
       named = built_in_sources();
     } catch (const Failure& failure) {
-      miss = {failure.code, ", and the built-in provider is missing: " + failure.reason};
+      if (failure.code != kNotFound) throw;
+      miss = ", and the built-in provider is missing: " + failure.reason;
     }
     std::erase_if(named, [&](const Source& source) { return source.key.name != wanted.name; });
     if (named.empty()) {
       const std::string reason = why_not_offered(*file, wanted.name);
-      throw Failure{miss.code, reason.empty() ? unknown_name(*file) + miss.reason : reason};
+      throw Failure{kNotFound, reason.empty() ? unknown_name(*file) + miss : reason};
     }
   }
   const Key first = named.front().key;

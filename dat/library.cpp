@@ -1,5 +1,6 @@
 #include "dat/library.h"
 
+#include <dat2/redat.h>
 #include <dlfcn.h>
 #include <unistd.h>
 
@@ -84,6 +85,12 @@ Library Library::load_foreign(const std::string& name) {
   lock.lock();
   foreign_libraries[name] = handle;
   return Library(handle);
+}
+
+std::string Library::provider_reason() const {
+  const auto reason = find<decltype(&redat_provider_reason)>("redat_provider_reason");
+  const char* text = reason != nullptr ? reason() : nullptr;
+  return text != nullptr ? text : "";
 }
 
 void* Library::symbol(const char* name) const { return handle_ ? dlsym(handle_.get(), name) : nullptr; }

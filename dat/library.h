@@ -25,6 +25,9 @@ class Library {
     return reinterpret_cast<Function>(symbol(name));
   }
 
+  // Why this thread's last call into it failed. Empty unless it is redat's provider.
+  std::string provider_reason() const;
+
  private:
   explicit Library(std::shared_ptr<void> handle) : handle_(std::move(handle)) {}
   void* symbol(const char* name) const;

@@ -76,7 +76,8 @@ std::unique_ptr<Lease> Lease::from(const Source& source) {
     init(&info, parameters.data());
     if (lease->join(fini)) return lease;
   }
-  const std::string reason = lease->provider_reason();
+  const std::string reason = lease->library_.provider_reason();
+  if (reason == REDAT_REASON_NO_MEMORY) throw Failure{kOutOfMemory, reason};
   throw Failure{kNotFound, reason.empty() ? conf::quote(source.library) + " did not register it" : reason};
 }
 
@@ -108,14 +109,8 @@ Lease::~Lease() {
   registrations.erase(key_);
 }
 
-std::string Lease::provider_reason() const {
-  const auto reason = library_.find<decltype(&redat_provider_reason)>("redat_provider_reason");
-  const char* text = reason != nullptr ? reason() : nullptr;
-  return text != nullptr ? text : "";
-}
-
 std::string Lease::explain(DAT_RETURN code) const {
-  if (std::string reason = provider_reason(); !reason.empty()) return reason;
+  if (std::string reason = library_.provider_reason(); !reason.empty()) return reason;
   const char* type = "";
   const char* subtype = "";
   dat_strerror(code, &type, &subtype);

@@ -34,7 +34,6 @@ class Lease {
 
   static std::unique_ptr<Lease> from(const Source& source);
   bool join(DAT_PROVIDER_FINI_FUNC fini);
-  std::string provider_reason() const;
 
   Key key_;
   Library library_;

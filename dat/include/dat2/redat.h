@@ -24,11 +24,16 @@ DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE* other);
  * redat's registry gives this provider's dat_provider_init() both parameter fields of a dat.conf line, joined
  * by a newline. The provider is never unloaded, and its tables and handles stay readable. */
 
-/* Calls each() once for every built-in adapter, with the string to pass to dat_provider_init(). */
-void redat_list_adapters(void (*each)(void* context, const char* name, const char* instance), void* context);
+/* Calls each() once for every built-in adapter, with the string to pass to dat_provider_init(). After a
+ * failure the list is incomplete. */
+DAT_RETURN redat_list_adapters(void (*each)(void* context, const char* name, const char* instance),
+                               void* context);
 
 /* Why this thread's last failed call into the provider failed, in words. */
 const char* redat_provider_reason(void);
+
+/* The reason that tells a lack of memory from a bad line, since dat_provider_init() returns nothing. */
+#define REDAT_REASON_NO_MEMORY "out of memory"
 
 #ifdef __cplusplus
 }
