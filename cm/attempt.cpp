@@ -1,6 +1,8 @@
 #include "cm/attempt.h"
 
 #include <algorithm>
+#include <array>
+#include <cstdio>
 
 namespace redat::cm {
 namespace {
@@ -40,10 +42,11 @@ Attempt::Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data
       retry_(engine) {
   if (timeout != DAT_TIMEOUT_INFINITE) {
     deadline_.start(microseconds(timeout), [this, timeout] {
+      std::array<char, 80> reason{};
+      std::snprintf(reason.data(), reason.size(),
+                    "the connect timed out: no accept or reject within %u microseconds", timeout);
       const GiveUp call = give_up_;
-      call(Cause::timed_out, {ia::Fact::failed, ETIMEDOUT,
-                              "the connect timed out: no accept or reject within " + std::to_string(timeout) +
-                                  " microseconds"});
+      call(Cause::timed_out, ia::ending_of(ia::Fact::failed, ETIMEDOUT, reason.data()));
     });
   }
   dial_(private_data_);
@@ -52,7 +55,11 @@ Attempt::Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data
 bool Attempt::retries(const ia::Ending& ending) {
   const ia::Clock::duration left = last_retry_ - ia::Clock::now();
   if (ending.fact != ia::Fact::no_listener || left <= left.zero()) return false;
-  retry_.start(std::min(pause_, left), [this] { redial(); });
+  try {
+    retry_.start(std::min(pause_, left), [this] { redial(); });
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
   pause_ *= 2;
   return true;
 }
@@ -62,7 +69,7 @@ void Attempt::redial() {
     dial_(private_data_);
   } catch (const std::exception& error) {
     const GiveUp call = give_up_;
-    call(Cause::failed, {ia::Fact::failed, 0, error.what()});
+    call(Cause::failed, ia::ending_of(ia::Fact::failed, 0, error.what()));
   }
 }
 

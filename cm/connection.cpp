@@ -52,7 +52,11 @@ void Connection::connect(const Destination& remote, DAT_TIMEOUT timeout, ia::Byt
       [this, address = remote.address](ia::Bytes data) {
         adopt(context_.adapter.connect(*this, owner_, address, data));
       },
-      [this](Cause cause, const ia::Ending& ending) { apply(cause, ending); });
+      [this](Cause cause, const ia::Ending& ending) {
+        if (cause != Cause::timed_out || !link_ || !link_->awaits_host()) return apply(cause, ending);
+        apply(Cause::unreachable, ia::ending_of(ia::Fact::unreachable, ETIMEDOUT,
+                                                "the host did not answer within the connect's timeout"));
+      });
   remote_ = remote;
   show_ends(link_->info());
   apply(Cause::connect);
@@ -64,7 +68,8 @@ void Connection::accept(PendingRequest& request, ia::Bytes private_data) {
   remote_ = {request.ends().remote, request.ends().remote.port()};
   show_ends(request.ends());
   apply(Cause::accept);
-  if (!link_) apply(Cause::failed, {ia::Fact::failed, 0, "an operator had rejected the request"});
+  if (!link_)
+    apply(Cause::failed, ia::ending_of(ia::Fact::failed, 0, "an operator had rejected the request"));
 }
 
 void Connection::adopt(std::unique_ptr<ia::Link> link) {
@@ -126,9 +131,7 @@ void Connection::record_end(State from, Cause cause, DAT_EVENT_NUMBER event, con
   const std::string_view reason = ending.reason.empty() ? default_reason(cause) : ending.reason;
   const bool orderly = event == DAT_CONNECTION_EVENT_DISCONNECTED;
   const ia::Level level = orderly ? ia::Level::info : ia::Level::warning;
-  if (level <= ia::log_level) {
-    ia::log(level, "endpoint ", published_.id(), " to ", remote_.address.text(), " ended: ", reason);
-  }
+  ia::log(level, "endpoint ", published_.id(), " to ", remote_.address, " ended: ", reason);
   published_.closed(event, stage_of(from), ending.status, reason);
 }
 

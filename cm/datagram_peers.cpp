@@ -31,7 +31,7 @@ class DatagramPeers::Exchange final : private ia::LookupOwner {
 
   void give_up(const ia::Ending& ending) {
     const bool rejected = ending.fact == ia::Fact::rejected;
-    ia::log(ia::Level::warning, "datagram set-up with ", remote_.text(), " ended: ", ending.reason);
+    ia::log(ia::Level::warning, "datagram set-up with ", remote_, " ended: ", ending.reason);
     peers_.context_.publisher.record_refusal(state::make_address(peers_.connection_.local().get()),
                                              state::make_address(remote_.get()), "datagram set-up",
                                              ending.status, ending.reason);
@@ -101,7 +101,7 @@ void DatagramPeers::accept(PendingRequest& request, ia::Bytes private_data) {
   Exchange& exchange = *exchanges_.emplace(made->id(), std::move(made)).first->second;
   if (request.open()) return exchange.succeed(DAT_IB_UD_PASSIVE_REMOTE_AH, peer, request.private_data());
   connection_.apply(Cause::reject);
-  exchange.give_up({ia::Fact::failed, 0, "an operator had rejected the request"});
+  exchange.give_up(ia::ending_of(ia::Fact::failed, 0, "an operator had rejected the request"));
 }
 
 bool DatagramPeers::release(std::uint64_t context) {

@@ -7,8 +7,7 @@ namespace redat::cm {
 namespace {
 
 void record_refusal(const Context& context, const ia::LinkInfo& ends, std::string_view reason) {
-  ia::log(ia::Level::info, "request from ", ends.remote.text(), " to ", ends.local.text(),
-          " ended: ", reason);
+  ia::log(ia::Level::info, "request from ", ends.remote, " to ", ends.local, " ended: ", reason);
   context.publisher.record_refusal(state::make_address(ends.local.get()),
                                    state::make_address(ends.remote.get()), "request", 0, reason);
 }
@@ -42,7 +41,7 @@ ServicePoint::ServicePoint(const Context& context, ServicePointOwner& owner, sta
       listener_(context.adapter.listen(*this, where.address)),
       published_(context.publisher, kind, state::make_address(where.address.get(), where.qualifier),
                  backlog) {
-  ia::log(ia::Level::debug, "service point ", id(), " listens on ", where.address.text());
+  ia::log(ia::Level::debug, "service point ", id(), " listens on ", where.address);
 }
 
 std::unique_ptr<ServicePoint> ServicePoint::on_any(const Context& context, ServicePointOwner& owner,

@@ -289,8 +289,9 @@ void Endpoint::check_watermarks() {
     ia().raise_async(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(), DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
   }
   if (receives.size() > hard_watermark_ && established_) {
-    connection_.apply(cm::Cause::failed,
-                      {ia::Fact::failed, 0, "the endpoint holds more receives than its hard watermark"});
+    connection_.apply(
+        cm::Cause::failed,
+        ia::ending_of(ia::Fact::failed, 0, "the endpoint holds more receives than its hard watermark"));
   }
 }
 

@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <ostream>
 #include <string>
 #include <vector>
 
@@ -39,6 +40,8 @@ class Address {
 
   std::string host_text() const;
   std::string text() const;
+  // For log(), which then formats it only if the level is on, and survives a lack of memory.
+  friend std::ostream& operator<<(std::ostream& out, const Address& address) { return out << address.text(); }
 
  private:
   sockaddr_in6 storage_{};  // the family and the port lie at the same offsets in sockaddr_in

@@ -10,11 +10,13 @@
 
 #include <dat2/dat_ib_extensions.h>
 
+#include <cerrno>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "ia/address.h"
@@ -42,6 +44,18 @@ struct Ending {
   std::string reason;  // in words, for the operator
   Bytes private_data{};
 };
+
+// Its reason is short enough for a string to hold without allocating.
+inline Ending out_of_memory() noexcept { return {Fact::failed, ENOMEM, "out of memory"}; }
+
+// A connection must be able to end when no memory is left for the words.
+inline Ending ending_of(Fact fact, int status, std::string_view reason, Bytes private_data = {}) noexcept {
+  try {
+    return {fact, status, std::string(reason), private_data};
+  } catch (const std::bad_alloc&) {
+    return {fact, status, out_of_memory().reason, private_data};
+  }
+}
 
 class SharedQueueOwner {
  public:
@@ -112,6 +126,8 @@ struct LinkInfo {
 class Link : public Retirable {
  public:
   virtual LinkInfo info() const = 0;
+  // During a connect: the remote host itself has not answered yet, let alone its application.
+  virtual bool awaits_host() const { return false; }
 
   // One entry was pushed on `requests`, after on_established. A failure is reported through the owner.
   virtual void request_posted() = 0;

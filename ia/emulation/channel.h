@@ -77,7 +77,9 @@ class Channel : public SocketLink, protected Source {
   // These return whether they did anything.
   bool receive(int most_frames);
   bool respond();
-  bool transmit();
+  bool transmit() {
+    return or_break([this] { return send_frames(); });
+  }
 
   // Completes the requests that the peer says it has placed. False if the link has ended.
   bool acknowledge(std::uint32_t placed);
@@ -90,10 +92,19 @@ class Channel : public SocketLink, protected Source {
   void start_over();
 
   // These end the link, and return false.
-  bool fail(int status, std::string reason, std::uint16_t farewell = wire::kBroken);
-  bool fail_request(std::uint32_t sequence, DAT_DTO_COMPLETION_STATUS status, std::string reason);
+  bool fail(int status, std::string_view reason, std::uint16_t farewell = wire::kBroken);
+  bool fail_request(std::uint32_t sequence, DAT_DTO_COMPLETION_STATUS status, std::string_view reason);
   bool violation(const char* what) {
     return fail(EPROTO, std::string("the peer broke the protocol: it sent ") + what);
+  }
+
+  // A step that runs out of memory may be half done, so the link cannot go on.
+  bool or_break(const auto& step) {
+    try {
+      return step();
+    } catch (const std::bad_alloc&) {
+      return !fail(ENOMEM, "out of memory");
+    }
   }
 
   bool is_open() const { return open_; }
@@ -103,7 +114,7 @@ class Channel : public SocketLink, protected Source {
 
   bool poll() override {
     in_turn_ = true;
-    const bool found = pipe().pump();
+    const bool found = or_break([this] { return pipe().pump(); });
     in_turn_ = false;
     return found;
   }
@@ -137,6 +148,7 @@ class Channel : public SocketLink, protected Source {
   void flush() override;
 
   bool put(wire::Head& head, Cursor& payload, std::uint32_t size);
+  bool send_frames();
   bool send_signals();
   bool send_response();
   bool send_request_part();
@@ -155,7 +167,7 @@ class Channel : public SocketLink, protected Source {
   bool finish_response();
   bool have_receive();
   std::byte* reach(const wire::Target& target, std::uint32_t length, std::uint32_t right);
-  bool fail_receive(DAT_DTO_COMPLETION_STATUS status, std::string reason);
+  bool fail_receive(DAT_DTO_COMPLETION_STATUS status, std::string_view reason);
   void ask_again();
 
   bool open_ = false;
@@ -194,10 +206,10 @@ class Channel : public SocketLink, protected Source {
 };
 
 template <typename Pipe>
-bool Channel<Pipe>::fail(int status, std::string reason, std::uint16_t farewell) {
+bool Channel<Pipe>::fail(int status, std::string_view reason, std::uint16_t farewell) {
   if (!std::exchange(open_, false)) return false;
   farewell_ = farewell;
-  owner_.on_ended({Fact::failed, status, std::move(reason)});
+  owner_.on_ended(ending_of(Fact::failed, status, reason));
   return false;
 }
 

@@ -265,9 +265,9 @@ bool Channel<Pipe>::still_allowed() {
 }
 
 template <typename Pipe>
-bool Channel<Pipe>::fail_receive(DAT_DTO_COMPLETION_STATUS status, std::string reason) {
+bool Channel<Pipe>::fail_receive(DAT_DTO_COMPLETION_STATUS status, std::string_view reason) {
   work_.complete_receive({status});
-  return fail(0, std::move(reason), DAT_DTO_ERR_REMOTE_RESPONDER);
+  return fail(0, reason, DAT_DTO_ERR_REMOTE_RESPONDER);
 }
 
 template <typename Pipe>
@@ -304,7 +304,7 @@ void Channel<Pipe>::take_bye(const wire::Frame& bye) {
     fail(0, "the peer ended the connection after an error of its own");
   } else {
     open_ = false;
-    owner_.on_ended({Fact::peer_closed, 0, "the peer disconnected"});
+    owner_.on_ended(ending_of(Fact::peer_closed, 0, "the peer disconnected"));
   }
 }
 

@@ -21,7 +21,7 @@ inline bool Channel<Pipe>::put(wire::Head& head, Cursor& payload, std::uint32_t 
 }
 
 template <typename Pipe>
-bool Channel<Pipe>::transmit() {
+bool Channel<Pipe>::send_frames() {
   // Bounds the time that one call holds the lock.
   constexpr int kMostFrames = 256;
   int frames = 0;
@@ -180,10 +180,10 @@ void Channel<Pipe>::rewind() {
 // Reads before it that still lack their data are flushed.
 template <typename Pipe>
 bool Channel<Pipe>::fail_request(std::uint32_t sequence, DAT_DTO_COMPLETION_STATUS status,
-                                 std::string reason) {
+                                 std::string_view reason) {
   while (work_.requests.head() != sequence) work_.complete_request(DAT_DTO_ERR_FLUSHED);
   work_.complete_request(status);
-  return fail(0, std::move(reason));
+  return fail(0, reason);
 }
 
 // An acknowledgement waits to ride on other traffic while callers are polling, unless much hangs on it.

@@ -115,8 +115,15 @@ Call::Call(Engine& engine, Watch& watch, Dialed& dialed, const wire::Greeting& r
     return;
   }
   sent_ = error == 0;
-  watch_.start(socket_, sent_ ? kInputEdges : kInputEdges | EPOLLOUT,
-               [this](std::uint32_t) { return advance(); });
+  watch_.start(socket_, sent_ ? kInputEdges : kInputEdges | EPOLLOUT, [this](std::uint32_t) {
+    const Ended give_up = ended_;  // the Call may be gone by the time it is needed
+    try {
+      return advance();
+    } catch (const std::bad_alloc&) {
+      give_up(out_of_memory());
+      return true;
+    }
+  });
 }
 
 bool Call::send_request() {

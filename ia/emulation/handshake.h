@@ -53,6 +53,8 @@ class Call {
   Call(Engine& engine, Watch& watch, Dialed& dialed, const wire::Greeting& request, Accepted accepted,
        Ended ended);
 
+  bool awaits_host() const { return !sent_ && !soon_.running(); }
+
  private:
   bool advance();
   bool send_request();

@@ -108,7 +108,7 @@ class Acceptor {
   // The socket stays readable while accept() fails, so watching it would spin.
   void make_room(int error) {
     if (!silent_.empty()) return expel(silent_.begin(), "its descriptor was needed");
-    log(Level::warning, "cannot accept on ", local_.text(), ": ", errno_text(error));
+    log(Level::warning, "cannot accept on ", local_, ": ", errno_text(error));
     rest_.start(kRest, [this] { watch_.change(EPOLLIN); });
     watch_.change(0);
   }
@@ -121,13 +121,26 @@ class Acceptor {
     const auto client = silent_.emplace(silent_.end(), engine_, std::move(socket));
     client->ends = ends;
     if (hear(client)) return;
-    client->deadline.start(patience_, [this, client] { expel(client, "the handshake's deadline passed"); });
-    client->watch.start(client->socket.get(), kInputEdges,
-                        [this, client](std::uint32_t) { return hear(client); });
+    try {
+      client->deadline.start(patience_, [this, client] { expel(client, "the handshake's deadline passed"); });
+      client->watch.start(client->socket.get(), kInputEdges,
+                          [this, client](std::uint32_t) { return hear(client); });
+    } catch (const std::exception& error) {
+      drop(client, error.what());
+    }
   }
 
   // Returns whether the client has left the list.
   bool hear(Position client) {
+    try {
+      return read_greeting(client);
+    } catch (const std::bad_alloc&) {
+      drop(client, "out of memory");
+      return true;
+    }
+  }
+
+  bool read_greeting(Position client) {
     const GreetingReader::Result result = client->reader.read(client->socket.get());
     if (result == GreetingReader::Result::incomplete) return false;
     client->watch.stop();
@@ -148,11 +161,11 @@ class Acceptor {
   }
 
   void expel(Position client, const char* why) {
-    if (!hear(client)) drop(client, std::string("it sent no greeting, and ") + why);
+    if (!hear(client)) drop(client, "it sent no greeting, and ", why);
   }
 
-  void drop(Position client, const std::string& why) {
-    log(Level::warning, "dropped the client ", client->ends.remote.text(), " of ", local_.text(), ": ", why);
+  void drop(Position client, const auto&... why) {
+    log(Level::warning, "dropped the client ", client->ends.remote, " of ", local_, ": ", why...);
     silent_.erase(client);
   }
 

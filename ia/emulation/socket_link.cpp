@@ -22,7 +22,7 @@ void SocketLink::on_accepted(GreetingReader& answer) {
   try {
     join(socket_.get(), std::move(answer.passed));
   } catch (const std::exception& error) {
-    return owner_.on_ended({Fact::failed, 0, error.what()});
+    return owner_.on_ended(ending_of(Fact::failed, 0, error.what()));
   }
   // If the peer has gone meanwhile, the next read tells how.
   send(socket_.get(), &wire::kReady, 1, MSG_NOSIGNAL);
@@ -47,9 +47,9 @@ bool SocketLink::await_ready() {
   if (count == 1 && ready == wire::kReady) {
     start({});
   } else if (count == 1) {
-    owner_.on_ended({Fact::failed, EPROTO, "the peer answered the accept with a wrong byte"});
+    owner_.on_ended(ending_of(Fact::failed, EPROTO, "the peer answered the accept with a wrong byte"));
   } else {
-    owner_.on_ended({Fact::failed, count < 0 ? errno : 0, "the requester had given up or died"});
+    owner_.on_ended(ending_of(Fact::failed, count < 0 ? errno : 0, "the requester had given up or died"));
   }
   return true;
 }

@@ -8,6 +8,7 @@ namespace redat::ia::emulation {
 class SocketLink : public Link {
  public:
   LinkInfo info() const override { return ends_; }
+  bool awaits_host() const override { return call_ && call_->awaits_host(); }
 
   // One of the two starts it. answer() takes the socket only by returning.
   void call(Dialed dialed, Bytes private_data);

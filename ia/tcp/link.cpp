@@ -118,6 +118,7 @@ class TcpLink final : public emulation::Channel<TcpLink> {
     if (error == 0 || error == ECONNRESET || error == EPIPE) {
       return fail(ECONNRESET, "the peer's process died, or exited without disconnecting");
     }
+    if (error == ENOMEM) return fail(error, "out of memory");
     return fail(error, "the peer's host stopped answering: " + errno_text(error));
   }
 
@@ -149,7 +150,12 @@ class TcpLink final : public emulation::Channel<TcpLink> {
   void send_output(Cursor& payload, std::size_t size) {
     writable_ = false;
     output_.send(socket_.get(), payload, size);
-    if (!check_.running()) schedule_check();
+    if (check_.running()) return;
+    try {
+      schedule_check();
+    } catch (const std::bad_alloc&) {
+      // The bytes have gone, so the link goes on. The next send tries again.
+    }
   }
 
   // Runs while there is traffic.

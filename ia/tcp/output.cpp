@@ -56,10 +56,7 @@ void Output::send(int socket, emulation::Cursor& payload, std::size_t payload_si
     const msghdr message{nullptr, 0, vector.parts.data(), vector.count, nullptr, 0, 0};
     count = sendmsg(socket, &message, MSG_NOSIGNAL);
   }
-  if (count < 0 && errno != EAGAIN && error_ == 0) {
-    error_ = errno;
-    shutdown(socket, SHUT_RDWR);  // the reading side then ends the link, after the frames that have arrived
-  }
+  if (count < 0 && errno != EAGAIN) give_up(socket, errno);
   const std::size_t sent =
       error_ != 0 ? buffered + payload_size : static_cast<std::size_t>(std::max<ssize_t>(count, 0));
   blocked_ = sent < buffered + payload_size;
@@ -67,15 +64,27 @@ void Output::send(int socket, emulation::Cursor& payload, std::size_t payload_si
   if (empty()) begin_ = end_ = 0;
   const std::size_t payload_sent = sent - std::min(sent, buffered);
   payload.skip(payload_sent);
-  if (payload_sent < payload_size)
+  if (payload_sent == payload_size) return;
+  try {
     payload.gather(append(payload_size - payload_sent), payload_size - payload_sent);
+  } catch (const std::bad_alloc&) {
+    give_up(socket, ENOMEM);  // whatever followed would pass for the rest of this frame
+  }
+}
+
+// The reading side then ends the link, after the frames that have arrived.
+void Output::give_up(int socket, int error) {
+  if (error_ != 0) return;
+  error_ = error;
+  shutdown(socket, SHUT_RDWR);
 }
 
 void Farewells::see_off(Fd& socket, Output& output) noexcept {
   int unsent = 0;
   if (output.empty() && (ioctl(socket.get(), SIOCOUTQNSD, &unsent) != 0 || unsent == 0)) return;
   try {
-    const auto farewell = all_.emplace(all_.end(), engine_);
+    std::list<Farewell> made;
+    const auto farewell = made.emplace(made.end(), engine_);
     farewell->socket = std::move(socket);
     farewell->output = std::move(output);
     farewell->deadline.start(kLongestFarewell, [this, farewell] { all_.erase(farewell); });
@@ -85,6 +94,7 @@ void Farewells::see_off(Fd& socket, Output& output) noexcept {
       if (!discard_input(farewell->socket.get())) all_.erase(farewell);
       return false;
     });
+    all_.splice(all_.end(), made);
   } catch (const std::exception& error) {
     log(Level::warning, "a peer may see a reset instead of a disconnect: ", error.what());
   }

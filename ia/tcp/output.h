@@ -35,6 +35,7 @@ class Output {
   void shrink();
 
  private:
+  void give_up(int socket, int error);
   void grow(std::size_t extra);
 
   std::unique_ptr<std::byte[]> bytes_;
