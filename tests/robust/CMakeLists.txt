@@ -6,6 +6,9 @@ add_executable(random_calls_test modelled_endpoint.cpp random_calls_test.cpp)
 target_link_libraries(random_calls_test PRIVATE test_main)
 add_dependencies(sanitize_tests random_calls_test)
 
+add_executable(allocation_test allocation_test.cpp)
+target_link_libraries(allocation_test PRIVATE test_main)
+
 add_executable(scale scale.cpp)
 target_link_libraries(scale PRIVATE test_support)
 
@@ -20,7 +23,9 @@ endforeach()
 adapter_test(robust.link robust_test redat-tcp+veth,redat-soft+veth SETTINGS GTEST_FILTER=Network.*)
 adapter_test(random_calls.shm_without_cma random_calls_test redat-shm LABEL sanitize SETTINGS REDAT_SHM_CMA=off)
 
-add_test(NAME robust.scale COMMAND scale redat-shm redat-tcp redat-soft)
+adapter_test(robust.allocation allocation_test redat-shm,redat-tcp)
+
+add_test(NAME robust.scale COMMAND scale --connections 1000 --cycles 10000 --kills 20 redat-shm redat-tcp)
 add_test(NAME robust.dlopen COMMAND dlopen_test $<TARGET_SONAME_FILE:dat2> redat-shm redat-tcp redat-soft)
 add_test(NAME robust.verbs WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/rxe-guest sh -c

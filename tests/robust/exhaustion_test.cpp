@@ -189,6 +189,7 @@ void drop_capability(int capability) {
 }
 
 TEST_P(Exhaustion, OfLockedMemoryMattersOnlyToADevice) {
+  testing::internal::CaptureStderr();
   Peer peer(target.far, [](Parent& parent) {
     const bool pins_memory = parent.get<bool>();
     drop_capability(CAP_IPC_LOCK);
@@ -204,7 +205,8 @@ TEST_P(Exhaustion, OfLockedMemoryMattersOnlyToADevice) {
     OK(side.try_register(buffer));
   });
   peer.put(target.is_verbs());
-  peer.finish();
+  EXPECT_NO_THROW(peer.finish());
+  SAME(testing::internal::GetCapturedStderr(), "");
 }
 
 TEST_P(Exhaustion, AListenerWithNoDescriptorsDoesNotSpinAndRecovers) {

@@ -1,5 +1,6 @@
 // Measures many connections at once, many connections in a row, and many killed peers, checking each outcome.
 #include <getopt.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include <cmath>
@@ -23,6 +24,11 @@ double microseconds_each(Clock::time_point start, size_t count) {
 
 double kibibytes_since(size_t resident) {
   return (static_cast<double>(resident_bytes()) - static_cast<double>(resident)) / kKiB;
+}
+
+size_t heap_in_use() {
+  const struct mallinfo2 heap = mallinfo2();
+  return heap.uordblks + heap.hblkhd;
 }
 
 EndpointOptions sharing_evds(const Side& side) {
@@ -129,6 +135,7 @@ void measure_cycles(const Target& target, size_t count) {
   const Holdings before = Holdings::now();
   const size_t resident = resident_bytes();
   std::string growth;
+  size_t warm_heap = 0;
   const auto start = Clock::now();
   for (size_t done = 1; done <= count; ++done) {
     const Listener listener = far.listen_on(requests);
@@ -145,10 +152,13 @@ void measure_cycles(const Target& target, size_t count) {
     server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
     server.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
     OK(dat_ep_free(server.handle));
-    if (done * 4 / count != (done - 1) * 4 / count)
-      growth += " " + std::to_string(std::lround(kibibytes_since(resident)));
+    if (done * 4 / count == (done - 1) * 4 / count) continue;
+    growth += " " + std::to_string(std::lround(kibibytes_since(resident)));
+    if (warm_heap == 0) warm_heap = heap_in_use();
   }
   const double each = microseconds_each(start, count);
+  // The allowance is for the allocator's caches. The smallest leak in each cycle passes it within 3,000.
+  require(heap_in_use() < warm_heap + 64 * kKiB, "the heap is flat after the first quarter");
   // An adapter may keep a few for itself from the first connection on, but none for each connection.
   constexpr size_t kSlack = 8;
   eventually("descriptors and mappings are given back", [&] {

@@ -44,8 +44,13 @@ DAT_RETURN try_open(const Place& place, DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE
 Side::Side(const Place& place, DAT_EVD_HANDLE shared_async_evd)
     : async_evd(shared_async_evd), network_(place.network) {
   require_success(try_open(place, &async_evd, &ia), "dat_ia_openv");
-  OK(dat_ia_query(ia, nullptr, DAT_IA_FIELD_ALL, &limits, DAT_PROVIDER_FIELD_ALL, &provider));
-  pz = zone();
+  try {
+    OK(dat_ia_query(ia, nullptr, DAT_IA_FIELD_ALL, &limits, DAT_PROVIDER_FIELD_ALL, &provider));
+    pz = zone();
+  } catch (...) {
+    dat_ia_close(ia, DAT_CLOSE_ABRUPT_FLAG);
+    throw;
+  }
 }
 
 Side::~Side() {
