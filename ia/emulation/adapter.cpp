@@ -54,9 +54,9 @@ class SoftwareAdapter final : public Adapter, private Dialer {
  public:
   SoftwareAdapter(const AdapterContext& context, std::string_view transport,
                   std::initializer_list<CarrierFactory> factories)
-      : host_{context.engine, Keys(context.regions), local_address(context.device)},
-        capabilities_(software_capabilities(transport, host_.address)),
-        patience_(integer_setting("REDAT_HANDSHAKE_TIMEOUT", 1, 86400).value_or(30)) {
+      : host_{context.engine, Keys(context.regions), local_address(context.device),
+              std::chrono::seconds(integer_setting("REDAT_HANDSHAKE_TIMEOUT", 1, 86400).value_or(30))},
+        capabilities_(software_capabilities(transport, host_.address)) {
     for (const CarrierFactory make : factories) carriers_.push_back(make(host_));
   }
 
@@ -76,7 +76,7 @@ class SoftwareAdapter final : public Adapter, private Dialer {
   }
 
   std::unique_ptr<Listener> listen(ListenerOwner& owner, const Address& local) override {
-    return listen_on(host_, carriers_, owner, local, patience_);
+    return listen_on(host_, carriers_, owner, local);
   }
 
   std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
@@ -102,7 +102,6 @@ class SoftwareAdapter final : public Adapter, private Dialer {
 
   Host host_;
   Capabilities capabilities_;
-  std::chrono::seconds patience_;
   std::vector<std::unique_ptr<Carrier>> carriers_;
 };
 

@@ -17,6 +17,7 @@ struct Host {
   Engine& engine;
   Keys keys;
   Address address;
+  std::chrono::seconds patience;  // for each step of a handshake that the client owes
   std::uint64_t last_link = 0;
 };
 

@@ -24,6 +24,8 @@ class SocketLookup final : public Lookup {
         engine, watch_, dialed_, request,
         [this, &owner](GreetingReader& answer) {
           const wire::Greeting& peer = answer.greeting;
+          if (!names_datagram_endpoint(peer))
+            return owner.on_ended({Fact::refused, EPROTO, "the peer's greeting names no datagram endpoint"});
           owner.on_found(address_handle(dialed_.ends.remote, peer.datagram_port, peer.datagram_token),
                          data_of(peer));
         },

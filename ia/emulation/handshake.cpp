@@ -149,6 +149,8 @@ bool Call::advance() {
     accepted(answer);
   } else if (answer.greeting.kind == wire::Kind::reject) {
     end({Fact::rejected, 0, "the peer's application rejected the request", data_of(answer.greeting)});
+  } else if (answer.greeting.kind != wire::Kind::refuse) {
+    end({Fact::refused, EPROTO, "the peer broke the protocol: its greeting is not an answer"});
   } else {
     end({Fact::refused, 0,
          "the peer refused the request: its queue is full, or its service point or adapter has gone"});

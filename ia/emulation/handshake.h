@@ -16,6 +16,9 @@ Address sender_of(const wire::Greeting& greeting);
 inline Bytes data_of(const wire::Greeting& greeting) {
   return Bytes(greeting.data).first(greeting.data_size);
 }
+inline bool names_datagram_endpoint(const wire::Greeting& greeting) {
+  return greeting.datagram_port != 0 && greeting.datagram_token != 0;
+}
 
 // Returns 0 or an errno value. A new socket always has room for all of it. `passed` goes along unless it is
 // -1.

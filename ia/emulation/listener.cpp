@@ -61,13 +61,12 @@ class SocketRequest final : public Request {
 // One listening socket, and its clients until they have greeted.
 class Acceptor {
  public:
-  Acceptor(Host& host, Carrier& carrier, ListenerOwner& owner, const Address& local,
-           std::chrono::seconds patience)
+  Acceptor(Host& host, Carrier& carrier, ListenerOwner& owner, const Address& local)
       : engine_(host.engine),
         carrier_(carrier),
         owner_(owner),
         local_(local),
-        patience_(patience),
+        patience_(host.patience),
         socket_(carrier.listen(local)),
         watch_(engine_),
         rest_(engine_) {
@@ -151,6 +150,8 @@ class Acceptor {
       drop(client, client->reader.problem);
     } else if (kind != wire::Kind::request && kind != wire::Kind::datagram_request) {
       drop(client, "its greeting is not a request");
+    } else if (kind == wire::Kind::datagram_request && !names_datagram_endpoint(client->reader.greeting)) {
+      drop(client, "its greeting names no datagram endpoint");
     } else {
       auto request = std::make_unique<SocketRequest>(carrier_, std::move(client->socket), client->ends,
                                                      client->reader.greeting);
@@ -187,10 +188,9 @@ struct Acceptors final : Listener {
 }  // namespace
 
 std::unique_ptr<Listener> listen_on(Host& host, const std::vector<std::unique_ptr<Carrier>>& carriers,
-                                    ListenerOwner& owner, const Address& local,
-                                    std::chrono::seconds patience) {
+                                    ListenerOwner& owner, const Address& local) {
   auto listener = std::make_unique<Acceptors>();
-  for (const auto& carrier : carriers) listener->all.emplace_back(host, *carrier, owner, local, patience);
+  for (const auto& carrier : carriers) listener->all.emplace_back(host, *carrier, owner, local);
   return listener;
 }
 

@@ -32,6 +32,11 @@ void SocketLink::on_accepted(GreetingReader& answer) {
 void SocketLink::answer(Fd& socket, const LinkInfo& ends, Bytes private_data) {
   const Fd offered = offer(socket.get());
   watch_.start(socket.get(), kInputEdges, [this](std::uint32_t) { return await_ready(); });
+  ready_deadline_.start(host_.patience, [this] {
+    if (!await_ready())
+      owner_.on_ended({Fact::failed, ETIMEDOUT,
+                       "the requester did not answer the accept before the handshake's deadline"});
+  });
   const int error =
       send_greeting(socket.get(), make_greeting(wire::Kind::accept, ends.local, private_data), offered.get());
   // A requester that has gone shows as a hang-up. One that merely could not be told must see one too.
@@ -44,6 +49,7 @@ bool SocketLink::await_ready() {
   std::byte ready{};
   const ssize_t count = recv(socket_.get(), &ready, 1, 0);
   if (count < 0 && errno == EAGAIN) return false;
+  ready_deadline_.cancel();
   if (count == 1 && ready == wire::kReady) {
     start({});
   } else if (count == 1) {
@@ -56,6 +62,7 @@ bool SocketLink::await_ready() {
 
 void SocketLink::hang_up() noexcept {
   call_.reset();
+  ready_deadline_.cancel();
   watch_.stop();
   socket_.reset();
 }

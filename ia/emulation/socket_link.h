@@ -15,7 +15,8 @@ class SocketLink : public Link {
   void answer(Fd& socket, const LinkInfo& ends, Bytes private_data);
 
  protected:
-  SocketLink(Host& host, LinkOwner& owner) : host_(host), owner_(owner), watch_(host.engine) {}
+  SocketLink(Host& host, LinkOwner& owner)
+      : host_(host), owner_(owner), watch_(host.engine), ready_deadline_(host.engine) {}
 
   // Sets up the passive side's half, and returns a descriptor for the peer, if it needs one.
   virtual Fd offer(int socket) = 0;
@@ -37,6 +38,7 @@ class SocketLink : public Link {
 
   LinkInfo ends_;
   std::unique_ptr<Call> call_;
+  Timer ready_deadline_;
 };
 
 }  // namespace redat::ia::emulation
