@@ -63,7 +63,7 @@ class SoftwareAdapter final : public Adapter, private Dialer {
   const Capabilities& capabilities() override { return capabilities_; }
   const Address& address() const override { return host_.address; }
 
-  std::unique_ptr<Zone> create_zone() override { return std::make_unique<Zone>(); }
+  std::unique_ptr<Zone> create_zone() override { return host_.peers.create_zone(); }
   std::unique_ptr<Registration> register_region(Region& region) override {
     return host_.keys.register_region(region);
   }
@@ -90,7 +90,7 @@ class SoftwareAdapter final : public Adapter, private Dialer {
   std::unique_ptr<Datagrams> create_datagrams(WorkOwner& work) override {
     return open_datagrams(host_, *this, work);
   }
-  void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) override { check_address_handle(peer); }
+  void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) override { host_.peers.remove(peer); }
 
  private:
   std::pair<Carrier*, Dialed> dial(const Address& remote) override {

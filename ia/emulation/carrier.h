@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "ia/adapter.h"
+#include "ia/emulation/address_book.h"
 #include "ia/emulation/keys.h"
 
 namespace redat::ia::emulation {
@@ -19,6 +20,7 @@ struct Host {
   Address address;
   std::chrono::seconds patience;  // for each step of a handshake that the client owes
   std::uint64_t last_link = 0;
+  AddressBook peers{};
 };
 
 // A socket on its way to a listener, or why there is none.

@@ -18,16 +18,16 @@ constexpr int kSocketBuffer = 4 << 20;
 
 class SocketLookup final : public Lookup {
  public:
-  SocketLookup(Engine& engine, LookupOwner& owner, Dialed dialed, const wire::Greeting& request)
+  SocketLookup(Engine& engine, Datagrams& endpoint, LookupOwner& owner, Dialed dialed,
+               const wire::Greeting& request)
       : dialed_(std::move(dialed)), watch_(engine) {
     call_.emplace(
         engine, watch_, dialed_, request,
-        [this, &owner](GreetingReader& answer) {
+        [this, &endpoint, &owner](GreetingReader& answer) {
           const wire::Greeting& peer = answer.greeting;
           if (!names_datagram_endpoint(peer))
             return owner.on_ended({Fact::refused, EPROTO, "the peer's greeting names no datagram endpoint"});
-          owner.on_found(address_handle(dialed_.ends.remote, peer.datagram_port, peer.datagram_token),
-                         data_of(peer));
+          owner.on_found(remember(endpoint, dialed_.ends.remote, peer), data_of(peer));
         },
         [&owner](const Ending& ending) { owner.on_ended(ending); });
   }
@@ -76,22 +76,28 @@ class UdpDatagrams final : public Datagrams, private Source {
     greeting.datagram_token = token_;
   }
 
+  DAT_IB_ADDR_HANDLE remember(const Address& host, const wire::Greeting& greeting) {
+    return host_.peers.add({work_.zone, host.with_port(greeting.datagram_port), greeting.datagram_token});
+  }
+
   std::unique_ptr<Lookup> look_up(LookupOwner& owner, const Address& remote, Bytes private_data) override {
     wire::Greeting request = make_greeting(wire::Kind::datagram_request, local_, private_data);
     introduce(request);
-    return std::make_unique<SocketLookup>(engine(), owner, dialer_.dial(remote).second, request);
+    return std::make_unique<SocketLookup>(engine(), *this, owner, dialer_.dial(remote).second, request);
   }
 
   // The host part of an address fills `operand` and `swap`.
   void address(Work& send, const DAT_IB_ADDR_HANDLE& peer) override {
-    const Address remote = check_address_handle(peer);
+    const auto& [zone, remote, token] = host_.peers.find(peer);
+    if (zone != work_.zone)
+      fail(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE, "the address handle is of another protection zone");
     if (remote.family() != local_.family())
       fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG5, "the peer is of another address family");
     const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(remote.host());
     send.operand = halves[0];
     send.swap = halves[1];
     send.remote_key = remote.port();
-    send.remote_address = reinterpret_cast<std::uintptr_t>(peer.ah);
+    send.remote_address = token;
   }
 
   void request_posted() override {
@@ -225,20 +231,8 @@ void introduce(const Datagrams& endpoint, wire::Greeting& greeting) {
   static_cast<const UdpDatagrams&>(endpoint).introduce(greeting);
 }
 
-DAT_IB_ADDR_HANDLE address_handle(const Address& host, std::uint16_t port, std::uint64_t token) {
-  DAT_IB_ADDR_HANDLE handle{};
-  handle.ah = reinterpret_cast<ibv_ah*>(token);  // opaque to applications, and never null
-  handle.qpn = port;
-  std::memcpy(&handle.ia_addr, host.with_port(0).get(), host.size());
-  return handle;
-}
-
-Address check_address_handle(const DAT_IB_ADDR_HANDLE& peer) {
-  const auto host = Address::from(reinterpret_cast<const sockaddr*>(&peer.ia_addr));
-  if (!host || peer.ah == nullptr || peer.qpn == 0 || peer.qpn > UINT16_MAX) {
-    fail(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, "the address handle did not come from a connection event");
-  }
-  return host->with_port(static_cast<std::uint16_t>(peer.qpn));
+DAT_IB_ADDR_HANDLE remember(Datagrams& endpoint, const Address& host, const wire::Greeting& greeting) {
+  return static_cast<UdpDatagrams&>(endpoint).remember(host, greeting);
 }
 
 }  // namespace redat::ia::emulation

@@ -22,8 +22,7 @@ std::unique_ptr<Datagrams> open_datagrams(Host& host, Dialer& dialer, WorkOwner&
 // Adds to a greeting what its reader needs to send to this endpoint.
 void introduce(const Datagrams& endpoint, wire::Greeting& greeting);
 
-// A handle holds all there is to know of the peer, so there is nothing to free.
-DAT_IB_ADDR_HANDLE address_handle(const Address& host, std::uint16_t port, std::uint64_t token);
-Address check_address_handle(const DAT_IB_ADDR_HANDLE& peer);
+// Makes the address handle by which this endpoint reaches the sender of a greeting.
+DAT_IB_ADDR_HANDLE remember(Datagrams& endpoint, const Address& host, const wire::Greeting& greeting);
 
 }  // namespace redat::ia::emulation

@@ -20,10 +20,7 @@ constexpr auto kRest = std::chrono::milliseconds(100);
 class SocketRequest final : public Request {
  public:
   SocketRequest(Carrier& carrier, Fd socket, const LinkInfo& ends, const wire::Greeting& greeting)
-      : carrier_(carrier),
-        socket_(std::move(socket)),
-        port_(greeting.datagram_port),
-        token_(greeting.datagram_token) {
+      : carrier_(carrier), socket_(std::move(socket)), request_(greeting) {
     info = ends;
     if (info.remote.is_wildcard()) info.remote = sender_of(greeting);
     private_data.assign(data_of(greeting).begin(), data_of(greeting).end());
@@ -40,8 +37,9 @@ class SocketRequest final : public Request {
   DAT_IB_ADDR_HANDLE accept_datagram(Datagrams& endpoint, Bytes data) override {
     wire::Greeting greeting = make_greeting(wire::Kind::accept, info.local, data);
     introduce(endpoint, greeting);
+    const DAT_IB_ADDR_HANDLE peer = remember(endpoint, info.remote, request_);
     reply(greeting);
-    return address_handle(info.remote, port_, token_);
+    return peer;
   }
 
   void reject(Bytes data) override { reply(make_greeting(wire::Kind::reject, info.local, data)); }
@@ -54,8 +52,7 @@ class SocketRequest final : public Request {
 
   Carrier& carrier_;
   Fd socket_;
-  std::uint16_t port_;
-  std::uint64_t token_;
+  wire::Greeting request_;
 };
 
 // One listening socket, and its clients until they have greeted.
