@@ -1,0 +1,140 @@
+// What only shared memory can get wrong: the memory itself, and the user at the other end.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <cstring>
+#include <random>
+
+#include "tests/wire/fixture.h"
+
+namespace redat::test {
+namespace {
+
+using ia::shm::Layout;
+using wire::Type;
+
+class Shm : public Listening {
+ protected:
+  Shm() : Listening(Medium::shm) {}
+};
+
+void scribble(std::span<std::byte> bytes, std::mt19937_64& random) {
+  for (size_t offset = 0; offset < bytes.size(); offset += sizeof(uint64_t))
+    std::atomic_ref(*reinterpret_cast<uint64_t*>(&bytes[offset])).store(random(), std::memory_order_relaxed);
+}
+
+TEST_F(Shm, ScribblingBreaksThatConnectionAlone) {
+  constexpr uint64_t kCount = 24;
+  const Buffer message = side.buffer(16 * kKiB).fill(1);
+  const Buffer sink = side.buffer(kKiB);
+  for (int seed = 0; seed < 12; ++seed) {
+    SCOPED_TRACE(seed);
+    std::mt19937_64 random(seed);
+    Hand hand = shake_hands();
+    for (uint64_t id = 0; id < kCount; ++id) endpoint.recv(sink, id);
+    // More than the ring holds, so that the writer has to look at the reader's position.
+    for (uint64_t id = 0; id < kCount / 2; ++id) endpoint.send(message, id);
+    scribble(std::as_writable_bytes(std::span(&hand.shared(), 1)), random);
+    hand.ring_doorbell();
+    for (uint64_t id = kCount / 2; id < kCount; ++id) endpoint.send(message, id);
+
+    if (seed % 2 == 0) {
+      // Noise has no valid stamp, so this record gets one.
+      wire::Head head{};
+      scribble(std::as_writable_bytes(std::span(&head, 1)), random);
+      hand.shared().sides[0].consumed = 0;
+      hand.put(head);
+    } else {
+      hand.hang_up();
+    }
+    endpoint.expect(DAT_CONNECTION_EVENT_BROKEN);
+    expect_empty(endpoint.connect_evd);
+    expect_flushed(endpoint.recv_evd, 0, kCount);
+    expect_flushed(endpoint.request_evd, 0, kCount);
+  }
+  HOLDS(message.holds(1));
+}
+
+TEST_F(Shm, ARecordCannotRunPastTheEndOfTheRing) {
+  Hand hand = shake_hands();
+  const Buffer message = side.buffer(4 * kKiB);
+  // With its stamp and head, each record is as long as the buffer.
+  const Bytes payload = bytes_in(message).subspan(ia::shm::kStampSize + sizeof(wire::Frame));
+  const uint64_t records = ia::shm::kRingSize / message.size;
+  for (uint64_t id = 0; id < records - 1; ++id) {
+    endpoint.recv(message, id);
+    hand.put(head_of(Type::send, payload.size()), payload);
+    endpoint.received(id);
+  }
+  endpoint.recv(message, 0);
+  hand.put(head_of(Type::send, message.size), payload);
+  expect_broken("a record that runs past the end of the ring");
+  expect_flushed(endpoint.recv_evd, 0);
+}
+
+TEST_F(Shm, APayloadThatCannotBePulledIsAskedForAgain) {
+  Hand hand = shake_hands();
+  const Buffer sink = side.buffer(8);
+  endpoint.recv(sink, 1);
+  hand.put({{.type = Type::send, .flags = wire::kPulled, .size = 8, .length = 8}, {}, {.first = 0}});
+  hand.get(Type::resume);
+  hand.put({{.type = Type::rewound}});
+  hand.put(head_of(Type::send, 8), bytes_in(side.buffer(8).fill(3)));
+  endpoint.received(1);
+  HOLDS(sink.holds(3));
+}
+
+TEST_F(Shm, MemoryThatCouldFaultIsNotMapped) {
+  const Contact contact = side.vacant();
+  const Socket server = Socket::listening(medium, contact.qualifier);
+  for (const auto& [size, seals] : {std::pair{sizeof(Layout), 0}, {sizeof(Layout) / 2, F_SEAL_SHRINK}}) {
+    const Descriptor file(
+        require_system(memfd_create("wire", MFD_CLOEXEC | MFD_ALLOW_SEALING), "memfd_create"));
+    require_system(ftruncate(file.get(), size), "ftruncate");
+    require_system(fcntl(file.get(), F_ADD_SEALS, seals), "fcntl");
+    endpoint = side.endpoint();
+    endpoint.connect(contact);
+    const Socket client = server.accept();
+    client.put(bytes_of(wire::Greeting{.kind = wire::Kind::accept}), file.get());
+    endpoint.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+    log.expect("unsealed or has the wrong size");
+  }
+}
+
+class AnotherUser : public Shm {
+ protected:
+  static constexpr uid_t kNobody = 65534;
+
+  // The system call, unlike its wrapper, changes one thread alone. Empty if that is not allowed.
+  static std::optional<Socket> as_nobody(const std::function<Socket()>& make) {
+    std::optional<Socket> made;
+    Worker([&] {
+      if (geteuid() != kNobody && syscall(SYS_setresuid, -1, kNobody, -1) == 0) made = make();
+    }).join();
+    return made;
+  }
+
+  const uid_t owner = geteuid();
+};
+
+TEST_F(AnotherUser, IsDroppedByTheListener) {
+  const auto client = as_nobody([&] { return Socket::to(medium, listener.qualifier, owner); });
+  if (!client) GTEST_SKIP() << "changing user needs root";
+  SAME(client->drain(), 0);
+  log.expect("it belongs to user 65534");
+}
+
+TEST_F(AnotherUser, IsToldNothingByAClient) {
+  const Contact contact = side.vacant();
+  const auto server = as_nobody([&] { return Socket::listening(medium, contact.qualifier, owner); });
+  if (!server) GTEST_SKIP() << "changing user needs root";
+  endpoint = side.endpoint();
+  endpoint.connect(contact, "private");
+  endpoint.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+  log.expect("another user's process listens");
+  SAME(server->accept().drain(), 0);
+}
+
+}  // namespace
+}  // namespace redat::test
