@@ -58,6 +58,7 @@ TEST_P(Adapter, AProviderCanBeAddedAndRemoved) {
   table.ia_open_func = [](DAT_NAME_PTR, DAT_COUNT, DAT_EVD_HANDLE*, DAT_IA_HANDLE*) -> DAT_RETURN {
     return DAT_CLASS_ERROR | DAT_RETURN{DAT_INVALID_ADDRESS};
   };
+  table.ia_close_func = [](DAT_IA_HANDLE, DAT_CLOSE_FLAGS) -> DAT_RETURN { return DAT_SUCCESS; };
   DAT_EVD_HANDLE evd = nullptr;
   DAT_IA_HANDLE ia = nullptr;
   OK(dat_registry_add_provider(&table, &info));
