@@ -15,3 +15,8 @@ function(redat_transport name)
 endfunction()
 
 redat_add_folders()
+
+# The thread sanitizer cannot follow the fences that Asio puts around a handler. Nothing here relies on them.
+if(REDAT_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_source_files_properties(standby.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan)
+endif()
