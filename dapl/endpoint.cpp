@@ -90,6 +90,8 @@ void Endpoint::configure(const EndpointConfig& config) {
   count_streams(+1);
 
   zone = pz_ ? pz_->zone() : nullptr;
+  const bool solicited_only = (wanted.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0;
+  solicited_stream = solicited_only ? receive_evd_.get() : nullptr;
   max_reads_in = count(wanted.max_rdma_read_in);
   max_reads_out = count(wanted.max_rdma_read_out);
   plain_request_flags_ = DAT_COMPLETION_SUPPRESS_FLAG | DAT_COMPLETION_SOLICITED_WAIT_FLAG |

@@ -45,7 +45,7 @@ class Cno final : public Object {
 };
 
 // Beyond its length it grows, so that no completion or connection event is lost before kMostEvents.
-class Evd final : public Object {
+class Evd final : public Object, public ia::SolicitedStream {
  public:
   static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_EVD;
   static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE1;
@@ -86,6 +86,9 @@ class Evd final : public Object {
     ++tail_;
     fill_.set(tail_ - head_);
     if (notify && (wait_ != nullptr || cno_)) announce();
+  }
+  void on_solicited() noexcept override {
+    if (size() > 0 && (wait_ != nullptr || cno_)) announce();
   }
   void post(std::uint32_t number, const DAT_EVENT_DATA& data,
             const DAT_IB_EXTENSION_EVENT_DATA& extension = {}) noexcept;

@@ -75,6 +75,17 @@ class SharedQueue {
   virtual void resize(std::uint32_t depth) = 0;
 };
 
+// The receives of one EVD that wake it only for solicited messages. It serves a device that tells of such a
+// message apart from its completion.
+class SolicitedStream {
+ public:
+  // A receive that has been reported as not solicited may have been.
+  virtual void on_solicited() noexcept = 0;
+
+ protected:
+  ~SolicitedStream() = default;
+};
+
 // An endpoint's queues, as a transport sees them. Both complete strictly from the front.
 class WorkOwner {
  public:
@@ -84,6 +95,7 @@ class WorkOwner {
   WorkQueue receives;
   Zone* zone = nullptr;
   SharedQueue* shared_queue = nullptr;
+  SolicitedStream* solicited_stream = nullptr;  // null if every message wakes
   std::uint32_t max_reads_in = 0;
   std::uint32_t max_reads_out = 0;
 

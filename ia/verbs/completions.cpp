@@ -8,17 +8,27 @@ namespace {
 constexpr int kBatch = 32;
 // Drivers add an entry and round up to a power of two.
 constexpr std::uint32_t kFirstCapacity = 4095;
+constexpr std::uint32_t kFirstSolicitedCapacity = 255;
 // Acknowledging takes a mutex.
 constexpr unsigned kEventsPerAcknowledgement = 1024;
 
 }  // namespace
 
-Completions::Room::Room(Completions& completions, std::uint32_t entries)
-    : queue_(completions.queue_with_room(entries)), entries_(entries) {
+Completions::Room::Room(Completions& completions, std::uint32_t entries, SolicitedStream* stream)
+    : completions_(completions), queue_(completions.queue_with_room(entries, stream)), entries_(entries) {
   queue_.reserved += entries;
   completions.heat();
   // The standby thread may be asleep, and then nothing else would arm a new queue.
-  if (!completions.engine().leased()) completions.arm();
+  if (!completions.engine().leased() || stream != nullptr) completions.arm();
+}
+
+Completions::Room::~Room() {
+  queue_.reserved -= entries_;
+  if (queue_.stream == nullptr || queue_.reserved > 0) return;
+  // The queue must not outlive its stream.
+  ibv_ack_cq_events(queue(), queue_.unacknowledged);
+  --completions_.solicited_queues_;
+  completions_.queues_.remove_if([this](const Queue& other) { return &other == &queue_; });
 }
 
 Completions::Completions(Engine& engine, ibv_context& context, std::uint32_t largest_queue)
@@ -41,13 +51,16 @@ Completions::~Completions() {
 }
 
 // Not every device can resize a queue, so the adapter adds one, four times the size of the last.
-Completions::Queue& Completions::queue_with_room(std::uint32_t entries) {
+Completions::Queue& Completions::queue_with_room(std::uint32_t entries, SolicitedStream* stream) {
+  std::uint32_t generous = stream != nullptr ? kFirstSolicitedCapacity : kFirstCapacity;
   for (Queue& queue : queues_) {
+    if (queue.stream != stream) continue;
     if (queue.capacity - queue.reserved >= entries) return queue;
+    generous = queue.capacity * 4 + 3;
   }
-  const std::uint32_t generous = queues_.empty() ? kFirstCapacity : queues_.back().capacity * 4 + 3;
   std::list<Queue> added(1);
   Queue& queue = added.front();
+  queue.stream = stream;
   for (queue.capacity = std::max(std::min(generous, largest_queue_), entries);;
        queue.capacity = std::max(queue.capacity / 4, entries)) {
     queue.handle.reset(ibv_create_cq(&context_, static_cast<int>(queue.capacity), &queue, channel_.get(), 0));
@@ -55,6 +68,7 @@ Completions::Queue& Completions::queue_with_room(std::uint32_t entries) {
     if (errno != ENOMEM || queue.capacity == entries) fail_verbs(errno, "create a completion queue");
   }
   queues_.splice(queues_.end(), added);
+  if (stream != nullptr) ++solicited_queues_;
   return queue;
 }
 
@@ -87,9 +101,13 @@ std::size_t Completions::fetch() {
   return largest;
 }
 
-void Completions::extract(std::uint32_t queue_pair, std::vector<ibv_wc>& into) {
-  // This ends, because no queue pair is given more work meanwhile.
+// This ends, because no queue pair is given more work meanwhile.
+void Completions::fetch_all() {
   while (fetch() == kBatch) continue;
+}
+
+void Completions::extract(std::uint32_t queue_pair, std::vector<ibv_wc>& into) {
+  fetch_all();
   into.reserve(into.size() + last_ - first_);
   std::size_t kept = first_;
   for (std::size_t index = first_; index < last_; ++index) {
@@ -103,6 +121,9 @@ void Completions::extract(std::uint32_t queue_pair, std::vector<ibv_wc>& into) {
 }
 
 bool Completions::poll() {
+  if (solicited_queues_ > 0) [[unlikely]] {
+    heat();  // no descriptor will announce a message that is not solicited
+  }
   if (first_ == last_ && fetch() == 0) return false;
   while (first_ < last_) {
     const ibv_wc completion = fetched_[first_++];  // a copy, since its handler may fetch more
@@ -119,22 +140,31 @@ bool Completions::poll() {
 
 void Completions::arm() {
   for (Queue& queue : queues_) {
-    if (!queue.armed) queue.armed = ibv_req_notify_cq(queue.handle.get(), 0) == 0;
+    if (!queue.armed)
+      queue.armed = ibv_req_notify_cq(queue.handle.get(), queue.stream != nullptr ? 1 : 0) == 0;
   }
 }
 
 bool Completions::on_notified() {
   ibv_cq* handle = nullptr;
   void* context = nullptr;
+  SolicitedStream* stream = nullptr;
   if (ibv_get_cq_event(channel_.get(), &handle, &context) == 0) {
     Queue& queue = *static_cast<Queue*>(context);
     queue.armed = false;
+    stream = queue.stream;
     if (++queue.unacknowledged == kEventsPerAcknowledgement) {
       ibv_ack_cq_events(handle, std::exchange(queue.unacknowledged, 0));
     }
   }
   heat();
-  return poll();
+  if (stream == nullptr) return poll();
+  // In this order, a solicited message is either reported before the wake-up or notifies again.
+  arm();
+  fetch_all();
+  poll();
+  stream->on_solicited();
+  return true;
 }
 
 }  // namespace redat::ia::verbs

@@ -1,5 +1,7 @@
 // An adapter's completion queues. EVDs are software queues above the transport, so all queue pairs share
 // these. Each reserves room for all that it can have outstanding, and so none can overrun.
+//
+// Only a queue's notification tells that a message was solicited, so a solicited stream has its own queues.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "ia/engine.h"
+#include "ia/link.h"
 #include "ia/verbs/objects.h"
 
 namespace redat::ia::verbs {
@@ -40,6 +42,7 @@ class CompletionHandler {
 class Completions final : public Source {
   struct Queue {
     Owned<ibv_cq> handle;
+    SolicitedStream* stream = nullptr;
     std::uint32_t capacity = 0;
     std::uint32_t reserved = 0;
     unsigned unacknowledged = 0;
@@ -50,14 +53,15 @@ class Completions final : public Source {
   // Entries of one queue, set aside for as long as this lives.
   class Room {
    public:
-    Room(Completions& completions, std::uint32_t entries);
+    Room(Completions& completions, std::uint32_t entries, SolicitedStream* stream = nullptr);
     Room(const Room&) = delete;
     Room& operator=(const Room&) = delete;
-    ~Room() { queue_.reserved -= entries_; }
+    ~Room();
 
     ibv_cq* queue() const { return queue_.handle.get(); }
 
    private:
+    Completions& completions_;
     Queue& queue_;
     std::uint32_t entries_;
   };
@@ -76,7 +80,8 @@ class Completions final : public Source {
   void arm() override;
 
  private:
-  Queue& queue_with_room(std::uint32_t entries);
+  Queue& queue_with_room(std::uint32_t entries, SolicitedStream* stream);
+  void fetch_all();
   bool on_notified();
   std::size_t fetch();
 
@@ -84,6 +89,7 @@ class Completions final : public Source {
   std::uint32_t largest_queue_;
   Owned<ibv_comp_channel> channel_;
   std::list<Queue> queues_;
+  std::uint32_t solicited_queues_ = 0;
   Watch watch_;
 
   // Fetched from the device; those from first_ to last_ are not yet handled.

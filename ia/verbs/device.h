@@ -55,6 +55,7 @@ class Device {
 
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
   bool is_infiniband() const { return !is_iwarp() && port_.link_layer != IBV_LINK_LAYER_ETHERNET; }
+  bool is_soft_roce() const { return limits_.vendor_id == kSoftRoceVendor; }
   bool has_atomics() const { return !is_iwarp() && limits_.atomic_cap != IBV_ATOMIC_NONE; }
   bool has_window_type(ibv_mw_type type) const;
   bool has_windows() const { return has_window_type(IBV_MW_TYPE_1) || has_window_type(IBV_MW_TYPE_2); }
@@ -76,6 +77,7 @@ class Device {
 
  private:
   friend class Dependent;
+  static constexpr std::uint32_t kSoftRoceVendor = 0xffffff;
 
   void refresh_port();
   void on_async_event(const ibv_async_event& event);

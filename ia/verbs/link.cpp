@@ -33,6 +33,7 @@ VerbsLink::VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work)
       owner_(owner),
       work_(work),
       shared_(static_cast<VerbsSharedQueue*>(work.shared_queue)),
+      stream_(shared_ == nullptr ? work.solicited_stream : nullptr),
       next_request_(work.requests.head()),
       confirmed_(next_request_),
       next_receive_(work.receives.head()),
@@ -44,7 +45,7 @@ VerbsLink::VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work)
 
 void VerbsLink::prepare_queue_pair() {
   QueuePairOwner& self = *this;
-  pair_.emplace(device(), self, work_, IBV_QPT_RC);
+  pair_.emplace(device(), self, work_, IBV_QPT_RC, stream_);
   info_.queue_pair = pair_->number();
   if (const int error = pair_->initialize()) fail_verbs(error, "initialise a queue pair");
   receive_posted();
@@ -115,6 +116,8 @@ int VerbsLink::make_ready(const rdma_conn_param* accepted) {
     attributes.min_rnr_timer = tuning.rnr_timer;
     attributes.timeout = tuning.ack_timeout_for(attributes.timeout);
     attributes.retry_cnt = tuning.ack_retries.value_or(attributes.retry_cnt);
+    // Soft-RoCE takes the largest count to mean for ever here too, and would never notice a lost peer.
+    if (device().is_soft_roce() && attributes.retry_cnt == kMostRetries) --attributes.retry_cnt;
     attributes.rnr_retry = tuning.rnr_retries.value_or(attributes.rnr_retry);
     if (const int error = pair_->modify(attributes, mask)) return error;
   }
@@ -274,6 +277,8 @@ void VerbsLink::stop() {
 void VerbsLink::report_last_completions() {
   complete_requests_before(confirmed_);
   while (last_handled_ < last_.size()) on_irregular_completion(last_[last_handled_++]);
+  // A notification may have gone with the queue.
+  if (stream_ != nullptr && established_) stream_->on_solicited();
 }
 
 void VerbsLink::hang_up() noexcept {
@@ -301,7 +306,7 @@ void VerbsLink::close() noexcept {
   hang_up();
   // A bind that was not reported as done must grant nothing.
   for (const PendingBind& bind : binds_) {
-    if (bind.grant) bind.grant->window.reset();
+    if (bind.grant) bind.grant->revoke();
   }
   binds_.clear();
 }

@@ -19,9 +19,13 @@ void make_empty_write(ibv_send_wr& request) {
   request.wr.rdma = {0, 1};  // some iWARP devices refuse the key 0
 }
 
-Arrival arrival_of(const ibv_wc& completion) {
+// Soft-RoCE passes on the kernel's bit for an invalidation. Here that bit tells of a checksum, which no
+// device offers on a connection.
+constexpr unsigned kInvalidated = IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK;
+
+Arrival arrival_of(const ibv_wc& completion, bool solicited) {
   Arrival arrival;
-  arrival.solicited = true;  // a completion does not tell, and waking too often is the safe error
+  arrival.solicited = solicited;
   if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
     arrival.status = receive_status(completion.status);
     return arrival;
@@ -30,7 +34,7 @@ Arrival arrival_of(const ibv_wc& completion) {
   if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
     arrival.kind = Arrival::Kind::immediate;
     arrival.value = completion.imm_data;
-  } else if ((completion.wc_flags & IBV_WC_WITH_INV) != 0) {
+  } else if ((completion.wc_flags & kInvalidated) != 0) {
     arrival.kind = Arrival::Kind::invalidation;
     arrival.value = completion.invalidated_rkey;
   }
@@ -41,10 +45,23 @@ Arrival arrival_of(const ibv_wc& completion) {
 
 void VerbsLink::request_posted() {
   for (; may_send_ && next_request_ != work_.requests.tail(); ++next_request_) {
-    if (const int error = post_request(work_.requests.at(next_request_), next_request_)) [[unlikely]] {
+    const Work& work = work_.requests.at(next_request_);
+    if (work.op == Op::bind && holds_back_bind()) return;
+    if (const int error = post_request(work, next_request_)) [[unlikely]] {
       return end_soon(failed_call(error, "post a request"));
     }
   }
+}
+
+// When soft-RoCE repeats a request it also repeats the binds behind it, which then fail. So there a bind
+// waits for an empty queue.
+bool VerbsLink::holds_back_bind() {
+  if (!device().is_soft_roce() || (next_request_ == confirmed_ && probes_ == 0)) return false;
+  may_send_ = false;
+  if (unsignalled_ > 0 && probes_ == 0) {
+    if (const int error = post_probe()) end_soon(failed_call(error, "post a request"));
+  }
+  return true;
 }
 
 void VerbsLink::receive_posted() {
@@ -70,11 +87,11 @@ int VerbsLink::post_request(const Work& work, std::uint32_t sequence) {
   const bool signalled = !work.has(DAT_COMPLETION_SUPPRESS_FLAG) || unsignalled_ + 1 >= signal_interval_ ||
                          work_.requests.full() || work.op == Op::bind;
   unsigned flags = signalled ? unsigned{IBV_SEND_SIGNALED} : 0;
+  unsigned if_small = work.length <= pair_->inline_limit() && work.length > 0 ? unsigned{IBV_SEND_INLINE} : 0;
   if ((work.flags & (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG)) != 0) {
     flags |= IBV_SEND_FENCE;
+    if_small = 0;  // an earlier read may yet fill the buffer
   }
-  const unsigned if_small =
-      work.length <= pair_->inline_limit() && work.length > 0 ? unsigned{IBV_SEND_INLINE} : 0;
   const unsigned if_solicited =
       work.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG) ? unsigned{IBV_SEND_SOLICITED} : 0;
 
@@ -189,7 +206,7 @@ void VerbsLink::on_completion(const ibv_wc& completion) {
   on_received(completion);
 }
 
-// A failure, or any completion before the link is fully up or once it is going down.
+// A failure, or any completion while sends are held back or once the link is going down.
 void VerbsLink::on_irregular_completion(const ibv_wc& completion) {
   const bool flushed = completion.status == IBV_WC_WR_FLUSH_ERR;
   const bool shared = kind_of(completion) == Posted::shared_receive;
@@ -209,9 +226,9 @@ void VerbsLink::on_irregular_completion(const ibv_wc& completion) {
   }
   if (completion.status != IBV_WC_SUCCESS) return note_failure(completion);
   if (!established_) return;
-  if (!is_receive(completion)) return on_sent(completion);
+  if (!is_receive(completion)) on_sent(completion);
   release_sends();
-  on_received(completion);
+  if (is_receive(completion)) on_received(completion);
 }
 
 void VerbsLink::on_sent(const ibv_wc& completion) {
@@ -240,7 +257,7 @@ void VerbsLink::on_received(const ibv_wc& completion) {
     taking_ = false;
     if (!taken) return;
   }
-  work_.complete_receive(arrival_of(completion));
+  work_.complete_receive(arrival_of(completion, stream_ == nullptr));
 }
 
 void VerbsLink::note_failure(const ibv_wc& completion) {

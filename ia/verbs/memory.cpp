@@ -14,6 +14,8 @@ unsigned remote_access(std::uint32_t rights) {
   return access;
 }
 
+bool writes(unsigned access) { return (access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0; }
+
 // Relaxed ordering stays off: programs spin on the last bytes of a buffer.
 Owned<ibv_mr> register_memory(const Region& region, unsigned access) {
   const auto attempt = [&](unsigned flags) {
@@ -85,7 +87,7 @@ void Grants::add(const std::shared_ptr<Grant>& grant) {
 
 void Grants::revoke() noexcept {
   for (const std::weak_ptr<Grant>& entry : grants_) {
-    if (const auto grant = entry.lock()) grant->window.reset();
+    if (const auto grant = entry.lock()) grant->revoke();
   }
   grants_.clear();
 }
@@ -94,8 +96,7 @@ VerbsRegistration::VerbsRegistration(const Device& device, Region& region) {
   if (region.zero_based) fail_zero_based();
   const unsigned remote =
       remote_access(device.has_atomics() ? region.rights : region.rights & ~kRemoteAtomic);
-  const bool writable = (region.rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) != 0 ||
-                        (remote & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)) != 0;
+  const bool writable = (region.rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) != 0 || writes(remote);
   const unsigned local = (writable ? unsigned{IBV_ACCESS_LOCAL_WRITE} : 0) |
                          (device.has_windows() ? unsigned{IBV_ACCESS_MW_BIND} : 0);
   // On iWARP the answer to a read arrives as a remote write. The key that allows it is never handed out.
@@ -107,7 +108,9 @@ VerbsRegistration::VerbsRegistration(const Device& device, Region& region) {
 }
 
 VerbsWindow::VerbsWindow(const Device& device, const VerbsZone& zone, bool for_link)
-    : domain_(zone.domain()), type_(for_link ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1) {
+    : domain_(zone.domain()),
+      type_(for_link ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1),
+      needs_bounds_(device.is_soft_roce()) {
   if (!for_link && !device.has_window_type(type_)) type_ = IBV_MW_TYPE_2;
   if (!device.has_window_type(type_)) {
     fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, device.name() + " has no memory windows of this kind");
@@ -125,8 +128,17 @@ std::shared_ptr<Grant> VerbsWindow::prepare(const Binding& binding) {
   auto& registration = *static_cast<VerbsRegistration*>(binding.region->registration);
   auto grant = std::make_shared<Grant>();
   registration.grants().add(grant);
+  const unsigned access = remote_access(binding.rights);
+  if (needs_bounds_) {
+    Region range = *binding.region;
+    range.address = binding.address;
+    range.length = binding.length;
+    grant->bounds =
+        register_memory(range, IBV_ACCESS_MW_BIND | (writes(access) ? IBV_ACCESS_LOCAL_WRITE : 0));
+  }
   grant->window = first_ ? std::move(first_) : allocate();
-  grant->range = {registration.region(), binding.address, binding.length, remote_access(binding.rights)};
+  grant->range = {needs_bounds_ ? grant->bounds.get() : registration.region(), binding.address,
+                  binding.length, access};
   grant->key = ibv_inc_rkey(grant->window->rkey);
   return grant;
 }

@@ -53,6 +53,13 @@ class VerbsZone final : public Zone {
 // kill its key that works whatever becomes of the connection. Held by the RMR, and by the link until the bind
 // completes.
 struct Grant {
+  void revoke() noexcept {
+    window.reset();
+    bounds.reset();
+  }
+
+  Owned<ibv_mr>
+      bounds;  // of the range alone, on a device that holds a peer only to the region under a window
   Owned<ibv_mw> window;  // null once revoked
   ibv_mw_bind_info range{};
   std::uint32_t key = 0;
@@ -99,6 +106,7 @@ class VerbsWindow final : public Window {
 
   ibv_pd* domain_;
   ibv_mw_type type_;
+  bool needs_bounds_;
   Owned<ibv_mw> first_;  // so that a device with no windows left refuses the RMR, not its first bind
   std::shared_ptr<Grant> grant_;
 };

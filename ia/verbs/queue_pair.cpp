@@ -20,7 +20,8 @@ constexpr int kYieldsBeforeSleeping = 16;
 
 }  // namespace
 
-QueuePair::QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type)
+QueuePair::QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type,
+                     SolicitedStream* stream)
     : device_(device), owner_(owner), send_room_(device.completions(), work.requests.depth() + kSpareSends) {
   ibv_qp_init_attr wanted{};
   wanted.qp_context = this;
@@ -34,7 +35,7 @@ QueuePair::QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& wor
   } else {
     wanted.cap.max_recv_wr = std::max(work.receives.depth(), 1U);
     wanted.cap.max_recv_sge = std::max(work.receives.max_segments(), 1U);
-    wanted.recv_cq = receive_room_.emplace(device.completions(), wanted.cap.max_recv_wr).queue();
+    wanted.recv_cq = receive_room_.emplace(device.completions(), wanted.cap.max_recv_wr, stream).queue();
   }
 
   // No attribute gives the inline limit, and it shrinks as the queue grows.

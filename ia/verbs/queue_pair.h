@@ -37,7 +37,8 @@ class QueuePair {
   static constexpr std::uint32_t kSpareSends = 3;
 
   // Starts in the reset state.
-  QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type);
+  QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type,
+            SolicitedStream* stream = nullptr);
   QueuePair(const QueuePair&) = delete;
   QueuePair& operator=(const QueuePair&) = delete;
   ~QueuePair();

@@ -197,8 +197,16 @@ TEST_P(Window, ThePeerCannotInvalidateARegion) {
   name = kept.remote();
   server.recv(b.buffer(8), 1);
   send_invalidating(DAT_TRUE);
-  HOLDS(completion_of(next_event(client.request_evd)).status != DAT_DTO_SUCCESS);
-  client.expect(DAT_CONNECTION_EVENT_BROKEN);
+  const bool acknowledged = completion_of(next_event(client.request_evd)).status == DAT_DTO_SUCCESS;
+  if (acknowledged && target.is_verbs()) {
+    // Soft-RoCE acknowledges the message, and only then fails its receive.
+    HOLDS(completion_of(next_event(server.recv_evd)).status != DAT_DTO_SUCCESS);
+    server.expect(DAT_CONNECTION_EVENT_BROKEN);
+    client.expect_final();
+  } else {
+    HOLDS(!acknowledged);
+    client.expect(DAT_CONNECTION_EVENT_BROKEN);
+  }
   connect();
   expect_access(name, kept);
 }

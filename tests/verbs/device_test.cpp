@@ -122,6 +122,7 @@ void live_through_removal(Parent& parent) {
   dialing.connect(listener);
   DAT_CR_HANDLE request = expect_request(listener.evd);
   const Endpoint datagram = a.endpoint({.service = kDatagram});
+  introduce(datagram, b.listen(), b.endpoint({.service = kDatagram}));
   datagram.recv(buffer, 3);
   Worker waiter([&] { pair.client.expect_final(); });
   parent.signal();
