@@ -43,7 +43,7 @@ class Doctor(AdminTest):
             f'good {OURS} "veth0 0" "transport=tcp"',
             'mangled v2 nonthreadsafe default libredat.so.2 redat.1.0 "veth0 0" ""',
             'old u1.2 nonthreadsafe default libdaplcma.so.1 dapl.1.2 "ib0 0" ""',
-            'vendor u2.0 nonthreadsafe default libmissing.so.2 x.1.0 "ib0 0" ""',
+            'vendor u2.0 nonthreadsafe default libmissing.so.2 x.1.0 "veth0 0" ""',
             f'absent {OURS} "ib9 0" "transport=tcp"',
             f'down {OURS} "down0 0" "transport=tcp"',
             f'unplugged {OURS} "unplugged0 0" "transport=tcp"',
@@ -68,6 +68,12 @@ class Doctor(AdminTest):
         self.datctl("doctor", "good", "redat-shm")
         for name in "absent", "old", "unheard-of":
             self.assertRegex(self.datctl("doctor", name, status=1).stdout, rf"\nfailed +{name}.*\n +remedy: ")
+
+    def test_a_missing_library_for_a_missing_device_is_no_failure(self):
+        self.conf.write_text("".join(f'mic{n} u2.0 nonthreadsafe default libmissing.so.2 x.1.0 "none0 {n}" ""\n' for n in (1, 2)))
+        self.assert_finding(self.findings()["mic2 (line 2)"], "unused", "libmissing.so.2.*has no none0", "install")
+        self.assertEqual(self.datctl("doctor").stdout.count("remedy: install"), 1)
+        self.assert_finding(self.findings("mic2", status=1)["mic2 (line 2)"], "failed", "libmissing.so.2")
 
     def test_a_provider_that_crashes_is_reported(self):
         library = BIN.parent / "lib" / "libadmin_crashing_provider.so"

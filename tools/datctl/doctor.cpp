@@ -61,15 +61,27 @@ std::string conf_line(const std::string& built_in) {
          recipe.device + " 0\" \"transport=" + recipe.transport + '"';
 }
 
+bool library_is_missing(const Opening& opening) {
+  return !opening.opened && opening.detail.find("does not load") != std::string::npos;
+}
+
+bool is_rdma_device(const std::string& name) {
+  const std::vector<std::string> devices = rdma_devices();
+  return std::find(devices.begin(), devices.end(), name) != devices.end();
+}
+
+bool is_absent(const std::string& device) {
+  return !device.empty() && !is_rdma_device(device) && !find_interface(device);
+}
+
 // The provider has said why it failed. This looks at the device itself for what to do about it.
 void advise_on_device(const Recipe& recipe, Finding& finding) {
   const auto because = [&](const std::string& cause, std::string remedy) {
     finding.detail += " (" + cause + ')';
     finding.remedy = std::move(remedy);
   };
-  const std::vector<std::string> devices = rdma_devices();
   const auto interface = find_interface(recipe.device);
-  if (std::find(devices.begin(), devices.end(), recipe.device) != devices.end()) {
+  if (is_rdma_device(recipe.device)) {
     const std::string port = std::to_string(std::max(recipe.port, 1));
     const std::string state = rdma_port_state(recipe.device, std::max(recipe.port, 1));
     if (state.empty())
@@ -89,7 +101,7 @@ void advise_on_device(const Recipe& recipe, Finding& finding) {
     because(interface->name + " has no address", "ip address add ADDRESS/PREFIX dev " + interface->name);
   } else if (recipe.transport == "verbs") {
     // Debian's dat.conf has lines for eth2 and the like, in case they are RDMA interfaces.
-    if (devices.empty()) finding.verdict = Verdict::unused;
+    if (rdma_devices().empty()) finding.verdict = Verdict::unused;
     finding.remedy = "load the RDMA driver for " + interface->name +
                      " and rdma_ucm, or put \"transport=soft\" in the last field of a libredat.so.2 line";
   } else {
@@ -107,7 +119,7 @@ Finding judge(const std::string& subject, const Opening& opening, const std::opt
       finding.remedy =
           interface->up ? "check the cable and the switch port" : "ip link set " + interface->name + " up";
     }
-  } else if (opening.detail.find("does not load") != std::string::npos) {
+  } else if (library_is_missing(opening)) {
     finding.remedy = "install that library, or give its full path in the line's fifth field";
   } else if (recipe) {
     advise_on_device(*recipe, finding);
@@ -134,7 +146,14 @@ Finding check_entry(const conf::Entry& entry, const Options& options) {
                                       options.client.timeout);
   const bool ours = entry.vendor() == conf::Vendor::redat ||
                     (entry.vendor() == conf::Vendor::stock && setting("REDAT_STOCK") != "keep");
-  return judge(subject, opening, ours ? std::optional(recipe_of(entry)) : std::nullopt);
+  const Recipe recipe = recipe_of(entry);
+  Finding finding = judge(subject, opening, ours ? std::optional(recipe) : std::nullopt);
+  // Debian's dat.conf has lines for a library that Debian does not ship, on devices that few hosts have.
+  if (entry.vendor() == conf::Vendor::other && library_is_missing(opening) && is_absent(recipe.device)) {
+    finding.verdict = Verdict::unused;
+    finding.detail += ", and this host has no " + recipe.device;
+  }
+  return finding;
 }
 
 Finding check_problem(const conf::File& file, const conf::Problem& problem) {
@@ -223,11 +242,13 @@ std::string as_json(const Findings& findings, const std::vector<std::string>& li
 
 std::string as_text(const Findings& findings, const std::vector<std::string>& lines) {
   std::string text;
+  std::set<std::string> advised;  // Dozens of unused lines share a remedy.
   for (const Finding& finding : findings) {
     const std::string verdict = verdict_text(finding.verdict);
     text.append(verdict).append(9 - verdict.size(), ' ');
     text.append(printable(finding.subject)).append(": ").append(printable(finding.detail)).append("\n");
-    if (!finding.remedy.empty())
+    const bool repeated = finding.verdict == Verdict::unused && !advised.insert(finding.remedy).second;
+    if (!finding.remedy.empty() && !repeated)
       text.append("           remedy: ").append(printable(finding.remedy)).append("\n");
   }
   if (!lines.empty())
