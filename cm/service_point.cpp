@@ -9,7 +9,8 @@ namespace {
 void record_refusal(const Context& context, const ia::LinkInfo& ends, std::string_view reason) {
   ia::log(ia::Level::info, "request from ", ends.remote, " to ", ends.local, " ended: ", reason);
   context.publisher.record_refusal(state::make_address(ends.local.get()),
-                                   state::make_address(ends.remote.get()), "request", 0, reason);
+                                   state::make_address(ends.remote.get()), "request", 0, reason,
+                                   ends.transport);
 }
 
 }  // namespace

@@ -89,12 +89,13 @@ std::string Publisher::problem() const {
 }
 
 void Publisher::record_refusal(const Address& local, const Address& remote, std::string_view stage,
-                               int raw_status, std::string_view reason) noexcept {
+                               int raw_status, std::string_view reason, std::string_view transport) noexcept {
   Event& event = blank_event(*table_, EventKind::refused, 0);
   event.failed = 1;
   event.local = local;
   event.remote = remote;
   event.transport = transport_;
+  if (!transport.empty()) event.transport.assign(transport);
   event.step.assign(stage);
   event.raw_status = raw_status;
   event.reason.assign(reason);

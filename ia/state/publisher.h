@@ -49,9 +49,10 @@ class Publisher {
   // Why publishing is enabled and yet missing or incomplete; else empty.
   std::string problem() const;
 
-  // A request that was turned away before it had an endpoint. It counts as a failure.
+  // A request that was turned away before it had an endpoint. It counts as a failure. With no `transport`, it
+  // shows the adapter's.
   void record_refusal(const Address& local, const Address& remote, std::string_view stage, int raw_status,
-                      std::string_view reason) noexcept;
+                      std::string_view reason, std::string_view transport = {}) noexcept;
   void set_log_level(std::string_view level) noexcept;
 
   // A non-blocking socket to watch for input, or -1. It stays the Publisher's to close.

@@ -102,6 +102,10 @@ class Views(AdminTest):
         server, client = self.connected_pair("redat-soft")
         self.assertEqual([self.endpoint_of(side)["transport"] for side in (server, client)], ["shm", "shm"])
         self.assertEqual({adapter["transport"] for adapter in self.json("adapters")["adapters"]}, {"soft"})
+        client.ask("connect " + server.ask("listen"))
+        server.ask("reject")
+        [refusal] = self.json("closed", "--pid", server.pid)["closed_connections"]
+        self.assertEqual(refusal["transport"], "shm")
 
     def test_tables_are_aligned(self):
         self.connected_pair()
