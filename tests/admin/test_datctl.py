@@ -107,6 +107,22 @@ class Views(AdminTest):
         [refusal] = self.json("closed", "--pid", server.pid)["closed_connections"]
         self.assertEqual(refusal["transport"], "shm")
 
+    def test_a_send_that_waits_for_a_receive_shows_in_the_queues(self):
+        for transport, adapter in ADAPTERS.items():
+            with self.subTest(transport):
+                server, client = self.connected_pair(adapter)
+
+                def queues(side):
+                    heading, row = self.datctl("endpoints", "--wide", "--pid", side.pid).stdout.splitlines()
+                    cells = dict(zip(heading.split(), row.split(), strict=True))
+                    return [cells[name] for name in ("SEND-Q", "RECV-Q", "RECV-EVD")]
+
+                client.ask("send 100")
+                self.assertEqual([queues(client), queues(server)], [["1", "0", "0/64"], ["0", "0", "0/64"]])
+                server.ask("receive 100")
+                self.assertIn("SUCCESS", client.ask("completion"))
+                self.assertEqual([queues(client), queues(server)], [["0", "0", "0/64"], ["0", "0", "1/64"]])
+
     def test_tables_are_aligned(self):
         self.connected_pair()
         self.puppet(name="a-program-with-a-long-name-é").ask("endpoints 1")
