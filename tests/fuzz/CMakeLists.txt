@@ -1,6 +1,7 @@
 # libFuzzer needs clang, so ./dev builds these targets in a tree of their own, build-fuzz/.
 add_custom_target(fuzzers)
-add_compile_options(-O1)
+# It overrides the tests' -O0. Without SHELL:, CMake would drop it as a repeat of the sanitizers' -O1.
+add_compile_options(SHELL:-O1)
 
 # redat_fuzz(NAME [SOURCE...] [LIBRARIES LIBRARY...] [RUNS COUNT])
 #
@@ -28,7 +29,8 @@ function(redat_fuzz name)
 
     # libFuzzer adds to its first folder, so each run starts with an empty one.
     add_test(NAME fuzz.${name} COMMAND sh -c [[rm -rf "$0" && mkdir "$0" && exec "$@"]] ${name}.corpus
-      $<TARGET_FILE:${target}> -seed=1 -runs=${arg_RUNS} -timeout=60 -artifact_prefix=${name}- ${name}.corpus ${seeds})
+      $<TARGET_FILE:${target}> -seed=1 -runs=${arg_RUNS} -entropic=0 -timeout=60 -artifact_prefix=${name}-
+      ${name}.corpus ${seeds})
     set_tests_properties(fuzz.${name} PROPERTIES LABELS fuzz TIMEOUT 300)
   else()
     # Never built: it gives clang-tidy and editors the flags.
