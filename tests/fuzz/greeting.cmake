@@ -1,0 +1,1 @@
+redat_fuzz(greeting LIBRARIES redat_emulation RUNS 5000)

@@ -1,0 +1,30 @@
+// The byte stream of a TCP connection; see conversation.h.
+#include "ia/tcp/carrier.h"
+#include "tests/fuzz/conversation.h"
+
+namespace {
+
+using namespace redat;
+
+class OverStream final : public fuzz::Conversation {
+  std::unique_ptr<ia::emulation::SocketLink> make_link() override {
+    return carrier_->make_link(*this, *this);
+  }
+  void say(fuzz::Bytes bytes) override { write_to_socket(bytes); }
+
+  // The peer reads what it was sent.
+  void meddle() override {
+    static std::array<std::byte, 64 << 10> ignored;
+    while (recv(peer_.get(), ignored.data(), ignored.size(), 0) > 0) {
+    }
+  }
+
+  std::unique_ptr<ia::emulation::Carrier> carrier_ = ia::tcp::make_carrier(host);
+};
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  OverStream().run(std::as_bytes(std::span(data, size)));
+  return 0;
+}

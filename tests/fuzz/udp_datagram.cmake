@@ -1,0 +1,1 @@
+redat_fuzz(udp_datagram LIBRARIES redat_emulation RUNS 2000)
