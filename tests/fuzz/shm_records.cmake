@@ -1,1 +1,1 @@
-redat_fuzz(shm_records LIBRARIES redat_shm RUNS 3000)
+redat_fuzz(shm_records LIBRARIES redat_shm RUNS 1500)

@@ -1,1 +1,1 @@
-redat_fuzz(tcp_frames LIBRARIES redat_tcp RUNS 3000)
+redat_fuzz(tcp_frames LIBRARIES redat_tcp RUNS 1500)

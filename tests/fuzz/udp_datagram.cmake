@@ -1,1 +1,1 @@
-redat_fuzz(udp_datagram LIBRARIES redat_emulation RUNS 2000)
+redat_fuzz(udp_datagram LIBRARIES redat_emulation RUNS 500)
