@@ -23,6 +23,8 @@ constexpr std::int32_t kSystemCallTurns = 16;
 
 constexpr std::uint32_t kTurnsToCool = 4096;
 constexpr int kAlwaysHot = 4;
+// A pass over this many idle sources costs about as much as a doorbell.
+constexpr int kMostHot = 256;
 
 // Passes in one hold of the lock, so that a stream of work cannot keep callers out.
 constexpr int kMostPasses = 16;
@@ -99,13 +101,21 @@ void Engine::poll() {
   }
 }
 
+// The list is newest first, so in a crowd the longest hot go back to their descriptors.
 bool Engine::poll_sources() {
   bool found = false;
+  int position = 0;
   for (Source* source = hot_; source != nullptr; source = next_polled_) {
     next_polled_ = source->next_hot_;
-    if (!survive([source] { return source->poll(); })) continue;
-    source->last_busy_ = turn();
-    found = true;
+    const bool surplus = ++position > kMostHot;
+    if (surplus) source->arm();
+    if (survive([source] { return source->poll(); })) {
+      source->last_busy_ = turn();
+      found = true;
+      if (surplus && leased_ && source->hot_) source->disarm();
+    } else if (surplus) {
+      cool(*source);
+    }
   }
   return found;
 }
