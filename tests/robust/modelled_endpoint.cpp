@@ -33,7 +33,7 @@ void ModelledEndpoint::create() {
   OK(side_.try_register(memory_));
   DAT_EVD_HANDLE evd = side_.evd(join(DAT_EVD_DTO_FLAG, DAT_EVD_CONNECTION_FLAG));
   endpoint_ = side_.endpoint({.depth = kDepth, .recv_evd = evd, .request_evd = evd, .connect_evd = evd});
-  handle_.store(endpoint_.handle, std::memory_order_relaxed);
+  handle_.store(endpoint_.handle, std::memory_order_release);
 }
 
 void ModelledEndpoint::forget_connection() {

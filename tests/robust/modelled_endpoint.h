@@ -40,7 +40,7 @@ class ModelledEndpoint {
   void settle();
 
   // Perhaps stale by the time it is used.
-  DAT_EP_HANDLE handle() const { return handle_.load(std::memory_order_relaxed); }
+  DAT_EP_HANDLE handle() const { return handle_.load(std::memory_order_acquire); }
 
  private:
   static constexpr size_t kDepth = 8;
