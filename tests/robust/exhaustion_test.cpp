@@ -173,10 +173,8 @@ TEST_P(Exhaustion, OfSharedFileSpace) {
     require_system(mount("small", "/dev/shm", "tmpfs", 0, "size=4k"), "mount");
     const Descriptor filler(require_system(open("/dev/shm/filler", O_CREAT | O_WRONLY, 0600), "open"));
     REQUIRE(posix_fallocate(filler.get(), 0, 4096) == 0);
-    // Working and refusing are both right. Dying of SIGBUS on a page that does not fit is not.
-    try_session(parent.place);
-    require_system(mount(nullptr, "/dev/shm", nullptr, MS_REMOUNT, "size=256m"), "mount");
-    eventually("a session works again", [&] { return try_session(parent.place); });
+    // Only the file that operators read lives there.
+    eventually("a session works", [&] { return try_session(parent.place); });
   }).finish();
 }
 

@@ -25,6 +25,11 @@ std::set<std::string>& unexercised_on(const std::string& target_name) {
 class EveryFunction : public testing::Environment {
   void TearDown() override {
     const testing::UnitTest& run = *testing::UnitTest::GetInstance();
+    const auto is_device = [](const std::string& name) { return target_named(name).is_verbs(); };
+    if (run.skipped_test_count() > 0 &&
+        std::none_of(target_names().begin(), target_names().end(), is_device)) {
+      ADD_FAILURE() << "a test was skipped, but only a device may lack a capability";
+    }
     if (run.test_to_run_count() != run.total_test_count()) return;
     for (const std::string& name : target_names()) {
       for (const std::string& function : unexercised_on(name)) {
