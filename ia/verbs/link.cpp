@@ -151,6 +151,8 @@ void VerbsLink::on_cm_event(CmEvent& event) {
       return end({Fact::peer_closed, event.status, "the peer disconnected, or its process ended"});
     case RDMA_CM_EVENT_REJECTED:
       peer_gone_ = true;
+      // This is how a peer disconnects that has accepted, but not yet seen the connection established.
+      if (established_) return end({Fact::peer_closed, event.status, "the peer left right after accepting"});
       return end({Fact::refused, event.status, "the peer abandoned the handshake"});
     case RDMA_CM_EVENT_UNREACHABLE:
     case RDMA_CM_EVENT_CONNECT_ERROR:

@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 
+#include <array>
 #include <set>
 
 namespace redat::test {
@@ -148,6 +149,56 @@ TEST_F(Queues, DatagramEndpointsShareReceivesAndAddressHandles) {
   send_datagram(a.endpoint({.service = kDatagram}), a.buffer(8).fill(1), second, 2);
   expect_done(receiver.recv_evd, 1);
   HOLDS(sink.from(kDatagramHeader).holds(1));
+}
+
+// The pauses sweep across the handshake's last step, in which rdma_cm sends a reject for a disconnect.
+TEST_F(Queues, LeavingRightAfterAnAcceptNeverReadsAsBroken) {
+  const Side a({kAdapter});
+  const Side b({kAdapter});
+  const Listener listener = b.listen();
+  for (int round = 0; round < 40; ++round) {
+    const Endpoint client = a.endpoint();
+    const Endpoint server = b.endpoint();
+    client.connect(listener);
+    server.accept(expect_request(listener.evd));
+    std::this_thread::sleep_for(round * 50us);
+    server.disconnect();
+    const DAT_EVENT_NUMBER first = next_event(client.connect_evd).event_number;
+    if (first == DAT_CONNECTION_EVENT_ESTABLISHED) {
+      client.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+    } else {
+      SAME(first, DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+    }
+  }
+}
+
+// Solicited streams have queues of their own, which come and go with their connections.
+TEST_F(Queues, ASolicitedMessageTriggersItsOwnEvdAlone) {
+  const Side a({kAdapter});
+  const Side b({kAdapter});
+  DAT_CNO_HANDLE cno = b.cno();
+  const std::array evds{b.evd(DAT_EVD_DTO_FLAG, 8, cno), b.evd(DAT_EVD_DTO_FLAG, 8, cno)};
+  for (int round = 0; round < 2; ++round) {
+    std::vector<Endpoint> clients;
+    std::vector<Endpoint> servers;
+    for (DAT_EVD_HANDLE evd : evds) {
+      servers.push_back(b.endpoint({.recv_flags = DAT_COMPLETION_SOLICITED_WAIT_FLAG, .recv_evd = evd}));
+      establish(clients.emplace_back(a.endpoint()), b.listen(), servers.back());
+      servers.back().recv({}, 1);
+    }
+    DAT_EVD_HANDLE triggered = nullptr;
+    clients[0].send({}, 2);
+    clients[0].completed(2);
+    GIVES(DAT_QUEUE_EMPTY, dat_cno_wait(cno, microseconds(kQuiet), &triggered));
+    clients[1].send({}, 2, DAT_COMPLETION_SOLICITED_WAIT_FLAG);
+    OK(dat_cno_wait(cno, microseconds(kPatience), &triggered));
+    SAME(triggered, evds[1]);
+    GIVES(DAT_QUEUE_EMPTY, dat_cno_wait(cno, microseconds(kQuiet), &triggered));
+    for (const Endpoint& server : servers) {
+      server.received(1);
+      OK(dat_ep_free(server.handle));
+    }
+  }
 }
 
 TEST_F(Queues, AThousandConnectionsWorkAtOnce) {
