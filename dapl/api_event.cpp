@@ -40,7 +40,7 @@ DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT thresh
   return evd->wait(timeout, threshold, required(event, 4), required(more, 5));
 }
 
-DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
+[[gnu::flatten]] DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
   ia::Lock* lock = nullptr;
   {
     const Locked<Evd> evd(handle);

@@ -7,8 +7,8 @@ namespace {
 
 using ia::Op;
 
-DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
-                     DAT_COMPLETION_FLAGS flags) {
+[[gnu::flatten]] DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
   const Locked<Endpoint> endpoint(handle);
   if (endpoint->prepare(Op::send, count, triplets, cookie, bits(flags)) == nullptr)
     return refuse_full_queue();
@@ -29,15 +29,16 @@ DAT_RETURN post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_
   return DAT_SUCCESS;
 }
 
-DAT_RETURN post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
-                     DAT_COMPLETION_FLAGS flags) {
+[[gnu::flatten]] DAT_RETURN post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
   return Locked<Endpoint>(handle)->post_receive(count, triplets, cookie, bits(flags));
 }
 
 // The local segments give the length. Like the stock library, it ignores the remote segment's.
 template <Op Operation>
-DAT_RETURN post_rdma(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
-                     const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) {
+[[gnu::flatten]] DAT_RETURN post_rdma(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
+                                      DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                                      DAT_COMPLETION_FLAGS flags) {
   const Locked<Endpoint> endpoint(handle);
   if (endpoint->prepare_remote(Operation, count, triplets, cookie, required(remote, 5), bits(flags)) ==
       nullptr) {

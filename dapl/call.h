@@ -76,8 +76,8 @@ constexpr DAT_BOOLEAN dat_boolean(bool value) { return value ? DAT_TRUE : DAT_FA
 template <typename T>
 class Locked {
  public:
-  explicit Locked(DAT_HANDLE handle, DAT_HANDLE_TYPE type = T::kType,
-                  DAT_RETURN_SUBTYPE subtype = T::kInvalid) {
+  [[gnu::always_inline]] explicit Locked(DAT_HANDLE handle, DAT_HANDLE_TYPE type = T::kType,
+                                         DAT_RETURN_SUBTYPE subtype = T::kInvalid) {
     Slot* const slot = Arena::slot(handle);
     Gate* const gate = slot != nullptr ? slot->gate.load(std::memory_order_acquire) : nullptr;
     if (gate == nullptr) invalid_handle(subtype);

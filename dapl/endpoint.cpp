@@ -139,7 +139,9 @@ cm::DatagramPeers& Endpoint::peers() {
   if (!datagram_) invalid_argument(1, "the endpoint is not a datagram endpoint");
   if (!peers_) {
     check_configured();
-    peers_.reset(new cm::DatagramPeers(ia().cm(), connection_, *this, *this));
+    peers_ =
+        std::make_unique<cm::DatagramPeers>(ia().cm(), connection_, static_cast<cm::DatagramOwner&>(*this),
+                                            static_cast<cm::ConnectionOwner&>(*this));
   }
   return *peers_;
 }

@@ -69,7 +69,7 @@ inline void fill_completion(DAT_EVENT& event, const OpInfo& info, DAT_EP_HANDLE 
 
 }  // namespace
 
-DAT_RETURN refuse_full_queue() {
+[[gnu::noinline]] DAT_RETURN refuse_full_queue() {
   return refuse(ia::failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY), "the endpoint's queue is full");
 }
 
@@ -80,7 +80,7 @@ inline void Endpoint::touch_often() {
     connection_.published().touch();
 }
 
-void Endpoint::check_unusual_request(Op op, std::uint32_t flags) {
+[[gnu::noinline]] void Endpoint::check_unusual_request(Op op, std::uint32_t flags) {
   check_argument((flags & ~plain_request_flags_) == 0, 5,
                  "a completion flag is unknown, or the endpoint was not made with it");
   if (datagram_ != (op == Op::send_datagram)) {
@@ -219,7 +219,7 @@ void Endpoint::report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS st
   request_evd_->commit(status != DAT_DTO_SUCCESS || !work.has(DAT_COMPLETION_UNSIGNALLED_FLAG));
 }
 
-void Endpoint::complete_receive(const ia::Arrival& arrival) {
+[[gnu::flatten]] void Endpoint::complete_receive(const ia::Arrival& arrival) {
   const ia::Work& work = receives.front();
   receives.pop();  // the entry stays in place until the next push
   const OpInfo& info =
@@ -252,7 +252,7 @@ void Endpoint::complete_receive(const ia::Arrival& arrival) {
   touch_often();
 }
 
-void Endpoint::flush_queues() {
+[[gnu::noinline]] void Endpoint::flush_queues() {
   while (!requests.empty()) complete_request(DAT_DTO_ERR_FLUSHED);
   while (!receives.empty()) complete_receive({DAT_DTO_ERR_FLUSHED});
 }
@@ -283,7 +283,7 @@ void Endpoint::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) {
   check_watermarks();
 }
 
-void Endpoint::check_watermarks() {
+[[gnu::noinline]] void Endpoint::check_watermarks() {
   if (receives.size() > soft_watermark_) {
     soft_watermark_ = ~0U;
     ia().raise_async(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(), DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);

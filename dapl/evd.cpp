@@ -132,7 +132,7 @@ void Evd::reallocate(std::uint32_t capacity) {
   tail_ = count;
 }
 
-bool Evd::grow() noexcept {
+[[gnu::noinline]] bool Evd::grow() noexcept {
   try {
     if (size() < kMostEvents) {
       reallocate(2 * (mask_ + 1));
@@ -158,7 +158,7 @@ void Evd::post(std::uint32_t number, const DAT_EVENT_DATA& data,
   commit(true);
 }
 
-void Evd::announce() noexcept {
+[[gnu::noinline]] void Evd::announce() noexcept {
   if (wait_ == nullptr) {
     if (enabled_) cno_->trigger(handle());
   } else if (size() >= wait_->threshold) {

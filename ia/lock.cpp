@@ -10,7 +10,8 @@
 namespace redat::ia {
 namespace {
 constexpr std::int64_t kSecond = 1'000'000'000;
-}
+constexpr std::int64_t kLongestLockSleep = kSecond / 1000;
+}  // namespace
 
 bool futex_wait(std::atomic<std::uint32_t>& word, std::uint32_t expected, std::int64_t nanoseconds) {
   const timespec timeout{nanoseconds / kSecond, nanoseconds % kSecond};
@@ -26,10 +27,15 @@ void Lock::lock_contended() {
     if (state_.load(std::memory_order_relaxed) == kFree && try_lock()) return;
   }
   waiting_.fetch_add(1, std::memory_order_relaxed);
-  while (state_.exchange(kHeldWithSleepers, std::memory_order_acquire) != kFree) {
-    futex_wait(state_, kHeldWithSleepers, 3600 * kSecond);
-  }
+  for (wake_wanted_.store(1); !try_lock(); wake_wanted_.store(1))
+    futex_wait(wake_wanted_, 1, kLongestLockSleep);
   waiting_.fetch_sub(1, std::memory_order_relaxed);
+}
+
+// The thread that this wakes asks again, on behalf of any other sleepers.
+void Lock::wake_one() {
+  wake_wanted_.store(0);
+  if (waiting_.load() != 0) futex_wake(wake_wanted_);
 }
 
 }  // namespace redat::ia

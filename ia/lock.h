@@ -33,8 +33,11 @@ class Lock {
     }
   }
   void unlock() {
-    if (state_.exchange(kFree, std::memory_order_release) == kHeldWithSleepers) [[unlikely]] {
-      futex_wake(state_);
+    // No fence, which would wait for the holder's stores to other cores. The load may therefore miss a thread
+    // that is just going to sleep, so sleeps are short.
+    state_.store(kFree, std::memory_order_release);
+    if (wake_wanted_.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      wake_one();
     }
   }
 
@@ -49,12 +52,14 @@ class Lock {
   void forget_waiters() { waiting_.store(0, std::memory_order_relaxed); }
 
  private:
-  static constexpr std::uint32_t kFree = 0, kHeld = 1, kHeldWithSleepers = 2;
+  static constexpr std::uint32_t kFree = 0, kHeld = 1;
 
   void lock_contended();
+  void wake_one();
 
   std::atomic<std::uint32_t> state_{kFree};
   std::atomic<std::uint32_t> waiting_{0};
+  std::atomic<std::uint32_t> wake_wanted_{0};  // sleepers wait on this
 };
 
 }  // namespace redat::ia

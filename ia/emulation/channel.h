@@ -81,6 +81,9 @@ class Channel : public SocketLink, protected Source {
     return or_break([this] { return send_frames(); });
   }
 
+  // The short way for the request just posted, if it is a send of one frame with nothing ahead of it.
+  bool send_whole(const Work& work);
+
   // Completes the requests that the peer says it has placed. False if the link has ended.
   bool acknowledge(std::uint32_t placed);
   // Completes the only outstanding request, which the transport carried out without a frame.
@@ -111,6 +114,7 @@ class Channel : public SocketLink, protected Source {
   bool stalled() const { return intake_ == Intake::stalled; }
   bool has_output() const { return next_ != work_.requests.tail() || signals_ != 0 || !responses_.empty(); }
   std::uint32_t requests_taken() const { return placed_; }
+  bool peer_streams() const { return (last_flags_ & wire::kStreaming) != 0; }
 
   bool poll() override {
     in_turn_ = true;
@@ -156,6 +160,8 @@ class Channel : public SocketLink, protected Source {
   bool complete_acknowledged();
   void rewind();
 
+  bool is_whole_send(const wire::Frame& frame, Bytes bytes) const;
+  bool take_whole_send(const wire::Frame& frame, Bytes bytes);
   bool take_head(const wire::Head& head);
   bool take_payload();
   bool begin_request(const wire::Head& head);
@@ -163,6 +169,7 @@ class Channel : public SocketLink, protected Source {
   bool begin_response(const wire::Frame& frame);
   bool run_read_or_atomic(const wire::Head& head);
   bool still_allowed();
+  Arrival count_request(const wire::Frame& frame);
   bool finish_request();
   bool finish_response();
   bool have_receive();
@@ -188,6 +195,7 @@ class Channel : public SocketLink, protected Source {
   // The peer's requests.
   Intake intake_ = Intake::open;
   bool ack_soon_ = false;
+  std::uint8_t last_flags_ = 0;
   std::uint32_t placed_ = 0;
   std::uint32_t reported_ = 0;  // the last `placed_` that we sent
   std::uint32_t bytes_unreported_ = 0;

@@ -20,6 +20,11 @@ inline bool Channel<Pipe>::receive(int most_frames) {
       if (bytes.empty()) break;
       wire::Head head;
       std::memcpy(&head.frame, bytes.data(), sizeof head.frame);
+      if (is_whole_send(head.frame, bytes)) {
+        if (!take_whole_send(head.frame, bytes)) return true;
+        found = true;
+        continue;
+      }
       const std::size_t size = wire::head_size(head.frame);
       if (size > sizeof head.frame) {
         bytes = pipe().window(size);
@@ -41,6 +46,30 @@ inline bool Channel<Pipe>::receive(int most_frames) {
       return true;
   }
   return found;
+}
+
+// The common case: all of a send has arrived, and a valid receive of one segment awaits it.
+template <typename Pipe>
+[[gnu::always_inline]] inline bool Channel<Pipe>::is_whole_send(const wire::Frame& frame, Bytes bytes) const {
+  if (frame.type != wire::Type::send || (frame.flags & wire::kPulled) != 0 || frame.size != frame.length ||
+      frame.size > Pipe::kFramePayload || sizeof frame + frame.size > bytes.size() ||
+      intake_ != Intake::open || request_sink_.left() != 0 || work_.receives.empty()) {
+    return false;
+  }
+  const Work& receive = work_.receives.front();
+  return receive.segment_count == 1 && frame.size <= receive.length &&
+         host_.keys.registered(receive.segments()[0]);
+}
+
+// False if the link has ended.
+template <typename Pipe>
+[[gnu::always_inline]] inline bool Channel<Pipe>::take_whole_send(const wire::Frame& frame, Bytes bytes) {
+  if (!acknowledge(frame.placed)) return false;
+  place(pointer(work_.receives.front().segments()[0].address), bytes.data() + sizeof frame, frame.size);
+  pipe().consume(sizeof frame + frame.size);
+  pipe().end_frame();
+  work_.complete_receive(count_request(frame));
+  return open_;
 }
 
 // False if the frame must stay in the pipe, or the link has ended.
@@ -202,18 +231,23 @@ bool Channel<Pipe>::run_read_or_atomic(const wire::Head& head) {
   return true;
 }
 
+// Counts a request as placed, and returns how it completes a receive if it is a plain send.
+template <typename Pipe>
+[[gnu::always_inline]] inline Arrival Channel<Pipe>::count_request(const wire::Frame& frame) {
+  pipe().on_placed(++placed_);
+  last_flags_ = frame.flags;
+  ack_soon_ |= (frame.flags & wire::kAckSoon) != 0;
+  bytes_unreported_ += std::min(frame.length, Pipe::kAckBytes);
+  idle_turns_ = 0;
+  return {DAT_DTO_SUCCESS, frame.length, 0, Arrival::Kind::message, (frame.flags & wire::kSolicited) != 0};
+}
+
 template <typename Pipe>
 inline bool Channel<Pipe>::finish_request() {
   using wire::Type;
   const wire::Frame& frame = request_.frame;
   filling_ = nullptr;
-  pipe().on_placed(++placed_);
-  ack_soon_ |= (frame.flags & wire::kAckSoon) != 0;
-  bytes_unreported_ += std::min(frame.length, Pipe::kAckBytes);
-  idle_turns_ = 0;
-
-  Arrival arrival{DAT_DTO_SUCCESS, frame.length, 0, Arrival::Kind::message,
-                  (frame.flags & wire::kSolicited) != 0};
+  Arrival arrival = count_request(frame);
   if (frame.type == Type::send_invalidate) {
     arrival.kind = Arrival::Kind::invalidation;
     arrival.value = request_.target.key;

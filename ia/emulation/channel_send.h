@@ -10,13 +10,36 @@ inline constexpr std::array kFrameTypes{
     wire::Type::send, wire::Type::send_invalidate, wire::Type::write,        wire::Type::write_immediate,
     wire::Type::read, wire::Type::fetch_add,       wire::Type::compare_swap, wire::Type::nothing};
 
+inline std::uint8_t flags_for(const Work& work, const WorkQueue& queue) {
+  constexpr std::uint32_t kStreamingFrom = 32;
+  const bool awaited = !work.has(DAT_COMPLETION_SUPPRESS_FLAG) || 2 * queue.size() > queue.depth();
+  return static_cast<std::uint8_t>((awaited ? wire::kAckSoon : 0) |
+                                   (queue.size() >= kStreamingFrom ? wire::kStreaming : 0) |
+                                   (work.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG) ? wire::kSolicited : 0));
+}
+
 template <typename Pipe>
-inline bool Channel<Pipe>::put(wire::Head& head, Cursor& payload, std::uint32_t size) {
+[[gnu::always_inline]] inline bool Channel<Pipe>::put(wire::Head& head, Cursor& payload, std::uint32_t size) {
   head.frame.placed = placed_;
   if (!pipe().put(head, payload, size)) return false;
   reported_ = placed_;
   bytes_unreported_ = 0;
   ack_soon_ = false;
+  return true;
+}
+
+template <typename Pipe>
+[[gnu::always_inline]] inline bool Channel<Pipe>::send_whole(const Work& work) {
+  if (work.op != Op::send || work.length > Pipe::kFramePayload || next_ + 1 != work_.requests.tail() ||
+      paused_ || signals_ != 0 || reads_out_ != 0 || !responses_.empty()) {
+    return false;
+  }
+  wire::Head head;
+  head.frame = {wire::Type::send, flags_for(work, work_.requests), 0, work.length, 0, work.length};
+  Cursor payload(work.segments().data());
+  if (!put(head, payload, work.length)) return false;
+  ++next_;
+  pipe().push();
   return true;
 }
 
@@ -100,16 +123,13 @@ inline bool Channel<Pipe>::send_request_part() {
   if (offset_ == 0) source_ = Cursor(work.segments().data());
 
   const std::uint32_t payload = awaits_response(work.op) ? 0 : work.length;
-  const bool awaited = !work.has(DAT_COMPLETION_SUPPRESS_FLAG) || 2 * queue.size() > queue.depth();
   wire::Head head;
-  head.frame = {
-      offset_ == 0 ? kFrameTypes[static_cast<std::size_t>(work.op)] : wire::Type::more,
-      static_cast<std::uint8_t>((awaited ? wire::kAckSoon : 0) |
-                                (work.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG) ? wire::kSolicited : 0)),
-      0,
-      std::min(payload - offset_, Pipe::kFramePayload),
-      0,
-      work.length};
+  head.frame = {offset_ == 0 ? kFrameTypes[static_cast<std::size_t>(work.op)] : wire::Type::more,
+                flags_for(work, queue),
+                0,
+                std::min(payload - offset_, Pipe::kFramePayload),
+                0,
+                work.length};
   // Fields that the operation does not use hold leftovers, which stay off the wire.
   head.target = {work.op > Op::send_invalidate && work.op < Op::bind ? work.remote_address : 0,
                  work.op != Op::send ? work.remote_key : 0,
@@ -135,7 +155,7 @@ inline bool Channel<Pipe>::send_request_part() {
 }
 
 template <typename Pipe>
-inline bool Channel<Pipe>::acknowledge(std::uint32_t placed) {
+[[gnu::always_inline]] inline bool Channel<Pipe>::acknowledge(std::uint32_t placed) {
   const std::uint32_t sequence = placed + base_;
   // A transport may have learnt of a later count than the one that a frame carries.
   if (static_cast<std::int32_t>(sequence - acked_) <= 0) return true;
@@ -146,7 +166,7 @@ inline bool Channel<Pipe>::acknowledge(std::uint32_t placed) {
 }
 
 template <typename Pipe>
-inline bool Channel<Pipe>::complete_acknowledged() {
+bool Channel<Pipe>::complete_acknowledged() {
   const WorkQueue& queue = work_.requests;
   while (queue.head() != acked_) {
     if (answered_ == queue.head()) {

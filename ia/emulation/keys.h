@@ -60,9 +60,10 @@ class Keys {
   void revoke(std::uint32_t key, DAT_LMR_CONTEXT region = 0) noexcept;
 
   // Whether the operation's LMRs still exist.
+  bool registered(const Segment& segment) const { return regions_.find(segment.key) != nullptr; }
   bool registered(const Work& work) const {
     for (const Segment& segment : work.segments()) {
-      if (regions_.find(segment.key) == nullptr) return false;
+      if (!registered(segment)) return false;
     }
     return true;
   }

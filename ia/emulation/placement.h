@@ -39,7 +39,7 @@ inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
 void store_tail_bytes(std::byte* to, const std::byte* from, std::size_t size);
 
 // Applications spin on the end of a buffer, so its last 8 bytes land last.
-inline void place(std::byte* to, const std::byte* from, std::size_t size) {
+[[gnu::always_inline]] inline void place(std::byte* to, const std::byte* from, std::size_t size) {
   const std::size_t body = size - std::min<std::size_t>(size, kTailSize);
   copy_bytes(to, from, body);
   if (size >= kTailSize && reinterpret_cast<std::uintptr_t>(to + body) % kTailSize == 0) [[likely]] {
@@ -59,7 +59,7 @@ class Cursor {
 
   // Calls piece(address, size) for the next `size` bytes, and moves past them.
   template <typename Piece>
-  void walk(std::size_t size, const Piece& piece) {
+  [[gnu::always_inline]] void walk(std::size_t size, const Piece& piece) {
     while (size > 0) {
       const auto step = static_cast<std::uint32_t>(std::min<std::size_t>(size, contiguous()));
       piece(address(), step);
@@ -75,7 +75,7 @@ class Cursor {
   void skip(std::size_t size) {
     walk(size, [](std::byte*, std::size_t) {});
   }
-  void gather(std::byte* to, std::size_t size) {
+  [[gnu::always_inline]] void gather(std::byte* to, std::size_t size) {
     walk(size, [&](const std::byte* from, std::size_t step) {
       copy_bytes(std::exchange(to, to + step), from, step);
     });

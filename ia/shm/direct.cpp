@@ -14,6 +14,7 @@
 
 #include "ia/error.h"
 #include "ia/fd.h"
+#include "ia/lock.h"
 #include "ia/log.h"
 
 namespace redat::ia::shm {
@@ -24,6 +25,9 @@ using emulation::IoVector;
 using emulation::pointer;
 
 constexpr auto relaxed = std::memory_order_relaxed;
+
+// Below this, half a copy costs less than the hand-over.
+constexpr std::size_t kShareFrom = 24 << 10;
 
 // A thread that is stopped, asleep or gone is not inside a cross-memory copy. When in doubt, says true.
 bool may_be_copying(pid_t process) {
@@ -46,12 +50,25 @@ bool may_be_copying(pid_t process) {
   return false;
 }
 
+// Empties the vector of a copy that the peer has begun, and waits until it is over or cannot be in the
+// kernel. A peer that has not yet entered the kernel then copies nothing, however long it stays stopped.
+template <typename Pending>
+void call_off(std::span<iovec> vector, pid_t peer, const Pending& pending) {
+  // The tail goes first, so that it never lands without the body.
+  for (auto part = vector.rbegin(); part != vector.rend(); ++part) std::atomic_ref(part->iov_len).store(0);
+  // The deadline is for a peer that scribbles on the page.
+  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
+  while (pending() && may_be_copying(peer) && std::chrono::steady_clock::now() < deadline) sched_yield();
+}
+
 void copy_shared(const Work& work, std::byte* view) {
   if (work.op == Op::read) {
     emulation::Sink sink;
     sink.open(work.segments().data(), work.length);
     return sink.write(view, work.length);
   }
+  if (work.segment_count == 1)
+    return emulation::place(view, pointer(work.segments()[0].address), work.length);
   const Segment target{reinterpret_cast<std::uintptr_t>(view), work.length, 0};
   emulation::Sink sink;
   sink.open(&target, work.length);
@@ -99,14 +116,7 @@ void Direct::recall(std::uint32_t key) noexcept {
     const std::uint32_t used = theirs_->key_in_use.load();
     return used != 0 && (key == 0 || used == key);
   };
-  if (!in_use()) return;
-  // A peer that has not yet entered the kernel now copies nothing, however long it stays stopped. The tail
-  // goes first, so that it never lands without the body.
-  std::atomic_ref(theirs_->vector[1].iov_len).store(0);
-  std::atomic_ref(theirs_->vector[0].iov_len).store(0);
-  // The deadline is for a peer that scribbles on the page.
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
-  while (in_use() && may_be_copying(peer_) && std::chrono::steady_clock::now() < deadline) sched_yield();
+  if (in_use()) call_off(theirs_->vector, peer_, in_use);
 }
 
 // After an exec or a death the pid names other memory. The socket tells, and is asked once a clock tick.
@@ -170,14 +180,69 @@ bool Direct::pull(emulation::Sink& sink, std::uint64_t address, std::uint32_t si
   IoVector local;
   sink.describe(local, size);
   const iovec remote{pointer(address), size};
-  const ssize_t moved = process_vm_readv(peer_, local.parts.data(), local.count, &remote, 1, 0);
+  const bool shared = local.parts[0].iov_len >= kShareFrom && theirs_->awake.load(relaxed) != 0 &&
+                      theirs_->share.state.load(std::memory_order_acquire) != Share::kTaken;
+  if (!(shared ? read_with_help(local, remote) : read_peer(local, {&remote, 1}))) return false;
+  sink.filled(size);
+  return true;
+}
+
+bool Direct::read_peer(const IoVector& local, std::span<const iovec> remote) {
+  std::size_t size = 0;
+  for (const iovec& part : remote) size += part.iov_len;
+  const ssize_t moved =
+      process_vm_readv(peer_, local.parts.data(), local.count, remote.data(), remote.size(), 0);
   // A peer that has closed may have reused its buffer while we were reading.
   if (theirs_->closed.load() != 0) return false;
-  if (moved != size) {
-    give_up_cma(moved < 0 ? errno : EFAULT);
-    return false;
-  }
-  sink.filled(size);
+  if (moved == static_cast<ssize_t>(size)) return true;
+  give_up_cma(moved < 0 ? errno : EFAULT);
+  return false;
+}
+
+// A sender that is polling has a core to spare, so it writes the first half while we read the second.
+bool Direct::read_with_help(IoVector& local, const iovec& remote) {
+  const std::size_t half = std::min(remote.iov_len / 2, local.parts[0].iov_len);
+  const auto split = [half](const iovec& whole) {
+    return std::pair{iovec{whole.iov_base, half},
+                     iovec{static_cast<std::byte*>(whole.iov_base) + half, whole.iov_len - half}};
+  };
+  const auto [source, remote_rest] = split(remote);
+  const auto [target, local_rest] = split(local.parts[0]);
+  Share& share = theirs_->share;
+  share.source = source;
+  share.target = target;
+  share.state.store(Share::kOffered, std::memory_order_release);
+
+  local.parts[0] = local_rest;
+  const bool read = read_peer(local, {&remote_rest, 1});
+  if (share_was_written() || !read) return read;
+  local.count = 0;
+  local.add(target.iov_base, half);
+  return read_peer(local, {&source, 1});
+}
+
+// Ends the offer. Once this returns, the peer writes nothing more for it.
+bool Direct::share_was_written() {
+  Share& share = theirs_->share;
+  std::uint32_t offered = Share::kOffered;
+  if (share.state.compare_exchange_strong(offered, Share::kNone)) return false;
+  const auto taken = [&] { return share.state.load() == Share::kTaken; };
+  // The two halves take about as long as each other.
+  const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
+  while (taken() && std::chrono::steady_clock::now() < patience) cpu_relax();
+  if (taken()) call_off({&share.target, 1}, peer_, taken);
+  return share.state.load() == Share::kWritten;
+}
+
+bool Direct::take_share() {
+  Share& share = mine_->share;
+  std::uint32_t offered = Share::kOffered;
+  if (!cma_ || !peer_is_there() || !share.state.compare_exchange_strong(offered, Share::kTaken)) return false;
+  const iovec source = share.source;
+  const ssize_t moved = process_vm_writev(peer_, &source, 1, &share.target, 1, 0);
+  if (moved < 0 && errno != EFAULT) give_up_cma(errno);
+  share.state.store(moved == static_cast<ssize_t>(source.iov_len) ? Share::kWritten : Share::kNone,
+                    std::memory_order_release);
   return true;
 }
 

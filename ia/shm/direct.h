@@ -34,8 +34,13 @@ class Direct {
   bool peer_pulls() const { return cma_ && theirs_->refuses_cma.load(std::memory_order_relaxed) == 0; }
   // Reads a payload out of the peer. After a failure, both sides stop using CMA.
   bool pull(emulation::Sink& sink, std::uint64_t address, std::uint32_t size);
+  // Writes the share that the peer has offered. False if the offer has gone.
+  bool take_share();
 
  private:
+  bool read_peer(const emulation::IoVector& local, std::span<const iovec> remote);
+  bool read_with_help(emulation::IoVector& local, const iovec& remote);
+  bool share_was_written();
   bool peer_is_there();
   bool cross(const Work& work);
   void give_up_cma(int error);

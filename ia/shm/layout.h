@@ -28,6 +28,16 @@ struct alignas(kLine) Loan {
   Shared<std::uint64_t> device, inode, offset;
 };
 
+// Part of a pulled payload, which the receiver invites the sender to write while it reads the rest.
+struct Share {
+  // The sender moves it from offered to taken, and from there to written or none. The receiver makes every
+  // other change, and touches the fields below only while it is not taken, except to empty `target`.
+  enum State : std::uint32_t { kNone, kOffered, kTaken, kWritten };
+  Shared<std::uint32_t> state;
+  iovec source;
+  iovec target;
+};
+
 // What one side tells the other.
 struct Side {
   // Read by the peer after every frame, so they change rarely.
@@ -35,6 +45,9 @@ struct Side {
   Shared<std::uint32_t> peer_wants_room;        // set by the peer
   Shared<std::uint32_t> refuses_cma;
   Shared<std::uint32_t> closed;  // 1 + the status of the bye
+
+  // Of a payload that this side is sending.
+  alignas(kApart) Share share;
 
   // Written for every frame, so the peer reads them rarely.
   alignas(kApart) Shared<std::uint64_t> consumed;  // the position in the incoming ring

@@ -1,5 +1,6 @@
 // A shm connection: a ring each way, and a Unix socket that serves as doorbell and tells of the peer's death.
 #include <cerrno>
+#include <optional>
 
 #include "ia/emulation/channel.h"
 #include "ia/shm/carrier.h"
@@ -16,11 +17,13 @@ using emulation::Sink;
 constexpr auto relaxed = std::memory_order_relaxed;
 
 // From these sizes on, one copy in the kernel beats two through the ring.
-constexpr std::uint32_t kPullFrom = 64 << 10;
+constexpr std::uint32_t kPullFrom = 32 << 10;
 constexpr std::uint32_t kDirectFrom = 16 << 10;
 // A direct access happens inside the post, under the lock.
 constexpr std::uint32_t kDirectUpTo = 8 << 20;
 constexpr int kFramesPerTurn = 32;
+constexpr std::size_t kSmallRecord = 20 * kLine;
+constexpr auto kRest = std::chrono::microseconds(2);
 
 class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Lender {
  public:
@@ -36,7 +39,8 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
     const Work& work = work_.requests.at(work_.requests.tail() - 1);
     if ((work.op == Op::write || work.op == Op::read) && try_direct(work)) return;
     if (work_.requests.size() > 2) writer_.prefetch();
-    transmit();
+    static_assert(kFramePayload < kPullFrom);
+    if (!send_whole(work)) transmit();
   }
 
  private:
@@ -92,6 +96,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
 
   // What the peer sent before it went still counts, and the shared page says how far it got with ours.
   void on_hang_up() {
+    armed_ = true;  // no more rests
     for (std::size_t turn = 0; rung_ && is_open() && turn < kRingSize / kLine; ++turn) {
       stop_stalling();
       if (!poll()) break;
@@ -123,9 +128,26 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
 
   void come_back() { kick(); }
 
+  // A reader that keeps up with a stream takes each line from the writer just before it is written, which
+  // slows both to one message a cache miss. Looking away for a moment lets the writer get ahead.
+  bool rests() {
+    const bool rested = armed_ || (rest_until_ && Clock::now() >= *rest_until_);
+    if (rest_until_ && !rested) return true;
+    rest_until_.reset();
+    if (reader_.fetch_backlog(kFramesPerTurn) || rested) return false;
+    rest_until_ = Clock::now() + kRest;
+    return true;
+  }
+
   bool pump() {
+    if (streaming_ && rests()) return respond();
     const bool received = receive(kFramesPerTurn);
     if (!is_open()) return true;
+    streaming_ = received && peer_streams() && reader_.last_size() <= kSmallRecord;
+    if (mine_->share.state.load(relaxed) == Share::kOffered && direct_.take_share()) [[unlikely]] {
+      respond();
+      return true;
+    }
     if (mine_->peer_wants_room.load() != 0 && room_told_at_ != reader_.position()) [[unlikely]] {
       room_told_at_ = reader_.position();
       mine_->peer_wants_room.store(0);
@@ -134,7 +156,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
     return respond() || received;
   }
 
-  bool put(const wire::Head& head, Cursor& payload, std::uint32_t size) {
+  [[gnu::always_inline]] bool put(const wire::Head& head, Cursor& payload, std::uint32_t size) {
     const std::size_t head_size = wire::head_size(head.frame);
     std::byte* frame = writer_.reserve(head_size + size);
     if (frame == nullptr) [[unlikely]] {
@@ -152,7 +174,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
     return true;
   }
 
-  std::byte* await_room(std::size_t size) {
+  [[gnu::noinline]] std::byte* await_room(std::size_t size) {
     blocked_ = true;
     push();  // the ring may hold only the mark that sends the reader back to its start
     heat();
@@ -177,11 +199,11 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
     return {};
   }
   void consume(std::size_t size) { reader_.consume(size); }
-  void end_frame() { reader_.end_record(); }
+  void end_frame() { reader_.end_record(peer_streams()); }
   void on_placed(std::uint32_t count) { mine_->placed.store(count, std::memory_order_release); }
 
   // A direct access must not overtake frames, so every earlier request has to be complete.
-  bool try_direct(const Work& work) {
+  [[gnu::noinline]] bool try_direct(const Work& work) {
     if (work.length == 0 || work.length > kDirectUpTo || work.remote_key == 0 ||
         !direct_.is_lent(work.remote_key))
       return false;
@@ -242,6 +264,8 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
   bool blocked_ = false;
   bool rung_ = false;
   bool lending_ = false;
+  bool streaming_ = false;
+  std::optional<Clock::time_point> rest_until_;
   std::uint64_t room_told_at_ = 0;
   Direct direct_;
   Mapping mapping_;

@@ -26,8 +26,19 @@ class RingEnd {
 
  protected:
   std::size_t offset() const { return position_ % kRingSize; }
-  std::atomic_ref<std::uint64_t> stamp() const {
-    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(ring_ + offset()));
+  std::atomic_ref<std::uint64_t> stamp_at(std::uint64_t position) const {
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(ring_ + position % kRingSize));
+  }
+  std::atomic_ref<std::uint64_t> stamp() const { return stamp_at(position_); }
+
+  // Starts to move a line into this core's cache alone.
+  void claim(std::uint64_t position) const {
+    std::byte* const line = ring_ + position % kRingSize;
+#if defined(__x86_64__)
+    asm volatile("prefetchw %0" : : "m"(*line));
+#else
+    __builtin_prefetch(line, 1);
+#endif
   }
 
   std::byte* ring_ = nullptr;
@@ -53,20 +64,13 @@ class RingWriter : public RingEnd {
   }
 
   // In a stream the reader last had these lines. Asking early hides the wait for them.
-  void prefetch() const {
-    std::byte* const line = ring_ + (position_ + 8 * kLine) % kRingSize;
-#if defined(__x86_64__)
-    asm volatile("prefetchw %0" : : "m"(*line));
-#else
-    __builtin_prefetch(line, 1);
-#endif
-  }
+  void prefetch() const { claim(position_ + 16 * kLine); }
 
  private:
   // A ring that the reader keeps empty starts again after this much, so that its other pages stay untouched.
   static constexpr std::size_t kShortLap = 8 << 10;
 
-  bool make_room() {
+  [[gnu::noinline]] bool make_room() {
     const std::uint64_t size = next_ - position_;
     const std::uint64_t consumed = consumed_->load(std::memory_order_seq_cst);  // pairs with peer_wants_room
     const std::uint64_t limit = consumed + kRingSize;
@@ -104,7 +108,24 @@ class RingReader : public RingEnd {
 
   bool inside_record() const { return read_ != 0; }
   void consume(std::size_t size) { read_ += size; }
-  void end_record() { advance(position_ + round_up(std::exchange(read_, 0), kLine)); }
+  // On some processors a writer regains a line that the reader has modified ten times faster than one that
+  // both hold. Modifying them costs the reader one wait, so it pays only for many lines.
+  void end_record(bool in_stream) {
+    last_size_ = round_up(std::exchange(read_, 0), kLine);
+    const bool dirty = in_stream || last_size_ >= 16 * kLine;
+    for (std::size_t end = kLine; dirty && end <= last_size_; end += kLine) ring_[offset() + end - 1] = {};
+    advance(position_ + last_size_);
+  }
+  std::size_t last_size() const { return last_size_; }
+
+  // Whether `count` more records like the last are waiting. If so, it asks for their lines all at once.
+  bool fetch_backlog(std::size_t count) const {
+    const std::uint64_t end = position_ + count * last_size_;
+    if (stamp_at(end).load(std::memory_order_relaxed) != salt_ + end) return false;
+    const std::uint64_t until = std::min(end, position_ + 128 * kLine);
+    for (std::uint64_t line = position_; line < until; line += kLine) claim(line);
+    return true;
+  }
 
  private:
   void advance(std::uint64_t position) {
@@ -113,6 +134,7 @@ class RingReader : public RingEnd {
   }
 
   std::size_t read_ = 0;
+  std::size_t last_size_ = 0;
 };
 
 }  // namespace redat::ia::shm

@@ -15,8 +15,8 @@ using emulation::Cursor;
 using emulation::Sink;
 
 // From this size on, a payload goes straight between the socket and the application's memory.
-constexpr std::uint32_t kUncopiedFrom = 8 << 10;
-constexpr std::size_t kMostCoalesced = 32 << 10;
+constexpr std::uint32_t kUncopiedFrom = 16 << 10;
+constexpr std::size_t kMostCoalesced = 48 << 10;
 constexpr int kReadsPerTurn = 16;
 // Posts closer together than this are a burst.
 constexpr auto kBurstGap = std::chrono::microseconds(2);
