@@ -183,6 +183,7 @@ TEST_F(Api, FiltersEndpoints) {
 TEST_F(Api, PagesNeitherSkipNorRepeatWhileObjectsGo) {
   const auto second = open();
   std::vector<EndpointSlot> endpoints;
+  endpoints.reserve(2500);
   for (int i = 0; i < 2500; ++i) endpoints.emplace_back(i < 1000 ? *publisher : *second);
   ListEndpointsRequest request;
   std::set<std::string> seen;

@@ -162,6 +162,7 @@ TEST_F(State, AForkedChildThatAbandonsTouchesNothingOfItsParents) {
               publisher->abandon();
               endpoint->counters().bytes_sent.set(6);
               std::vector<EndpointSlot> more;
+              more.reserve(1000);
               for (int i = 0; i < 1000; ++i) more.emplace_back(*publisher);
               fail_once(*publisher);
               more.clear();
