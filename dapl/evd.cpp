@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "dapl/call.h"
+#include "dapl/scope_exit.h"
 #include "dapl/srq.h"
 #include "ia/log.h"
 
@@ -53,9 +54,11 @@ DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
   while (triggered_ == DAT_HANDLE_NULL) {
     Wait waiting;
     waits_.push_back(&waiting);
+    const ScopeExit leave([&] {
+      if (waiting.end != Wait::End::destroyed) std::erase(waits_, &waiting);
+    });
     const Outcome outcome = ia().wait(waiting, deadline);
     if (waiting.end == Wait::End::destroyed) return DAT_SUCCESS;
-    std::erase(waits_, &waiting);
     if (triggered_ != DAT_HANDLE_NULL) break;
     if (outcome == Outcome::timed_out) return ia::failure(DAT_QUEUE_EMPTY);
     if (outcome == Outcome::interrupted) return ia::failure(DAT_INTERRUPTED_CALL);
@@ -225,10 +228,12 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event,
     Wait waiting;
     waiting.threshold = threshold;
     wait_ = &waiting;
+    const ScopeExit leave([&] {
+      if (waiting.end == Wait::End::satisfied) wait_ = nullptr;
+    });
     const Outcome outcome = ia().wait(waiting, deadline_after(timeout));
     if (waiting.end == Wait::End::destroyed) return ia::failure(DAT_ABORT);
     if (waiting.end == Wait::End::unwaitable) return kUnwaitable;
-    wait_ = nullptr;
     more = size();
     if (outcome == Outcome::timed_out) return ia::failure(DAT_TIMEOUT_EXPIRED);
     if (outcome == Outcome::interrupted) return ia::failure(DAT_INTERRUPTED_CALL);

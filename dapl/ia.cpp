@@ -8,6 +8,7 @@
 #include "dapl/endpoint.h"
 #include "dapl/evd.h"
 #include "dapl/process.h"
+#include "dapl/scope_exit.h"
 #include "dapl/service_point.h"
 #include "ia/log.h"
 #include "ia/settings.h"
@@ -223,9 +224,8 @@ void Ia::raise_async(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reaso
 
 ia::Engine::Outcome Ia::wait(ia::Waiter& waiter, ia::Clock::time_point deadline) {
   ++waiting_;
-  const ia::Engine::Outcome outcome = engine_.wait(waiter, deadline);
-  --waiting_;
-  return outcome;
+  const ScopeExit leave([this] { --waiting_; });
+  return engine_.wait(waiter, deadline);
 }
 
 void Ia::call_agent(const DAT_OS_WAIT_PROXY_AGENT& agent, DAT_EVD_HANDLE evd) {

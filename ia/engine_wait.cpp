@@ -1,6 +1,8 @@
 // How a caller blocks: it spins briefly, then sleeps on the engine's descriptors, or on a futex if another
 // thread is already making progress.
+#include <cxxabi.h>
 #include <poll.h>
+#include <pthread.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -16,12 +18,36 @@ constexpr nanoseconds kLongestSpin = std::chrono::microseconds(64);
 constexpr nanoseconds kLongestSleep = std::chrono::hours(1);
 constexpr int kTurnsPerClockRead = 8;
 
+// Holds off pthread_cancel, which would otherwise strike at a system call in the middle of a turn.
+class Uncancellable {
+ public:
+  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
+  Uncancellable(const Uncancellable&) = delete;
+  ~Uncancellable() { pthread_setcancelstate(previous_, nullptr); }
+
+ private:
+  int previous_ = 0;
+};
+
+// Makes the sleep a cancellation point as the C library does. The frame must hold nothing to clean up.
+[[gnu::noinline]] bool cancellable_futex_wait(std::atomic<std::uint32_t>& word, Clock::duration limit) {
+  int previous = 0;
+  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &previous);
+  const bool undisturbed = futex_wait(word, 0, limit.count());
+  pthread_setcanceltype(previous, nullptr);
+  return undisturbed;
+}
+
 }  // namespace
 
+// A thread can be cancelled only while it sleeps, and then unwinds from here with the lock held.
 Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
-  if (spin(waiter, deadline)) return Outcome::woken;
-  // The lease may be this thread's own, and then nobody would poll.
-  if (Clock::now() < deadline) end_lease();
+  {
+    const Uncancellable held;
+    if (spin(waiter, deadline)) return Outcome::woken;
+    // The lease may be this thread's own, and then nobody would poll.
+    if (Clock::now() < deadline) end_lease();
+  }
   Outcome outcome = Outcome::woken;
   while (waiter.woken_.load(std::memory_order_relaxed) == 0) {
     const Clock::time_point now = Clock::now();
@@ -30,10 +56,21 @@ Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
       outcome = Outcome::timed_out;
       break;
     }
-    if (!(leader_ == nullptr && !leased_ ? lead(waiter, limit) : follow(waiter, limit))) {
-      outcome = Outcome::interrupted;
-      break;
+    try {
+      if (leader_ == nullptr && !leased_ ? lead(waiter, limit) : follow(waiter, limit)) continue;
+    } catch (const abi::__forced_unwind&) {
+      lock_.lock();
+      if (leader_ == &waiter) {
+        leader_ = nullptr;
+        nudge_.clear();
+      } else {
+        --followers_;
+      }
+      if (!leased_ && leader_ == nullptr) let_standby_watch(true);
+      throw;
     }
+    outcome = Outcome::interrupted;
+    break;
   }
   if (!leased_ && leader_ == nullptr) {
     // A thread that waits again and again keeps the descriptors in between, which saves two system calls.
@@ -76,6 +113,7 @@ bool Engine::lead(Waiter& waiter, Clock::duration limit) {
   const timespec timeout{seconds.count(), (limit - seconds).count()};
   unlock();
   const bool interrupted = ppoll(&descriptors, 1, &timeout, nullptr) < 0 && errno == EINTR;
+  const Uncancellable held;
   lock_.lock();
   waiter.asleep_ = false;
   leader_ = nullptr;
@@ -94,7 +132,7 @@ bool Engine::follow(Waiter& waiter, Clock::duration limit) {
   ++followers_;
   waiter.asleep_ = true;
   unlock();
-  const bool undisturbed = futex_wait(waiter.woken_, 0, limit.count());
+  const bool undisturbed = cancellable_futex_wait(waiter.woken_, limit);
   lock_.lock();
   waiter.asleep_ = false;
   --followers_;

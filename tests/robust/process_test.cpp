@@ -218,6 +218,40 @@ TEST_P(Process, ASignalInterruptsAWaitAndNothingElse) {
   sigaction(SIGUSR1, &old, nullptr);
 }
 
+// Legacy programs end their event threads this way.
+TEST_P(Process, AWaitingThreadCanBeCancelled) {
+  connect();
+  DAT_CNO_HANDLE cno = a.cno();
+  DAT_EVD_HANDLE notifying = a.evd(DAT_EVD_SOFTWARE_FLAG, 4, cno);
+  const auto wait_on = [](DAT_EVD_HANDLE evd) {
+    DAT_EVENT event{};
+    DAT_COUNT more = 0;
+    dat_evd_wait(evd, microseconds(kPatience), 1, &event, &more);
+  };
+  DAT_EVD_HANDLE hint = nullptr;
+  for (int round = 0; round < 20; ++round) {
+    // One of the three sleeps on the adapter's descriptors, and the others behind it.
+    std::thread waiters[] = {std::thread(wait_on, client.recv_evd), std::thread(wait_on, client.request_evd),
+                             std::thread([&] { dat_cno_wait(cno, microseconds(kPatience), &hint); })};
+    std::this_thread::sleep_for(round * round * 10us);
+    const auto start = Clock::now();
+    for (std::thread& waiter : waiters) {
+      pthread_cancel(waiter.native_handle());
+      waiter.join();
+    }
+    require(Clock::now() - start < kPatience / 2, "the waits ended before their timeouts");
+
+    const Buffer sink = a.buffer(64);
+    server.write(b.buffer(64).fill(1), sink.remote(), 1);
+    sink.spin_on_last_word();
+    server.completed(1);
+    expect_working();
+  }
+  post_software_event(notifying);
+  OK(dat_cno_wait(cno, microseconds(kPatience), &hint));
+  SAME(hint, notifying);
+}
+
 TEST_P(Process, AChildCannotUseOrDisturbItsParentsObjects) {
   connect();
   const Buffer sink = b.buffer(64 * kKiB);
