@@ -1,6 +1,7 @@
 #include "cm/connection.h"
 
 #include "cm/service_point.h"
+#include "ia/cancellation.h"
 #include "ia/error.h"
 #include "ia/log.h"
 
@@ -100,6 +101,7 @@ void Connection::on_ended(const ia::Ending& ending) {
 void Connection::apply(Cause cause, const ia::Ending& ending) {
   const Step next = step(state_, cause);
   if (next.action == Action::invalid) return;
+  const ia::Uncancellable held;
   peer_data_.reserve(ending.private_data.size());  // the one step that can fail comes first
   const State from = std::exchange(state_, next.next);
   if (from != state_) {

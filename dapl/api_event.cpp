@@ -141,8 +141,8 @@ void add_event_calls(DAT_PROVIDER& table) {
   table.evd_disable_func = entry<evd_set<&Evd::set_enabled, false>>;
   table.evd_set_unwaitable_func = entry<evd_set<&Evd::set_waitable, false>>;
   table.evd_clear_unwaitable_func = entry<evd_set<&Evd::set_waitable, true>>;
-  table.evd_wait_func = entry<evd_wait>;
-  table.evd_dequeue_func = entry<evd_dequeue>;
+  table.evd_wait_func = data_path_entry<evd_wait>;
+  table.evd_dequeue_func = data_path_entry<evd_dequeue>;
   table.evd_resize_func = entry<evd_resize>;
   table.evd_post_se_func = entry<evd_post_se>;
   table.evd_free_func = entry<free_unused<Evd, DAT_INVALID_STATE_EVD_IN_USE>>;
@@ -151,7 +151,7 @@ void add_event_calls(DAT_PROVIDER& table) {
   table.cno_modify_agent_func = entry<cno_modify_agent>;
   table.cno_query_func = entry<cno_query>;
   table.cno_free_func = entry<cno_free>;
-  table.cno_wait_func = entry<cno_wait>;
+  table.cno_wait_func = data_path_entry<cno_wait>;
   table.cno_trigger_func = entry<cno_trigger>;
 }
 

@@ -73,11 +73,11 @@ DAT_RETURN post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET* lo
 }  // namespace
 
 void add_transfer_calls(DAT_PROVIDER& table) {
-  table.ep_post_send_func = entry<post_send>;
+  table.ep_post_send_func = data_path_entry<post_send>;
   table.ep_post_send_with_invalidate_func = entry<post_send_with_invalidate>;
-  table.ep_post_recv_func = entry<post_recv>;
-  table.ep_post_rdma_write_func = entry<post_rdma<Op::write>>;
-  table.ep_post_rdma_read_func = entry<post_rdma<Op::read>>;
+  table.ep_post_recv_func = data_path_entry<post_recv>;
+  table.ep_post_rdma_write_func = data_path_entry<post_rdma<Op::write>>;
+  table.ep_post_rdma_read_func = data_path_entry<post_rdma<Op::read>>;
   table.ep_post_rdma_read_to_rmr_func = entry<post_rdma_read_to_rmr>;
 }
 

@@ -5,6 +5,7 @@
 #include <cxxabi.h>
 
 #include "dapl/ia.h"
+#include "ia/cancellation.h"
 #include "ia/error.h"
 
 namespace redat::dapl {
@@ -28,11 +29,19 @@ struct Entry<Function> {
       return refuse_current_exception();
     }
   }
+  static DAT_RETURN call_uncancelled(Arguments... arguments) {
+    const ia::Uncancellable held;
+    return call(arguments...);
+  }
 };
 
 // The function as the C API may call it: no exception leaves.
 template <auto Function>
-inline constexpr auto entry = Entry<Function>::call;
+inline constexpr auto entry = Entry<Function>::call_uncancelled;
+
+// For posting, polling and waiting, which see to cancellation themselves.
+template <auto Function>
+inline constexpr auto data_path_entry = Entry<Function>::call;
 
 [[noreturn]] void invalid_handle(DAT_RETURN_SUBTYPE subtype);
 

@@ -258,7 +258,7 @@ void Endpoint::report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS st
 }
 
 bool Endpoint::take_shared_receive(std::uint32_t slot) {
-  if (!srq_ || !receive_evd_ || receives.full()) return false;
+  if (!srq_ || silenced_ || !receive_evd_ || receives.full()) return false;
   if (!srq_->take(slot, receives.next())) {
     if (!starved_) srq_->starved.push_back(handle());
     starved_ = true;

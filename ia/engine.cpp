@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "ia/cancellation.h"
 #include "ia/error.h"
 #include "ia/log.h"
 #include "ia/standby.h"
@@ -121,6 +122,7 @@ bool Engine::poll_sources() {
 }
 
 bool Engine::poll_descriptors() {
+  const Uncancellable held;
   ready_count_ = epoll_wait(descriptors_.get(), ready_.data(), static_cast<int>(ready_.size()), 0);
   const Source* const focused = focused_;
   if (ready_count_ > 0) needs_arming_ = true;

@@ -196,6 +196,7 @@ class Engine {
   void let_standby_watch(bool watch);
   void start_ticking() noexcept;
   bool spin(Waiter& waiter, Clock::time_point deadline);
+  void make_calls_while_waiting();
   bool lead(Waiter& waiter, Clock::duration limit);
   bool follow(Waiter& waiter, Clock::duration limit);
   void unlock_and_call();

@@ -1,6 +1,7 @@
 // How watches, timers and sources join and leave an engine.
 #include <cerrno>
 
+#include "ia/cancellation.h"
 #include "ia/engine.h"
 #include "ia/error.h"
 #include "ia/standby.h"
@@ -119,6 +120,7 @@ void Engine::retire(std::unique_ptr<Retirable> object) noexcept {
 
 void Engine::bury() noexcept {
   while (retired_) {
+    const Uncancellable held;
     const std::unique_ptr<Retirable> object = std::move(retired_);
     retired_ = std::move(object->next_retired_);
   }

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "ia/cancellation.h"
 #include "ia/engine.h"
 
 namespace redat::ia {
@@ -17,17 +18,6 @@ using std::chrono::nanoseconds;
 constexpr nanoseconds kLongestSpin = std::chrono::microseconds(64);
 constexpr nanoseconds kLongestSleep = std::chrono::hours(1);
 constexpr int kTurnsPerClockRead = 8;
-
-// Holds off pthread_cancel, which would otherwise strike at a system call in the middle of a turn.
-class Uncancellable {
- public:
-  Uncancellable() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &previous_); }
-  Uncancellable(const Uncancellable&) = delete;
-  ~Uncancellable() { pthread_setcancelstate(previous_, nullptr); }
-
- private:
-  int previous_ = 0;
-};
 
 // Makes the sleep a cancellation point as the C library does. The frame must hold nothing to clean up.
 [[gnu::noinline]] bool cancellable_futex_wait(std::atomic<std::uint32_t>& word, Clock::duration limit) {
@@ -55,6 +45,10 @@ Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
     if (now >= deadline) {
       outcome = Outcome::timed_out;
       break;
+    }
+    if (!unlocked_calls_.empty()) {
+      make_calls_while_waiting();
+      continue;
     }
     try {
       if (leader_ == nullptr && !leased_ ? lead(waiter, limit) : follow(waiter, limit)) continue;
@@ -102,6 +96,14 @@ bool Engine::spin(Waiter& waiter, Clock::time_point deadline) {
   } while (Clock::now() < until);
   ++failed_spins_;
   return false;
+}
+
+// Consumer code may take long, or wait itself, so this thread must not be the one that watches meanwhile.
+void Engine::make_calls_while_waiting() {
+  const Uncancellable held;
+  if (!leased_ && leader_ == nullptr) let_standby_watch(true);
+  unlock();
+  lock_.lock();
 }
 
 bool Engine::lead(Waiter& waiter, Clock::duration limit) {

@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <cstdint>
 
+#include "ia/cancellation.h"
 #include "ia/error.h"
 
 namespace redat::ia {
@@ -54,12 +55,12 @@ void Fd::reset() noexcept {
 Flag::Flag() : fd_(Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {}
 
 void Flag::set() {
-  if (!std::exchange(set_, true)) eventfd_write(fd(), 1);
+  if (!std::exchange(set_, true)) uncancelled(eventfd_write, fd(), eventfd_t{1});
 }
 
 void Flag::clear() {
   eventfd_t count = 0;
-  if (std::exchange(set_, false)) eventfd_read(fd(), &count);
+  if (std::exchange(set_, false)) uncancelled(eventfd_read, fd(), &count);
 }
 
 }  // namespace redat::ia

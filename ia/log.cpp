@@ -1,4 +1,5 @@
 #include "ia/log.h"
+#include "ia/cancellation.h"
 
 #include <strings.h>
 #include <unistd.h>
@@ -50,6 +51,7 @@ std::string timestamp() {
 class StderrBackend : public logging::sinks::basic_sink_backend<logging::sinks::concurrent_feeding> {
  public:
   static void consume(const logging::record_view& record) {
+    const Uncancellable held;
     const Level level = logging::extract_or_default<Level>(kLevelAttribute, record, Level::error);
     const std::string line = timestamp() + " redat[" + std::to_string(getpid()) + "] " + name_of(level) +
                              ": " + escaped(logging::extract_or_throw<std::string>("Message", record)) + "\n";

@@ -5,6 +5,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "ia/cancellation.h"
 #include "ia/emulation/handshake.h"
 #include "ia/emulation/placement.h"
 #include "ia/error.h"
@@ -159,7 +160,7 @@ class UdpDatagrams final : public Datagrams, private Source {
       messages[count].msg_hdr = {
           out.to.get(), out.to.size(), out.vector.parts.data(), out.vector.count, nullptr, 0, 0};
     }
-    int sent = sendmmsg(socket_.get(), messages.data(), count, MSG_NOSIGNAL);
+    int sent = uncancelled(sendmmsg, socket_.get(), messages.data(), count, MSG_NOSIGNAL);
     blocked_ = sent < 0 && errno == EAGAIN;
     if (sent < 0 && !blocked_) {
       // As on a fabric, a datagram that cannot be delivered is still sent.
@@ -177,7 +178,7 @@ class UdpDatagrams final : public Datagrams, private Source {
       messages[index].msg_hdr.msg_iov = &parts[index];
       messages[index].msg_hdr.msg_iovlen = 1;
     }
-    const int count = recvmmsg(socket_.get(), messages.data(), kBatch, 0, nullptr);
+    const int count = uncancelled(recvmmsg, socket_.get(), messages.data(), kBatch, 0, nullptr);
     for (std::size_t index = 0; std::cmp_less(index, count); ++index) deliver(inbox_[index], messages[index]);
     return count > 0;
   }

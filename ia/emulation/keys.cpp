@@ -2,11 +2,13 @@
 
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
 #include <cinttypes>
 #include <cstdio>
+#include <cstring>
 #include <utility>
 
 #include "ia/error.h"
@@ -23,6 +25,12 @@ void check_mapped(const Region& region) {
   }
 }
 
+// A System V segment's inode is its id, which is unique only within one of these.
+std::uint64_t ipc_namespace() {
+  struct stat status {};
+  return stat("/proc/self/ns/ipc", &status) == 0 ? status.st_ino : random_bits();
+}
+
 // Equal ids alone would not prove that two processes registered the same pages, so the kernel is asked.
 Backing backing_of(const Region& region) {
   const auto close = [](FILE* file) { std::fclose(file); };
@@ -30,11 +38,15 @@ Backing backing_of(const Region& region) {
   std::uint64_t start = 0, end = 0, offset = 0, inode = 0;
   unsigned major = 0, minor = 0;
   char mode[5] = {};
-  while (maps && std::fscanf(maps.get(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 "%*[^\n]",
-                             &start, &end, mode, &offset, &major, &minor, &inode) == 7) {
+  char rest[128] = {};
+  while (maps &&
+         std::fscanf(maps.get(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 "%127[^\n]%*[^\n]",
+                     &start, &end, mode, &offset, &major, &minor, &inode, rest) == 8) {
     if (!within(region.address, region.length, start, end - start)) continue;
     if (mode[0] != 'r' || mode[1] != 'w' || mode[3] != 's') break;
-    return {std::uint64_t{major} << 32 | minor, inode, offset + region.address - start};
+    const bool is_system_v = std::strstr(rest, " /SYSV") != nullptr;
+    return {(std::uint64_t{major} << 32 | minor) ^ (is_system_v ? ipc_namespace() << 16 : 0), inode,
+            offset + region.address - start};
   }
   return {};
 }

@@ -12,6 +12,7 @@
 #include <memory>
 #include <string_view>
 
+#include "ia/cancellation.h"
 #include "ia/error.h"
 #include "ia/fd.h"
 #include "ia/lock.h"
@@ -26,11 +27,14 @@ using emulation::pointer;
 
 constexpr auto relaxed = std::memory_order_relaxed;
 
+// Stands for the key during a pull.
+constexpr std::uint32_t kPulling = ~0U;
 // Below this, half a copy costs less than the hand-over.
 constexpr std::size_t kShareFrom = 24 << 10;
 
 // A thread that is stopped, asleep or gone is not inside a cross-memory copy. When in doubt, says true.
 bool may_be_copying(pid_t process) {
+  const Uncancellable held;
   std::array<char, 320> path{};
   std::snprintf(path.data(), path.size(), "/proc/%d/task", process);
   const auto close = [](DIR* folder) { closedir(folder); };
@@ -50,12 +54,12 @@ bool may_be_copying(pid_t process) {
   return false;
 }
 
-// Empties the vector of a copy that the peer has begun, and waits until it is over or cannot be in the
-// kernel. A peer that has not yet entered the kernel then copies nothing, however long it stays stopped.
+// Spoils the first address of a copy that the peer has begun, and waits until it is over or cannot be in the
+// kernel. A copy stops at its first fault, so a peer that has not yet entered the kernel then copies nothing,
+// however long it stays stopped.
 template <typename Pending>
-void call_off(std::span<iovec> vector, pid_t peer, const Pending& pending) {
-  // The tail goes first, so that it never lands without the body.
-  for (auto part = vector.rbegin(); part != vector.rend(); ++part) std::atomic_ref(part->iov_len).store(0);
+void call_off(iovec& first, pid_t peer, const Pending& pending) {
+  std::atomic_ref(first.iov_base).store(nullptr);
   // The deadline is for a peer that scribbles on the page.
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
   while (pending() && may_be_copying(peer) && std::chrono::steady_clock::now() < deadline) sched_yield();
@@ -89,7 +93,6 @@ void Direct::attach(Side& mine, Side& theirs, int socket, pid_t peer, bool allow
 void Direct::lend(const emulation::Grant& grant) {
   Loan& loan = mine_->loans[grant.key % kLoans];
   if (loan.key.load(relaxed) == grant.key) return;
-  has_lent_ = true;
   // Each store releases the 0 before it, so a reader that sees a new field then sees that the key has
   // changed.
   loan.key.store(0, relaxed);
@@ -107,7 +110,6 @@ void Direct::lend(const emulation::Grant& grant) {
 
 // Sequentially consistent against perform(): either the peer sees the loan gone, or we see its key in use.
 void Direct::recall(std::uint32_t key) noexcept {
-  if (!has_lent_) return;
   for (Loan& loan :
        key == 0 ? std::span<Loan>(mine_->loans) : std::span<Loan>(&mine_->loans[key % kLoans], 1)) {
     if (key == 0 || loan.key.load(relaxed) == key) loan.key.store(0);
@@ -116,7 +118,7 @@ void Direct::recall(std::uint32_t key) noexcept {
     const std::uint32_t used = theirs_->key_in_use.load();
     return used != 0 && (key == 0 || used == key);
   };
-  if (in_use()) call_off(theirs_->vector, peer_, in_use);
+  if (in_use()) call_off(theirs_->vector[0], peer_, in_use);
 }
 
 // After an exec or a death the pid names other memory. The socket tells, and is asked once a clock tick.
@@ -125,7 +127,7 @@ bool Direct::peer_is_there() {
   clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
   if (now.tv_nsec == seen_at_.tv_nsec && now.tv_sec == seen_at_.tv_sec) return true;
   pollfd hang_up{socket_, POLLRDHUP, 0};
-  if (poll(&hang_up, 1, 0) != 0) return false;
+  if (uncancelled(poll, &hang_up, nfds_t{1}, 0) != 0) return false;
   seen_at_ = now;
   return true;
 }
@@ -182,19 +184,21 @@ bool Direct::pull(emulation::Sink& sink, std::uint64_t address, std::uint32_t si
   const iovec remote{pointer(address), size};
   const bool shared = local.parts[0].iov_len >= kShareFrom && theirs_->awake.load(relaxed) != 0 &&
                       theirs_->share.state.load(std::memory_order_acquire) != Share::kTaken;
-  if (!(shared ? read_with_help(local, remote) : read_peer(local, {&remote, 1}))) return false;
+  if (!(shared ? read_with_help(local, remote) : read_peer(local, remote))) return false;
   sink.filled(size);
   return true;
 }
 
-bool Direct::read_peer(const IoVector& local, std::span<const iovec> remote) {
-  std::size_t size = 0;
-  for (const iovec& part : remote) size += part.iov_len;
-  const ssize_t moved =
-      process_vm_readv(peer_, local.parts.data(), local.count, remote.data(), remote.size(), 0);
-  // A peer that has closed may have reused its buffer while we were reading.
+// A peer that closes may reuse its buffer at once, so it must be able to call this off, as in perform().
+bool Direct::read_peer(const IoVector& local, const iovec& remote) {
+  mine_->vector[0] = remote;
+  mine_->key_in_use.store(kPulling);
+  const ssize_t moved = theirs_->closed.load() == 0 ? process_vm_readv(peer_, local.parts.data(), local.count,
+                                                                       mine_->vector.data(), 1, 0)
+                                                    : 0;
+  mine_->key_in_use.store(0);
   if (theirs_->closed.load() != 0) return false;
-  if (moved == static_cast<ssize_t>(size)) return true;
+  if (moved == static_cast<ssize_t>(remote.iov_len)) return true;
   give_up_cma(moved < 0 ? errno : EFAULT);
   return false;
 }
@@ -214,11 +218,11 @@ bool Direct::read_with_help(IoVector& local, const iovec& remote) {
   share.state.store(Share::kOffered, std::memory_order_release);
 
   local.parts[0] = local_rest;
-  const bool read = read_peer(local, {&remote_rest, 1});
+  const bool read = read_peer(local, remote_rest);
   if (share_was_written() || !read) return read;
   local.count = 0;
   local.add(target.iov_base, half);
-  return read_peer(local, {&source, 1});
+  return read_peer(local, source);
 }
 
 // Ends the offer. Once this returns, the peer writes nothing more for it.
@@ -230,7 +234,7 @@ bool Direct::share_was_written() {
   // The two halves take about as long as each other.
   const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
   while (taken() && std::chrono::steady_clock::now() < patience) cpu_relax();
-  if (taken()) call_off({&share.target, 1}, peer_, taken);
+  if (taken()) call_off(share.target, peer_, taken);
   return share.state.load() == Share::kWritten;
 }
 

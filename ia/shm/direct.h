@@ -38,7 +38,7 @@ class Direct {
   bool take_share();
 
  private:
-  bool read_peer(const emulation::IoVector& local, std::span<const iovec> remote);
+  bool read_peer(const emulation::IoVector& local, const iovec& remote);
   bool read_with_help(emulation::IoVector& local, const iovec& remote);
   bool share_was_written();
   bool peer_is_there();
@@ -51,7 +51,6 @@ class Direct {
   int socket_ = -1;
   pid_t peer_ = 0;
   bool cma_ = false;
-  bool has_lent_ = false;
   timespec seen_at_{};
 };
 

@@ -31,7 +31,7 @@ struct alignas(kLine) Loan {
 // Part of a pulled payload, which the receiver invites the sender to write while it reads the rest.
 struct Share {
   // The sender moves it from offered to taken, and from there to written or none. The receiver makes every
-  // other change, and touches the fields below only while it is not taken, except to empty `target`.
+  // other change, and touches the fields below only while it is not taken, except to spoil `target`.
   enum State : std::uint32_t { kNone, kOffered, kTaken, kWritten };
   Shared<std::uint32_t> state;
   iovec source;
@@ -53,7 +53,7 @@ struct Side {
   alignas(kApart) Shared<std::uint64_t> consumed;  // the position in the incoming ring
   Shared<std::uint32_t> placed;
 
-  // The direct access that this side is making. The peer empties the vector to call it off.
+  // The direct access that this side is making. The peer clears the first address to call it off.
   alignas(kApart) Shared<std::uint32_t> key_in_use;
   std::array<iovec, 2> vector;
 

@@ -2,6 +2,7 @@
 #include <cerrno>
 #include <optional>
 
+#include "ia/cancellation.h"
 #include "ia/emulation/channel.h"
 #include "ia/shm/carrier.h"
 #include "ia/shm/direct.h"
@@ -111,7 +112,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
 
   void ring_doorbell() {
     if (theirs_->awake.load() == 0 && theirs_->awake.exchange(1) == 0) [[unlikely]] {
-      send(socket_.get(), "", 1, MSG_NOSIGNAL);
+      uncancelled(send, socket_.get(), "", sizeof(char), MSG_NOSIGNAL);
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <cerrno>
 
+#include "ia/cancellation.h"
 #include "ia/emulation/channel.h"
 #include "ia/error.h"
 #include "ia/tcp/carrier.h"
@@ -184,7 +185,7 @@ class TcpLink final : public emulation::Channel<TcpLink> {
       if (kept > 0) std::memmove(inbox, unread_.data(), kept);
       // After a large payload another is likely, and it should not come through the inbox.
       const std::size_t room = large_payloads_ ? kUncopiedFrom / 2 : Common::kInboxSize - kept;
-      const std::size_t count = count_read(recv(socket_.get(), inbox + kept, room, 0), room);
+      const std::size_t count = count_read(uncancelled(recv, socket_.get(), inbox + kept, room, 0), room);
       unread_ = {inbox, kept + count};
       in_inbox_ = true;
       if (count > 0) large_payloads_ = false;
@@ -198,7 +199,8 @@ class TcpLink final : public emulation::Channel<TcpLink> {
     sink.describe(vector, size);
     vector.add(common_.inbox.get(), sizeof(wire::Head));
     msghdr message{nullptr, 0, vector.parts.data(), vector.count, nullptr, 0, 0};
-    const std::size_t count = count_read(recvmsg(socket_.get(), &message, 0), size + sizeof(wire::Head));
+    const std::size_t count =
+        count_read(uncancelled(recvmsg, socket_.get(), &message, 0), size + sizeof(wire::Head));
     const auto placed = static_cast<std::uint32_t>(std::min<std::size_t>(count, size));
     sink.filled(placed);
     unread_ = {common_.inbox.get(), count - placed};

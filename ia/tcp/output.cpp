@@ -7,6 +7,7 @@
 #include <bit>
 #include <cerrno>
 
+#include "ia/cancellation.h"
 #include "ia/log.h"
 
 namespace redat::ia::tcp {
@@ -45,6 +46,7 @@ void Output::shrink() {
 }
 
 void Output::send(int socket, emulation::Cursor& payload, std::size_t payload_size) {
+  const Uncancellable held;
   const std::size_t buffered = size();
   ssize_t count = 0;
   if (payload_size == 0) {

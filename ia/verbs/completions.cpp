@@ -1,4 +1,5 @@
 #include "ia/verbs/completions.h"
+#include "ia/cancellation.h"
 
 #include <algorithm>
 
@@ -141,7 +142,7 @@ bool Completions::poll() {
 void Completions::arm() {
   for (Queue& queue : queues_) {
     if (!queue.armed)
-      queue.armed = ibv_req_notify_cq(queue.handle.get(), queue.stream != nullptr ? 1 : 0) == 0;
+      queue.armed = uncancelled(ibv_req_notify_cq, queue.handle.get(), queue.stream != nullptr ? 1 : 0) == 0;
   }
 }
 

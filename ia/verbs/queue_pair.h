@@ -6,6 +6,7 @@
 #include <span>
 #include <vector>
 
+#include "ia/cancellation.h"
 #include "ia/link.h"
 #include "ia/verbs/device.h"
 
@@ -53,6 +54,7 @@ class QueuePair {
   int initialize();
   int post(ibv_send_wr& request) {
     ibv_send_wr* refused = nullptr;
+    const Uncancellable held;  // some drivers ring their doorbell with write()
     return ibv_post_send(handle(), &request, &refused);
   }
   int post_receive(const Work& receive) {

@@ -260,6 +260,35 @@ TEST_P(Cno, AnAgentMayCallTheLibrary) {
   b.close();
 }
 
+// The agent runs on a thread that was asleep in a wait of its own, and sleeps in another.
+TEST_P(Cno, AnAgentMayWait) {
+  struct Waiting {
+    Endpoint endpoint;
+    std::atomic<bool> started = false;
+    std::atomic<DAT_RETURN> result = DAT_QUEUE_EMPTY;
+  } waiting;
+  const auto agent = [](DAT_PVOID data, DAT_EVD_HANDLE) {
+    auto& self = *static_cast<Waiting*>(data);
+    DAT_EVENT event;
+    DAT_COUNT more = 0;
+    self.started = true;
+    self.result = dat_evd_wait(self.endpoint.recv_evd, microseconds(kPatience), 2, &event, &more);
+  };
+  connect({}, {.recv_evd = b.evd(DAT_EVD_DTO_FLAG, 16, b.cno({&waiting, agent}))});
+  waiting.endpoint = server;
+  for (int id = 0; id < 2; ++id) server.recv({}, id);
+  Worker sleeper([&] { server.expect_final(); });
+  std::this_thread::sleep_for(kQuiet);
+  client.send({}, 0);
+  eventually("the agent runs", [&] { return waiting.started.load(); });
+  std::this_thread::sleep_for(kQuiet);
+  client.send({}, 1);
+  eventually("the agent's wait ends", [&] { return waiting.result != DAT_QUEUE_EMPTY; });
+  OK(waiting.result);
+  client.disconnect();
+  sleeper.join();
+}
+
 ON_EVERY_ADAPTER(Cno);
 
 }  // namespace

@@ -218,6 +218,32 @@ TEST_P(Process, ASignalInterruptsAWaitAndNothingElse) {
   sigaction(SIGUSR1, &old, nullptr);
 }
 
+TEST_P(Process, APendingCancellationStrikesInNoOtherCall) {
+  connect();
+  const Buffer source = a.buffer(64 * kKiB).fill(1);
+  const Buffer sink = b.buffer(64 * kKiB);
+  std::atomic<bool> finished = false;
+  std::thread([&] {
+    const auto poll = [deadline = Clock::now() + kPatience](DAT_EVD_HANDLE evd) {
+      for (DAT_EVENT event; dat_evd_dequeue(evd, &event) != DAT_SUCCESS;) REQUIRE(Clock::now() < deadline);
+    };
+    pthread_cancel(pthread_self());
+    for (int id = 0; id < 20; ++id) {
+      server.recv(sink, id);
+      client.send(source.first(id % 2 == 0 ? source.size : 8), id);
+      poll(server.recv_evd);
+      poll(client.request_evd);
+    }
+    client.disconnect();
+    poll(server.connect_evd);
+    OK(dat_ep_free(client.handle));
+    finished = true;
+    pthread_testcancel();
+  }).join();
+  HOLDS(finished);
+  HOLDS(sink.holds(1));
+}
+
 // Legacy programs end their event threads this way.
 TEST_P(Process, AWaitingThreadCanBeCancelled) {
   connect();
