@@ -165,7 +165,7 @@ Hand::Received Hand::get() {
   Received received{head.frame, std::vector<std::byte>(head.frame.size)};
   take(received.payload.data(), received.payload.size());
   if (shared_) {
-    reader_.end_record();
+    reader_.end_record(false);
     ring_doorbell();
   }
   return received;
