@@ -16,6 +16,8 @@ namespace {
 // application that spins on memory, so each such lapse raises the bar.
 constexpr std::uint32_t kLeastCredit = 8;
 constexpr std::uint32_t kMostCredit = 1024;
+// A caller that waits on a descriptor of its own makes far fewer turns than this for each event.
+constexpr std::uint32_t kBusyTurns = 16;
 constexpr auto kSteadyLease = std::chrono::milliseconds(8);
 
 // Quiet descriptors are looked at once in this many turns; a turn that makes a system call counts for more.
@@ -223,6 +225,7 @@ void Engine::on_descriptors() {
   const Held held(lock_, *this);
   if (!standby_watches_) return;
   const bool found = poll_descriptors();
+  if (leases_readily_ && turn() - std::exchange(turns_at_visit_, turn()) >= kBusyTurns) return take_lease();
   if (arm_sources() || found) credit_ = 0;
 }
 

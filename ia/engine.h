@@ -153,6 +153,10 @@ class Engine {
   Outcome wait(Waiter& waiter, Clock::time_point deadline);
   void wake(Waiter& waiter);
 
+  // For a transport whose device places data by itself. A lease then stalls no program that spins on memory,
+  // so a caller that polls busily gets it even if the standby thread always finds the work first.
+  void lease_readily() { leases_readily_ = true; }
+
   // Whether callers are polling, so that a source which defers will soon be flushed by one of them.
   bool leased() const { return leased_; }
   // Whether flush() is being called because time ran out, and not because a caller is idle.
@@ -236,6 +240,8 @@ class Engine {
   bool overdue_ = false;
   bool needs_arming_ = false;  // a source joined, or a descriptor fired, since the last arming
   bool standby_watches_ = true;
+  bool leases_readily_ = false;
+  std::uint32_t turns_at_visit_ = 0;  // when the standby thread last read the descriptors
 
   Waiter* leader_ = nullptr;  // the waiter that sleeps on the descriptors
   std::uint32_t followers_ = 0;

@@ -39,6 +39,7 @@ Completions::Completions(Engine& engine, ibv_context& context, std::uint32_t lar
       channel_(own(ibv_create_comp_channel(&context), "create a completion channel")),
       watch_(engine),
       fetched_(kBatch) {
+  engine.lease_readily();
   adopt_descriptor(channel_->fd);
   watch_.start(channel_->fd, EPOLLIN, [this](std::uint32_t events) {
     // The channel of a removed device stays ready for ever.
