@@ -18,6 +18,8 @@ constexpr std::uint32_t kLeastCredit = 8;
 constexpr std::uint32_t kMostCredit = 1024;
 // A caller that waits on a descriptor of its own makes far fewer turns than this for each event.
 constexpr std::uint32_t kBusyTurns = 16;
+constexpr auto kTick = std::chrono::milliseconds(1);
+constexpr std::uint32_t kLongestTicks = 8;
 constexpr auto kSteadyLease = std::chrono::milliseconds(8);
 
 // Quiet descriptors are looked at once in this many turns; a turn that makes a system call counts for more.
@@ -236,8 +238,10 @@ bool Engine::on_tick() {
   // However slowly callers poll, their next turn looks at the descriptors.
   until_descriptors_.store(-2 * kLongestInterval, std::memory_order_relaxed);
   if (polled && lease_held_.load(std::memory_order_relaxed) && !needs_tick_.load(std::memory_order_relaxed)) {
+    ++quiet_ticks_;
     return true;
   }
+  quiet_ticks_ = 0;
   // A caller that was preempted for this tick may hold the lock. The next tick will do as well.
   if (polled && ++ticks_skipped_ % 2 != 0) return true;
 
@@ -257,6 +261,10 @@ bool Engine::on_tick() {
   }
   ticking_ = leased_ || polled || deferred_ != nullptr;
   return ticking_;
+}
+
+Clock::duration Engine::tick_length() const {
+  return kTick * (leases_readily_ ? std::clamp(quiet_ticks_, 1U, kLongestTicks) : 1U);
 }
 
 void Engine::on_alarm() {

@@ -154,7 +154,8 @@ class Engine {
   void wake(Waiter& waiter);
 
   // For a transport whose device places data by itself. A lease then stalls no program that spins on memory,
-  // so a caller that polls busily gets it even if the standby thread always finds the work first.
+  // so a caller that polls busily gets it even if the standby thread always finds the work first. Its
+  // ticks also lengthen while it lasts.
   void lease_readily() { leases_readily_ = true; }
 
   // Whether callers are polling, so that a source which defers will soon be flushed by one of them.
@@ -208,6 +209,7 @@ class Engine {
   // The standby thread's entries, which take the lock themselves. on_tick returns whether to tick again.
   void on_descriptors();
   bool on_tick();
+  Clock::duration tick_length() const;
   void on_alarm();
 
   Lock& lock_;
@@ -230,6 +232,7 @@ class Engine {
   std::atomic<std::uint32_t> ticks_{0};
   std::uint32_t turns_at_tick_ = 0;
   std::uint32_t ticks_skipped_ = 0;
+  std::uint32_t quiet_ticks_ = 0;  // in a row that found the lease in use
 
   std::int32_t descriptor_interval_ = 1;
   std::uint32_t credit_ = 0;  // finds by callers since the standby thread last had to step in

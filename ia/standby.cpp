@@ -23,8 +23,6 @@ namespace {
 namespace asio = boost::asio;
 using boost::system::error_code;
 
-constexpr auto kTick = std::chrono::milliseconds(1);
-
 // With the shortest slice, Linux 6.12 and later let this thread preempt a spinning application as soon as it
 // wakes. Older kernels ignore the field.
 void ask_for_short_slice() {
@@ -71,7 +69,7 @@ struct Standby::Loop {
   }
 
   void tick() {
-    ticker.expires_after(kTick);
+    ticker.expires_after(engine.tick_length());
     ticker.async_wait([this](const error_code& error) {
       if (!error && engine.on_tick()) tick();
     });
