@@ -221,7 +221,8 @@ TEST_F(Wire, ACutBreaksIdleBusyAndWaitingConnectionsWithinTheKeepaliveTime) {
   expect_flushed(idle.client.recv_evd, 1);
   expect_flushed(idle.server.recv_evd, 1);
   expect_done(waiting.client.request_evd, 2, DAT_DTO_ERR_TRANSPORT);
-  expect_done(suppressed.client.request_evd, 3, DAT_DTO_ERR_TRANSPORT);
+  // It fails, or is flushed behind a probe that had already left.
+  SAME(expect_returned(suppressed.client.request_evd, 3, 1), 0);
   for (const Pair& pair : {idle, waiting, suppressed}) pair.client.expect_silence();
 }
 
