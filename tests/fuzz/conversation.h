@@ -88,11 +88,17 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
     if (post(requests, op, parts)) link_->request_posted();
   }
 
+  // One segment and two by turns, since they take different paths.
+  void receive() {
+    if (receives.tail() % 2 == 0 ? post(receives, ia::Op::receive, {buffer_.get()})
+                                 : post(receives, ia::Op::receive, {word_.get(), buffer_.get()}))
+      link_->receive_posted();
+  }
+
   void act(Step step) {
     switch (step) {
       case Step::receive:
-        if (post(receives, ia::Op::receive, {word_.get(), buffer_.get()})) link_->receive_posted();
-        return;
+        return receive();
       case Step::send:
         return request(ia::Op::send, {word_.get(), buffer_.get()});
       case Step::large_send:
