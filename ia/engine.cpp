@@ -107,7 +107,7 @@ void Engine::poll() {
 }
 
 // The list is newest first, so in a crowd the longest hot go back to their descriptors.
-bool Engine::poll_sources() {
+[[gnu::always_inline]] inline bool Engine::poll_sources() {
   bool found = false;
   int position = 0;
   for (Source* source = hot_; source != nullptr; source = next_polled_) {

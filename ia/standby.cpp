@@ -24,8 +24,9 @@ namespace asio = boost::asio;
 using boost::system::error_code;
 
 // With the shortest slice, Linux 6.12 and later let this thread preempt a spinning application as soon as it
-// wakes. Older kernels ignore the field.
-void ask_for_short_slice() {
+// wakes. Older kernels ignore the field. A thread that has only just run must still wait for the scheduler's
+// tick, unless it also has a higher priority, which few processes may ask for.
+void ask_to_run_promptly() {
   struct {
     std::uint32_t size, policy;
     std::uint64_t flags;
@@ -36,6 +37,8 @@ void ask_for_short_slice() {
   if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) != 0) return;
   if (attributes.policy != SCHED_OTHER) return;
   attributes.runtime = 100'000;
+  syscall(SYS_sched_setattr, 0, &attributes, 0);
+  attributes.nice -= 10;
   syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
@@ -77,7 +80,7 @@ struct Standby::Loop {
 
   void run() {
     pthread_setname_np(pthread_self(), "redat-standby");
-    ask_for_short_slice();
+    ask_to_run_promptly();
     while (!io.stopped()) {
       try {
         io.run();

@@ -113,10 +113,14 @@ class Channel : public SocketLink, protected Source {
   bool is_open() const { return open_; }
   bool stalled() const { return intake_ == Intake::stalled; }
   bool has_output() const { return next_ != work_.requests.tail() || signals_ != 0 || !responses_.empty(); }
+  // Whether a turn with no input would do nothing.
+  bool settled() const {
+    return placed_ == reported_ && !has_output() && checked_at_ == host_.keys.revocations();
+  }
   std::uint32_t requests_taken() const { return placed_; }
   bool peer_streams() const { return (last_flags_ & wire::kStreaming) != 0; }
 
-  bool poll() override {
+  [[gnu::noinline]] bool poll() override {
     in_turn_ = true;
     const bool found = or_break([this] { return pipe().pump(); });
     in_turn_ = false;

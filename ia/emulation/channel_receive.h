@@ -74,7 +74,7 @@ template <typename Pipe>
 
 // False if the frame must stay in the pipe, or the link has ended.
 template <typename Pipe>
-inline bool Channel<Pipe>::take_head(const wire::Head& head) {
+[[gnu::noinline]] bool Channel<Pipe>::take_head(const wire::Head& head) {
   using wire::Type;
   const wire::Frame& frame = head.frame;
   const bool pulled = (frame.flags & wire::kPulled) != 0;

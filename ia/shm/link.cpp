@@ -78,7 +78,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
   void shut(const wire::Frame& bye) {
     if (!mapping_) return;
     mine_->closed.store(1U + bye.status);
-    direct_.recall(0);
+    if (lending_) direct_.recall(0);
     host_.keys.lenders.erase(this);
     mapping_.unmap();
   }
@@ -138,6 +138,14 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
     if (reader_.fetch_backlog(kFramesPerTurn) || rested) return false;
     rest_until_ = Clock::now() + kRest;
     return true;
+  }
+
+  // Most turns find nothing, and the shorter they are, the sooner one notices a message.
+  bool poll() override {
+    const bool quiet = !streaming_ && !reader_.has_input() && settled() &&
+                       mine_->peer_wants_room.load() == 0 &&
+                       mine_->share.state.load(relaxed) != Share::kOffered;
+    return !quiet && Channel::poll();
   }
 
   bool pump() {

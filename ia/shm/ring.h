@@ -106,6 +106,9 @@ class RingReader : public RingEnd {
     return {ring_ + offset() + read_, kRingSize - offset() - read_};
   }
 
+  bool has_input() const {
+    return stamp().load(std::memory_order_seq_cst) - salt_ - position_ <= 1 || read_ != 0;
+  }
   bool inside_record() const { return read_ != 0; }
   void consume(std::size_t size) { read_ += size; }
   // On some processors a writer regains a line that the reader has modified ten times faster than one that

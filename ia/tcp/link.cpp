@@ -77,6 +77,7 @@ class TcpLink final : public emulation::Channel<TcpLink> {
 
   bool on_ready(std::uint32_t events) {
     hung_up_ |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
+    just_armed_ = false;
     writable_ |= (events & EPOLLOUT) != 0;
     if (events == EPOLLOUT && unread_.empty() && !output_.blocked() && !has_output()) return false;
     const bool found = poll();
@@ -91,9 +92,12 @@ class TcpLink final : public emulation::Channel<TcpLink> {
     focus();
   }
 
+  // The socket reports its own input, so the poll that follows need not read it.
+  void arm() override { just_armed_ = true; }
+
   bool pump() {
     reads_left_ = kReadsPerTurn;
-    drained_ = false;
+    drained_ = std::exchange(just_armed_, false);
     bool found = receive(INT32_MAX);
     if (hung_up_ && stalled()) {
       stop_stalling();
@@ -246,6 +250,7 @@ class TcpLink final : public emulation::Channel<TcpLink> {
   int read_error_ = 0;
   bool in_inbox_ = false;
   bool drained_ = false;
+  bool just_armed_ = false;
   bool large_payloads_ = false;
   bool writable_ = false;
   bool hung_up_ = false;
