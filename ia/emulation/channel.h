@@ -3,14 +3,14 @@
 //
 // A transport derives from Channel<Self> and provides, without virtual calls:
 //
-//   kFramePayload, kPulledPayload  the most payload in one frame
-//   kAckEvery, kAckBytes           how many requests or bytes may await an acknowledgement that rides on
-//   traffic put(head, cursor, size)        queues a whole frame and returns true, or has no room and returns
-//   false push()                         sends what put() queued window(size)                   the next
-//   input bytes: at least `size` of them, or none consume(size), end_frame() receive_into(sink, size)
-//   optionally moves payload straight to its place; returns how much pump()                         one turn:
-//   receive(), then respond() come_back()                    arranges another turn, for work that nothing
-//   will announce open(), shut(bye)              start and end the pipe
+//   kFramePayload, kPulledPayload: the most payload in one frame.
+//   kAckEvery, kAckBytes: how many requests or bytes may await an acknowledgement that rides on traffic.
+//   put(head, cursor, size): queues a whole frame and returns true, or has no room and returns false.
+//   push(): sends what put() queued.
+//   window(size): the next input bytes, at least `size` of them or none; then consume(size), end_frame().
+//   pump(): one turn, which is receive() and then respond().
+//   come_back(): arranges another turn, for work that nothing will announce.
+//   open(), shut(bye): start and end the pipe.
 //
 // and it may replace the hooks in the protected section.
 #pragma once

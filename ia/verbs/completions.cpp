@@ -1,7 +1,8 @@
 #include "ia/verbs/completions.h"
-#include "ia/cancellation.h"
 
 #include <algorithm>
+
+#include "ia/cancellation.h"
 
 namespace redat::ia::verbs {
 namespace {

@@ -36,8 +36,6 @@ TEST_F(Shm, ScribblingBreaksThatConnectionAlone) {
     // More than the ring holds, so that the writer has to look at the reader's position.
     for (uint64_t id = 0; id < kCount / 2; ++id) endpoint.send(message, id);
     scribble(std::as_writable_bytes(std::span(&hand.shared(), 1)), random);
-    // A running peer that claims to be copying delays the close by two seconds. Once is enough.
-    if (seed != 0) hand.shared().sides[1].key_in_use = 0;
     hand.ring_doorbell();
     for (uint64_t id = kCount / 2; id < kCount; ++id) endpoint.send(message, id);
 
