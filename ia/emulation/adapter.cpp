@@ -50,6 +50,16 @@ Capabilities software_capabilities(std::string_view transport, const Address& ad
   return result;
 }
 
+// It takes its address handles with it.
+class SoftwareZone final : public Zone {
+ public:
+  explicit SoftwareZone(Host& host) : host_(host) {}
+  ~SoftwareZone() override { host_.peers.remove_all(*this); }
+
+ private:
+  Host& host_;
+};
+
 class SoftwareAdapter final : public Adapter, private Dialer {
  public:
   SoftwareAdapter(const AdapterContext& context, std::string_view transport,
@@ -63,7 +73,7 @@ class SoftwareAdapter final : public Adapter, private Dialer {
   const Capabilities& capabilities() override { return capabilities_; }
   const Address& address() const override { return host_.address; }
 
-  std::unique_ptr<Zone> create_zone() override { return host_.peers.create_zone(); }
+  std::unique_ptr<Zone> create_zone() override { return std::make_unique<SoftwareZone>(host_); }
   std::unique_ptr<Registration> register_region(Region& region) override {
     return host_.keys.register_region(region);
   }

@@ -6,10 +6,15 @@
 #include <optional>
 
 #include "ia/adapter.h"
-#include "ia/emulation/address_book.h"
+#include "ia/address_book.h"
 #include "ia/emulation/keys.h"
 
 namespace redat::ia::emulation {
+
+struct DatagramPeer {
+  Address socket;
+  std::uint64_t token;
+};
 
 class SocketLink;
 
@@ -20,7 +25,7 @@ struct Host {
   Address address;
   std::chrono::seconds patience;  // for each step of a handshake that the client owes
   std::uint64_t last_link = 0;
-  AddressBook peers{};
+  AddressBook<DatagramPeer> peers{};
 };
 
 // A socket on its way to a listener, or why there is none.

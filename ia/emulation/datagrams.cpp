@@ -78,7 +78,8 @@ class UdpDatagrams final : public Datagrams, private Source {
   }
 
   DAT_IB_ADDR_HANDLE remember(const Address& host, const wire::Greeting& greeting) {
-    return host_.peers.add({work_.zone, host.with_port(greeting.datagram_port), greeting.datagram_token});
+    return host_.peers.add(*work_.zone, {host.with_port(greeting.datagram_port), greeting.datagram_token},
+                           greeting.datagram_port, host.with_port(0));
   }
 
   std::unique_ptr<Lookup> look_up(LookupOwner& owner, const Address& remote, Bytes private_data) override {
@@ -89,9 +90,7 @@ class UdpDatagrams final : public Datagrams, private Source {
 
   // The host part of an address fills `operand` and `swap`.
   void address(Work& send, const DAT_IB_ADDR_HANDLE& peer) override {
-    const auto& [zone, remote, token] = host_.peers.find(peer);
-    if (zone != work_.zone)
-      fail(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE, "the address handle is of another protection zone");
+    const auto& [remote, token] = host_.peers.find(*work_.zone, peer);
     if (remote.family() != local_.family())
       fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG5, "the peer is of another address family");
     const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(remote.host());

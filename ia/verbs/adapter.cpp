@@ -138,7 +138,7 @@ class VerbsAdapter final : public Adapter {
     return std::make_unique<VerbsDatagrams>(device(), work);
   }
 
-  void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) override { addresses_.remove(peer.ah); }
+  void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) override { addresses_.remove(peer); }
 
  private:
   Device& device() {

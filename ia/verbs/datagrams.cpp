@@ -57,7 +57,7 @@ std::unique_ptr<Lookup> VerbsDatagrams::look_up(LookupOwner& owner, const Addres
 }
 
 void VerbsDatagrams::address(Work& send, const DAT_IB_ADDR_HANDLE& peer) {
-  const AddressBook::Handle& handle = zone_.addresses().find(zone_, peer.ah);
+  const AddressHandle& handle = zone_.addresses().find(zone_, peer);
   // An earlier call may have been followed by no push.
   peers_.resize(work_.requests.size());
   peers_.push_back(handle);

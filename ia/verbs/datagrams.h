@@ -42,8 +42,8 @@ class VerbsDatagrams final : public Datagrams, Dependent, QueuePairOwner {
   const VerbsZone& zone_;
   VerbsSharedQueue* const shared_;
   LinkInfo info_;
-  std::deque<AddressBook::Handle> peers_;  // of each queued send
-  std::optional<QueuePair> pair_;          // empty once it has failed for good
+  std::deque<AddressHandle> peers_;  // of each queued send
+  std::optional<QueuePair> pair_;    // empty once it has failed for good
   std::uint32_t next_request_ = 0;
   std::uint32_t next_receive_ = 0;
   bool running_ = false;

@@ -89,10 +89,10 @@ class VerbsRequest final : public Request, Dependent {
     answer.qp_num = endpoint.info().queue_pair;
     const VerbsZone& zone = static_cast<VerbsDatagrams&>(endpoint).zone();
     const DAT_IB_ADDR_HANDLE peer =
-        zone.addresses().add(zone, way_back(device(), id_->port_num, header_), info.queue_pair, info.remote);
+        zone.add_peer(way_back(device(), id_->port_num, header_), info.queue_pair, info.remote);
     if (rdma_accept(id_.get(), &answer) != 0) {
       const int error = errno;
-      zone.addresses().remove(peer.ah);
+      zone.addresses().remove(peer);
       fail_errno(error, "answer the request");
     }
     id_.reset();

@@ -57,7 +57,7 @@ class VerbsLookup final : public Lookup, Dependent, CmHandler {
   void on_answer(const CmEvent& event) {
     DAT_IB_ADDR_HANDLE peer{};
     try {
-      peer = zone_.addresses().add(zone_, event.datagram.ah_attr, event.datagram.qp_num, dialer_.remote());
+      peer = zone_.add_peer(event.datagram.ah_attr, event.datagram.qp_num, dialer_.remote());
     } catch (const std::exception& error) {
       return end({Fact::failed, 0, error.what()});
     }

@@ -1,8 +1,5 @@
 #include "ia/verbs/memory.h"
 
-#include <atomic>
-#include <cstring>
-
 namespace redat::ia::verbs {
 namespace {
 
@@ -39,43 +36,16 @@ Owned<ibv_mr> register_memory(const Region& region, unsigned access) {
   fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, "the verbs transport has no zero-based addresses");
 }
 
-[[noreturn]] void fail_unknown_handle() {
-  fail(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, "the address handle was freed, or is not of this adapter");
-}
-
 }  // namespace
-
-DAT_IB_ADDR_HANDLE AddressBook::add(const VerbsZone& zone, ibv_ah_attr path, std::uint32_t queue_pair,
-                                    const Address& address) {
-  static std::atomic<std::uintptr_t> serial{0};
-  DAT_IB_ADDR_HANDLE result{};
-  result.ah = reinterpret_cast<ibv_ah*>(++serial);
-  result.qpn = queue_pair;
-  std::memcpy(&result.ia_addr, address.get(), address.size());
-  entries_.emplace(result.ah,
-                   Entry{&zone, own(ibv_create_ah(zone.domain(), &path), "create an address handle")});
-  return result;
-}
-
-const AddressBook::Handle& AddressBook::find(const VerbsZone& zone, const ibv_ah* name) const {
-  const auto found = entries_.find(name);
-  if (found == entries_.end()) fail_unknown_handle();
-  if (found->second.zone != &zone) {
-    fail(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE, "the address handle is of another protection zone");
-  }
-  return found->second.handle;
-}
-
-void AddressBook::remove(const ibv_ah* name) {
-  if (entries_.erase(name) == 0) fail_unknown_handle();
-}
-
-void AddressBook::remove_all(const VerbsZone& zone) noexcept {
-  std::erase_if(entries_, [&](const auto& entry) { return entry.second.zone == &zone; });
-}
 
 VerbsZone::VerbsZone(Device& device, AddressBook& addresses)
     : addresses_(addresses), domain_(own(ibv_alloc_pd(&device.context()), "create a protection domain")) {}
+
+DAT_IB_ADDR_HANDLE VerbsZone::add_peer(ibv_ah_attr path, std::uint32_t queue_pair,
+                                       const Address& address) const {
+  return addresses_.add(*this, own(ibv_create_ah(domain(), &path), "create an address handle"), queue_pair,
+                        address);
+}
 
 void Grants::add(const std::shared_ptr<Grant>& grant) {
   if (grants_.size() == grants_.capacity()) {

@@ -3,37 +3,18 @@
 
 #include <cstdint>
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
+#include "ia/address_book.h"
 #include "ia/link.h"
 #include "ia/memory.h"
 #include "ia/verbs/device.h"
 
 namespace redat::ia::verbs {
 
-class VerbsZone;
-
-// The address handles that consumers hold. They get a serial number in place of the pointer, so a stale or
-// foreign one is recognised. A send in flight shares the handle, and so outlasts its free.
-class AddressBook {
- public:
-  using Handle = std::shared_ptr<ibv_ah>;
-
-  DAT_IB_ADDR_HANDLE add(const VerbsZone& zone, ibv_ah_attr path, std::uint32_t queue_pair,
-                         const Address& address);
-  // These throw if the handle is unknown.
-  const Handle& find(const VerbsZone& zone, const ibv_ah* name) const;
-  void remove(const ibv_ah* name);
-  void remove_all(const VerbsZone& zone) noexcept;
-
- private:
-  struct Entry {
-    const VerbsZone* zone;
-    Handle handle;
-  };
-  std::unordered_map<const ibv_ah*, Entry> entries_;
-};
+// A send in flight shares the handle, and so outlasts its free.
+using AddressHandle = std::shared_ptr<ibv_ah>;
+using AddressBook = ia::AddressBook<AddressHandle>;
 
 class VerbsZone final : public Zone {
  public:
@@ -43,6 +24,7 @@ class VerbsZone final : public Zone {
   static VerbsZone& of(Zone* zone) { return *static_cast<VerbsZone*>(zone); }
   ibv_pd* domain() const { return domain_.get(); }
   AddressBook& addresses() const { return addresses_; }
+  DAT_IB_ADDR_HANDLE add_peer(ibv_ah_attr path, std::uint32_t queue_pair, const Address& address) const;
 
  private:
   AddressBook& addresses_;
