@@ -15,9 +15,18 @@ using Progress = TwoSides;
 constexpr size_t kSizes[] = {8, 64, 4 * kKiB, 256 * kKiB};
 constexpr int kRounds = 12;
 
+// Call it on sight of the last word. A device places packets in order, but not the bytes within a packet.
+void require_placed(const Place& place, const Buffer& sink, uint64_t seed, Where where = {}) {
+  const size_t last_packet = place.is_verbs() ? std::min(sink.size, 4 * kKiB) : 0;
+  require(sink.first(sink.size - last_packet).holds(seed), "the last word landed last", where);
+  eventually(
+      "the last packet lands", [&] { return sink.holds(seed); }, where);
+}
+
 // NetPIPE's loop: each side learns of a message by spinning on its last word, which it clears on sight.
 // Between a suppressed post and that sight it makes no call.
-void bounce(const Channel& other, Side& side, const Endpoint& endpoint, bool serves, bool by_send) {
+void bounce(const Channel& other, const Place& place, Side& side, const Endpoint& endpoint, bool serves,
+            bool by_send) {
   for (const size_t size : kSizes) {
     const Buffer sink = side.buffer(size);
     const Buffer sources = side.buffer(2 * size);
@@ -35,7 +44,8 @@ void bounce(const Channel& other, Side& side, const Endpoint& endpoint, bool ser
       if (by_send) endpoint.recv(sink, round);
       if (serves) put(round);
       const uint64_t seen = sink.spin_on_last_word();
-      require(sink.holds(round) && seen == sink.last_word(), "the last word landed last, and whole");
+      require_placed(place, sink, round);
+      require(seen == sink.last_word(), "the last word landed whole");
       sink.set_last_word(0);
       if (by_send) endpoint.received(round);
       if (!serves) put(round);
@@ -51,14 +61,14 @@ void return_each_ball(Parent& parent) {
   Side side(parent.place);
   const Endpoint endpoint = side.endpoint();
   parent.accept(side, endpoint);
-  bounce(parent, side, endpoint, false, kBySend);
+  bounce(parent, parent.place, side, endpoint, false, kBySend);
 }
 
 TEST_P(Progress, WritesLandWhileBothSidesSpinOnMemory) {
   Peer peer(target.far, return_each_ball<false>);
   client = a.endpoint();
   peer.connect(client);
-  bounce(peer, a, client, true, false);
+  bounce(peer, target.near, a, client, true, false);
   peer.finish();
 }
 
@@ -66,7 +76,7 @@ TEST_P(Progress, SendsLandWhileBothSidesSpinOnMemory) {
   Peer peer(target.far, return_each_ball<true>);
   client = a.endpoint();
   peer.connect(client);
-  bounce(peer, a, client, true, true);
+  bounce(peer, target.near, a, client, true, true);
   peer.finish();
 }
 
@@ -87,7 +97,7 @@ TEST_P(Progress, ALongQueueDrainsAfterTheLastCall) {
                    DAT_COMPLETION_SUPPRESS_FLAG);
     }
     sink.spin_on_last_word();
-    HOLDS(sink.holds(1));
+    require_placed(target.far, sink, 1);
     client.write({}, sink.remote(), 1);
     client.completed(1);
   }
@@ -102,12 +112,12 @@ TEST_P(Progress, AWaitingSendAndAReadLandAfterTheLastCall) {
     std::this_thread::sleep_for(5ms);
     server.recv(message, 2);
     message.spin_on_last_word();
-    HOLDS(message.holds(1));
+    require_placed(target.far, message, 1);
 
     const Buffer copy = a.buffer(size);
     client.read(copy, message.remote(), 3);
     copy.spin_on_last_word();
-    HOLDS(copy.holds(1));
+    require_placed(target.near, copy, 1);
   }
 }
 
@@ -126,7 +136,10 @@ TEST_P(Progress, AnAlignedLastWordIsNeverTorn) {
     }
   });
   for (int id = 0; id < 400; ++id) {
-    const size_t skip = id * 37 % 2993;
+    // A device cuts packets from the message's start, so unless that is aligned too, a cut can split the
+    // word.
+    const size_t alignment = target.is_verbs() ? 8 : 1;
+    const size_t skip = id * 37 % 2993 / alignment * alignment;
     client.write(sources[id % 2].from(skip), sink.from(skip).remote(), id);
     if (id >= 50) client.completed(id - 50);
   }

@@ -90,9 +90,7 @@ Target::Target(const std::string& name) : near{name}, far{name} {
 
 bool Target::needs_namespaces(const std::string& name) { return name.ends_with(kVethSuffix); }
 
-bool Target::is_verbs() const {
-  return near.adapter.starts_with("redat-verbs") || near.adapter.starts_with("ofa-");
-}
+bool Place::is_verbs() const { return adapter.starts_with("redat-verbs") || adapter.starts_with("ofa-"); }
 
 void Target::cut_link() const {
   REQUIRE(near.network >= 0);

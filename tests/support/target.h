@@ -27,6 +27,8 @@ class Descriptor {
 struct Place {
   std::string adapter;
   int network = -1;  // A namespace's descriptor, or -1 for the caller's own.
+
+  bool is_verbs() const;
 };
 
 // Moves the calling thread into a network namespace for a while. Opening, listening, connecting and making a
@@ -49,7 +51,7 @@ class Target {
   explicit Target(const std::string& name);
 
   static bool needs_namespaces(const std::string& name);
-  bool is_verbs() const;
+  bool is_verbs() const { return near.is_verbs(); }
   // Drops every packet between the namespaces, telling neither side.
   void cut_link() const;
 
