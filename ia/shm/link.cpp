@@ -104,7 +104,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
     }
     if (!is_open()) return;
     const std::uint32_t closed = theirs_->closed.load();
-    const std::uint32_t placed = theirs_->placed.load(std::memory_order_acquire);
+    const std::uint32_t placed = placed_by_peer();
     if (closed != 0)
       return take_bye({wire::Type::bye, 0, static_cast<std::uint16_t>(closed - 1), 0, placed, 0});
     if (acknowledge(placed)) fail(ECONNRESET, "the peer's process died, or exited without disconnecting");
@@ -209,7 +209,15 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
   }
   void consume(std::size_t size) { reader_.consume(size); }
   void end_frame() { reader_.end_record(peer_streams()); }
-  void on_placed(std::uint32_t count) { mine_->placed.store(count, std::memory_order_release); }
+  void on_placed(std::uint32_t count) {
+    note_release();
+    mine_->placed.store(count, std::memory_order_release);
+  }
+  std::uint32_t placed_by_peer() const {
+    const std::uint32_t count = theirs_->placed.load(std::memory_order_acquire);
+    note_acquire();
+    return count;
+  }
 
   // A direct access must not overtake frames, so every earlier request has to be complete.
   [[gnu::noinline]] bool try_direct(const Work& work) {
@@ -218,9 +226,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
       return false;
     const std::uint32_t earlier = work_.requests.size() - 1;
     const bool by_cma = work.length >= kDirectFrom || theirs_->awake.load(relaxed) == 0;
-    if (earlier > 0 && (by_cma || earlier <= 2) &&
-        !acknowledge(theirs_->placed.load(std::memory_order_acquire)))
-      return true;
+    if (earlier > 0 && (by_cma || earlier <= 2) && !acknowledge(placed_by_peer())) return true;
     if (work_.requests.size() > 1 || !direct_.perform(work, by_cma)) return false;
     complete_unsent();
     return true;
@@ -250,9 +256,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
 
   void on_revoked(std::uint32_t key, DAT_LMR_CONTEXT region) noexcept override {
     if (key != 0) direct_.recall(key);
-    if (region == 0 || work_.requests.empty() ||
-        !acknowledge(theirs_->placed.load(std::memory_order_acquire)))
-      return;
+    if (region == 0 || work_.requests.empty() || !acknowledge(placed_by_peer())) return;
     for (std::uint32_t sequence = work_.requests.head(); sequence != work_.requests.tail(); ++sequence) {
       const Work& work = work_.requests.at(sequence);
       const auto in_region = [region](const Segment& segment) { return segment.key == region; };

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "ia/shm/layout.h"
+#include "ia/shm/sanitizer.h"
 
 namespace redat::ia::shm {
 
@@ -59,6 +60,7 @@ class RingWriter : public RingEnd {
   }
 
   void commit() {
+    note_release();
     stamp().store(salt_ + position_, std::memory_order_release);
     position_ = next_;
   }
@@ -101,6 +103,7 @@ class RingReader : public RingEnd {
         found = stamp().load(std::memory_order_seq_cst) - salt_ - position_;
       }
       if (found != 0) return {};
+      note_acquire();
       read_ = kStampSize;
     }
     return {ring_ + offset() + read_, kRingSize - offset() - read_};
