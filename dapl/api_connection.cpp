@@ -164,6 +164,7 @@ DAT_RETURN cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE endpoint_handle, DAT_CO
   ++cr.ia().counters[DCNT_IA_SP_CR_ACCEPTED];
   ++cr.ia().counters[DCNT_IA_CM_REP_TX];
   cr.ia().destroy(*cr);
+  cr.ia().engine().on_handshake();
   return DAT_SUCCESS;
 }
 
@@ -200,6 +201,7 @@ void connect(Endpoint& endpoint, const cm::Destination& remote, DAT_TIMEOUT time
   if (remote.address.is_wildcard())
     ia::fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED, "the address is all zeros");
   endpoint.connect(remote, timeout, request);
+  endpoint.ia().engine().on_handshake();
 }
 
 void check_qos(const DAT_QOS& qos) {

@@ -18,6 +18,7 @@ constexpr std::uint32_t kLeastCredit = 8;
 constexpr std::uint32_t kMostCredit = 1024;
 // A caller that waits on a descriptor of its own makes far fewer turns than this for each event.
 constexpr std::uint32_t kBusyTurns = 16;
+constexpr std::uint32_t kHandshakesPerTurn = 4;
 constexpr auto kTick = std::chrono::milliseconds(1);
 constexpr std::uint32_t kLongestTicks = 8;
 constexpr auto kSteadyLease = std::chrono::milliseconds(8);
@@ -104,6 +105,13 @@ void Engine::poll() {
   if (retired_) [[unlikely]] {
     bury();
   }
+}
+
+void Engine::on_handshake() {
+  const Clock::time_point now = Clock::now();
+  handshakes_ = now - std::exchange(last_handshake_, now) < kTick ? handshakes_ + 1 : 0;
+  if (!leased_ && handshakes_ >= credit_needed_) take_lease();
+  if (leased_ && handshakes_ % kHandshakesPerTurn == 0) poll();
 }
 
 // The list is newest first, so in a crowd the longest hot go back to their descriptors.

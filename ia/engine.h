@@ -149,6 +149,9 @@ class Engine {
   void idle() {
     if (deferred_ != nullptr) flush_deferred(false);
   }
+  // The caller has just connected or accepted. In a storm of these it takes turns too, so that the standby
+  // thread need not interrupt it for each answer.
+  void on_handshake();
   // Makes progress until wake(waiter), the deadline or a signal. Unlocks meanwhile.
   Outcome wait(Waiter& waiter, Clock::time_point deadline);
   void wake(Waiter& waiter);
@@ -238,6 +241,8 @@ class Engine {
   std::uint32_t credit_ = 0;  // finds by callers since the standby thread last had to step in
   std::uint32_t credit_needed_;
   Clock::time_point leased_since_;
+  Clock::time_point last_handshake_;
+  std::uint32_t handshakes_ = 0;  // in a row, each within a tick of the last
   bool leased_ = false;
   bool ticking_ = false;
   bool overdue_ = false;
