@@ -34,6 +34,6 @@ endif()
 admin_test(datctl RUN test_datctl ${isolated})
 admin_test(datd RUN test_datd ${isolated})
 admin_test(legacy RUN test_legacy ${isolated})
-admin_test(doctor LAUNCHER ${netns_pair} RUN test_doctor)
+admin_test(doctor LAUNCHER ${netns_pair} RUN test_doctor.Doctor)
 admin_test(verbs LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/rxe-guest RUN test_legacy test_datctl.Transports
-  PROPERTIES LABELS guest)
+  test_doctor.WithADevice PROPERTIES LABELS guest)

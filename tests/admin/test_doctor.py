@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from harness import BIN, AdminTest
+from harness import BIN, NETDEV, AdminTest
 
 OURS = "u2.0 nonthreadsafe default libredat.so.2 redat.1.0"
 
@@ -91,3 +91,14 @@ class Doctor(AdminTest):
         self.assert_finding(findings["redat-tcp-veth0"], "ok", "198.51.100.1")
         missing = self.findings(env={"DAT_OVERRIDE": str(Path(self.scratch, "missing"))}, status=1)
         self.assert_finding(missing["dat.conf"], "failed", "No such file")
+
+
+class WithADevice(AdminTest):
+    def test_a_device_that_no_line_names_gets_a_line_that_works(self):
+        self.conf.write_text("")
+        [line] = [line for line in self.datctl("doctor").stdout.splitlines()
+                  if " u2.0 " in line and line.split()[0] == f"verbs-{NETDEV}"]
+        self.conf.write_text(line)
+        puppet = self.puppet(line.split()[0])
+        [adapter] = self.json("adapters", "--pid", puppet.pid)["adapters"]
+        self.assertEqual(adapter["transport"], "verbs")

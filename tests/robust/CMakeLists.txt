@@ -29,7 +29,8 @@ add_test(NAME robust.scale COMMAND scale --connections 1000 --cycles 10000 --kil
 add_test(NAME robust.dlopen COMMAND dlopen_test $<TARGET_SONAME_FILE:dat2> redat-shm redat-tcp redat-soft)
 add_test(NAME robust.verbs WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
   COMMAND ${PROJECT_SOURCE_DIR}/scripts/rxe-guest sh -c
-    "./robust_test --gtest_brief=1 && ./random_calls_test --gtest_brief=1 && ./scale verbs")
+    "./robust_test --gtest_brief=1 && ./random_calls_test --gtest_brief=1 && ./scale verbs \
+      && ./dlopen_test $<TARGET_SONAME_FILE:dat2> redat-verbs-$REDAT_TEST_NETDEV")
 set_tests_properties(robust.scale robust.dlopen PROPERTIES TIMEOUT 300)
 set_tests_properties(robust.verbs PROPERTIES LABELS guest TIMEOUT 660 SKIP_RETURN_CODE 77
   ENVIRONMENT REDAT_TEST_ADAPTERS=verbs)

@@ -46,6 +46,8 @@ void expect_to_return_to(const Holdings& before) {
 
 int main(int argc, char** argv) try {
   check(argc >= 3, "usage: dlopen_test LIBRARY ADAPTER...");
+  // librdmacm keeps its devices open after their first use.
+  if (std::string(argv[2]).starts_with("redat-verbs")) load_use_and_unload(argv[1], argv[2]);
   const Holdings before = Holdings::now();
   for (int round = 0; round < 50; ++round) {
     for (int adapter = 2; adapter < argc; ++adapter) load_use_and_unload(argv[1], argv[adapter]);
