@@ -1,6 +1,9 @@
 #include "ia/verbs/link.h"
 
+#include <sys/utsname.h>
+
 #include <algorithm>
+#include <cstring>
 
 #include "ia/log.h"
 #include "ia/verbs/wire.h"
@@ -20,6 +23,13 @@ constexpr auto kFirstMessageWait = 100ms;
 std::uint8_t read_depth(unsigned wanted, int device_limit) {
   // 255 would mean "the device's limit" to librdmacm.
   return static_cast<std::uint8_t>(std::min({wanted, static_cast<unsigned>(device_limit), 254U}));
+}
+
+// Soft-RoCE takes the largest ACK retry count to mean for ever, and would then never notice a lost peer. With
+// any other, that of Linux 6.1 gives up on a send that is only waiting for a receive, which is worse.
+bool soft_roce_can_limit_retries() {
+  utsname system{};
+  return uname(&system) == 0 && strverscmp(system.release, "6.12") >= 0;
 }
 
 bool is_fault(const std::optional<ibv_wc>& completion) {
@@ -116,8 +126,9 @@ int VerbsLink::make_ready(const rdma_conn_param* accepted) {
     attributes.min_rnr_timer = tuning.rnr_timer;
     attributes.timeout = tuning.ack_timeout_for(attributes.timeout);
     attributes.retry_cnt = tuning.ack_retries.value_or(attributes.retry_cnt);
-    // Soft-RoCE takes the largest count to mean for ever here too, and would never notice a lost peer.
-    if (device().is_soft_roce() && attributes.retry_cnt == kMostRetries) --attributes.retry_cnt;
+    if (attributes.retry_cnt == kMostRetries && device().is_soft_roce() && soft_roce_can_limit_retries()) {
+      --attributes.retry_cnt;
+    }
     attributes.rnr_retry = tuning.rnr_retries.value_or(attributes.rnr_retry);
     if (const int error = pair_->modify(attributes, mask)) return error;
   }

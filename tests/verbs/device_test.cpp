@@ -4,6 +4,7 @@
 #include <arpa/inet.h>
 #include <dat2/redat.h>
 #include <dlfcn.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -210,6 +211,9 @@ TEST_F(Wire, ACutBreaksIdleBusyAndWaitingConnectionsWithinTheKeepaliveTime) {
   std::this_thread::sleep_for(2500ms);
   for (const Endpoint& end : {idle.client, idle.server, waiting.client, waiting.server}) end.expect_silence();
 
+  utsname system{};
+  require_system(uname(&system), "uname");
+  if (strverscmp(system.release, "6.12") < 0) GTEST_SKIP() << "this kernel's soft-RoCE retries for ever";
   cut();
   const auto start = Clock::now();
   suppressed.client.write(source, sink.remote(), 3, DAT_COMPLETION_SUPPRESS_FLAG);
