@@ -6,6 +6,7 @@
 
 #include <fstream>
 #include <memory>
+#include <sstream>
 #include <stdexcept>
 
 namespace redat::test {
@@ -20,6 +21,22 @@ size_t count_shared_mappings() {
   return count;
 }
 
+// A joined thread lingers in /proc for a moment, but the kernel has marked it as exiting by then.
+size_t count_threads() {
+  constexpr unsigned kExiting = 4;
+  size_t count = 0;
+  for (const int thread : numbered_entries("/proc/self/task")) {
+    std::ifstream stat("/proc/self/task/" + std::to_string(thread) + "/stat");
+    std::string line;
+    if (!std::getline(stat, line)) continue;
+    std::istringstream fields(line.substr(line.rfind(')') + 1));
+    std::string flags;  // the seventh field after the name
+    for (int field = 0; field < 7; ++field) fields >> flags;
+    if ((std::stoul(flags) & kExiting) == 0) ++count;
+  }
+  return count;
+}
+
 rusage own_usage() {
   rusage usage{};
   getrusage(RUSAGE_SELF, &usage);
@@ -28,9 +45,7 @@ rusage own_usage() {
 
 }  // namespace
 
-Holdings Holdings::now() {
-  return {numbered_entries("/proc/self/task").size(), open_descriptors().size(), count_shared_mappings()};
-}
+Holdings Holdings::now() { return {count_threads(), open_descriptors().size(), count_shared_mappings()}; }
 
 std::string Holdings::text() const {
   return std::to_string(threads) + " threads, " + std::to_string(descriptors) + " descriptors, " +
