@@ -1,8 +1,13 @@
 find_package(Boost 1.74 REQUIRED COMPONENTS log)
 
-add_library(redat_ia STATIC address.cpp engine.cpp engine_sources.cpp engine_wait.cpp error.cpp fd.cpp lock.cpp
-  log.cpp memory.cpp settings.cpp standby.cpp transport.cpp)
-target_link_libraries(redat_ia PUBLIC dat2_headers Threads::Threads PRIVATE Boost::log)
+# Descriptors and errors, without Boost or threads.
+add_library(redat_system STATIC error.cpp fd.cpp)
+target_link_libraries(redat_system PUBLIC dat2_headers)
+redat_strict(redat_system)
+
+add_library(redat_ia STATIC address.cpp engine.cpp engine_sources.cpp engine_wait.cpp lock.cpp log.cpp memory.cpp
+  settings.cpp standby.cpp transport.cpp)
+target_link_libraries(redat_ia PUBLIC redat_system Threads::Threads PRIVATE Boost::log)
 redat_strict(redat_ia)
 
 # Nothing refers to a transport by name, so each is linked in whole.

@@ -45,6 +45,12 @@ void fail_errno(int error, const std::string& action) {
   }
 }
 
+void check_errno(long result, const char* action) {
+  if (result >= 0) return;
+  const int error = errno;  // before the string is made
+  fail_errno(error, action);
+}
+
 std::string errno_text(int error) { return std::generic_category().message(error); }
 
 }  // namespace redat::ia

@@ -27,6 +27,9 @@ class Error : public std::runtime_error {
 // Throws the DAT code that fits an errno value. `action` reads as "cannot <action>".
 [[noreturn]] void fail_errno(int error, const std::string& action);
 
+// The same, from errno, if a system call's result is negative.
+void check_errno(long result, const char* action);
+
 std::string errno_text(int error);
 
 }  // namespace redat::ia

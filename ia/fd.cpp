@@ -1,12 +1,12 @@
 #include "ia/fd.h"
 
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
 #include <atomic>
 #include <bit>
-#include <cerrno>
 #include <cstdint>
 
 #include "ia/cancellation.h"
@@ -42,7 +42,7 @@ void close_marked_in_child() noexcept {
 }
 
 Fd Fd::checked(int result, const char* action) {
-  if (result < 0) fail_errno(errno, action);
+  check_errno(result, action);
   return Fd(result);
 }
 
@@ -50,6 +50,11 @@ void Fd::reset() noexcept {
   if (fd_ < 0) return;
   mark_for_fork(fd_, false);
   ::close(std::exchange(fd_, -1));
+}
+
+bool file_size_allowed(std::size_t size) noexcept {
+  rlimit limit{};
+  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
 }
 
 Flag::Flag() : fd_(Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {}

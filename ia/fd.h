@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <utility>
 
 namespace redat::ia {
@@ -31,6 +32,9 @@ class Fd {
  private:
   int fd_ = -1;
 };
+
+// Whether a file may reach `size` bytes: past RLIMIT_FSIZE the kernel would raise SIGXFSZ.
+bool file_size_allowed(std::size_t size) noexcept;
 
 // An eventfd that is readable between set() and clear().
 class Flag {

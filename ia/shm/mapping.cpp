@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,11 +12,7 @@
 namespace redat::ia::shm {
 
 Fd Mapping::create_file() {
-  // Past this limit, ftruncate would raise SIGXFSZ.
-  rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur < sizeof(Layout)) {
-    fail_errno(EFBIG, "size shared memory (see ulimit -f)");
-  }
+  if (!file_size_allowed(sizeof(Layout))) fail_errno(EFBIG, "size shared memory (see ulimit -f)");
   Fd file = Fd::checked(memfd_create("redat-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory");
   if (ftruncate(file.get(), sizeof(Layout)) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {

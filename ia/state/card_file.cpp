@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstdio>
 
+#include "ia/error.h"
 #include "ia/state/folder.h"
-#include "ia/state/table.h"
 
 namespace redat::state {
 namespace {
@@ -18,7 +20,7 @@ void lock_byte(int file, int command, int byte) {
   lock.l_type = F_WRLCK;
   lock.l_start = byte;
   lock.l_len = 1;
-  checked(fcntl(file, command, &lock), "cannot lock the state file");
+  ia::check_errno(fcntl(file, command, &lock), "lock the state file");
 }
 
 void try_sweep(int folder) noexcept {
@@ -50,25 +52,24 @@ CardFile::CardFile(const Card& card) : folder_(open_runtime_folder(runtime_folde
 }
 
 void CardFile::create(const Card& card, const std::string& draft_name) {
-  card_.reset(
-      checked(openat(folder_.get(), draft_name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
-              "cannot make a file in the runtime folder"));
+  card_ = ia::Fd::checked(
+      openat(folder_.get(), draft_name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
+      "make a file in the runtime folder");
   lock_byte(card_.get(), F_OFD_SETLK, kOpenLockByte);
   lock_byte(card_.get(), F_SETLK, kPidLockByte);
-  if (checked(write(card_.get(), &card, sizeof card), "cannot write the state file") != sizeof card) {
-    throw std::system_error(ENOSPC, std::generic_category(), "cannot write the state file");
-  }
+  const ssize_t written = write(card_.get(), &card, sizeof card);
+  if (written != sizeof card) ia::fail_errno(written < 0 ? errno : ENOSPC, "write the state file");
 
-  const char* const doing = "cannot make the control socket";
-  control_.reset(checked(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), doing));
+  const char* const action = "make the control socket";
+  control_ = ia::Fd::checked(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), action);
   const int on = 1;
-  checked(setsockopt(control_.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on), doing);
-  checked(fchmod(control_.get(), 0600), doing);  // bind() gives the file the socket's mode
+  ia::check_errno(setsockopt(control_.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on), action);
+  ia::check_errno(fchmod(control_.get(), 0600), action);  // bind() gives the file the socket's mode
   const sockaddr_un address = socket_address(folder_.get(), control_name_);
-  checked(bind(control_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), doing);
+  ia::check_errno(bind(control_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), action);
 
-  checked(renameat(folder_.get(), draft_name.c_str(), folder_.get(), card_name_.c_str()),
-          "cannot name the state file");
+  ia::check_errno(renameat(folder_.get(), draft_name.c_str(), folder_.get(), card_name_.c_str()),
+                  "name the state file");
 }
 
 CardFile::~CardFile() {
@@ -85,7 +86,7 @@ CardFile::~CardFile() {
 
 void CardFile::record_failure(const Event& event) noexcept {
   const size_t offset = sizeof(Card) + failures_ % kCardFailures * sizeof event;
-  if (!card_ || !file_size_allowed(offset + sizeof event)) return;
+  if (!card_ || !ia::file_size_allowed(offset + sizeof event)) return;
   // On a full disk the journal still has the event.
   if (pwrite(card_.get(), &event, sizeof event, static_cast<off_t>(offset)) == sizeof event) ++failures_;
 }

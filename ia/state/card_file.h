@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "ia/state/descriptor.h"
+#include "ia/fd.h"
 #include "ia/state/layout.h"
 
 namespace redat::state {
@@ -24,9 +24,9 @@ class CardFile {
  private:
   void create(const Card& card, const std::string& draft_name);
 
-  Descriptor folder_;
-  Descriptor card_;
-  Descriptor control_;
+  ia::Fd folder_;
+  ia::Fd card_;
+  ia::Fd control_;
   std::string card_name_;
   std::string control_name_;
   size_t failures_ = 0;

@@ -2,10 +2,11 @@
 
 #include <poll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <cstring>
 
-#include "ia/state/descriptor.h"
+#include "ia/fd.h"
 #include "ia/state/publisher.h"
 
 namespace redat::state {
@@ -15,7 +16,7 @@ struct Received {
   ActionRequest request{};
   bool whole = false;
   bool trusted = false;
-  Descriptor reply;
+  ia::Fd reply;
 };
 
 bool receive(int control, Received& received) {
@@ -39,7 +40,7 @@ bool receive(int control, Received& received) {
       for (size_t at = 0; CMSG_LEN(at + sizeof(int)) <= part->cmsg_len; at += sizeof(int)) {
         int descriptor = -1;
         std::memcpy(&descriptor, CMSG_DATA(part) + at, sizeof descriptor);
-        received.reply.reset(descriptor);
+        received.reply = ia::Fd(descriptor);
       }
     }
   }

@@ -6,18 +6,21 @@
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <cerrno>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
 #include <functional>
 #include <memory>
+#include <span>
 #include <stdexcept>
 #include <vector>
 
-#include "ia/state/descriptor.h"
+#include "ia/error.h"
 #include "ia/state/layout.h"
 
 namespace redat::state {
@@ -30,12 +33,17 @@ uint32_t random_word() {
 }
 
 std::vector<std::string> names_in(int folder) {
-  Descriptor own(checked(openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC), "cannot list the folder"));
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(fdopendir(own.get()), closedir);
-  if (!listing) throw std::bad_alloc();
-  own.release();
+  dirent** entries = nullptr;
+  const int count = scandirat(folder, ".", &entries, nullptr, nullptr);
+  ia::check_errno(count, "list the folder");
+  const auto release = [count](dirent** all) {
+    std::for_each(all, all + count, std::free);
+    std::free(all);
+  };
+  const std::unique_ptr<dirent*, decltype(release)> owner(entries, release);
   std::vector<std::string> names;
-  while (const dirent* entry = readdir(listing.get())) names.emplace_back(entry->d_name);
+  for (const dirent* entry : std::span(entries, static_cast<size_t>(count)))
+    names.emplace_back(entry->d_name);
   return names;
 }
 
@@ -64,14 +72,14 @@ std::string runtime_folder() {
   return chosen != nullptr && *chosen != '\0' ? chosen : "/dev/shm/redat-" + std::to_string(geteuid());
 }
 
-int open_runtime_folder(const std::string& path, bool any_owner) {
+ia::Fd open_runtime_folder(const std::string& path, bool any_owner) {
   if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
-    throw std::system_error(errno, std::generic_category(), "cannot make the runtime folder " + path);
+    ia::fail_errno(errno, "make the runtime folder " + path);
   }
-  Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  ia::Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
   struct stat status {};
   if (!folder || fstat(folder.get(), &status) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot open the runtime folder " + path);
+    ia::fail_errno(errno, "open the runtime folder " + path);
   }
   if (status.st_uid != geteuid() && !any_owner) {
     throw std::runtime_error("the runtime folder " + path + " belongs to another user");
@@ -79,7 +87,7 @@ int open_runtime_folder(const std::string& path, bool any_owner) {
   if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
     throw std::runtime_error("other users may write to the runtime folder " + path);
   }
-  return folder.release();
+  return folder;
 }
 
 sockaddr_un socket_address(int folder, std::string_view name) {
@@ -110,8 +118,8 @@ std::vector<std::string> sweep(int folder) {
     const std::string control = name.substr(0, name.rfind('.')).append(kControlSuffix);
     // Closing any descriptor of one of our own open cards would drop its process lock.
     const bool own = name.starts_with(own_prefix) && faccessat(folder, control.c_str(), F_OK, 0) == 0;
-    const Descriptor card(own ? -1
-                              : openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    const ia::Fd card(own ? -1
+                          : openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
     struct stat status {};
     if (!card || card_is_live(card.get()) || fstat(card.get(), &status) != 0) {
       if (!draft) remaining.push_back(name);

@@ -2,14 +2,10 @@
 // the tools. docs/published-state.md describes it. A change to any structure here needs a new kVersion.
 #pragma once
 
-#include <sys/un.h>
-
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <string_view>
-#include <vector>
 
 namespace redat::state {
 
@@ -198,6 +194,7 @@ inline constexpr std::chrono::minutes kFailureLifetime{10};
 inline constexpr size_t kKeptCards = 64;
 
 inline constexpr std::string_view kCardSuffix = ".state";
+inline constexpr std::string_view kDraftSuffix = ".new";  // of a card, until it is whole and locked
 inline constexpr std::string_view kControlSuffix = ".ctl";
 
 // ---- Actions: a datagram to <adapter id>.ctl, which carries a socket for the one-byte ActionResult ----
@@ -213,24 +210,5 @@ struct ActionRequest {
   Text<40> text;
 };
 static_assert(sizeof(ActionRequest) == 64);
-
-// ---- The runtime folder ----
-
-// REDAT_RUNTIME_DIR, else /dev/shm/redat-<uid>.
-std::string runtime_folder();
-
-// Opens the folder, and makes it if it is missing. Throws std::runtime_error unless it is private to this
-// user (or, with `any_owner`, to some user). The caller owns the descriptor.
-int open_runtime_folder(const std::string& path, bool any_owner = false);
-
-// The address of a socket in the folder, however long the folder's path is.
-sockaddr_un socket_address(int folder, std::string_view name);
-
-// Whether a card's adapter is still open.
-bool card_is_live(int card) noexcept;
-
-// Removes what closed adapters and dead processes left, but for recent failures. Returns the names of the
-// cards that remain.
-std::vector<std::string> sweep(int folder);
 
 }  // namespace redat::state

@@ -2,18 +2,18 @@
 
 #include <netinet/in.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <cstring>
 
+#include "ia/error.h"
 #include "ia/state/card_file.h"
 #include "ia/state/control.h"
 #include "ia/state/table.h"
 
 namespace redat::state {
 namespace {
-
-constexpr uint32_t kDisconnectedEvent = 0x4005;  // DAT_CONNECTION_EVENT_DISCONNECTED
 
 uint64_t now() noexcept {
   return static_cast<uint64_t>(
@@ -61,7 +61,7 @@ Publisher::Publisher(std::string_view adapter, std::string_view transport, std::
     table_ = std::make_unique<Table>(enabled);
     if (!enabled) return;
     struct stat table {};
-    checked(fstat(table_->descriptor(), &table), "cannot examine the table");
+    ia::check_errno(fstat(table_->descriptor(), &table), "examine the table");
     Card card{};
     card.magic = kCardMagic;
     card.version = kVersion;
@@ -85,7 +85,7 @@ Publisher::~Publisher() = default;
 
 std::string Publisher::problem() const {
   if (table_->growth_error() == 0) return problem_;
-  return "the table cannot grow: " + std::generic_category().message(table_->growth_error());
+  return "the table cannot grow: " + ia::errno_text(table_->growth_error());
 }
 
 void Publisher::record_refusal(const Address& local, const Address& remote, std::string_view stage,
@@ -231,7 +231,7 @@ void EndpointSlot::transition(uint32_t from, uint32_t to, std::string_view cause
 void EndpointSlot::closed(uint32_t event, std::string_view stage, int raw_status,
                           std::string_view reason) noexcept {
   Event& record = describe(EventKind::closed);
-  record.failed = event != kDisconnectedEvent || raw_status != 0 ? 1 : 0;
+  record.failed = event != DAT_CONNECTION_EVENT_DISCONNECTED || raw_status != 0 ? 1 : 0;
   record.dat_event = event;
   record.step.assign(stage);
   record.raw_status = raw_status;
@@ -247,11 +247,6 @@ ServicePointSlot::ServicePointSlot(Publisher& publisher, ServiceKind kind, const
   cell().service_point.kind = kind;
   cell().service_point.address = address;
   cell().service_point.backlog = backlog;
-}
-
-void ServicePointSlot::set_address(const sockaddr* address, uint64_t qualifier) noexcept {
-  const Change change(cell());
-  cell().service_point.address = make_address(address, qualifier);
 }
 
 RequestSlot::RequestSlot(Publisher& publisher, uint64_t service_point, const Address& local,
@@ -272,11 +267,6 @@ RequestSlot::RequestSlot(Publisher& publisher, uint64_t service_point, const Add
   event.remote = remote;
   event.transport = request.transport;
   commit(event);
-}
-
-void RequestSlot::set_service_point(uint64_t service_point) noexcept {
-  const Change change(cell());
-  cell().request.service_point = service_point;
 }
 
 EvdSlot::EvdSlot(Publisher& publisher, uint64_t length) noexcept : Slot(publisher) {

@@ -138,7 +138,6 @@ class ServicePointSlot : public Slot {
  public:
   ServicePointSlot(Publisher& publisher, ServiceKind kind, const Address& address, uint64_t backlog) noexcept;
 
-  void set_address(const sockaddr* address, uint64_t qualifier = 0) noexcept;
   // Requests that arrived, and those of them that were turned away. Readers count the pending ones
   // themselves.
   Counter& received() noexcept { return cell().service_point.received; }
@@ -151,9 +150,6 @@ class RequestSlot : public Slot {
   // An empty `transport` means the adapter's.
   RequestSlot(Publisher& publisher, uint64_t service_point, const Address& local, const Address& remote,
               size_t private_data_size, std::string_view transport = {}) noexcept;
-
-  // After a hand-off.
-  void set_service_point(uint64_t service_point) noexcept;
 };
 
 class EvdSlot : public Slot {

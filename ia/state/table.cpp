@@ -2,9 +2,12 @@
 
 #include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
+#include <unistd.h>
 
+#include <cerrno>
 #include <new>
+
+#include "ia/error.h"
 
 namespace redat::state {
 namespace {
@@ -20,20 +23,14 @@ bool make_private(std::byte* start, size_t size) noexcept {
 
 }  // namespace
 
-bool file_size_allowed(size_t size) noexcept {
-  rlimit limit{};
-  return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
-}
-
 Table::Table(bool shared) {
   if (shared) {
-    file_.reset(
-        checked(memfd_create("redat-state", MFD_CLOEXEC | MFD_ALLOW_SEALING), "cannot make the table"));
-    checked(fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL), "cannot seal the table");
+    file_ = ia::Fd::checked(memfd_create("redat-state", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make the table");
+    ia::check_errno(fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL), "seal the table");
     // The header, and one page at the journal's end to give the file its length. The rest waits for events.
     int error = allocate(0, kJournalOffset);
     if (error == 0) error = allocate(kCellsOffset - 1, kCellsOffset);
-    if (error != 0) throw std::system_error(error, std::generic_category(), "cannot allocate the table");
+    if (error != 0) ia::fail_errno(error, "allocate the table");
   }
   if (!add_region(kCellsOffset)) throw std::bad_alloc();
   allocated_ = kCellsOffset;
@@ -46,7 +43,7 @@ Table::~Table() {
 }
 
 int Table::allocate(size_t start, size_t end) noexcept {
-  if (!file_size_allowed(end)) return EFBIG;
+  if (!ia::file_size_allowed(end)) return EFBIG;
   const auto length = static_cast<off_t>(end - start);
   return TEMP_FAILURE_RETRY(fallocate(file_.get(), 0, static_cast<off_t>(start), length)) == 0 ? 0 : errno;
 }

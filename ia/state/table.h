@@ -5,20 +5,17 @@
 #include <cstddef>
 #include <vector>
 
-#include "ia/state/descriptor.h"
+#include "ia/fd.h"
 #include "ia/state/layout.h"
 
 namespace redat::state {
-
-// Whether a file may reach `size` bytes: past RLIMIT_FSIZE the kernel would raise SIGXFSZ.
-bool file_size_allowed(size_t size) noexcept;
 
 // The memory that holds the journal and the cells. Nothing that is read back from it serves as an address or
 // a length, so a scribble on it cannot hurt the application. Pages are allocated before they are touched, and
 // the file cannot shrink, so there is no SIGBUS.
 class Table {
  public:
-  // With `shared`, throws std::system_error if there is no memfd to be had. Else only std::bad_alloc.
+  // With `shared`, throws ia::Error if there is no memfd to be had. Else only std::bad_alloc.
   explicit Table(bool shared);
   ~Table();
   Table(const Table&) = delete;
@@ -52,7 +49,7 @@ class Table {
 
   Cell spare_{};
   Event spare_event_{};
-  Descriptor file_;
+  ia::Fd file_;
   int growth_error_ = 0;
   std::array<Region, 24> regions_{};     // each twice the one before; fixed, so that abandon() can walk it
   std::atomic<size_t> region_count_{0};  // stored after the region is filled in

@@ -1,5 +1,5 @@
 add_executable(admin_state_test state_test.cpp)
-target_link_libraries(admin_state_test PRIVATE redat_state_reader dat2_headers GTest::gmock GTest::gtest_main)
+target_link_libraries(admin_state_test PRIVATE redat_state redat_state_reader GTest::gmock GTest::gtest_main)
 add_test(NAME admin.state COMMAND admin_state_test)
 set_tests_properties(admin.state PROPERTIES LABELS sanitize TIMEOUT 120)
 add_dependencies(sanitize_tests admin_state_test)

@@ -1,1 +1,2 @@
-redat_fuzz(published_state ia/state/folder.cpp tools/admin/adapter_reader.cpp tools/admin/object_id.cpp RUNS 5000)
+redat_fuzz(published_state tools/admin/adapter_reader.cpp tools/admin/object_id.cpp
+  LIBRARIES redat_runtime_folder RUNS 5000)

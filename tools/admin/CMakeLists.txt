@@ -1,6 +1,6 @@
 # Reads the published state. It needs no gRPC.
 add_library(redat_state_reader STATIC actions.cpp adapter_reader.cpp folder.cpp object_id.cpp)
-target_link_libraries(redat_state_reader PUBLIC redat_state)
+target_link_libraries(redat_state_reader PUBLIC redat_runtime_folder)
 redat_strict(redat_state_reader)
 
 # The admin API's implementation, which datd and datctl share.

@@ -18,7 +18,7 @@ std::optional<ObjectId> card_id(std::string_view name) {
 
 Folder::Folder(const std::string& path) : path_(path) {
   try {
-    folder_.reset(state::open_runtime_folder(path, geteuid() == 0));
+    folder_ = state::open_runtime_folder(path, geteuid() == 0);
   } catch (const std::runtime_error& error) {
     throw Failure(Code::failed_precondition, tools::escape(error.what()));
   }

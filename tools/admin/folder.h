@@ -30,7 +30,7 @@ class Folder {
   std::string describe(std::string_view name, std::string_view problem) const;
 
   std::string path_;
-  tools::UniqueFd folder_;
+  ia::Fd folder_;
 };
 
 }  // namespace redat::admin

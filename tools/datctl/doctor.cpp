@@ -11,7 +11,7 @@
 #include <sstream>
 
 #include "conf/dat_conf.h"
-#include "ia/state/layout.h"
+#include "ia/state/folder.h"
 #include "tools/common/unique_fd.h"
 #include "tools/datctl/api.h"
 #include "tools/datctl/fabric.h"
@@ -197,7 +197,7 @@ Finding check_publishing() {
   }
   const std::string path = state::runtime_folder();
   try {
-    const tools::UniqueFd folder(state::open_runtime_folder(path));
+    const auto folder = state::open_runtime_folder(path);
     struct statvfs space {};
     tools::check_errno(access(path.c_str(), W_OK), ("cannot write to " + path).c_str());
     if (fstatvfs(folder.get(), &space) == 0 && space.f_blocks != 0 && space.f_bavail == 0) {

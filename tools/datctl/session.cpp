@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <future>
 
-#include "ia/state/layout.h"
+#include "ia/state/folder.h"
 #include "tools/datctl/text.h"
 
 namespace redat::datctl {
@@ -22,7 +22,7 @@ std::string attributed(const Client& client, const std::string& text) {
 // Whoever could write to the folder could also answer in datd's place.
 bool is_private(const std::string& folder) {
   try {
-    close(state::open_runtime_folder(folder, geteuid() == 0));
+    state::open_runtime_folder(folder, geteuid() == 0);
     return true;
   } catch (const std::runtime_error&) {
     return false;

@@ -4,7 +4,7 @@
 
 #include <charconv>
 
-#include "ia/state/layout.h"
+#include "ia/state/folder.h"
 
 namespace redat::datd {
 

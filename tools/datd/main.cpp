@@ -5,7 +5,7 @@
 #include <csignal>
 #include <cstdio>
 
-#include "ia/state/layout.h"
+#include "ia/state/folder.h"
 #include "tools/admin/folder.h"
 #include "tools/common/escape.h"
 #include "tools/common/process.h"
