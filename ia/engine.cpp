@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <type_traits>
 
 #include "ia/cancellation.h"
 #include "ia/error.h"
@@ -36,20 +37,26 @@ constexpr int kMostHot = 256;
 constexpr int kMostPasses = 16;
 
 // One failed handler, out of memory as a rule, must not take the other connections' events with it.
+// Returns false after a failure, else the result of the call if it has one, else true.
 template <typename Call>
 bool survive(const Call& call) noexcept {
   try {
-    return call();
+    if constexpr (std::is_void_v<decltype(call())>) {
+      call();
+      return true;
+    } else {
+      return call();
+    }
   } catch (const std::exception& error) {
     log(Level::error, "progress: ", error.what());
     return false;
   }
 }
 
-class Held {
+class StandbyTurn {
  public:
-  Held(Lock& lock, Engine& engine) : engine_(engine) { lock.lock(); }
-  ~Held() {
+  StandbyTurn(Lock& lock, Engine& engine) : engine_(engine) { lock.lock(); }
+  ~StandbyTurn() {
     engine_.bury();
     engine_.unlock();
   }
@@ -95,7 +102,7 @@ void Engine::poll() {
   // A caller that has just found work is kept waiting only if the descriptors are long overdue.
   if (found ? left < -kLongestInterval : left <= 0 || hot_ == nullptr) found |= poll_descriptors();
   if (turn % kTurnsToCool == 0) cool_idle_sources();
-  if (!leased_ && (found || needs_arming_)) [[unlikely]] {
+  if (!leased() && (found || needs_arming_)) [[unlikely]] {
     if (found && ++credit_ >= credit_needed_) {
       take_lease();
     } else {
@@ -110,8 +117,8 @@ void Engine::poll() {
 void Engine::on_handshake() {
   const Clock::time_point now = Clock::now();
   handshakes_ = now - std::exchange(last_handshake_, now) < kTick ? handshakes_ + 1 : 0;
-  if (!leased_ && handshakes_ >= credit_needed_) take_lease();
-  if (leased_ && handshakes_ % kHandshakesPerTurn == 0) poll();
+  if (!leased() && handshakes_ >= credit_needed_) take_lease();
+  if (leased() && handshakes_ % kHandshakesPerTurn == 0) poll();
 }
 
 // The list is newest first, so in a crowd the longest hot go back to their descriptors.
@@ -120,14 +127,9 @@ void Engine::on_handshake() {
   int position = 0;
   for (Source* source = hot_; source != nullptr; source = next_polled_) {
     next_polled_ = source->next_hot_;
-    const bool surplus = ++position > kMostHot;
-    if (surplus) source->arm();
-    if (survive([source] { return source->poll(); })) {
+    if (++position > kMostHot ? cool_unless_busy(*source) : survive([source] { return source->poll(); })) {
       source->last_busy_ = turn();
       found = true;
-      if (surplus && leased_ && source->hot_) source->disarm();
-    } else if (surplus) {
-      cool(*source);
     }
   }
   return found;
@@ -167,6 +169,18 @@ bool Engine::arm_sources() {
   return true;
 }
 
+// Returns whether the source had work, and so stays hot.
+bool Engine::cool_unless_busy(Source& source) {
+  source.arm();
+  const bool busy = survive([&source] { return source.poll(); });
+  if (!busy) {
+    cool(source);
+  } else if (leased() && source.hot_) {
+    source.disarm();
+  }
+  return busy;
+}
+
 void Engine::cool_idle_sources() {
   int kept = 0;
   for (Source* source = hot_; source != nullptr; source = next_polled_) {
@@ -174,12 +188,7 @@ void Engine::cool_idle_sources() {
     const std::uint32_t idle = turn() - source->last_busy_;
     // Polling a few idle sources costs less than the doorbell that would wake one.
     if (idle < kTurnsToCool || (idle < 64 * kTurnsToCool && ++kept <= kAlwaysHot)) continue;
-    source->arm();
-    if (!survive([source] { return source->poll(); })) {
-      cool(*source);
-    } else if (leased_ && source->hot_) {
-      source->disarm();
-    }
+    cool_unless_busy(*source);
   }
 }
 
@@ -190,18 +199,14 @@ void Engine::flush_deferred(bool overdue) {
   while (Source* source = flushing_) {
     flushing_ = source->next_deferred_;
     source->deferred_ = false;
-    survive([source] {
-      source->flush();
-      return true;
-    });
+    survive([source] { source->flush(); });
   }
   overdue_ = false;
 }
 
 void Engine::take_lease() {
-  leased_ = true;
+  leased_.store(true, std::memory_order_relaxed);
   leased_since_ = Clock::now();
-  lease_held_.store(true, std::memory_order_relaxed);
   for (Source* source = hot_; source != nullptr; source = source->next_hot_) source->disarm();
   let_standby_watch(false);
   start_ticking();
@@ -210,8 +215,7 @@ void Engine::take_lease() {
 
 // Returns whether work was waiting.
 bool Engine::end_lease() {
-  leased_ = false;
-  lease_held_.store(false, std::memory_order_relaxed);
+  leased_.store(false, std::memory_order_relaxed);
   const bool found = arm_sources();
   flush_deferred(true);
   return found;
@@ -225,14 +229,11 @@ void Engine::let_standby_watch(bool watch) {
 
 void Engine::start_ticking() noexcept {
   if (ticking_) return;
-  ticking_ = survive([this] {
-    standby_->start_ticking();
-    return true;
-  });
+  ticking_ = survive([this] { standby_->start_ticking(); });
 }
 
 void Engine::on_descriptors() {
-  const Held held(lock_, *this);
+  const StandbyTurn locked(lock_, *this);
   if (!standby_watches_) return;
   const bool found = poll_descriptors();
   if (leases_readily_ && turn() - std::exchange(turns_at_visit_, turn()) >= kBusyTurns) return take_lease();
@@ -245,7 +246,7 @@ bool Engine::on_tick() {
   const bool polled = std::exchange(turns_at_tick_, turns) != turns;
   // However slowly callers poll, their next turn looks at the descriptors.
   until_descriptors_.store(-2 * kLongestInterval, std::memory_order_relaxed);
-  if (polled && lease_held_.load(std::memory_order_relaxed) && !needs_tick_.load(std::memory_order_relaxed)) {
+  if (polled && leased() && !needs_tick_.load(std::memory_order_relaxed)) {
     ++quiet_ticks_;
     return true;
   }
@@ -253,8 +254,8 @@ bool Engine::on_tick() {
   // A caller that was preempted for this tick may hold the lock. The next tick will do as well.
   if (polled && ++ticks_skipped_ % 2 != 0) return true;
 
-  const Held held(lock_, *this);
-  if (leased_ && !polled) {
+  const StandbyTurn locked(lock_, *this);
+  if (leased() && !polled) {
     const bool steady = Clock::now() - leased_since_ > kSteadyLease;
     bool stalled = poll_descriptors();
     stalled |= end_lease();
@@ -265,9 +266,9 @@ bool Engine::on_tick() {
     let_standby_watch(leader_ == nullptr);
   } else {
     flush_deferred(true);
-    if (!leased_ && needs_arming_) arm_sources();
+    if (!leased() && needs_arming_) arm_sources();
   }
-  ticking_ = leased_ || polled || deferred_ != nullptr;
+  ticking_ = leased() || polled || deferred_ != nullptr;
   return ticking_;
 }
 
@@ -276,19 +277,16 @@ Clock::duration Engine::tick_length() const {
 }
 
 void Engine::on_alarm() {
-  const Held held(lock_, *this);
+  const StandbyTurn locked(lock_, *this);
   const Clock::time_point now = Clock::now();
   // What has already arrived wins over a deadline, even if this process was stopped until after it.
   if (!timers_.empty() && timers_.begin()->first <= now) poll_descriptors();
   while (!timers_.empty() && timers_.begin()->first <= now) {
     Timer& timer = *timers_.begin()->second;
     timer.cancel();
-    survive([handler = std::move(timer.handler_)] {
-      handler();
-      return true;
-    });
+    survive(std::exchange(timer.handler_, {}));  // the handler may destroy its Timer
   }
-  if (!leased_) arm_sources();
+  if (!leased()) arm_sources();
   alarm_ = timers_.empty() ? Clock::time_point::max() : timers_.begin()->first;
   if (!timers_.empty()) standby_->set_alarm(alarm_);
 }

@@ -162,7 +162,7 @@ class Engine {
   void lease_readily() { leases_readily_ = true; }
 
   // Whether callers are polling, so that a source which defers will soon be flushed by one of them.
-  bool leased() const { return leased_; }
+  bool leased() const { return leased_.load(std::memory_order_relaxed); }
   // Whether flush() is being called because time ran out, and not because a caller is idle.
   bool overdue() const { return overdue_; }
   // Changes with every turn.
@@ -197,6 +197,7 @@ class Engine {
   bool poll_descriptors();
   bool arm_sources();
   void cool(Source& source) noexcept;
+  bool cool_unless_busy(Source& source);
   void cool_idle_sources();
   void flush_deferred(bool overdue);
   void take_lease();
@@ -228,7 +229,7 @@ class Engine {
   // Written under the lock. The tick reads them without it, so as not to disturb a busy caller.
   std::atomic<std::uint32_t> turns_{0};
   std::atomic<bool> needs_tick_{false};  // something is deferred
-  std::atomic<bool> lease_held_{false};
+  std::atomic<bool> leased_{false};
   std::atomic<std::int32_t> until_descriptors_{0};
 
   // The standby thread's own.
@@ -243,7 +244,6 @@ class Engine {
   Clock::time_point leased_since_;
   Clock::time_point last_handshake_;
   std::uint32_t handshakes_ = 0;  // in a row, each within a tick of the last
-  bool leased_ = false;
   bool ticking_ = false;
   bool overdue_ = false;
   bool needs_arming_ = false;  // a source joined, or a descriptor fired, since the last arming

@@ -77,7 +77,7 @@ void Source::heat() noexcept {
   if (std::exchange(hot_, true)) return;
   next_hot_ = std::exchange(engine_.hot_, this);
   engine_.needs_arming_ = true;
-  if (engine_.leased_) disarm();
+  if (engine_.leased()) disarm();
 }
 
 void Source::focus() noexcept {
@@ -88,7 +88,7 @@ void Source::focus() noexcept {
 
 void Source::kick() noexcept {
   heat();
-  if (!engine_.leased_) engine_.nudge_.set();
+  if (!engine_.leased()) engine_.nudge_.set();
 }
 
 void Source::defer() noexcept {

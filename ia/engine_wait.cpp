@@ -51,7 +51,7 @@ Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
       continue;
     }
     try {
-      if (leader_ == nullptr && !leased_ ? lead(waiter, limit) : follow(waiter, limit)) continue;
+      if (leader_ == nullptr && !leased() ? lead(waiter, limit) : follow(waiter, limit)) continue;
     } catch (const abi::__forced_unwind&) {
       lock_.lock();
       if (leader_ == &waiter) {
@@ -60,13 +60,13 @@ Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
       } else {
         --followers_;
       }
-      if (!leased_ && leader_ == nullptr) let_standby_watch(true);
+      if (!leased() && leader_ == nullptr) let_standby_watch(true);
       throw;
     }
     outcome = Outcome::interrupted;
     break;
   }
-  if (!leased_ && leader_ == nullptr) {
+  if (!leased() && leader_ == nullptr) {
     // A thread that waits again and again keeps the descriptors in between, which saves two system calls.
     if (outcome == Outcome::woken && followers_ == 0 && credit_ >= credit_needed_) {
       take_lease();
@@ -101,7 +101,7 @@ bool Engine::spin(Waiter& waiter, Clock::time_point deadline) {
 // Consumer code may take long, or wait itself, so this thread must not be the one that watches meanwhile.
 void Engine::make_calls_while_waiting() {
   const Uncancellable held;
-  if (!leased_ && leader_ == nullptr) let_standby_watch(true);
+  if (!leased() && leader_ == nullptr) let_standby_watch(true);
   unlock();
   lock_.lock();
 }
@@ -120,7 +120,7 @@ bool Engine::lead(Waiter& waiter, Clock::duration limit) {
   waiter.asleep_ = false;
   leader_ = nullptr;
   nudge_.clear();
-  if (leased_) return !interrupted;
+  if (leased()) return !interrupted;
 
   turns_.store(turn() + 1, std::memory_order_relaxed);
   const bool found = poll_descriptors();
