@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
 
 #include "ia/emulation/datagrams.h"
 #include "ia/emulation/listener.h"
@@ -31,7 +32,7 @@ Address local_address(const std::string& device) {
 Capabilities software_capabilities(std::string_view transport, const Address& address) {
   constexpr DAT_COUNT kPlenty = 1 << 20;
   Capabilities result;
-  for (const char letter : transport) result.provider_name += static_cast<char>(letter - 'a' + 'A');
+  result.provider_name = boost::to_upper_copy(std::string(transport), std::locale::classic());
   result.device_name = "redat-" + std::string(transport);
   result.vendor_name = "redat";
   result.node_guid = "0000:0000:0000:0000";

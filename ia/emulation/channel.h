@@ -65,7 +65,7 @@ class Channel : public SocketLink, protected Source {
       : SocketLink(host, owner), Source(host.engine), work_(work), id_(++host.last_link) {}
 
   // Hooks.
-  bool offers_pull(const Work&, std::uint32_t /*offset*/) { return false; }
+  bool offers_pull(const Work&) { return false; }
   bool pull(Sink&, std::uint64_t /*address*/, std::uint32_t /*size*/) {
     return violation("a pulled payload");
   }

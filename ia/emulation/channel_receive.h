@@ -196,7 +196,7 @@ std::byte* Channel<Pipe>::reach(const wire::Target& target, std::uint32_t length
   if (const Grant* const grant =
           host_.keys.check(target.key, target.address, length, right, work_.zone, id_, why)) {
     pipe().on_granted(*grant);
-    return pointer(target.address - grant->origin + grant->address);
+    return pointer(grant->local_address(target.address));
   }
   transmit();  // the reads before it still succeed
   fail(0, std::string("refused an access by the peer: ") + why, DAT_DTO_ERR_REMOTE_ACCESS);

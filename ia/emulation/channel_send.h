@@ -87,7 +87,7 @@ bool Channel<Pipe>::send_response() {
     const Grant* const grant = host_.keys.check(response.target.key, response.target.address, response.length,
                                                 DAT_MEM_PRIV_REMOTE_READ_FLAG, work_.zone, id_, why);
     if (grant == nullptr) return fail(0, "memory was freed while the peer was reading it");
-    segment.address = response.target.address - grant->origin + grant->address + response_offset_;
+    segment.address = grant->local_address(response.target.address) + response_offset_;
   }
   wire::Head head{{wire::Type::response, 0, 0, size, 0, response.length}, {}, {}};
   Cursor payload(&segment);
@@ -136,7 +136,7 @@ inline bool Channel<Pipe>::send_request_part() {
                  work.op == Op::write_immediate ? work.immediate : 0};
   if (work.op == Op::fetch_add || work.op == Op::compare_swap) head.operands = {work.operand, work.swap};
 
-  if (payload > offset_ && pipe().offers_pull(work, offset_)) [[unlikely]] {
+  if (payload > offset_ && pipe().offers_pull(work)) [[unlikely]] {
     head.frame.flags |= wire::kPulled;
     head.frame.size = std::min(source_.contiguous(), Pipe::kPulledPayload);
     head.operands = {reinterpret_cast<std::uintptr_t>(source_.address()), 0};

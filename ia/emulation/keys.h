@@ -29,6 +29,8 @@ struct Grant {
   Backing backing;
   const Zone* zone = nullptr;
   std::uint64_t link = 0;  // the only link that may use it, or 0 for any in the zone
+
+  std::uint64_t local_address(std::uint64_t remote) const { return remote - origin + address; }
 };
 
 // Something that lets a peer reach memory by itself, and so must hear when the memory is taken back.

@@ -59,10 +59,9 @@ enum class Type : std::uint8_t {
 };
 
 constexpr std::uint8_t kSolicited = 1;
-constexpr std::uint8_t kAckSoon = 2;  // the sender is waiting for this request to complete
-constexpr std::uint8_t kPulled = 4;   // shm only: the payload stays in the sender, and Operands say where
-constexpr std::uint8_t kStreaming =
-    8;  // many requests are outstanding, so throughput matters more than delay
+constexpr std::uint8_t kAckSoon = 2;    // the sender is waiting for this request to complete
+constexpr std::uint8_t kPulled = 4;     // shm only: the payload stays in the sender, and Operands say where
+constexpr std::uint8_t kStreaming = 8;  // many requests are outstanding, so rate matters more than delay
 
 // The status of a bye, if it is not 0 or the DAT status of the first request that was not placed.
 constexpr std::uint16_t kBroken = 0xffff;

@@ -161,13 +161,13 @@ bool Direct::perform(const Work& work, bool by_cma) {
   if (done && view != 0) {
     copy_shared(work, pointer(view));
   } else if (done) {
-    done = cross(work);
+    done = copy_by_cma(work);
   }
   mine_->key_in_use.store(0, std::memory_order_release);
   return done;
 }
 
-bool Direct::cross(const Work& work) {
+bool Direct::copy_by_cma(const Work& work) {
   IoVector local;
   Cursor(work.segments().data()).describe(local, work.length);
   const unsigned long parts = work.length > emulation::kTailSize ? 2 : 1;

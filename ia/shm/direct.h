@@ -42,7 +42,7 @@ class Direct {
   bool read_with_help(emulation::IoVector& local, const iovec& remote);
   bool share_was_written();
   bool peer_is_there();
-  bool cross(const Work& work);
+  bool copy_by_cma(const Work& work);
   void give_up_cma(int error);
 
   const emulation::Keys& keys_;

@@ -97,8 +97,8 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
 
   // What the peer sent before it went still counts, and the shared page says how far it got with ours.
   void on_hang_up() {
-    armed_ = true;  // no more rests
     for (std::size_t turn = 0; rung_ && is_open() && turn < kRingSize / kLine; ++turn) {
+      streaming_ = false;  // a rest would pass for the end of the input
       stop_stalling();
       if (!poll()) break;
     }
@@ -142,22 +142,25 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
 
   // Most turns find nothing, and the shorter they are, the sooner one notices a message.
   bool poll() override {
-    const bool quiet = !streaming_ && !reader_.has_input() && settled() &&
-                       mine_->peer_wants_room.load() == 0 &&
-                       mine_->share.state.load(relaxed) != Share::kOffered;
+    const bool quiet =
+        !streaming_ && !reader_.has_input() && settled() && !peer_wants_room() && !peer_offers_share();
     return !quiet && Channel::poll();
   }
 
+  bool peer_wants_room() const { return mine_->peer_wants_room.load() != 0; }
+  bool peer_offers_share() const { return mine_->share.state.load(relaxed) == Share::kOffered; }
+
+  // poll() must know of each kind of work that this does.
   bool pump() {
     if (streaming_ && rests()) return respond();
     const bool received = receive(kFramesPerTurn);
     if (!is_open()) return true;
     streaming_ = received && peer_streams() && reader_.last_size() <= kSmallRecord;
-    if (mine_->share.state.load(relaxed) == Share::kOffered && direct_.take_share()) [[unlikely]] {
+    if (peer_offers_share() && direct_.take_share()) [[unlikely]] {
       respond();
       return true;
     }
-    if (mine_->peer_wants_room.load() != 0 && room_told_at_ != reader_.position()) [[unlikely]] {
+    if (peer_wants_room() && room_told_at_ != reader_.position()) [[unlikely]] {
       room_told_at_ = reader_.position();
       mine_->peer_wants_room.store(0);
       ring_doorbell();
@@ -242,7 +245,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
     direct_.lend(grant);
   }
 
-  bool offers_pull(const Work& work, std::uint32_t) {
+  bool offers_pull(const Work& work) {
     if (work.length < kPullFrom || !direct_.peer_pulls()) return false;
     become_lender();
     return true;

@@ -32,8 +32,7 @@ class RingEnd {
   }
   std::atomic_ref<std::uint64_t> stamp() const { return stamp_at(position_); }
 
-  // Starts to move a line into this core's cache alone.
-  void claim(std::uint64_t position) const {
+  void prefetch_exclusive(std::uint64_t position) const {
     std::byte* const line = ring_ + position % kRingSize;
 #if defined(__x86_64__)
     asm volatile("prefetchw %0" : : "m"(*line));
@@ -66,7 +65,7 @@ class RingWriter : public RingEnd {
   }
 
   // In a stream the reader last had these lines. Asking early hides the wait for them.
-  void prefetch() const { claim(position_ + 16 * kLine); }
+  void prefetch() const { prefetch_exclusive(position_ + 16 * kLine); }
 
  private:
   // A ring that the reader keeps empty starts again after this much, so that its other pages stay untouched.
@@ -129,7 +128,7 @@ class RingReader : public RingEnd {
     const std::uint64_t end = position_ + count * last_size_;
     if (stamp_at(end).load(std::memory_order_relaxed) != salt_ + end) return false;
     const std::uint64_t until = std::min(end, position_ + 128 * kLine);
-    for (std::uint64_t line = position_; line < until; line += kLine) claim(line);
+    for (std::uint64_t line = position_; line < until; line += kLine) prefetch_exclusive(line);
     return true;
   }
 
