@@ -70,7 +70,8 @@ struct AdapterContext {
 };
 
 // Made, called and destroyed under the engine's lock. It outlives all that it makes, retired objects
-// included. A call that fails throws ia::Error and has changed nothing.
+// included. A call that fails throws ia::Error and has changed nothing. It is asked for nothing that its
+// Capabilities leave off.
 class Adapter {
  public:
   virtual ~Adapter() = default;

@@ -8,7 +8,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cerrno>
 #include <cstring>
 #include <memory>
 
@@ -115,20 +114,27 @@ std::string Address::text() const {
   return (family() == AF_INET ? host_text() : "[" + host_text() + "]") + ":" + std::to_string(port());
 }
 
-std::vector<Interface> interfaces() {
+std::vector<Interface> interface_addresses() {
   ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) fail_errno(errno, "list the network interfaces");
+  check_errno(getifaddrs(&list), "list the network interfaces");
   const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(list, freeifaddrs);
   std::vector<Interface> result;
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
     const auto address = Address::from(entry->ifa_addr);
-    if (!address || (entry->ifa_flags & IFF_UP) == 0) continue;
+    if (address && (entry->ifa_flags & IFF_UP) != 0) result.push_back({entry->ifa_name, *address});
+  }
+  return result;
+}
+
+std::vector<Interface> interfaces() {
+  std::vector<Interface> result;
+  for (Interface& interface : interface_addresses()) {
     const auto known = std::find_if(result.begin(), result.end(),
-                                    [&](const Interface& other) { return other.name == entry->ifa_name; });
+                                    [&](const Interface& other) { return other.name == interface.name; });
     if (known == result.end()) {
-      result.push_back({entry->ifa_name, *address, (entry->ifa_flags & IFF_LOOPBACK) != 0});
-    } else if (preference(*address) > preference(known->address)) {
-      known->address = *address;
+      result.push_back(std::move(interface));
+    } else if (preference(interface.address) > preference(known->address)) {
+      known->address = interface.address;
     }
   }
   return result;

@@ -50,10 +50,11 @@ class Address {
 struct Interface {
   std::string name;
   Address address;
-  bool loopback = false;
 };
 
-// The interfaces that are up and have an address, each once, with the address that of_device() gives.
+// The interfaces that are up, once for each of their addresses.
+std::vector<Interface> interface_addresses();
+// The same, each once, with the address that of_device() gives.
 std::vector<Interface> interfaces();
 
 // The stock library's mapping, which every transport follows.

@@ -82,7 +82,7 @@ Capabilities capabilities_of(const Device& device) {
   result.max_shared_depth = std::min(limits.max_srq_wr, limits.max_cqe);
   result.max_shared_segments = limits.max_srq_sge;
   result.max_reply_private_data =
-      static_cast<DAT_COUNT>((iwarp ? kIwarpRoom : kRejectRoom) - kRejectMark.size());
+      static_cast<DAT_COUNT>(device.private_data_room(kRejectRoom) - kRejectMark.size());
   result.max_private_data = iwarp ? result.max_reply_private_data : static_cast<DAT_COUNT>(kRequestRoom);
   result.max_region_size = limits.max_mr_size;
   result.max_message_size = device.port().max_msg_sz;
@@ -117,9 +117,6 @@ class VerbsAdapter final : public Adapter {
 
   std::unique_ptr<SharedQueue> create_shared_queue(SharedQueueOwner& owner, Zone& zone, std::uint32_t depth,
                                                    std::uint32_t max_segments) override {
-    if (capabilities_.max_shared_queues == 0) {
-      fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, device_.name() + " has no shared receive queues");
-    }
     return std::make_unique<VerbsSharedQueue>(device(), owner, VerbsZone::of(&zone), depth, max_segments);
   }
 

@@ -86,11 +86,15 @@ Address local_address(rdma_cm_id& id) { return Address::from(rdma_get_local_addr
 
 Address remote_address(rdma_cm_id& id) { return Address::from(rdma_get_peer_addr(&id)).value_or(Address()); }
 
-rdma_conn_param carrying(Bytes data, std::size_t limit) {
+void check_fits(Bytes data, std::size_t limit) {
   if (data.size() > limit) {
     fail(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE,
          std::to_string(data.size()) + " bytes of private data exceed the limit of " + std::to_string(limit));
   }
+}
+
+rdma_conn_param carrying(Bytes data, std::size_t limit) {
+  check_fits(data, limit);
   rdma_conn_param parameters{};
   parameters.private_data = data.data();
   parameters.private_data_len = static_cast<std::uint8_t>(data.size());

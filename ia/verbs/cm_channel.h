@@ -64,7 +64,8 @@ class CmChannel {
 Address local_address(rdma_cm_id& id);
 Address remote_address(rdma_cm_id& id);
 
-// Parameters that carry nothing but private data. Throws if there is more than `limit`.
+// Both throw if there is more private data than `limit`. The parameters carry nothing else.
+void check_fits(Bytes data, std::size_t limit);
 rdma_conn_param carrying(Bytes data, std::size_t limit);
 
 }  // namespace redat::ia::verbs

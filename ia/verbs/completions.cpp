@@ -29,7 +29,6 @@ Completions::Room::~Room() {
   if (queue_.stream == nullptr || queue_.reserved > 0) return;
   // The queue must not outlive its stream.
   ibv_ack_cq_events(queue(), queue_.unacknowledged);
-  --completions_.solicited_queues_;
   completions_.queues_.remove_if([this](const Queue& other) { return &other == &queue_; });
 }
 
@@ -71,7 +70,6 @@ Completions::Queue& Completions::queue_with_room(std::uint32_t entries, Solicite
     if (errno != ENOMEM || queue.capacity == entries) fail_verbs(errno, "create a completion queue");
   }
   queues_.splice(queues_.end(), added);
-  if (stream != nullptr) ++solicited_queues_;
   return queue;
 }
 
@@ -124,7 +122,8 @@ void Completions::extract(std::uint32_t queue_pair, std::vector<ibv_wc>& into) {
 }
 
 bool Completions::poll() {
-  if (solicited_queues_ > 0) [[unlikely]] {
+  if (std::any_of(queues_.begin(), queues_.end(),
+                  [](const Queue& queue) { return queue.stream != nullptr; })) {
     heat();  // no descriptor will announce a message that is not solicited
   }
   if (first_ == last_ && fetch() == 0) return false;

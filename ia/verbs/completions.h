@@ -89,7 +89,6 @@ class Completions final : public Source {
   std::uint32_t largest_queue_;
   Owned<ibv_comp_channel> channel_;
   std::list<Queue> queues_;
-  std::uint32_t solicited_queues_ = 0;
   Watch watch_;
 
   // Fetched from the device; those from first_ to last_ are not yet handled.

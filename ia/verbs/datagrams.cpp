@@ -12,8 +12,6 @@ VerbsDatagrams::VerbsDatagrams(Device& device, WorkOwner& work)
       zone_(VerbsZone::of(work.zone)),
       shared_(static_cast<VerbsSharedQueue*>(work.shared_queue)),
       timer_(device.engine()) {
-  if (device.is_iwarp()) fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, "iWARP has no datagram service");
-
   QueuePairOwner& self = *this;
   pair_.emplace(device, self, work, IBV_QPT_UD);
   info_ = {"verbs", device.address(), {}, pair_->number()};

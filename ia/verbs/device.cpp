@@ -1,5 +1,9 @@
 #include "ia/verbs/device.h"
 
+#include <sys/utsname.h>
+
+#include <cstring>
+
 #include "ia/log.h"
 #include "ia/verbs/ports.h"
 #include "ia/verbs/queue_pair.h"
@@ -32,6 +36,13 @@ ibv_device_attr limits_of(ibv_context& context) {
   return limits;
 }
 
+// Soft-RoCE takes the largest ACK retry count to mean for ever, and would then never notice a lost peer. With
+// any other, that of Linux 6.1 gives up on a send that is only waiting for a receive, which is worse.
+bool soft_roce_can_limit_retries() {
+  utsname system{};
+  return uname(&system) == 0 && strverscmp(system.release, "6.12") >= 0;
+}
+
 }  // namespace
 
 Dependent::Dependent(Device& device) : device_(device) { device.dependents_.insert(this); }
@@ -47,6 +58,7 @@ Device::Device(const AdapterContext& context)
       anchor_(bind_anchor(channel_, address_)),
       context_(open_context(*anchor_)),
       limits_(limits_of(*context_)),
+      avoids_most_retries_(is_soft_roce() && soft_roce_can_limit_retries()),
       port_number_(anchor_->port_num),
       gid_(anchor_->route.addr.addr.ibaddr.sgid),
       completions_(engine_, *context_, static_cast<std::uint32_t>(limits_.max_cqe)),

@@ -12,6 +12,7 @@
 #include "ia/verbs/cm_channel.h"
 #include "ia/verbs/completions.h"
 #include "ia/verbs/tuning.h"
+#include "ia/verbs/wire.h"
 
 namespace redat::ia::verbs {
 
@@ -59,6 +60,14 @@ class Device {
   bool has_atomics() const { return !is_iwarp() && limits_.atomic_cap != IBV_ATOMIC_NONE; }
   bool has_window_type(ibv_mw_type type) const;
   bool has_windows() const { return has_window_type(IBV_MW_TYPE_1) || has_window_type(IBV_MW_TYPE_2); }
+  // Whether the largest ACK retry count must give way to the next, so that a lost peer is noticed.
+  bool avoids_most_retries() const { return avoids_most_retries_; }
+  // `infiniband` is the room in that message of the InfiniBand connection manager, which RoCE uses too.
+  std::size_t private_data_room(std::size_t infiniband) const { return is_iwarp() ? kIwarpRoom : infiniband; }
+  // To append to the reason why a peer did not answer.
+  const char* unreachable_hint() const {
+    return is_infiniband() ? "; `datctl fabric path LID-OR-GID` asks the subnet why" : "";
+  }
   bool owns(const rdma_cm_id& id) const {
     return id.verbs != nullptr && id.verbs->device == context_->device;
   }
@@ -92,6 +101,7 @@ class Device {
   CmId anchor_;  // bound to the address; it hears of the device's removal when no other id exists
   Owned<ibv_context> context_;
   ibv_device_attr limits_;
+  bool avoids_most_retries_;
   std::uint8_t port_number_;
   ibv_gid gid_;
   ibv_port_attr port_{};

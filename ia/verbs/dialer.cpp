@@ -96,8 +96,7 @@ std::optional<Ending> Dialer::on_event(rdma_cm_id& id, const CmEvent& event) {
 Ending Dialer::unreachable(int status, const std::string& what) const {
   std::string reason = what + " " + remote_.host_text();
   if (status < 0) reason += ": " + errno_text(-status);
-  if (device_.is_infiniband()) reason += "; `datctl fabric path LID-OR-GID` asks the subnet why";
-  return {Fact::unreachable, status, reason};
+  return {Fact::unreachable, status, reason + device_.unreachable_hint()};
 }
 
 Ending Dialer::refusal(const rdma_cm_id& id, const CmEvent& event) const {

@@ -1,9 +1,6 @@
 #include "ia/verbs/link.h"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
-#include <cstring>
 
 #include "ia/log.h"
 #include "ia/verbs/wire.h"
@@ -23,13 +20,6 @@ constexpr auto kFirstMessageWait = 100ms;
 std::uint8_t read_depth(unsigned wanted, int device_limit) {
   // 255 would mean "the device's limit" to librdmacm.
   return static_cast<std::uint8_t>(std::min({wanted, static_cast<unsigned>(device_limit), 254U}));
-}
-
-// Soft-RoCE takes the largest ACK retry count to mean for ever, and would then never notice a lost peer. With
-// any other, that of Linux 6.1 gives up on a send that is only waiting for a receive, which is worse.
-bool soft_roce_can_limit_retries() {
-  utsname system{};
-  return uname(&system) == 0 && strverscmp(system.release, "6.12") >= 0;
 }
 
 bool is_fault(const std::optional<ibv_wc>& completion) {
@@ -63,7 +53,7 @@ void VerbsLink::prepare_queue_pair() {
 
 rdma_conn_param VerbsLink::parameters(Bytes private_data, std::size_t limit, unsigned reads_in,
                                       unsigned reads_out) const {
-  rdma_conn_param result = carrying(private_data, device().is_iwarp() ? kIwarpRoom : limit);
+  rdma_conn_param result = carrying(private_data, device().private_data_room(limit));
   result.responder_resources = read_depth(reads_in, device().limits().max_qp_rd_atom);
   result.initiator_depth = read_depth(reads_out, device().limits().max_qp_init_rd_atom);
   result.flow_control = 1;
@@ -75,7 +65,7 @@ rdma_conn_param VerbsLink::parameters(Bytes private_data, std::size_t limit, uns
 }
 
 void VerbsLink::connect(const Address& remote, Bytes private_data) {
-  parameters(private_data, kRequestRoom, 0, 0);  // too much data is refused now
+  check_fits(private_data, device().private_data_room(kRequestRoom));
   request_data_.assign(private_data.begin(), private_data.end());
   id_ = device().create_id(*this, RDMA_PS_TCP);
   dialer_.emplace(device(), *id_, remote);
@@ -126,9 +116,7 @@ int VerbsLink::make_ready(const rdma_conn_param* accepted) {
     attributes.min_rnr_timer = tuning.rnr_timer;
     attributes.timeout = tuning.ack_timeout_for(attributes.timeout);
     attributes.retry_cnt = tuning.ack_retries.value_or(attributes.retry_cnt);
-    if (attributes.retry_cnt == kMostRetries && device().is_soft_roce() && soft_roce_can_limit_retries()) {
-      --attributes.retry_cnt;
-    }
+    if (attributes.retry_cnt == kMostRetries && device().avoids_most_retries()) --attributes.retry_cnt;
     attributes.rnr_retry = tuning.rnr_retries.value_or(attributes.rnr_retry);
     if (const int error = pair_->modify(attributes, mask)) return error;
   }
@@ -248,9 +236,7 @@ std::optional<Ending> VerbsLink::fault() const {
                                                               : "a request failed: ";
   reason += ibv_wc_status_str(completion.status);
   if (completion.vendor_err != 0) reason += " (vendor error " + std::to_string(completion.vendor_err) + ")";
-  if (completion.status == IBV_WC_RETRY_EXC_ERR && device().is_infiniband()) {
-    reason += "; `datctl fabric path LID-OR-GID` asks the subnet why";
-  }
+  if (completion.status == IBV_WC_RETRY_EXC_ERR) reason += device().unreachable_hint();
   return Ending{Fact::failed, completion.status, reason};
 }
 

@@ -100,8 +100,8 @@ class VerbsRequest final : public Request, Dependent {
   }
 
   void reject(Bytes data) override {
-    const std::size_t room = datagram ? kLookupReplyRoom : device().is_iwarp() ? kIwarpRoom : kRejectRoom;
-    carrying(data, room - kRejectMark.size());
+    const std::size_t room = datagram ? kLookupReplyRoom : device().private_data_room(kRejectRoom);
+    check_fits(data, room - kRejectMark.size());
     std::vector<std::byte> marked(kRejectMark.size() + data.size());
     std::copy(data.begin(), data.end(), std::copy(kRejectMark.begin(), kRejectMark.end(), marked.begin()));
     // This fails only if the requester has gone.
@@ -117,10 +117,9 @@ class VerbsRequest final : public Request, Dependent {
   LookupHeader header_{};
 };
 
-// Listens in one of rdma_cm's port spaces.
-class Ear final : Dependent, CmHandler {
+class PortSpaceListener final : Dependent, CmHandler {
  public:
-  Ear(Device& device, ListenerOwner& owner, const Address& local, rdma_port_space space)
+  PortSpaceListener(Device& device, ListenerOwner& owner, const Address& local, rdma_port_space space)
       : Dependent(device), owner_(owner), local_(local), space_(space) {
     listen();
   }
@@ -164,8 +163,8 @@ class VerbsListener final : public Listener {
   }
 
  private:
-  Ear connections_;
-  std::optional<Ear> lookups_;
+  PortSpaceListener connections_;
+  std::optional<PortSpaceListener> lookups_;
 };
 
 }  // namespace

@@ -82,7 +82,7 @@ class VerbsLookup final : public Lookup, Dependent, CmHandler {
 
 std::unique_ptr<Lookup> start_lookup(Device& device, LookupOwner& owner, const VerbsDatagrams& endpoint,
                                      const Address& remote, Bytes private_data) {
-  carrying(private_data, kLookupRoom - sizeof(LookupHeader));  // too much data is refused now
+  check_fits(private_data, kLookupRoom - sizeof(LookupHeader));
   return std::make_unique<VerbsLookup>(device, owner, endpoint, remote, private_data);
 }
 

@@ -32,10 +32,6 @@ Owned<ibv_mr> register_memory(const Region& region, unsigned access) {
   return result;
 }
 
-[[noreturn]] void fail_zero_based() {
-  fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, "the verbs transport has no zero-based addresses");
-}
-
 }  // namespace
 
 VerbsZone::VerbsZone(Device& device, AddressBook& addresses)
@@ -63,7 +59,6 @@ void Grants::revoke() noexcept {
 }
 
 VerbsRegistration::VerbsRegistration(const Device& device, Region& region) {
-  if (region.zero_based) fail_zero_based();
   const unsigned remote =
       remote_access(device.has_atomics() ? region.rights : region.rights & ~kRemoteAtomic);
   const bool writable = (region.rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) != 0 || writes(remote);
@@ -79,14 +74,9 @@ VerbsRegistration::VerbsRegistration(const Device& device, Region& region) {
 
 VerbsWindow::VerbsWindow(const Device& device, const VerbsZone& zone, bool for_link)
     : domain_(zone.domain()),
-      type_(for_link ? IBV_MW_TYPE_2 : IBV_MW_TYPE_1),
-      needs_bounds_(device.is_soft_roce()) {
-  if (!for_link && !device.has_window_type(type_)) type_ = IBV_MW_TYPE_2;
-  if (!device.has_window_type(type_)) {
-    fail(DAT_MODEL_NOT_SUPPORTED, DAT_NO_SUBTYPE, device.name() + " has no memory windows of this kind");
-  }
-  first_ = allocate();
-}
+      type_(!for_link && device.has_window_type(IBV_MW_TYPE_1) ? IBV_MW_TYPE_1 : IBV_MW_TYPE_2),
+      needs_bounds_(device.is_soft_roce()),
+      first_(allocate()) {}
 
 Owned<ibv_mw> VerbsWindow::allocate() const {
   return own(ibv_alloc_mw(domain_, type_), "create a memory window");
@@ -94,7 +84,6 @@ Owned<ibv_mw> VerbsWindow::allocate() const {
 
 std::shared_ptr<Grant> VerbsWindow::prepare(const Binding& binding) {
   if (binding.length == 0) return nullptr;
-  if (binding.zero_based) fail_zero_based();
   auto& registration = *static_cast<VerbsRegistration*>(binding.region->registration);
   auto grant = std::make_shared<Grant>();
   registration.grants().add(grant);

@@ -40,8 +40,8 @@ struct Grant {
     bounds.reset();
   }
 
-  Owned<ibv_mr>
-      bounds;  // of the range alone, on a device that holds a peer only to the region under a window
+  // Of the range alone, on a device that holds a peer only to the region under a window.
+  Owned<ibv_mr> bounds;
   Owned<ibv_mw> window;  // null once revoked
   ibv_mw_bind_info range{};
   std::uint32_t key = 0;

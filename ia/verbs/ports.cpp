@@ -2,7 +2,6 @@
 
 #include <dirent.h>
 #include <fcntl.h>
-#include <ifaddrs.h>
 #include <net/if.h>
 #include <unistd.h>
 
@@ -157,17 +156,13 @@ Address source_for(const Address& own, const Address& remote) {
     return source.family() == remote.family() && is_link_local(source) == is_link_local(remote);
   };
   if (suits(own)) return own;
-  ifaddrs* list = nullptr;
-  if (getifaddrs(&list) != 0) fail_errno(errno, "list the network interfaces");
-  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(list, freeifaddrs);
-  std::string interface;
-  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    const auto address = Address::from(entry->ifa_addr);
-    if (address && address->same_host(own)) interface = entry->ifa_name;
+  const std::vector<Interface> all = interface_addresses();
+  std::string name;
+  for (const Interface& interface : all) {
+    if (interface.address.same_host(own)) name = interface.name;
   }
-  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    const auto address = Address::from(entry->ifa_addr);
-    if (address && interface == entry->ifa_name && suits(*address)) return *address;
+  for (const Interface& interface : all) {
+    if (interface.name == name && suits(interface.address)) return interface.address;
   }
   fail_address("the interface of " + own.host_text() + " has no address of the kind of " +
                remote.host_text());
