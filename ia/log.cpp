@@ -1,5 +1,4 @@
 #include "ia/log.h"
-#include "ia/cancellation.h"
 
 #include <strings.h>
 #include <unistd.h>
@@ -14,6 +13,8 @@
 #include <boost/smart_ptr/make_shared_object.hpp>
 #include <cstdio>
 #include <ctime>
+
+#include "ia/cancellation.h"
 
 namespace redat::ia {
 namespace {
