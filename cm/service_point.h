@@ -22,7 +22,7 @@ class PendingRequest {
   // False once an operator has rejected it behind the application's back.
   bool open() const { return request_ != nullptr; }
   ia::Request& transport() { return *request_; }
-  std::unique_ptr<ia::Request>& owner() { return request_; }
+  std::unique_ptr<ia::Request>& for_handoff() { return request_; }
 
   void reject(ia::Bytes data, std::string_view reason);
 

@@ -65,6 +65,9 @@ File load();
 // The value of DAT_OVERRIDE; empty if it is unset or the program is set-user-ID.
 std::string override_path();
 
+// Of ASCII alone: the program's locale must not change what the file means.
+std::string lower_case(std::string text);
+
 // The text in double quotes, with every byte outside printable ASCII escaped, cut short if it is long.
 std::string quote(std::string_view text);
 

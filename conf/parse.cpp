@@ -27,14 +27,6 @@ constexpr std::array<const char*, kColumns> kColumnNames = {"ia_name",   "api_ve
                                                             "default",   "lib_path",       "provider_version",
                                                             "ia_params", "platform_params"};
 
-// Not std::tolower: the program's locale must not change what the file means.
-std::string lower_case(std::string text) {
-  for (char& c : text) {
-    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
-  }
-  return text;
-}
-
 std::optional<std::uint32_t> to_number(std::string_view text) {
   std::uint32_t value = 0;
   const char* const end = text.data() + text.size();
@@ -174,6 +166,13 @@ File parse(std::string_view text) {
   }
   for (Line& line : split_lines(text)) read_line(std::move(line), file);
   return file;
+}
+
+std::string lower_case(std::string text) {
+  for (char& c : text) {
+    if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');
+  }
+  return text;
 }
 
 std::string quote(std::string_view text) {

@@ -184,7 +184,7 @@ DAT_RETURN cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qualifier) {
     for (const auto& object : cr.ia().all(type)) {
       auto& sp = static_cast<Sp&>(*object);
       if (sp.where().qualifier != qualifier) continue;
-      if (cr->request().open()) sp.raise(cr->request().owner());
+      if (cr->request().open()) sp.raise(cr->request().for_handoff());
       cr.ia().destroy(*cr);
       return DAT_SUCCESS;
     }
@@ -202,10 +202,6 @@ void connect(Endpoint& endpoint, const cm::Destination& remote, DAT_TIMEOUT time
     ia::fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED, "the address is all zeros");
   endpoint.connect(remote, timeout, request);
   endpoint.ia().engine().on_handshake();
-}
-
-void check_qos(const DAT_QOS& qos) {
-  require_capability(bits(qos) == DAT_QOS_BEST_EFFORT, "any quality of service but best effort");
 }
 
 DAT_RETURN ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qualifier,

@@ -31,7 +31,7 @@ void check_attributes(const ia::Capabilities& limits, const EndpointConfig& conf
                                    DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG;
   check(bits(wanted.service_type) <= DAT_IB_SERVICE_TYPE_UD, "unknown service type");
   if (wanted.service_type != DAT_SERVICE_TYPE_RC) require_capability(limits.datagrams, "datagram endpoints");
-  require_capability(bits(wanted.qos) == DAT_QOS_BEST_EFFORT, "any quality of service but best effort");
+  check_qos(wanted.qos);
   check((bits(wanted.recv_completion_flags) & ~kFlags) == 0,
         "recv_completion_flags has a flag that receives cannot have");
   check((bits(wanted.request_completion_flags) & ~(kFlags | DAT_COMPLETION_SUPPRESS_FLAG)) == 0,

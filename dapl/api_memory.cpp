@@ -95,9 +95,7 @@ DAT_RETURN lmr_sync(DAT_IA_HANDLE handle, const DAT_LMR_TRIPLET* triplets, DAT_V
   if (count > 0) required(triplets, 2);
   for (const DAT_LMR_TRIPLET& triplet : std::span(triplets, count)) {
     const ia::Region* const region = ia->regions().find(triplet.lmr_context);
-    check_argument(region != nullptr && ia::within(triplet.virtual_address, triplet.segment_length,
-                                                   origin(*region), region->length),
-                   2, "a segment lies in no LMR");
+    check_argument(region != nullptr && contains(*region, triplet), 2, "a segment lies in no LMR");
   }
   return DAT_SUCCESS;
 }
@@ -126,8 +124,7 @@ ia::Binding checked_binding(const Rmr& rmr, const ia::Region& region, const DAT_
     ia::fail(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE,
              "the LMR and the RMR are in different protection zones");
   }
-  check_argument(ia::within(triplet.virtual_address, triplet.segment_length, origin(region), region.length),
-                 3, "the range lies outside the LMR");
+  check_argument(contains(region, triplet), 3, "the range lies outside the LMR");
   if ((rights & DAT_MEM_PRIV_REMOTE_READ_FLAG) != 0 && (region.rights & DAT_MEM_PRIV_LOCAL_READ_FLAG) == 0) {
     ia::fail(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_READ,
              "remote reads need an LMR that allows local reads");
@@ -137,7 +134,7 @@ ia::Binding checked_binding(const Rmr& rmr, const ia::Region& region, const DAT_
     ia::fail(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_WRITE,
              "remote writes need an LMR that allows local writes");
   }
-  return {&region, triplet.virtual_address - origin(region) + region.address, triplet.segment_length, rights};
+  return {&region, address_in(region, triplet), triplet.segment_length, rights};
 }
 
 DAT_RETURN rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const DAT_LMR_TRIPLET* triplet,

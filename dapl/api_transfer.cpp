@@ -53,7 +53,7 @@ DAT_RETURN post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET* lo
   const Locked<Endpoint> endpoint(handle);
   const auto found = endpoint.ia().exposures.find(required(local, 2).rmr_context);
   const ia::Binding* const sink =
-      found != endpoint.ia().exposures.end() ? &static_cast<Exposure*>(found->second)->binding() : nullptr;
+      found != endpoint.ia().exposures.end() ? &found->second->binding() : nullptr;
   if (sink == nullptr || (sink->rights & DAT_MEM_PRIV_REMOTE_WRITE_FLAG) == 0) {
     ia::fail(DAT_PRIVILEGES_VIOLATION, DAT_PRIVILEGES_RDMA_WRITE,
              "the local context names nothing that allows remote writes");

@@ -79,6 +79,10 @@ std::uint32_t bits(const Enumeration& value) {
   return raw;
 }
 
+inline void check_qos(const DAT_QOS& qos) {
+  require_capability(bits(qos) == DAT_QOS_BEST_EFFORT, "any quality of service but best effort");
+}
+
 constexpr DAT_BOOLEAN dat_boolean(bool value) { return value ? DAT_TRUE : DAT_FALSE; }
 
 // An object with its adapter's lock held. Throws DAT_INVALID_HANDLE unless the handle names a live T.

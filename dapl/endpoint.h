@@ -87,7 +87,7 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   void report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS status);
   void count_streams(int change);
   void check_watermarks();
-  void touch_often();
+  void note_activity();
   DAT_EVENT_DATA connection_data(ia::Bytes private_data) const;
 
   cm::Connection connection_;

@@ -11,6 +11,7 @@ namespace {
 using ia::Op;
 
 constexpr auto kUncounted = DCNT_EP_ALL_COUNTERS;
+constexpr const char* kQueueFull = "the endpoint's queue is full";
 
 struct OpInfo {
   bool stores_locally;
@@ -70,11 +71,11 @@ inline void fill_completion(DAT_EVENT& event, const OpInfo& info, DAT_EP_HANDLE 
 }  // namespace
 
 [[gnu::noinline]] DAT_RETURN refuse_full_queue() {
-  return refuse(ia::failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY), "the endpoint's queue is full");
+  return refuse(ia::failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY), kQueueFull);
 }
 
 // While callers hold the lease, reading the clock once a tick is as good.
-inline void Endpoint::touch_often() {
+inline void Endpoint::note_activity() {
   ia::Engine& engine = ia().engine();
   if (std::exchange(touched_at_, engine.ticks()) != engine.ticks() || !engine.leased())
     connection_.published().touch();
@@ -129,7 +130,7 @@ void Endpoint::post() {
   } else {
     flush_queues();
   }
-  touch_often();
+  note_activity();
 }
 
 DAT_RETURN Endpoint::post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
@@ -166,8 +167,7 @@ DAT_RETURN Endpoint::post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triple
 DAT_RMR_CONTEXT Endpoint::bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, DAT_RMR_COOKIE cookie,
                                std::uint32_t flags) {
   ia::Work* const work = prepare(Op::bind, 0, nullptr, cookie, flags);
-  if (work == nullptr)
-    ia::fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY, "the endpoint's queue is full");
+  if (work == nullptr) ia::fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY, kQueueFull);
   if (rmr.zone() != zone) {
     ia::fail(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE,
              "the RMR and the endpoint are in different protection zones");
@@ -249,7 +249,7 @@ void Endpoint::report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS st
       work.has(DAT_COMPLETION_UNSIGNALLED_FLAG) ||
       ((attributes_.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0 && !arrival.solicited);
   receive_evd_->commit(!quiet || arrival.status != DAT_DTO_SUCCESS);
-  touch_often();
+  note_activity();
 }
 
 [[gnu::noinline]] void Endpoint::flush_queues() {

@@ -14,78 +14,11 @@ namespace {
 
 using Outcome = ia::Engine::Outcome;
 
-ia::Clock::time_point deadline_after(DAT_TIMEOUT timeout) {
-  if (timeout == DAT_TIMEOUT_INFINITE) return ia::Clock::time_point::max();
-  return ia::Clock::now() + std::chrono::microseconds(timeout);
-}
-
 bool is_request(std::uint32_t number) {
   return number == DAT_CONNECTION_REQUEST_EVENT || number == DAT_IB_UD_CONNECTION_REQUEST_EVENT;
 }
 
 }  // namespace
-
-Cno::Cno(Ia& ia, const DAT_OS_WAIT_PROXY_AGENT& proxy, bool with_descriptor)
-    : Object(ia, kType), agent(proxy) {
-  if (with_descriptor) readable_.emplace();
-}
-
-void Cno::trigger(DAT_EVD_HANDLE evd) noexcept {
-  triggered_ = evd;
-  if (readable_) readable_->set();
-  if (!waits_.empty()) ia().engine().wake(*waits_.front());
-  if (agent.proxy_agent_func == nullptr) return;
-  try {
-    ia().call_agent(agent, evd);
-    agent = {};
-  } catch (const std::bad_alloc&) {
-    ia::log(ia::Level::error, "a proxy agent must wait for the next event: out of memory");
-  }
-}
-
-DAT_EVD_HANDLE Cno::take() {
-  if (readable_) readable_->clear();
-  return std::exchange(triggered_, DAT_HANDLE_NULL);
-}
-
-DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
-  evd = DAT_HANDLE_NULL;
-  const ia::Clock::time_point deadline = deadline_after(timeout);
-  while (triggered_ == DAT_HANDLE_NULL) {
-    Wait waiting;
-    waits_.push_back(&waiting);
-    const ScopeExit leave([&] {
-      if (waiting.end != Wait::End::destroyed) std::erase(waits_, &waiting);
-    });
-    const Outcome outcome = ia().wait(waiting, deadline);
-    if (waiting.end == Wait::End::destroyed) return DAT_SUCCESS;
-    if (triggered_ != DAT_HANDLE_NULL) break;
-    if (outcome == Outcome::timed_out) return ia::failure(DAT_QUEUE_EMPTY);
-    if (outcome == Outcome::interrupted) return ia::failure(DAT_INTERRUPTED_CALL);
-  }
-  evd = take();
-  return DAT_SUCCESS;
-}
-
-void Cno::on_detached(const Evd& evd) {
-  if (users == 0) release_waiters();
-  if (triggered_ != evd.handle()) return;
-  // The trigger may stand for other EVDs' events too.
-  take();
-  for (const auto& object : ia().all(Evd::kType)) {
-    DAT_EVD_PARAM param{};
-    const auto& other = static_cast<const Evd&>(*object);
-    other.describe(param);
-    if (param.cno_handle == handle() && other.size() > 0) return trigger(other.handle());
-  }
-}
-
-void Cno::release_waiters() {
-  for (Wait* waiting : std::exchange(waits_, {})) {
-    waiting->end = Wait::End::destroyed;
-    ia().engine().wake(*waiting);
-  }
-}
 
 void Evd::check_length(DAT_COUNT length) {
   check_argument(length > 0, 2, "an EVD's length must be positive");
@@ -263,8 +196,6 @@ void Evd::set_cno(Cno* cno) {
   cno_.reset(cno);
   if (previous != nullptr && previous != cno) previous->on_detached(*this);
 }
-
-void Evd::set_enabled(bool enabled) { enabled_ = enabled; }
 
 void Evd::set_waitable(bool waitable) {
   waitable_ = waitable;

@@ -1,48 +1,13 @@
-// Event dispatchers, and the notification objects that they trigger.
+// Event dispatchers.
 #pragma once
 
 #include <array>
-#include <optional>
-#include <vector>
 
+#include "dapl/cno.h"
 #include "dapl/ia.h"
+#include "dapl/wait.h"
 
 namespace redat::dapl {
-
-class Evd;
-
-// A thread that waits on an EVD or a CNO. The object may be destroyed under it.
-struct Wait : ia::Waiter {
-  enum class End { satisfied, unwaitable, destroyed };
-  End end = End::satisfied;
-  DAT_COUNT threshold = 1;
-};
-
-class Cno final : public Object {
- public:
-  static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_CNO;
-  static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_CNO;
-
-  Cno(Ia& ia, const DAT_OS_WAIT_PROXY_AGENT& proxy, bool with_descriptor);
-  ~Cno() override { release_waiters(); }
-
-  void trigger(DAT_EVD_HANDLE evd) noexcept;
-  // Consumes the trigger; null if there is none.
-  DAT_EVD_HANDLE take();
-  DAT_RETURN wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd);
-  void on_detached(const Evd& evd);
-  bool has_waiters() const { return !waits_.empty(); }
-  int fd() const { return readable_ ? readable_->fd() : -1; }
-
-  DAT_OS_WAIT_PROXY_AGENT agent;
-
- private:
-  void release_waiters();
-
-  DAT_EVD_HANDLE triggered_ = DAT_HANDLE_NULL;
-  std::optional<ia::Flag> readable_;
-  std::vector<Wait*> waits_;
-};
 
 // Beyond its length it grows, so that no completion or connection event is lost before kMostEvents.
 class Evd final : public Object, public ia::SolicitedStream {
@@ -66,6 +31,7 @@ class Evd final : public Object, public ia::SolicitedStream {
   DAT_COUNT size() const { return static_cast<DAT_COUNT>(tail_ - head_); }
   DAT_COUNT length() const { return length_; }
   DAT_COUNT queued_requests() const { return queued_requests_; }
+  const Cno* cno() const { return cno_.get(); }
   std::uint64_t id() const { return published_.id(); }
   void describe(DAT_EVD_PARAM& param) const;
 
@@ -75,9 +41,9 @@ class Evd final : public Object, public ia::SolicitedStream {
       return nullptr;
     }
     Queued& entry = entries_[tail_ & mask_];
+    // Extension numbers lie outside the enum.
     static_assert(sizeof number == sizeof entry.event.event_number);
-    __builtin_memcpy(&entry.event.event_number, &number,
-                     sizeof number);  // extension numbers lie outside the enum
+    __builtin_memcpy(&entry.event.event_number, &number, sizeof number);
     entry.event.evd_handle = handle();
     entry.srq = DAT_HANDLE_NULL;
     return &entry;
@@ -99,7 +65,7 @@ class Evd final : public Object, public ia::SolicitedStream {
 
   void resize(DAT_COUNT length);
   void set_cno(Cno* cno);
-  void set_enabled(bool enabled);
+  void set_enabled(bool enabled) { enabled_ = enabled; }
   void set_waitable(bool waitable);
 
   // Attached streams whose events may wake nobody, which rules out a threshold above 1.

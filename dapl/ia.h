@@ -12,6 +12,7 @@
 namespace redat::dapl {
 
 class Evd;
+class Exposure;
 
 // An open adapter. It owns every object made on it.
 class Ia final : public Object, private ia::AdapterOwner, private state::Actions {
@@ -72,7 +73,7 @@ class Ia final : public Object, private ia::AdapterOwner, private state::Actions
   // In a forked child.
   void abandon() noexcept { publisher_->abandon(); }
 
-  std::unordered_map<DAT_RMR_CONTEXT, Object*> exposures;  // the LMR or RMR behind each remote key
+  std::unordered_map<DAT_RMR_CONTEXT, Exposure*> exposures;  // the LMR or RMR behind each remote key
   std::vector<DAT_NAMED_ATTR> named_attributes;
   std::vector<std::string> attribute_text;
   DAT_CONN_QUAL next_qualifier = 0;

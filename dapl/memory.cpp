@@ -87,8 +87,7 @@ void refuse_segment(const ia::Region* region, const ia::Zone* zone, const DAT_LM
     ia::fail(DAT_PROTECTION_VIOLATION, written ? DAT_PROTECTION_WRITE : DAT_PROTECTION_READ,
              "a segment's LMR is in another protection zone");
   }
-  check_argument(ia::within(triplet.virtual_address, triplet.segment_length, origin(*region), region->length),
-                 3, "a segment lies outside its LMR");
+  check_argument(contains(*region, triplet), 3, "a segment lies outside its LMR");
   ia::fail(DAT_PRIVILEGES_VIOLATION, privilege, "a segment's LMR does not allow local writes");
 }
 

@@ -78,6 +78,15 @@ class Rmr final : public Exposure {
 // The address by which the application names the first byte of a region.
 inline std::uint64_t origin(const ia::Region& region) { return region.zero_based ? 0 : region.address; }
 
+inline bool contains(const ia::Region& region, const DAT_LMR_TRIPLET& triplet) {
+  return ia::within(triplet.virtual_address, triplet.segment_length, origin(region), region.length);
+}
+
+// Where a segment of the region lies in this process.
+inline std::uint64_t address_in(const ia::Region& region, const DAT_LMR_TRIPLET& triplet) {
+  return triplet.virtual_address - origin(region) + region.address;
+}
+
 // Each throws the reason why load_segments refused.
 [[noreturn]] void refuse_segment(const ia::Region* region, const ia::Zone* zone,
                                  const DAT_LMR_TRIPLET& triplet, bool written);
@@ -95,13 +104,11 @@ inline void load_segments(Ia& ia, const ia::Zone* zone, DAT_COUNT count, const D
   for (const DAT_LMR_TRIPLET& triplet : std::span(triplets, static_cast<std::size_t>(count))) {
     if (triplet.segment_length == 0) continue;
     const ia::Region* const region = ia.regions().find(triplet.lmr_context);
-    if (region == nullptr || region->zone != zone ||
-        !ia::within(triplet.virtual_address, triplet.segment_length, origin(*region), region->length) ||
+    if (region == nullptr || region->zone != zone || !contains(*region, triplet) ||
         (written && (region->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) == 0)) [[unlikely]] {
       refuse_segment(region, zone, triplet, written);
     }
-    *segment++ = {triplet.virtual_address - origin(*region) + region->address, triplet.segment_length,
-                  region->local_key};
+    *segment++ = {address_in(*region, triplet), triplet.segment_length, region->local_key};
     length += triplet.segment_length;
   }
   if (length > UINT32_MAX) refuse_length();

@@ -56,10 +56,8 @@ std::string last_field(const char* name, const std::string& instance) {
 std::string transport_in(const std::string& field) {
   constexpr std::string_view kKey = "transport=";
   std::string transport;
-  std::istringstream words(field);
+  std::istringstream words(conf::lower_case(field));
   for (std::string word; words >> word;) {
-    for (char& letter : word)
-      letter = letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
     if (!word.starts_with(kKey)) {
       ia::fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1,
                "the last field has " + conf::quote(word) + " where transport=NAME is expected");

@@ -1,0 +1,38 @@
+// Consumer notification objects, which EVDs trigger.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "dapl/ia.h"
+#include "dapl/wait.h"
+
+namespace redat::dapl {
+
+class Cno final : public Object {
+ public:
+  static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_CNO;
+  static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_CNO;
+
+  Cno(Ia& ia, const DAT_OS_WAIT_PROXY_AGENT& proxy, bool with_descriptor);
+  ~Cno() override { release_waiters(); }
+
+  void trigger(DAT_EVD_HANDLE evd) noexcept;
+  // Consumes the trigger; null if there is none.
+  DAT_EVD_HANDLE take();
+  DAT_RETURN wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd);
+  void on_detached(const Evd& evd);
+  bool has_waiters() const { return !waits_.empty(); }
+  int fd() const { return readable_ ? readable_->fd() : -1; }
+
+  DAT_OS_WAIT_PROXY_AGENT agent;
+
+ private:
+  void release_waiters();
+
+  DAT_EVD_HANDLE triggered_ = DAT_HANDLE_NULL;
+  std::optional<ia::Flag> readable_;
+  std::vector<Wait*> waits_;
+};
+
+}  // namespace redat::dapl

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <dat2/udat.h>
+
+#include "ia/engine.h"
+
+namespace redat::dapl {
+
+// A thread that waits on an EVD or a CNO. The object may be destroyed under it.
+struct Wait : ia::Waiter {
+  enum class End { satisfied, unwaitable, destroyed };
+  End end = End::satisfied;
+  DAT_COUNT threshold = 1;
+};
+
+inline ia::Clock::time_point deadline_after(DAT_TIMEOUT timeout) {
+  if (timeout == DAT_TIMEOUT_INFINITE) return ia::Clock::time_point::max();
+  return ia::Clock::now() + std::chrono::microseconds(timeout);
+}
+
+}  // namespace redat::dapl
