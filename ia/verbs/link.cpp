@@ -256,6 +256,9 @@ void VerbsLink::stop() {
   state_ = State::stopped;
   may_send_ = false;
   timer_.cancel();
+  // Soft-RoCE reports a failed receive before it answers the sender, and drops the answer if we stop it
+  // between the two. The sender would then see an orderly disconnect.
+  if (device().is_soft_roce() && is_fault(failed_receive_)) pair_->await_error_state();
   // On iWARP the error state resets the TCP connection, so the orderly close must come before it.
   if (device().is_iwarp() && established_ && pair_->move_to(IBV_QPS_SQD) == 0) rdma_disconnect(id_.get());
 

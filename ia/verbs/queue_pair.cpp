@@ -18,6 +18,21 @@ using namespace std::chrono_literals;
 constexpr auto kFlushDeadline = 1s;
 constexpr int kYieldsBeforeSleeping = 16;
 
+// False if the deadline passed first.
+template <typename Condition>
+bool await_device(const Condition& done) {
+  const Clock::time_point deadline = Clock::now() + kFlushDeadline;
+  for (int round = 0; !done(); ++round) {
+    if (Clock::now() > deadline) return false;
+    if (round < kYieldsBeforeSleeping) {
+      sched_yield();
+    } else {
+      std::this_thread::sleep_for(100us);
+    }
+  }
+  return true;
+}
+
 }  // namespace
 
 QueuePair::QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type,
@@ -87,17 +102,21 @@ void QueuePair::await_sends(std::uint32_t end, std::vector<ibv_wc>& into) {
            completion.wr_id == work_id(Posted::probe, end) ||
            (!is_receive(completion) && completion.status != IBV_WC_SUCCESS);
   };
-  const Clock::time_point deadline = Clock::now() + kFlushDeadline;
-  for (int round = 0;; ++round) {
+  const bool flushed = await_device([&] {
     collect(into);
-    if (std::any_of(into.begin(), into.end(), ends_wait) || device_.lost()) return;
-    if (Clock::now() > deadline) return log(Level::warning, "verbs: queue pair ", number_, " did not flush");
-    if (round < kYieldsBeforeSleeping) {
-      sched_yield();
-    } else {
-      std::this_thread::sleep_for(100us);
-    }
-  }
+    return std::any_of(into.begin(), into.end(), ends_wait) || device_.lost();
+  });
+  if (!flushed) log(Level::warning, "verbs: queue pair ", number_, " did not flush");
+}
+
+void QueuePair::await_error_state() {
+  const bool failed = await_device([this] {
+    ibv_qp_attr attributes{};
+    ibv_qp_init_attr unused{};
+    return ibv_query_qp(handle(), &attributes, IBV_QP_STATE, &unused) != 0 ||
+           attributes.qp_state != IBV_QPS_RTS;
+  });
+  if (!failed) log(Level::warning, "verbs: queue pair ", number_, " did not enter the error state");
 }
 
 void QueuePair::await_last_receive() {

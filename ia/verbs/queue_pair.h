@@ -63,6 +63,8 @@ class QueuePair {
     return ibv_post_recv(handle(), &request, &refused);
   }
 
+  // After a failed completion: waits, under a deadline, until the device has stopped the pair by itself.
+  void await_error_state();
   // In the error state, these wait for the device alone, under a deadline. The first returns once `into`
   // tells how far the requests before `end` got. The last of them must have been signalled, or followed by a
   // probe.
