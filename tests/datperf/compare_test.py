@@ -3,7 +3,9 @@
 
 import json
 import os
+import select
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -14,8 +16,8 @@ TOOL = Path(__file__).resolve().parents[2] / "tools/compare"
 sys.path.insert(0, str(TOOL))
 import contenders  # noqa: E402
 import page  # noqa: E402
+import rows  # noqa: E402
 from results import Results  # noqa: E402
-from rows import select  # noqa: E402
 
 PROGRAMS = Path(shutil.which("datperf")).parent
 CPUS = sorted(os.sched_getaffinity(0))
@@ -51,7 +53,7 @@ class Judging(unittest.TestCase):
                                        ("shm-memory", 24, 24, True), ("shm-memory", 25, 25, False),
                                        ("tcp-sweep-latency/64", 12, 1.2, False),
                                        ("tcp-sweep-bandwidth/64", 8, 0.8, False)):
-            [row] = select([name])
+            [row] = rows.select([name])
             medians = dict.fromkeys(row.contenders, 10) | {"redat": ours}
             results = Results({}, {row.key: {who: [{"value": value, "p99": 1} for value in (1000, median, 1)]
                                              for who, median in medians.items()}})
@@ -89,6 +91,27 @@ class Running(unittest.TestCase):
         self.page.write_text(self.blank)
         self.compare("--render")
         self.assertEqual(self.page.read_text(), text)
+
+    def test_a_signal_ends_the_program_being_measured(self) -> None:
+        folder = self.page.parent
+        os.mkfifo(folder / "alive")
+        program = folder / "datperf"
+        program.write_text("#!/bin/sh\ntrap 'echo asked; exit' TERM\nexec >alive\n(echo up; exec sleep 100) &\nwait\n")
+        program.chmod(0o755)
+        command = ["env", "--default-signal", TOOL / "compare.py", "--programs", folder, "--only", "shm-rate", "--no-write"]
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            with self.subTest(number.name), open(os.open(folder / "alive", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as alive:
+                def heard() -> bytes:
+                    self.assertTrue(select.select([alive], [], [], 60)[0], "the program is silent and has not ended")
+                    return alive.read(100)
+
+                script = subprocess.Popen(command, cwd=folder)
+                self.addCleanup(script.kill)
+                self.assertEqual(heard(), b"up\n")
+                script.send_signal(number)
+                self.assertEqual(script.wait(60), 128 + number)
+                # The pipe ends only once the program's child has gone too.
+                self.assertEqual([heard(), heard()], [b"asked\n", b""])
 
     def test_the_page_is_left_alone(self):
         self.assertIn("no row matches 'nope'", self.compare("--only", "nope", status=1))

@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import page
-from contenders import Bench, Failure, output_of
+from contenders import Bench, Failure, output_of, unwind_on_signals
 from results import Results, Samples, load
 from rows import Row, all_rows, select
 
@@ -158,6 +158,7 @@ def compare(arguments: argparse.Namespace, rows: list[Row], stored: Path) -> Non
 
 
 def main() -> int:
+    unwind_on_signals()
     arguments = parse_arguments()
     stored = arguments.page.with_suffix("") / "results.json"
     try:
@@ -171,8 +172,6 @@ def main() -> int:
     except (Failure, OSError) as failure:
         say(str(failure))
         return 1
-    except KeyboardInterrupt:
-        return 130
     return 0
 
 

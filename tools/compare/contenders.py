@@ -16,8 +16,9 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 Sample = dict[str, float]
@@ -25,6 +26,8 @@ Environment = dict[str, str]
 
 MIB = 1 << 20
 DEADLINE_SECONDS = 180
+GRACE_SECONDS = 5
+ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 UCX_TRANSPORTS = {"shm": {"UCX_TLS": "posix,cma,self"}, "tcp": {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}}
 FABRIC_PROVIDERS = {"shm": ["-p", "shm", "-e", "rdm"], "tcp": ["-p", "tcp", "-e", "msg", "-d", "lo"]}
 ADAPTERS = {"shm": "redat-shm", "tcp": "redat-tcp", "verbs": "redat-verbs-ib0", "stock": "ofa-v2-ib0"}
@@ -42,22 +45,45 @@ class Failure(Exception):
     """A measurement gave no figure, or the results cannot be used."""
 
 
+def unwind_on_signals() -> None:
+    """The programs have process groups of their own, so only unwinding through started() ends them."""
+    def unwind(number: int, _frame: object) -> None:
+        for other in ENDING_SIGNALS:
+            signal.signal(other, lambda *_: None)  # A second signal must not cut the unwinding short.
+        raise SystemExit(128 + number)
+
+    for number in ENDING_SIGNALS:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, unwind)
+
+
+def end_group(process: "subprocess.Popen[str]") -> None:
+    """Asks first, so that the guest's runner can remove its files."""
+    for number in (signal.SIGTERM, signal.SIGKILL):
+        if process.poll() is None:
+            os.killpg(process.pid, number)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(GRACE_SECONDS)
+
+
 @contextmanager
 def started(command: list[str], settings: Environment) -> Iterator["subprocess.Popen[str]"]:
     """Starts a process group, which does not outlive the block. The peers get no settings but ours."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("UCX_", "FI_"))}
-    try:
-        process = subprocess.Popen(command, env=inherited | settings, stdin=subprocess.DEVNULL, text=True,
-                                   errors="replace", stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                                   process_group=0)
-    except OSError as error:
-        raise Failure(f"cannot run {command[0]}: {error.strerror}") from error
-    with process:
+    with ExitStack() as stack:
+        # Signals wait until the stack knows of the process.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
+        unblock = partial(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         try:
-            yield process
+            process = subprocess.Popen(command, env=inherited | settings, stdin=subprocess.DEVNULL, text=True,
+                                       errors="replace", stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+                                       process_group=0, preexec_fn=unblock)
+            stack.callback(end_group, stack.enter_context(process))
+        except OSError as error:
+            raise Failure(f"cannot run {command[0]}: {error.strerror}") from error
         finally:
-            if process.poll() is None:
-                os.killpg(process.pid, signal.SIGKILL)
+            unblock()
+        yield process
 
 
 def finish(process: "subprocess.Popen[str]", command: list[str], deadline: int = DEADLINE_SECONDS) -> str:
