@@ -4,7 +4,7 @@ target_link_libraries(redat_state_reader PUBLIC redat_runtime_folder)
 redat_strict(redat_state_reader)
 
 # The admin API's implementation, which datd and datctl share.
-add_library(redat_admin STATIC fabric_service.cpp messages.cpp queries.cpp server.cpp watcher.cpp)
+add_library(redat_admin STATIC fabric_service.cpp messages.cpp queries.cpp selector.cpp server.cpp watcher.cpp)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 target_link_libraries(redat_admin PUBLIC redat_proto redat_fabric redat_state_reader PRIVATE dat2_headers ${GRPC_REFLECTION})
 redat_strict(redat_admin)

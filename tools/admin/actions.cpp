@@ -26,10 +26,8 @@ Failure no_answer(const ObjectId& adapter) {
 
 // Returns the socket that the answer will come to, or none if the adapter has gone.
 UniqueFd send_request(const Folder& folder, const ObjectId& adapter, ActionRequest request) {
-  int pair[2];
-  check_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair), "cannot make a socket");
-  UniqueFd ours(pair[0]);
-  const UniqueFd theirs(pair[1]);
+  tools::FdPair reply = tools::make_socket_pair(SOCK_STREAM, "cannot make a socket");
+  const int theirs = reply.second.get();
   const UniqueFd sender(check_errno(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot make a socket"));
 
   sockaddr_un address =
@@ -41,9 +39,9 @@ UniqueFd send_request(const Folder& folder, const ObjectId& adapter, ActionReque
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
   rights->cmsg_len = CMSG_LEN(sizeof(int));
-  std::memcpy(CMSG_DATA(rights), &pair[1], sizeof(int));
+  std::memcpy(CMSG_DATA(rights), &theirs, sizeof theirs);
 
-  if (sendmsg(sender.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0) return ours;
+  if (sendmsg(sender.get(), &message, MSG_DONTWAIT | MSG_NOSIGNAL) >= 0) return std::move(reply.first);
   if (errno == ENOENT || errno == ECONNREFUSED) return {};
   if (errno == EAGAIN) throw no_answer(adapter);  // its queue is full of requests that it has not read
   throw std::system_error(errno, std::generic_category(), "cannot reach the process");

@@ -24,22 +24,6 @@ void set_seconds(uint64_t nanoseconds, Message& out) {
   out.set_nanos(static_cast<int32_t>(nanoseconds % kSecond));
 }
 
-std::string host_text(const state::Address& address) {
-  if (address.family != AF_INET && address.family != AF_INET6) return "";
-  char text[INET6_ADDRSTRLEN] = "";
-  inet_ntop(static_cast<int>(address.family), address.bytes, text, sizeof text);
-  if (address.family == AF_INET) return text;
-  std::string host = std::string("[").append(text);
-  if (address.scope != 0) host.append("%").append(std::to_string(address.scope));
-  return host.append("]");
-}
-
-std::string address_text(const state::Address& address) {
-  std::string text = host_text(address);
-  if (address.qualifier != 0) text.append(":").append(std::to_string(address.qualifier));
-  return text;
-}
-
 // Endpoints, requests and events all name their transport and their two ends alike.
 template <class Record, class Message>
 void set_ends(const Record& record, Message& out) {
@@ -105,10 +89,6 @@ void set_fill(const Cell& evd, v1::EvdFill& out) {
   out.set_length(evd.evd.length.get());
 }
 
-bool wanted(const std::string& filter, std::string_view text) {
-  return filter.empty() || filter == escape(text);
-}
-
 }  // namespace
 
 std::string host_name() {
@@ -123,6 +103,22 @@ uint64_t now() {
 }
 
 void set_time(uint64_t time, google::protobuf::Timestamp& out) { set_seconds(time, out); }
+
+std::string host_text(const state::Address& address) {
+  if (address.family != AF_INET && address.family != AF_INET6) return "";
+  char text[INET6_ADDRSTRLEN] = "";
+  inet_ntop(static_cast<int>(address.family), address.bytes, text, sizeof text);
+  if (address.family == AF_INET) return text;
+  std::string host = std::string("[").append(text);
+  if (address.scope != 0) host.append("%").append(std::to_string(address.scope));
+  return host.append("]");
+}
+
+std::string address_text(const state::Address& address) {
+  std::string text = host_text(address);
+  if (address.qualifier != 0) text.append(":").append(std::to_string(address.qualifier));
+  return text;
+}
 
 v1::Owner owner_of(const AdapterReader& adapter) {
   v1::Owner owner;
@@ -266,56 +262,6 @@ void Describer::describe_adapter_event(uint64_t time, v1::Event& out) const {
   set_time(time, *out.mutable_time());
   out.set_transport(escape(adapter_.card().transport.view()));
   out.set_local_address(escape(adapter_.card().address.view()));
-}
-
-Selector::Selector(const v1::Filter& filter) : filter_(filter) {
-  if (!filter.id().empty()) id_ = ObjectId::require(filter.id());
-}
-
-bool Selector::may_select(const ObjectId& adapter) const {
-  return !id_ || id_->holds(adapter) || adapter.holds(*id_);
-}
-
-bool Selector::may_select(const AdapterReader& adapter) const {
-  return may_select(adapter.id()) && (filter_.pid() == 0 || filter_.pid() == adapter.pid()) &&
-         wanted(filter_.program(), adapter.card().program.view()) &&
-         wanted(filter_.adapter(), adapter.card().adapter.view());
-}
-
-bool Selector::selects(const AdapterReader& adapter) const {
-  return may_select(adapter) && (!id_ || id_->holds(adapter.id())) &&
-         wanted(filter_.transport(), adapter.card().transport.view());
-}
-
-bool Selector::selects(const AdapterReader& adapter, const Cell& cell) const {
-  const ObjectId id = adapter.id().with_object(cell.id);
-  switch (cell.kind) {
-    case Kind::endpoint:
-      return selects(id, cell.endpoint.transport.view(), cell.endpoint.local, cell.endpoint.remote);
-    case Kind::request:
-      return selects(id, cell.request.transport.view(), cell.request.local, cell.request.remote);
-    case Kind::service_point:
-      return selects(id, adapter.card().transport.view(), cell.service_point.address, {});
-    default:
-      return false;
-  }
-}
-
-bool Selector::selects(const AdapterReader& adapter, const state::Event& event) const {
-  return selects(adapter.id().with_object(event.object), event.transport.view(), event.local, event.remote);
-}
-
-bool Selector::selects(const ObjectId& id, std::string_view transport, const state::Address& local,
-                       const state::Address& remote) const {
-  return (!id_ || id_->holds(id)) && wanted(filter_.transport(), transport) &&
-         (filter_.address().empty() || matches(local) || matches(remote));
-}
-
-bool Selector::matches(const state::Address& address) const {
-  const std::string& asked = filter_.address();
-  const std::string whole = address_text(address);
-  const std::string host = host_text(address);
-  return asked == whole || asked == host || asked == std::string_view(whole).substr(host.size());
 }
 
 }  // namespace redat::admin

@@ -1,8 +1,7 @@
-// Turns published records into the API's messages, and decides which of them a filter selects.
+// Turns published records into the API's messages.
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "redat/admin/v1/admin.pb.h"
@@ -10,9 +9,17 @@
 
 namespace redat::admin {
 
+// This host's name, escaped.
+std::string host_name();
+
 // Nanoseconds of CLOCK_REALTIME.
 uint64_t now();
 void set_time(uint64_t time, google::protobuf::Timestamp& out);
+
+// "192.0.2.1" or "[2001:db8::1]"; empty while unknown.
+std::string host_text(const state::Address& address);
+// The same, then ":QUALIFIER" if there is one.
+std::string address_text(const state::Address& address);
 
 v1::Owner owner_of(const AdapterReader& adapter);
 void add_totals(const std::vector<state::Cell>& cells, v1::Totals& totals);
@@ -47,31 +54,5 @@ class Describer {
   v1::Owner owner_;
   uint64_t now_;
 };
-
-class Selector {
- public:
-  // Throws Failure if the filter's id is not one.
-  explicit Selector(const v1::Filter& filter);
-
-  // Whether the adapter, or something in it, might be selected.
-  bool may_select(const ObjectId& adapter) const;
-  bool may_select(const AdapterReader& adapter) const;
-  // Whether the adapter itself is.
-  bool selects(const AdapterReader& adapter) const;
-  // These take what is in an adapter that may be selected.
-  bool selects(const AdapterReader& adapter, const state::Cell& cell) const;
-  bool selects(const AdapterReader& adapter, const state::Event& event) const;
-
- private:
-  bool selects(const ObjectId& id, std::string_view transport, const state::Address& local,
-               const state::Address& remote) const;
-  bool matches(const state::Address& address) const;
-
-  v1::Filter filter_;
-  std::optional<ObjectId> id_;
-};
-
-// This host's name, escaped.
-std::string host_name();
 
 }  // namespace redat::admin

@@ -10,6 +10,7 @@
 #include "tools/admin/failure.h"
 #include "tools/admin/folder.h"
 #include "tools/admin/messages.h"
+#include "tools/admin/selector.h"
 #include "tools/common/escape.h"
 
 namespace redat::admin {

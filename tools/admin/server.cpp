@@ -155,8 +155,7 @@ Server::Server(const ServerOptions& options) {
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // else two servers would share a port unawares
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS,
-                             60'000);  // frees the watch of a client that vanished
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);  // frees a vanished client's watch
   builder.SetMaxReceiveMessageSize(65536);
   if (!options.address.empty()) builder.AddListeningPort(options.address, credentials(options.tls), &port_);
   for (const auto& service : services_) builder.RegisterService(service.get());

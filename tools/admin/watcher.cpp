@@ -6,6 +6,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "tools/admin/messages.h"
+
 namespace redat::admin {
 namespace {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "tools/admin/folder.h"
-#include "tools/admin/messages.h"
+#include "tools/admin/selector.h"
 
 namespace redat::admin {
 

@@ -1,4 +1,4 @@
-# escape.h and unique_fd.h need no library.
+# escape.h, number.h and unique_fd.h need no library.
 add_library(tools_process STATIC process.cpp)
 redat_strict(tools_process)
 

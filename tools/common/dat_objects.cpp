@@ -96,6 +96,13 @@ std::string Address::text() const {
   return inet_ntop(v4.sin_family, host, text.data(), text.size()) != nullptr ? text.data() : "unknown";
 }
 
+Address Address::of(const sockaddr* address) {
+  Address copy;
+  std::memcpy(copy.bytes.data(), address,
+              address->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr));
+  return copy;
+}
+
 std::optional<Address> Address::parse(const std::string& text) {
   Address address;
   sockaddr_in v4{};
@@ -127,14 +134,6 @@ Adapter::Adapter(const std::string& name) {
               std::to_string(provider.provider_version_major) + "." +
               std::to_string(provider.provider_version_minor);
   check(dat_pz_create(get(), zone_.out()), "dat_pz_create");
-}
-
-Address Adapter::address() const {
-  const sockaddr* own = limits_.ia_address_ptr;
-  Address address;
-  std::memcpy(address.bytes.data(), own,
-              own->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr));
-  return address;
 }
 
 Evd::Evd(const Adapter& adapter, size_t length, DAT_EVD_FLAGS flags) {

@@ -67,6 +67,7 @@ struct Address {
 
   // Numeric form, without a port.
   std::string text() const;
+  static Address of(const sockaddr* address);
   // Takes a numeric IPv4 or IPv6 address.
   static std::optional<Address> parse(const std::string& text);
 };
@@ -79,7 +80,7 @@ class Adapter {
   DAT_IA_HANDLE get() const { return ia_.get(); }
   DAT_PZ_HANDLE zone() const { return zone_.get(); }
   const DAT_IA_ATTR& limits() const { return limits_; }
-  Address address() const;
+  Address address() const { return Address::of(limits_.ia_address_ptr); }
   // Its name and version, such as "redat 1.0".
   const std::string& provider() const { return provider_; }
 

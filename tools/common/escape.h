@@ -18,9 +18,8 @@ inline size_t printable_sequence(std::string_view text) {
     if ((byte & 0xc0) != 0x80) return 0;
     code = code << 6 | static_cast<char32_t>(byte & 0x3f);
   }
-  const char32_t lowest = length == 2   ? 0xa0
-                          : length == 3 ? 0x800
-                                        : 0x10000;  // no C1 control, no overlong form
+  // No C1 control, and no overlong form.
+  const char32_t lowest = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
   const bool malformed = code < lowest || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff);
   // Zero-width characters, line separators and the controls that reorder text.
   const bool invisible = code == 0x61c || (code >= 0x200b && code <= 0x200f) ||

@@ -1,10 +1,10 @@
 #include "tools/common/process.h"
 
+#include <sched.h>
 #include <sys/resource.h>
 
 #include <fstream>
 #include <stdexcept>
-#include <string>
 
 #include "tools/common/unique_fd.h"
 
@@ -26,5 +26,29 @@ void raise_descriptor_limit() {
   limit.rlim_cur = limit.rlim_max;
   check_errno(setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
 }
+
+void pin_to(std::span<const unsigned> cpus) {
+  if (cpus.empty()) return;
+  cpu_set_t wanted{};
+  for (const unsigned cpu : cpus) CPU_SET(cpu, &wanted);
+  // The kernel drops the CPUs that it cannot give, and fails only if none is left.
+  cpu_set_t granted{};
+  if (sched_setaffinity(0, sizeof wanted, &wanted) == 0) sched_getaffinity(0, sizeof granted, &granted);
+  for (const unsigned cpu : cpus) {
+    if (!CPU_ISSET(cpu, &granted))
+      throw std::runtime_error("CPU " + std::to_string(cpu) + " is not available");
+  }
+}
+
+int execute(std::vector<std::string>& command) {
+  std::vector<char*> arguments;
+  arguments.reserve(command.size() + 1);
+  for (std::string& word : command) arguments.push_back(word.data());
+  arguments.push_back(nullptr);
+  execvp(arguments[0], arguments.data());
+  return errno;
+}
+
+int status_of_failed_execute(int error) { return error == ENOENT ? 127 : 126; }
 
 }  // namespace redat::tools

@@ -2,6 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
 
 namespace redat::tools {
 
@@ -10,5 +13,13 @@ uint64_t resident_bytes();
 
 // Lifts the soft limit on open descriptors to the hard one.
 void raise_descriptor_limit();
+
+// Keeps the calling thread, and those that it starts later, on these CPUs. An empty list changes nothing.
+void pin_to(std::span<const unsigned> cpus);
+
+// Becomes the command, which is looked up in PATH. Returns only if it cannot, with the errno.
+int execute(std::vector<std::string>& command);
+// The exit status that shells give for that errno.
+int status_of_failed_execute(int error);
 
 }  // namespace redat::tools

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fcntl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -37,6 +39,22 @@ template <typename Result>
 Result check_errno(Result result, const char* what) {
   if (result < 0) throw std::system_error(errno, std::generic_category(), what);
   return result;
+}
+
+using FdPair = std::pair<UniqueFd, UniqueFd>;
+
+// Two joined Unix sockets, which close on exec. Throws as check_errno() does.
+inline FdPair make_socket_pair(int type, const char* what) {
+  int ends[2];
+  check_errno(socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends), what);
+  return {UniqueFd(ends[0]), UniqueFd(ends[1])};
+}
+
+// The same for a pipe: its reading end, then its writing end.
+inline FdPair make_pipe(const char* what) {
+  int ends[2];
+  check_errno(pipe2(ends, O_CLOEXEC), what);
+  return {UniqueFd(ends[0]), UniqueFd(ends[1])};
 }
 
 }  // namespace redat::tools

@@ -17,11 +17,12 @@
 #include <cstdio>
 #include <map>
 #include <memory>
+#include <span>
+#include <stdexcept>
 #include <vector>
 
 #include "tools/common/process.h"
 #include "tools/common/unique_fd.h"
-#include "tools/datperf/affinity.h"
 
 namespace redat::compare {
 namespace {
@@ -51,7 +52,7 @@ class Pair {
       prctl(PR_SET_PDEATHSIG, SIGKILL);
     }
     alarm(kDeadlineSeconds);
-    datperf::pin_to({&cpus.at(client_ ? 0 : 1), 1});
+    tools::pin_to({&cpus.at(client_ ? 0 : 1), 1});
   }
 
   bool client() const { return client_; }
@@ -238,11 +239,9 @@ void answer_batch(const Loopback& loopback, size_t count, std::vector<UniqueFd>&
 double tcp_connect(uint64_t count, std::array<unsigned, 2> cpus) {
   tools::raise_descriptor_limit();
   Loopback loopback(SOCK_NONBLOCK);
-  std::array<int, 2> ends{};
-  check_errno(socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()), "socketpair");
-  const std::array<UniqueFd, 2> barrier{UniqueFd(ends[0]), UniqueFd(ends[1])};
+  const tools::FdPair barrier = tools::make_socket_pair(SOCK_STREAM, "socketpair");
   const Pair pair(cpus);
-  const auto meet = [end = barrier[pair.client() ? 0 : 1].get()] {
+  const auto meet = [end = (pair.client() ? barrier.first : barrier.second).get()] {
     return send_word(end) && receive_word(end);
   };
   const auto batch = [&](size_t size) {

@@ -1,8 +1,7 @@
 // The commands that change something. Like kill(1), they print nothing when they succeed, unless asked for
 // JSON.
-#include <charconv>
-
 #include "tools/admin/object_id.h"
+#include "tools/common/number.h"
 #include "tools/datctl/api.h"
 
 namespace redat::datctl {
@@ -21,7 +20,7 @@ void act(Session& session, const std::string& id, Request request) {
 
 std::string process_id(Session& session, const std::string& process) {
   Selection selection;
-  std::from_chars(process.data(), process.data() + process.size(), selection.pid);
+  selection.pid = tools::to_number<int>(process).value_or(0);
   if (selection.pid <= 0 || std::to_string(selection.pid) != process) return process;
   const auto found = fetch<v1::ListProcessesResponse>(session, selection, v1::ListProcessesRequest());
   if (found.processes_size() > 1) {

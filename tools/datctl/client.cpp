@@ -66,8 +66,8 @@ std::unique_ptr<Client> Client::remote(const std::string& address, const ClientO
   std::unique_ptr<Client> client(new Client(address, options));
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(64 << 20);
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY,
-                   0);  // a web proxy in the environment is not meant for the cluster
+  // A web proxy in the environment is not meant for the cluster.
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   auto credentials = grpc::InsecureChannelCredentials();

@@ -14,11 +14,26 @@
 #include "ia/state/folder.h"
 #include "tools/common/unique_fd.h"
 #include "tools/datctl/api.h"
-#include "tools/datctl/fabric.h"
 #include "tools/datctl/probe.h"
+#include "tools/fabric/queries.h"
 
 namespace redat::datctl {
 namespace {
+
+enum class Verdict {
+  ok,
+  unused,   // a dat.conf line that is not for this library, or for hardware that this host lacks
+  warning,  // works, but less well than it could
+  failed,
+};
+
+// The result of one check. Its text is raw, and is escaped when it is printed.
+struct Finding {
+  Verdict verdict = Verdict::ok;
+  std::string subject;
+  std::string detail;
+  std::string remedy;
+};
 
 using Findings = std::vector<Finding>;
 
@@ -218,6 +233,36 @@ void check_host(Findings& findings) {
   findings.push_back(check_memlock());
   findings.push_back(check_cross_memory());
   findings.push_back(check_publishing());
+}
+
+Verdict weigh(fabric::Verdict verdict, Verdict if_broken) {
+  switch (verdict) {
+    case fabric::Verdict::ok:
+      return Verdict::ok;
+    case fabric::Verdict::no_subnet_manager:
+      return if_broken;
+    // An unplugged port may be a spare, and programs need no access to the management device.
+    default:
+      return Verdict::warning;
+  }
+}
+
+// A broken subnet counts as `if_broken`.
+void check_fabric(const Options& options, Verdict if_broken, Findings& findings) {
+  fabric::Options asking;
+  asking.patience = fabric::Patience::within(options.client.timeout);
+  const fabric::PortsReport report = fabric::query_ports(asking);
+  if (report.diagnosis.verdict == fabric::Verdict::no_subnet) {
+    findings.push_back({Verdict::ok, "subnet", report.diagnosis.summary, ""});
+  }
+  for (const fabric::PortReport& port : report.ports) {
+    if (port.port.link_layer != fabric::LinkLayer::infiniband) continue;
+    const fabric::Diagnosis& diagnosis = port.diagnosis;
+    const std::string subject = "subnet of " + port.port.name();
+    findings.push_back({weigh(diagnosis.verdict, if_broken), subject, diagnosis.summary, diagnosis.remedy});
+    for (const std::string& warning : port.warnings)
+      findings.push_back({Verdict::warning, subject, warning, ""});
+  }
 }
 
 const char* verdict_text(Verdict verdict) {

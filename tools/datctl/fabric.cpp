@@ -4,7 +4,7 @@
 
 #include "redat/admin/v1/fabric.pb.h"
 #include "tools/datctl/api.h"
-#include "tools/fabric/queries.h"
+#include "tools/fabric/address.h"
 
 namespace redat::datctl {
 namespace {
@@ -137,18 +137,6 @@ Exit ask(const Options& options, const FabricQuestion& question, Request request
   return status;
 }
 
-Verdict weigh(fabric::Verdict verdict, Verdict if_broken) {
-  switch (verdict) {
-    case fabric::Verdict::ok:
-      return Verdict::ok;
-    case fabric::Verdict::no_subnet_manager:
-      return if_broken;
-    // An unplugged port may be a spare, and programs need no access to the management device.
-    default:
-      return Verdict::warning;
-  }
-}
-
 }  // namespace
 
 Exit fabric_ports(const Options& options, const FabricQuestion& question) {
@@ -164,23 +152,6 @@ Exit fabric_path(const Options& options, const FabricQuestion& question) {
 
 Exit fabric_nodes(const Options& options, const FabricQuestion& question) {
   return ask<v1::ListFabricNodesResponse>(options, question, v1::ListFabricNodesRequest());
-}
-
-void check_fabric(const Options& options, Verdict if_broken, std::vector<Finding>& findings) {
-  fabric::Options asking;
-  asking.patience = fabric::Patience::within(options.client.timeout);
-  const fabric::PortsReport report = fabric::query_ports(asking);
-  if (report.diagnosis.verdict == fabric::Verdict::no_subnet) {
-    findings.push_back({Verdict::ok, "subnet", report.diagnosis.summary, ""});
-  }
-  for (const fabric::PortReport& port : report.ports) {
-    if (port.port.link_layer != fabric::LinkLayer::infiniband) continue;
-    const fabric::Diagnosis& diagnosis = port.diagnosis;
-    const std::string subject = "subnet of " + port.port.name();
-    findings.push_back({weigh(diagnosis.verdict, if_broken), subject, diagnosis.summary, diagnosis.remedy});
-    for (const std::string& warning : port.warnings)
-      findings.push_back({Verdict::warning, subject, warning, ""});
-  }
 }
 
 }  // namespace redat::datctl

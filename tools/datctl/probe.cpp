@@ -1,7 +1,6 @@
 #include "tools/datctl/probe.h"
 
 #include <dat2/redat.h>
-#include <fcntl.h>
 #include <glob.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -17,6 +16,7 @@
 #include <fstream>
 #include <functional>
 #include <memory>
+#include <tuple>
 
 #include "tools/common/unique_fd.h"
 
@@ -30,10 +30,8 @@ using tools::UniqueFd;
 class Child {
  public:
   explicit Child(const std::function<std::string()>& work) {
-    int ends[2];
-    check_errno(pipe2(ends, O_CLOEXEC), "cannot make a pipe");
-    answer_.reset(ends[0]);
-    const UniqueFd input(ends[1]);
+    UniqueFd input;
+    std::tie(answer_, input) = tools::make_pipe("cannot make a pipe");
     pid_ = check_errno(fork(), "cannot start a process");
     if (pid_ != 0) return;
     prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -13,7 +13,7 @@ std::vector<std::string> adapter_names();
 
 struct Opening {
   bool opened = false;
-  std::string detail;  // its address and provider, or why it did not open
+  std::string detail;  // its address, or why it did not open
 };
 
 // Opens and closes an adapter in a child process, since another vendor's provider may crash or hang.

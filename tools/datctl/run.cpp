@@ -2,7 +2,6 @@
 
 #include <dat2/redat.h>
 #include <dlfcn.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <climits>
@@ -12,14 +11,11 @@
 
 #include "tools/admin/failure.h"
 #include "tools/common/escape.h"
+#include "tools/common/process.h"
 #include "tools/datctl/probe.h"
 
 namespace redat::datctl {
 namespace {
-
-// As shells have them.
-constexpr int kCannotExecute = 126;
-constexpr int kNoSuchProgram = 127;
 
 std::string registry_folder() {
   Dl_info library{};
@@ -57,15 +53,10 @@ int run(RunOptions options) {
     require_adapter(options.adapter);
     setenv("REDAT_ADAPTER", options.adapter.c_str(), 1);
   }
-  std::vector<char*> arguments;
-  arguments.reserve(options.command.size() + 1);
-  for (std::string& word : options.command) arguments.push_back(word.data());
-  arguments.push_back(nullptr);
-  execvp(arguments[0], arguments.data());
-  const int error = errno;
-  std::fprintf(stderr, "datctl: cannot run %s: %s\n", tools::escape(arguments[0]).c_str(),
+  const int error = tools::execute(options.command);
+  std::fprintf(stderr, "datctl: cannot run %s: %s\n", tools::escape(options.command.front()).c_str(),
                std::strerror(error));
-  return error == ENOENT ? kNoSuchProgram : kCannotExecute;
+  return tools::status_of_failed_execute(error);
 }
 
 }  // namespace redat::datctl

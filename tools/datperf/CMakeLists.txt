@@ -7,11 +7,9 @@ target_link_libraries(datperf_base PRIVATE nlohmann_json::nlohmann_json)
 redat_strict(datperf_base)
 
 add_executable(datperf
-  buffers.cpp connects.cpp control.cpp footprint.cpp idle.cpp main.cpp pacing.cpp registration.cpp roles.cpp
-  session.cpp sockets.cpp transfers.cpp worker.cpp)
-target_link_libraries(datperf PRIVATE datperf_base tools_dat tools_process CLI11::CLI11 Threads::Threads)
-target_sources(datperf PRIVATE mesh.cpp mesh_rank.cpp)
-target_link_libraries(datperf PRIVATE tools_pmi)
+  buffers.cpp connects.cpp control.cpp footprint.cpp idle.cpp main.cpp mesh.cpp mesh_rank.cpp pacing.cpp
+  registration.cpp roles.cpp session.cpp sockets.cpp transfers.cpp worker.cpp)
+target_link_libraries(datperf PRIVATE datperf_base tools_dat tools_pmi tools_process CLI11::CLI11 Threads::Threads)
 redat_strict(datperf)
 
 # Parsing and printing are never timed, and their headers are slow to optimise.

@@ -1,11 +1,11 @@
 #include <sched.h>
 
 #include <CLI/CLI.hpp>
-#include <charconv>
 #include <cstdio>
 #include <functional>
 
 #include "tools/common/escape.h"
+#include "tools/common/number.h"
 #include "tools/common/process.h"
 #include "tools/datperf/mesh.h"
 #include "tools/datperf/options.h"
@@ -23,14 +23,12 @@ using Action = std::function<void()>;
 // CLI11 would wrap a negative number round and read 010 as octal.
 CLI::Validator whole_number(uint64_t low, uint64_t high) {
   return {[low, high](std::string& text) {
-            uint64_t value = 0;
-            const char* end = text.data() + text.size();
-            const auto parsed = std::from_chars(text.data(), end, value);
-            if (parsed.ec != std::errc() || parsed.ptr != end || value < low || value > high) {
+            const std::optional<uint64_t> value = tools::to_number<uint64_t>(text);
+            if (!value || *value < low || *value > high) {
               return "'" + text + "' is not a whole number from " + std::to_string(low) + " to " +
                      std::to_string(high);
             }
-            text = std::to_string(value);
+            text = std::to_string(*value);
             return std::string();
           },
           ""};

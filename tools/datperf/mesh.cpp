@@ -1,8 +1,8 @@
 #include "tools/datperf/mesh.h"
 
 #include "tools/common/escape.h"
+#include "tools/common/number.h"
 #include "tools/common/process.h"
-#include "tools/datperf/affinity.h"
 #include "tools/datperf/mesh_rank.h"
 #include "tools/datperf/timing.h"
 #include "tools/pmi/client.h"
@@ -57,7 +57,7 @@ std::vector<MeshCard> swap_cards(pmi::Client& launcher, const MeshCard& own) {
 double total_growth(pmi::Client& launcher) {
   double bytes = 0;
   for (size_t rank = 0; rank < launcher.size(); ++rank) {
-    const std::optional<int64_t> growth = pmi::to_number<int64_t>(launcher.get(memory_key(rank)));
+    const std::optional<int64_t> growth = tools::to_number<int64_t>(launcher.get(memory_key(rank)));
     if (!growth) throw std::runtime_error("rank " + to_string(rank) + " published no figure for its memory");
     bytes += static_cast<double>(*growth);
   }
@@ -111,7 +111,7 @@ void run_mesh(const Options& options) {
   if (!pmi::Client::launched()) {
     throw std::runtime_error("mesh needs a launcher that sets PMI_FD; try 'datrun -n 8 datperf mesh'");
   }
-  pin_to(options.cpus);
+  tools::pin_to(options.cpus);
   pmi::Client launcher;
   try {
     if (launcher.size() < 2) throw std::runtime_error("mesh needs at least 2 ranks");

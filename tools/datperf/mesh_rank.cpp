@@ -5,15 +5,15 @@
 #include <thread>
 
 #include "tools/common/escape.h"
+#include "tools/common/number.h"
 #include "tools/datperf/pattern.h"
 #include "tools/datperf/plan.h"
-#include "tools/pmi/line.h"
 
 namespace redat::datperf {
 namespace {
 
-using pmi::to_number;
 using std::to_string;
+using tools::to_number;
 
 // The usual cause is that the peer has died. Were we to exit first, the launcher would blame us.
 [[noreturn]] void fail_with_peer(size_t peer, const std::string& what) {

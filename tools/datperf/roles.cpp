@@ -5,15 +5,17 @@
 
 #include <csignal>
 #include <cstdio>
+#include <tuple>
 
 #include "tools/common/escape.h"
-#include "tools/datperf/affinity.h"
+#include "tools/common/process.h"
 #include "tools/datperf/benchmarks.h"
 #include "tools/datperf/sockets.h"
 
 namespace redat::datperf {
 namespace {
 
+using tools::pin_to;
 using tools::UniqueFd;
 
 std::chrono::seconds timeout_of(const Options& options) {
@@ -121,10 +123,8 @@ void follow(const Options& options, std::span<const unsigned> cpus, Control& con
 class OwnServer {
  public:
   explicit OwnServer(const Options& options) {
-    std::array<int, 2> ends{};
-    tools::check_errno(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()), "socketpair");
-    socket_.reset(ends[0]);
-    UniqueFd theirs(ends[1]);
+    UniqueFd theirs;
+    std::tie(socket_, theirs) = tools::make_socket_pair(SOCK_STREAM, "socketpair");
     pid_ = tools::check_errno(fork(), "fork");
     if (pid_ != 0) return;
     socket_.reset();

@@ -129,8 +129,8 @@ void Session::accept_all(size_t count, const std::function<const tools::Endpoint
     Ticket ticket{.index = count};
     if (data.size() >= sizeof ticket) std::memcpy(&ticket, data.data(), sizeof ticket);
     if (ticket.token != token_ || ticket.index >= count || accepted[ticket.index]) {
-      dat_cr_reject(request, 0,
-                    nullptr);  // Some other program's; whether it hears of this is no matter here.
+      // Some other program's; whether it hears of this is no matter here.
+      dat_cr_reject(request, 0, nullptr);
       continue;
     }
     accepted[ticket.index] = true;

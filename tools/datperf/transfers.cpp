@@ -4,7 +4,7 @@
 #include <mutex>
 #include <thread>
 
-#include "tools/datperf/affinity.h"
+#include "tools/common/process.h"
 #include "tools/datperf/benchmarks.h"
 #include "tools/datperf/idle.h"
 #include "tools/datperf/pacing.h"
@@ -61,7 +61,7 @@ void Transfers::run_workers() {
     for (size_t index = 0; index < workers_.size(); ++index) {
       threads.emplace_back([&, index] {
         try {
-          if (!cpus.empty()) pin_to(cpus.subspan(index % cpus.size(), 1));
+          if (!cpus.empty()) tools::pin_to(cpus.subspan(index % cpus.size(), 1));
           workers_[index].run();
         } catch (const std::exception& error) {
           std::call_once(first, [&] { failure = std::current_exception(); });

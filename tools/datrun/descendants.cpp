@@ -15,8 +15,8 @@
 #include <string>
 #include <thread>
 
+#include "tools/common/number.h"
 #include "tools/common/unique_fd.h"
-#include "tools/pmi/line.h"
 
 namespace redat::datrun {
 namespace {
@@ -25,7 +25,7 @@ namespace {
 bool proc_is_ours() {
   std::array<char, 32> target{};
   return readlink("/proc/self", target.data(), target.size() - 1) > 0 &&
-         pmi::to_number<pid_t>(target.data()) == getpid();
+         tools::to_number<pid_t>(target.data()) == getpid();
 }
 
 std::multimap<pid_t, Descendant> processes_by_parent() {
@@ -33,7 +33,7 @@ std::multimap<pid_t, Descendant> processes_by_parent() {
   const std::unique_ptr<DIR, int (*)(DIR*)> proc(opendir("/proc"), closedir);
   if (!proc || !proc_is_ours()) return found;
   while (const dirent* entry = readdir(proc.get())) {
-    const std::optional<pid_t> pid = pmi::to_number<pid_t>(entry->d_name);
+    const std::optional<pid_t> pid = tools::to_number<pid_t>(entry->d_name);
     if (!pid) continue;
     const std::string path = "/proc/" + std::to_string(*pid) + "/stat";
     const tools::UniqueFd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));

@@ -8,17 +8,15 @@
 #include <random>
 #include <utility>
 
+#include "tools/common/process.h"
+
 namespace redat::datrun {
 namespace {
 
 using State = PmiSession::State;
 using std::to_string;
 
-// The statuses that shells give.
-constexpr int kCannotExecute = 126;
-constexpr int kNotFound = 127;
-constexpr int kKilledBy = 128;
-
+constexpr int kKilledBy = 128;  // plus the signal, as shells give it
 constexpr std::chrono::seconds kDeliveryTimeout{3};
 
 std::string signal_name(int signal) {
@@ -112,7 +110,7 @@ void Job::read_reports() {
     if (report->kind == Kind::exited) {
       on_exit(report->rank, report->detail);
     } else if (report->kind == Kind::not_started) {
-      fail(report->detail == ENOENT ? kNotFound : kCannotExecute,
+      fail(tools::status_of_failed_execute(report->detail),
            "cannot run '" + settings_.command.front() + "' as " + describe_rank(report->rank) + ": " +
                std::generic_category().message(report->detail));
     } else {

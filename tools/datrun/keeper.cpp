@@ -1,12 +1,10 @@
 #include "tools/datrun/keeper.h"
 
-#include <fcntl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include <array>
 #include <csignal>
-#include <utility>
+#include <tuple>
 
 #include "tools/common/process.h"
 #include "tools/datrun/descendants.h"
@@ -20,20 +18,6 @@ using tools::UniqueFd;
 
 constexpr const char* kNoDescriptors = "cannot open descriptors for that many ranks (see ulimit -n)";
 
-void join_by_socket(UniqueFd& ours, UniqueFd& theirs, int type) {
-  std::array<int, 2> ends{};
-  check_errno(socketpair(AF_UNIX, type | SOCK_CLOEXEC, 0, ends.data()), kNoDescriptors);
-  ours.reset(ends[0]);
-  theirs.reset(ends[1]);
-}
-
-void join_by_pipe(UniqueFd& reader, UniqueFd& writer) {
-  std::array<int, 2> ends{};
-  check_errno(pipe2(ends.data(), O_CLOEXEC), kNoDescriptors);
-  reader.reset(ends[0]);
-  writer.reset(ends[1]);
-}
-
 }  // namespace
 
 Keeper::Keeper(const std::vector<std::string>& command, const Host& host, size_t job_size) {
@@ -41,13 +25,13 @@ Keeper::Keeper(const std::vector<std::string>& command, const Host& host, size_t
   check_errno(getrlimit(RLIMIT_NOFILE, &launch.descriptor_limit), "getrlimit");
   tools::raise_descriptor_limit();
   UniqueFd keepers_socket;
-  join_by_socket(socket_, keepers_socket, SOCK_SEQPACKET);
+  std::tie(socket_, keepers_socket) = tools::make_socket_pair(SOCK_SEQPACKET, kNoDescriptors);
   while (ranks_.size() < host.ranks) {
     RankEnds& ours = ranks_.emplace_back();
     RankEnds& theirs = launch.ranks.emplace_back();
-    join_by_socket(ours.pmi, theirs.pmi, SOCK_STREAM);
-    join_by_pipe(ours.out, theirs.out);
-    join_by_pipe(ours.err, theirs.err);
+    std::tie(ours.pmi, theirs.pmi) = tools::make_socket_pair(SOCK_STREAM, kNoDescriptors);
+    std::tie(ours.out, theirs.out) = tools::make_pipe(kNoDescriptors);
+    std::tie(ours.err, theirs.err) = tools::make_pipe(kNoDescriptors);
   }
   // Ignored, as a parent may have left it, SIGCHLD would discard exit statuses.
   signal(SIGCHLD, SIG_DFL);

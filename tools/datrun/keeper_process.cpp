@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "tools/common/process.h"
 #include "tools/datrun/descendants.h"
 
 namespace redat::datrun {
@@ -87,11 +88,7 @@ class KeeperProcess {
     int error = 0;
     try {
       prepare(rank);
-      std::vector<char*> arguments;
-      for (std::string& argument : launch_.command) arguments.push_back(argument.data());
-      arguments.push_back(nullptr);
-      execvp(arguments[0], arguments.data());
-      error = errno;
+      error = tools::execute(launch_.command);
     } catch (const std::system_error& failure) {
       error = failure.code().value();
     }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "tools/pmi/line.h"
+#include "tools/common/number.h"
 
 namespace redat::datrun {
 namespace {
@@ -14,7 +14,7 @@ using std::to_string;
 Host parse_host(const std::string& text) {
   const size_t colon = text.find(':');
   Host host{text.substr(0, colon)};
-  if (colon != std::string::npos) host.ranks = pmi::to_number<size_t>(text.substr(colon + 1)).value_or(0);
+  if (colon != std::string::npos) host.ranks = tools::to_number<size_t>(text.substr(colon + 1)).value_or(0);
   const bool bad_count = colon != std::string::npos && (host.ranks == 0 || host.ranks > Layout::kMaxRanks);
   if (host.name.empty() || host.name.find_first_of(" \t[]") != std::string::npos || bad_count) {
     throw std::invalid_argument("host '" + text + "' is not NAME or NAME:RANKS, with a name or an IPv4 " +

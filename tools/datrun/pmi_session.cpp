@@ -4,11 +4,13 @@
 #include <string_view>
 #include <utility>
 
+#include "tools/common/number.h"
+
 namespace redat::datrun {
 namespace {
 
 using pmi::Fields;
-using pmi::to_number;
+using tools::to_number;
 
 static_assert(std::string_view("cmd=put kvsname= key= value=\n").size() + Store::kMaxName + Store::kMaxKey +
                   Store::kMaxValue <

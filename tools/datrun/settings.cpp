@@ -7,8 +7,8 @@
 #include <sstream>
 
 #include "tools/common/escape.h"
+#include "tools/common/number.h"
 #include "tools/datrun/network.h"
-#include "tools/pmi/line.h"
 
 namespace redat::datrun {
 namespace {
@@ -32,7 +32,7 @@ struct Arguments {
 // Decimal only: CLI11 would read 010, as `seq -w` writes an index, as 8.
 CLI::Validator range(int least, int most) {
   const auto read = [least, most](std::string& text) -> std::string {
-    const std::optional<int> number = pmi::to_number<int>(text);
+    const std::optional<int> number = tools::to_number<int>(text);
     if (!number || *number < least || *number > most) {
       return "expected " + std::to_string(least) + " to " + std::to_string(most) + ", not '" + text + "'";
     }

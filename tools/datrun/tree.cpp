@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <utility>
 
 #include "tools/datrun/network.h"
@@ -26,9 +25,7 @@ tools::Adapter open_adapter(const TreeSettings& settings, const Layout& layout, 
 std::string requester(DAT_CR_HANDLE request) {
   DAT_CR_PARAM parameters{};
   check(dat_cr_query(request, DAT_CR_FIELD_ALL, &parameters), "dat_cr_query");
-  tools::Address address;
-  std::memcpy(address.bytes.data(), parameters.remote_ia_address_ptr, sizeof(sockaddr));
-  return address.text();
+  return tools::Address::of(parameters.remote_ia_address_ptr).text();
 }
 
 }  // namespace

@@ -2,28 +2,23 @@
 
 #include <arpa/inet.h>
 
-#include <charconv>
 #include <cinttypes>
 #include <cstdio>
 #include <optional>
 #include <stdexcept>
 
+#include "tools/common/number.h"
+
 namespace redat::fabric {
 namespace {
 
+using tools::to_number;
+
 constexpr uint64_t kLastUnicastLid = 0xbfff;
 
-std::optional<uint64_t> parse_digits(std::string_view text, int base) {
-  uint64_t value = 0;
-  const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, value, base);
-  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
-  return value;
-}
-
 std::optional<uint64_t> parse_number(std::string_view text) {
-  if (text.starts_with("0x") || text.starts_with("0X")) return parse_digits(text.substr(2), 16);
-  return parse_digits(text, 10);
+  if (text.starts_with("0x") || text.starts_with("0X")) return to_number<uint64_t>(text.substr(2), 16);
+  return to_number<uint64_t>(text);
 }
 
 // An IPoIB link address, as `ip neighbour` prints it: four bytes of flags and queue pair, then the GID.
@@ -33,9 +28,9 @@ std::optional<Gid> parse_link_address(std::string_view text) {
   if (text.size() != kBytes * 3 - 1) return std::nullopt;
   Gid gid{};
   for (size_t i = 0; i < kBytes; ++i) {
-    const auto byte = parse_digits(text.substr(i * 3, 2), 16);
+    const auto byte = to_number<uint8_t>(text.substr(i * 3, 2), 16);
     if (!byte || (i > 0 && text[i * 3 - 1] != ':')) return std::nullopt;
-    if (i >= kGidStart) gid[i - kGidStart] = static_cast<uint8_t>(*byte);
+    if (i >= kGidStart) gid[i - kGidStart] = *byte;
   }
   return gid;
 }

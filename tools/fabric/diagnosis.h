@@ -1,7 +1,6 @@
 // What is wrong and what to do about it, in words.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 

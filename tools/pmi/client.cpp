@@ -10,12 +10,14 @@
 #include <stdexcept>
 
 #include "tools/common/escape.h"
+#include "tools/common/number.h"
 #include "tools/common/unique_fd.h"
 
 namespace redat::pmi {
 namespace {
 
 using tools::escape;
+using tools::to_number;
 
 int from_environment(const std::string& name) {
   const char* text = std::getenv(name.c_str());

@@ -1,7 +1,6 @@
 // PMI-1's wire syntax, for both ends: lines of blank-separated name=value fields.
 #pragma once
 
-#include <charconv>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -48,16 +47,5 @@ class Fields {
   std::vector<std::pair<std::string_view, std::string_view>> fields_;
   std::string_view fault_;
 };
-
-// A decimal number that fills the whole text.
-template <typename Number>
-std::optional<Number> to_number(std::optional<std::string_view> text) {
-  if (!text || text->empty()) return std::nullopt;
-  Number number{};
-  const char* end = text->data() + text->size();
-  const std::from_chars_result result = std::from_chars(text->data(), end, number);
-  if (result.ec != std::errc() || result.ptr != end) return std::nullopt;
-  return number;
-}
 
 }  // namespace redat::pmi
