@@ -237,7 +237,8 @@ class Robustness(AdminTest):
 class Usage(AdminTest):
     def test_exit_codes(self):
         for arguments in ([], ["bogus"], ["show"], ["show", "17"], ["endpoints", "--state", "asleep"],
-                          ["endpoints", "--pid", "x"], ["endpoints", "--id", "x"], ["top", "--interval", "0"], ["run"]):
+                          ["endpoints", "--pid", "x"], ["endpoints", "--id", "x"], ["top", "--interval", "0"], ["run"],
+                          ["top", "--count", "1", "--interval", "nan"], ["--timeout", "nan", "processes"]):
             self.assertRegex(self.datctl(*arguments, status=2).stderr, "^datctl: ")
         for command in "show", "disconnect", "reject":
             self.datctl(command, "1-00000000.1.1", status=3)

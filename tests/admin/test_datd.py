@@ -1,6 +1,7 @@
 """A real datd, over real sockets. These run in a network namespace of their own where there can be one."""
 
 import http.client
+import json
 import os
 import re
 import socket
@@ -91,6 +92,18 @@ class UnixSocket(DatdTest):
         self.assertIn("there", self.datctl(*servers, "show", rows[1][1]).stdout)
         dead = ["--server", f"unix:{self.scratch}/dead.sock"]
         self.assertEqual(self.programs(*dead, *servers, status=4), ["here", "there"])
+
+    def test_top_shows_no_burst_when_a_server_starts_to_answer(self) -> None:
+        server, client = self.connected_pair()
+        server.ask("receive 100"), client.ask("send 100"), client.ask("completion"), server.ask("completion")
+        empty = self.datd(env={"REDAT_RUNTIME_DIR": str(self.scratch / "elsewhere")}).addresses[0]
+        late = f"unix:{self.scratch}/late.sock"
+        top = self.start(BIN / "datctl", "--server", empty, "--server", late, "--timeout", DEADLINE_S, "--json",
+                         "top", "--interval", 0.05)
+        top.line_with("late.sock")
+        self.datd("--listen", late)
+        rows = self.eventually(lambda: json.loads(top.line_with("interval_seconds"))["endpoints"])
+        self.assertEqual([row["bytes_sent_per_second"] for row in rows], [0, 0])
 
 
 class Tcp(DatdTest):

@@ -86,12 +86,6 @@ std::string qp_text(const v1::Endpoint& endpoint) {
   return endpoint.qp_number() == 0 ? "" : std::to_string(endpoint.qp_number());
 }
 
-v1::ListEndpointsResponse fetch_endpoints(Session& session, const Selection& selection) {
-  v1::ListEndpointsRequest request;
-  request.set_state(parse_state(selection.state));
-  return fetch<v1::ListEndpointsResponse>(session, selection, request);
-}
-
 ObjectTable::ObjectTable(const Session& session, const Table::Row& headings)
     : with_host_(session.clients().size() > 1), table_(joined("HOST", "ID", "PROGRAM", headings)) {}
 

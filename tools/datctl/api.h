@@ -1,6 +1,7 @@
 // What the commands share in asking for the API's messages and in showing them.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,18 +46,28 @@ Response fetch_pages(Session& session, const Client& client, Request request) {
   return all;
 }
 
-// Every page of a list from every server.
+// Every page of a list, by server.
 template <class Response, class Request>
-Response fetch(Session& session, const Selection& selection, Request request) {
+std::vector<std::optional<Response>> fetch_each(Session& session, const Selection& selection,
+                                                Request request) {
   *request.mutable_filter() = to_filter(selection);
-  std::vector<Response> answers(session.clients().size());
-  session.each(
-      [&](const Client& client, size_t i) { answers[i] = fetch_pages<Response>(session, client, request); });
-  for (size_t i = 1; i < answers.size(); ++i) answers[0].MergeFrom(answers[i]);
-  return std::move(answers[0]);
+  return session.collect<Response>(
+      [&](const Client& client) { return fetch_pages<Response>(session, client, request); });
 }
 
-v1::ListEndpointsResponse fetch_endpoints(Session& session, const Selection& selection);
+// The same as one list.
+template <class Response, class Request>
+Response fetch(Session& session, const Selection& selection, const Request& request) {
+  std::optional<Response> all;
+  for (std::optional<Response>& answer : fetch_each<Response>(session, selection, request)) {
+    if (!all) {
+      all = std::move(answer);
+    } else if (answer) {
+      all->MergeFrom(*answer);
+    }
+  }
+  return std::move(all).value_or(Response());
+}
 
 // A table of objects. Each row starts with its host, if there are several servers, then its id and program.
 class ObjectTable {

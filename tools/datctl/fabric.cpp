@@ -118,11 +118,10 @@ template <class Response, class Request>
 Exit ask(const Options& options, const FabricQuestion& question, Request request) {
   request.set_port(printable(question.port));
   Session session(options);
-  std::vector<std::optional<Response>> answers(session.clients().size());
-  session.each([&](const Client& client, size_t i) {
+  const auto answers = session.collect<Response>([&](const Client& client) {
     Response answer;
     client.call(request, answer);
-    answers[i] = std::move(answer);
+    return answer;
   });
   Exit status = session.status();
   for (const std::optional<Response>& answer : answers) {

@@ -77,7 +77,9 @@ void list_requests(Session& session, const Selection& selection) {
 }
 
 void list_endpoints(Session& session, const Selection& selection) {
-  const auto answer = fetch_endpoints(session, selection);
+  v1::ListEndpointsRequest request;
+  request.set_state(parse_state(selection.state));
+  const auto answer = fetch<v1::ListEndpointsResponse>(session, selection, request);
   Table::Row headings{"TRANSPORT", "STATE", ">AGE", "LOCAL", "REMOTE", ">SENT", ">RECEIVED", ">IDLE"};
   if (selection.wide) {
     headings.insert(headings.end(),

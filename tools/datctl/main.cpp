@@ -1,6 +1,7 @@
 // datctl's command line.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cmath>
 #include <cstdio>
 #include <functional>
 
@@ -13,6 +14,14 @@
 
 namespace redat::datctl {
 namespace {
+
+// CLI::Range alone lets "nan" through.
+CLI::Validator seconds_from(double least) {
+  const auto is_a_number = [](const std::string& text) {
+    return std::isnan(std::strtod(text.c_str(), nullptr)) ? "Value " + text + " is not a number" : "";
+  };
+  return CLI::Range(least, 86400.0) & CLI::Validator(is_a_number, "");
+}
 
 class CommandLine {
  public:
@@ -90,7 +99,7 @@ class CommandLine {
         ->excludes(server);
     app_.add_option("--timeout", timeout_, "Seconds to wait for each answer")
         ->capture_default_str()
-        ->check(CLI::Range(0.001, 86400.0));
+        ->check(seconds_from(0.001));
     app_.add_flag("--wait-for-ready", options_.client.wait_for_ready,
                   "Wait, up to the timeout, for datd to start");
     auto* authority = app_.add_option("--tls-ca", tls_.authority, "Use TLS, and trust this authority (PEM)");
@@ -129,7 +138,7 @@ class CommandLine {
     with_address(with_filters(rates));
     rates.add_option("--interval", top_.interval, "Seconds between updates")
         ->capture_default_str()
-        ->check(CLI::Range(0.01, 86400.0));
+        ->check(seconds_from(0.01));
     rates.add_option("--count", top_.count, "Stop after this many updates")->check(CLI::PositiveNumber);
     rates.add_option("--rows", top_.rows, "Endpoints to show")
         ->capture_default_str()

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -37,6 +38,13 @@ class Session {
 
   // Runs `work` for every server at once, with its index. A Failure is printed, and sets the status.
   void each(const std::function<void(const Client&, size_t)>& work);
+  // The same for work that gives an answer. A server that failed has none.
+  template <class Answer>
+  std::vector<std::optional<Answer>> collect(const std::function<Answer(const Client&)>& ask) {
+    std::vector<std::optional<Answer>> answers(clients_.size());
+    each([&](const Client& client, size_t i) { answers[i] = ask(client); });
+    return answers;
+  }
   // Runs `work` for one server after another, until one has the object. Throws if none has.
   void first(const std::function<void(const Client&)>& work) const;
   // Prints a server's warning, once.

@@ -12,20 +12,25 @@ namespace redat::datctl {
 namespace {
 
 using std::to_string;
+// By server.
+using Sample = std::vector<std::optional<v1::ListEndpointsResponse>>;
 
 struct Rates {
   const v1::Endpoint* endpoint;
   double sent, received, requests, receives;
 };
 
-std::vector<Rates> busiest_first(const v1::ListEndpointsResponse& before,
-                                 const v1::ListEndpointsResponse& after, double seconds) {
+Sample take_sample(Session& session, const Selection& selection) {
+  return fetch_each<v1::ListEndpointsResponse>(session, selection, v1::ListEndpointsRequest());
+}
+
+void add_rates(const v1::ListEndpointsResponse& before, const v1::ListEndpointsResponse& after,
+               double seconds, std::vector<Rates>& rates) {
   std::map<std::string_view, const v1::Endpoint*> earlier;
   for (const v1::Endpoint& endpoint : before.endpoints()) earlier[endpoint.id()] = &endpoint;
   const auto rate = [&](uint64_t from, uint64_t to) {
     return static_cast<double>(to - std::min(from, to)) / seconds;
   };
-  std::vector<Rates> rates;
   for (const v1::Endpoint& now : after.endpoints()) {
     const auto found = earlier.find(now.id());
     const v1::Endpoint& then = found == earlier.end() ? v1::Endpoint::default_instance() : *found->second;
@@ -33,6 +38,16 @@ std::vector<Rates> busiest_first(const v1::ListEndpointsResponse& before,
                      rate(then.bytes_received(), now.bytes_received()),
                      rate(then.requests_completed(), now.requests_completed()),
                      rate(then.receives_completed(), now.receives_completed())});
+  }
+}
+
+std::vector<Rates> busiest_first(const Sample& before, const Sample& after, double seconds) {
+  std::vector<Rates> rates;
+  for (size_t server = 0; server < after.size(); ++server) {
+    const auto& then = before[server];
+    const auto& now = after[server];
+    // After a missed sample, whole lifetimes of traffic would pass for one interval's.
+    if (then && now) add_rates(*then, *now, seconds, rates);
   }
   std::stable_sort(rates.begin(), rates.end(), [](const Rates& a, const Rates& b) {
     return std::pair(a.sent + a.received, a.requests + a.receives) >
@@ -88,12 +103,12 @@ void top(Session& session, const Selection& selection, const TopOptions& options
   using Clock = std::chrono::steady_clock;
   const char* const between_frames = isatty(STDOUT_FILENO) != 0 ? "\x1b[H\x1b[2J" : "";
   auto sampled = Clock::now();
-  auto before = fetch_endpoints(session, selection);
+  Sample before = take_sample(session, selection);
   for (size_t frame = 0; !session.all_failed() && (options.count == 0 || frame < options.count); ++frame) {
     std::this_thread::sleep_until(sampled + std::chrono::duration<double>(options.interval));
     const auto previous = std::exchange(sampled, Clock::now());
     const double seconds = std::chrono::duration<double>(sampled - previous).count();
-    auto after = fetch_endpoints(session, selection);
+    Sample after = take_sample(session, selection);
     if (session.all_failed()) return;
     std::vector<Rates> rates = busiest_first(before, after, seconds);
     const std::string summary = rates_summary(rates);
