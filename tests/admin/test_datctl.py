@@ -5,14 +5,15 @@ import os
 import re
 import threading
 from pathlib import Path
+from typing import Any
 
-from harness import ADAPTERS, BIN, AdminTest
+from harness import ADAPTERS, BIN, AdminTest, Background
 
 
 class Transports(AdminTest):
     """These run in the guest too, on verbs."""
 
-    def test_four_causes_give_four_reasons_after_the_job_has_ended(self):
+    def test_four_causes_give_four_reasons_after_the_job_has_ended(self) -> None:
         for transport, adapter in ADAPTERS.items():
             with self.subTest(transport):
                 server, client = self.connected_pair(adapter)
@@ -42,7 +43,7 @@ class Transports(AdminTest):
                     self.assertIn(one["reason"], table)
                 self.assertIn(closed[1]["reason"], self.datctl("show", closed[1]["id"]).stdout)
 
-    def test_counters_follow_the_work(self):
+    def test_counters_follow_the_work(self) -> None:
         for transport, adapter in ADAPTERS.items():
             with self.subTest(transport):
                 server, client = self.connected_pair(adapter)
@@ -75,7 +76,7 @@ class Transports(AdminTest):
                 self.assertIn("LENGTH", server.ask("completion"))
                 self.assertEqual(self.endpoint_of(server)["errors"], "1")
 
-    def test_disconnect_and_reject_reach_the_applications(self):
+    def test_disconnect_and_reject_reach_the_applications(self) -> None:
         for transport, adapter in ADAPTERS.items():
             with self.subTest(transport):
                 server, client = self.connected_pair(adapter)
@@ -98,7 +99,7 @@ class Transports(AdminTest):
 
 
 class Views(AdminTest):
-    def test_the_soft_adapter_shows_the_transport_that_it_chose(self):
+    def test_the_soft_adapter_shows_the_transport_that_it_chose(self) -> None:
         server, client = self.connected_pair("redat-soft")
         self.assertEqual([self.endpoint_of(side)["transport"] for side in (server, client)], ["shm", "shm"])
         self.assertEqual({adapter["transport"] for adapter in self.json("adapters")["adapters"]}, {"soft"})
@@ -107,12 +108,12 @@ class Views(AdminTest):
         [refusal] = self.json("closed", "--pid", server.pid)["closed_connections"]
         self.assertEqual(refusal["transport"], "shm")
 
-    def test_a_send_that_waits_for_a_receive_shows_in_the_queues(self):
+    def test_a_send_that_waits_for_a_receive_shows_in_the_queues(self) -> None:
         for transport, adapter in ADAPTERS.items():
             with self.subTest(transport):
                 server, client = self.connected_pair(adapter)
 
-                def queues(side):
+                def queues(side: Background) -> list[str]:
                     heading, row = self.datctl("endpoints", "--wide", "--pid", side.pid).stdout.splitlines()
                     cells = dict(zip(heading.split(), row.split(), strict=True))
                     return [cells[name] for name in ("SEND-Q", "RECV-Q", "RECV-EVD")]
@@ -123,7 +124,7 @@ class Views(AdminTest):
                 self.assertIn("SUCCESS", client.ask("completion"))
                 self.assertEqual([queues(client), queues(server)], [["0", "0", "0/64"], ["0", "0", "1/64"]])
 
-    def test_tables_are_aligned(self):
+    def test_tables_are_aligned(self) -> None:
         self.connected_pair()
         self.puppet(name="a-program-with-a-long-name-é").ask("endpoints 1")
         heading, *rows = self.datctl("endpoints", "--wide").stdout.splitlines()
@@ -131,11 +132,11 @@ class Views(AdminTest):
         self.assertEqual({len(row) for row in rows}, {len(heading)})
         self.assertEqual(len(self.datctl("endpoints", "--state", "connected").stdout.splitlines()), 3)
 
-    def test_ten_thousand_endpoints_are_all_listed(self):
+    def test_ten_thousand_endpoints_are_all_listed(self) -> None:
         self.assertEqual(self.puppet().ask("endpoints 10000"), "ok")
         self.assertEqual(len({row.split()[0] for row in self.datctl("endpoints").stdout.splitlines()[1:]}), 10000)
 
-    def test_text_from_applications_is_escaped_once(self):
+    def test_text_from_applications_is_escaped_once(self) -> None:
         self.puppet(name="a\x1b[2J\n\\b").ask("endpoints 1")
         escaped = r"a\x1b[2J\x0a\\b"
         endpoint = self.json("endpoints", "--program", escaped)["endpoints"][0]
@@ -143,7 +144,7 @@ class Views(AdminTest):
         for command in ["processes"], ["adapters"], ["endpoints"], ["show", endpoint["id"]]:
             self.assertIn(escaped, self.datctl(*command).stdout)
 
-    def test_private_data_is_not_published(self):
+    def test_private_data_is_not_published(self) -> None:
         server, client = self.puppet(), self.puppet()
         client.ask("connect " + server.ask("listen"))
         self.eventually(lambda: self.json("requests")["pending_requests"])
@@ -152,7 +153,7 @@ class Views(AdminTest):
         for file in [*tables, *self.folder.glob("*.state")]:
             self.assertNotIn(b"secret words", file.read_bytes())
 
-    def test_watch_tells_of_a_killed_process(self):
+    def test_watch_tells_of_a_killed_process(self) -> None:
         server, client = self.connected_pair()
         watch = self.watch("--pid", server.pid, "--count", 1)
         server.kill()
@@ -161,12 +162,12 @@ class Views(AdminTest):
         self.assertEqual([process["owner"]["pid"] for process in self.json("processes")["processes"]], [client.pid])
         self.assertEqual(list(self.folder.glob(f"{server.pid}-*")), [])
 
-    def test_top_puts_the_busy_endpoints_first(self):
+    def test_top_puts_the_busy_endpoints_first(self) -> None:
         self.puppet(name="idle").ask("endpoints 3")
         server, client = self.connected_pair()
         done = threading.Event()
 
-        def traffic():
+        def traffic() -> None:
             while not done.is_set():
                 server.ask("receive 4096"), client.ask("send 4096"), client.ask("completion"), server.ask("completion")
 
@@ -176,7 +177,7 @@ class Views(AdminTest):
         self.addCleanup(done.set)
         top = self.start(BIN / "datctl", "--timeout", 60, "top", "--json", "--interval", 0.1, "--rows", 2)
 
-        def busy_frame():
+        def busy_frame() -> dict[str, Any] | None:
             rows = {row["program"]: row for row in json.loads(top.line())["endpoints"]}
             return rows if rows.keys() == {"server", "client"} and rows["client"]["bytes_sent_per_second"] else None
 
@@ -186,7 +187,7 @@ class Views(AdminTest):
 
 
 class Robustness(AdminTest):
-    def test_a_stopped_process_is_shown_and_an_action_on_it_is_withdrawn(self):
+    def test_a_stopped_process_is_shown_and_an_action_on_it_is_withdrawn(self) -> None:
         server, client = self.connected_pair()
         client.suspend()
         [process] = self.json("processes", "--pid", client.pid)["processes"]
@@ -198,7 +199,7 @@ class Robustness(AdminTest):
         self.datctl("log-level", client.pid, "off")
         self.assertEqual(self.endpoint_of(client)["state"], "ENDPOINT_STATE_CONNECTED")
 
-    def test_log_level_makes_a_quiet_process_talk(self):
+    def test_log_level_makes_a_quiet_process_talk(self) -> None:
         server, client = self.connected_pair()
         self.assertIn("not a log level", self.datctl("log-level", client.pid, "loud", status=2).stderr)
         for level in "error", "warning", "info", "debug":
@@ -207,7 +208,7 @@ class Robustness(AdminTest):
         server.kill()
         client.line_with("redat")
 
-    def test_damaged_files_give_warnings_and_the_job_goes_on(self):
+    def test_damaged_files_give_warnings_and_the_job_goes_on(self) -> None:
         server, client = self.connected_pair()
         next(self.folder.glob(f"{server.pid}-*.state")).write_bytes(b"")
         (self.folder / "1-00000000.1.state").write_bytes(bytes(range(256)) * 9)
@@ -220,12 +221,12 @@ class Robustness(AdminTest):
         client.ask("disconnect")
         self.assertIn("DISCONNECTED", server.ask("event"))
 
-    def test_programs_run_with_publishing_off_or_impossible(self):
+    def test_programs_run_with_publishing_off_or_impossible(self) -> None:
         self.connected_pair(env={"REDAT_ADMIN": "off"})
         self.connected_pair(env={"REDAT_RUNTIME_DIR": str(self.conf / "folder")})
         self.assertEqual(self.json("processes")["processes"], [])
 
-    def test_a_clean_exit_leaves_no_file(self):
+    def test_a_clean_exit_leaves_no_file(self) -> None:
         server, client = self.connected_pair()
         client.ask("disconnect")
         for side in server, client:
@@ -235,7 +236,7 @@ class Robustness(AdminTest):
 
 
 class Usage(AdminTest):
-    def test_exit_codes(self):
+    def test_exit_codes(self) -> None:
         for arguments in ([], ["bogus"], ["show"], ["show", "17"], ["endpoints", "--state", "asleep"],
                           ["endpoints", "--pid", "x"], ["endpoints", "--id", "x"], ["top", "--interval", "0"], ["run"],
                           ["top", "--count", "1", "--interval", "nan"], ["--timeout", "nan", "processes"]):
@@ -245,7 +246,7 @@ class Usage(AdminTest):
         self.datctl("log-level", "1", "debug", status=3)
         self.assertIn("cannot write", self.run_tool("sh", "-c", '"$0" endpoints >/dev/full', BIN / "datctl", status=1).stderr)
 
-    def test_man_pages_and_completion_cover_every_command_and_option(self):
+    def test_man_pages_and_completion_cover_every_command_and_option(self) -> None:
         tools = Path(__file__).parents[2] / "tools"
         for tool in "datctl", "datd":
             self.assertRegex(self.run_tool(BIN / tool, "--version").stdout, rf"^{tool} \d+\.\d+\.\d+$")
@@ -261,7 +262,7 @@ class Usage(AdminTest):
                 self.assertEqual(words - set(offered), set(), command)
                 self.assertEqual([word for word in [command, *words] if word not in manual], [])
 
-    def test_run_becomes_the_program_with_its_arguments_untouched(self):
+    def test_run_becomes_the_program_with_its_arguments_untouched(self) -> None:
         script = 'printf "%s\\n" "$REDAT_ADAPTER" "$LD_LIBRARY_PATH" "$LD_PRELOAD" "$@"; exit 7'
         arguments = ["--json", "-h", "two words", "", "[a,b]", "--", "endpoints"]
         done = self.datctl("run", "--adapter", "redat-tcp", "--preload", "--", "sh", "-c", script, "sh", *arguments,

@@ -6,25 +6,30 @@ import os
 import re
 import socket
 import stat
+from pathlib import Path
+from typing import Any
 
-from harness import BIN, DEADLINE_S, AdminTest
+from harness import BIN, DEADLINE_S, AdminTest, Background
 
 NOBODY = 65534
 
 
+def address_of(datd: Background) -> str:
+    return re.findall(r"listening on (\S+)", "\n".join(datd.seen))[0]
+
+
 class DatdTest(AdminTest):
-    def datd(self, *arguments, **options):
+    def datd(self, *arguments: object, **options: Any) -> Background:
         datd = self.start(BIN / "datd", *arguments, **options)
         datd.line_with("ready")
-        datd.addresses = re.findall(r"listening on (\S+)", "\n".join(datd.seen))
         return datd
 
-    def programs(self, *arguments, **options):
+    def programs(self, *arguments: object, **options: Any) -> list[str]:
         return sorted(process["owner"]["program"] for process in self.json(*arguments, "processes", **options)["processes"])
 
 
 class UnixSocket(DatdTest):
-    def test_datctl_uses_the_default_socket_and_does_without_after_a_crash(self):
+    def test_datctl_uses_the_default_socket_and_does_without_after_a_crash(self) -> None:
         server, client = self.connected_pair()
         datd = self.datd()
         self.assertEqual(self.programs(), ["client", "server"])
@@ -40,7 +45,7 @@ class UnixSocket(DatdTest):
         self.datctl("--server", f"unix:{self.folder}/datd.sock", "disconnect", self.endpoint_of(client)["id"])
         self.assertRegex(server.ask("event"), "DISCONNECTED|BROKEN")
 
-    def test_it_stops_cleanly_with_a_watch_open(self):
+    def test_it_stops_cleanly_with_a_watch_open(self) -> None:
         datd = self.datd()
         watch = self.watch()
         self.puppet()
@@ -50,7 +55,7 @@ class UnixSocket(DatdTest):
         self.assertEqual(watch.finish(), 4)
         self.assertFalse((self.folder / "datd.sock").exists())
 
-    def test_another_user_is_refused_even_in_an_open_folder(self):
+    def test_another_user_is_refused_even_in_an_open_folder(self) -> None:
         if os.geteuid() != 0:
             self.skipTest("becoming another user needs root")
         self.scratch.chmod(0o755)
@@ -68,12 +73,12 @@ class UnixSocket(DatdTest):
             os.seteuid(0)
         self.assertEqual(self.programs("--server", f"unix:{path}"), [])
 
-    def test_a_file_at_the_sockets_path_is_not_lost(self):
+    def test_a_file_at_the_sockets_path_is_not_lost(self) -> None:
         self.conf.write_text("keep")
         self.run_tool(BIN / "datd", "--listen", f"unix:{self.conf}", status=1)
         self.assertEqual(self.conf.read_text(), "keep")
 
-    def test_datctl_fails_fast_or_waits(self):
+    def test_datctl_fails_fast_or_waits(self) -> None:
         server = f"unix:{self.scratch}/late.sock"
         self.assertIn("late.sock", self.datctl("--server", server, "processes", status=4).stderr)
         self.datctl("--server", server, "--wait-for-ready", "--timeout", 0.2, "watch", status=4)
@@ -82,11 +87,11 @@ class UnixSocket(DatdTest):
         self.assertIn("PROGRAM", waiting.line())
         self.assertEqual(waiting.finish(), 0)
 
-    def test_several_servers_make_one_table(self):
+    def test_several_servers_make_one_table(self) -> None:
         elsewhere = {"REDAT_RUNTIME_DIR": str(self.scratch / "elsewhere")}
         self.puppet(name="here")
         self.puppet(name="there", env=elsewhere)
-        servers = ["--server", self.datd().addresses[0], "--server", self.datd(env=elsewhere).addresses[0]]
+        servers = ["--server", address_of(self.datd()), "--server", address_of(self.datd(env=elsewhere))]
         heading, *rows = (line.split() for line in self.datctl(*servers, "processes").stdout.splitlines())
         self.assertEqual((heading[0], [row[2] for row in rows]), ("HOST", ["here", "there"]))
         self.assertIn("there", self.datctl(*servers, "show", rows[1][1]).stdout)
@@ -96,7 +101,7 @@ class UnixSocket(DatdTest):
     def test_top_shows_no_burst_when_a_server_starts_to_answer(self) -> None:
         server, client = self.connected_pair()
         server.ask("receive 100"), client.ask("send 100"), client.ask("completion"), server.ask("completion")
-        empty = self.datd(env={"REDAT_RUNTIME_DIR": str(self.scratch / "elsewhere")}).addresses[0]
+        empty = address_of(self.datd(env={"REDAT_RUNTIME_DIR": str(self.scratch / "elsewhere")}))
         late = f"unix:{self.scratch}/late.sock"
         top = self.start(BIN / "datctl", "--server", empty, "--server", late, "--timeout", DEADLINE_S, "--json",
                          "top", "--interval", 0.05)
@@ -107,7 +112,7 @@ class UnixSocket(DatdTest):
 
 
 class Tcp(DatdTest):
-    def certificate(self, name, authority=None):
+    def certificate(self, name: str, authority: str | None = None) -> list[str | Path]:
         """Returns the options that present it."""
         certificate, key = self.scratch / f"{name}.pem", self.scratch / f"{name}.key"
         signed = ["-CA", self.scratch / f"{authority}.pem", "-CAkey", self.scratch / f"{authority}.key",
@@ -116,13 +121,13 @@ class Tcp(DatdTest):
                       "-subj", f"/CN={name}", "-out", certificate, "-keyout", key, *(signed if authority else []))
         return ["--tls-cert", certificate, "--tls-key", key]
 
-    def test_tls_admits_only_clients_that_the_authority_signed(self):
+    def test_tls_admits_only_clients_that_the_authority_signed(self) -> None:
         self.puppet()
         self.certificate("ca")
         self.certificate("other-ca")
         trust = ["--tls-ca", self.scratch / "ca.pem"]
         datd = self.datd("--listen", "127.0.0.1:0", *trust, *self.certificate("node1", "ca"))
-        server, operator = ["--server", datd.addresses[0]], self.certificate("operator", "ca")
+        server, operator = ["--server", address_of(datd)], self.certificate("operator", "ca")
 
         self.assertEqual(self.programs(*server, *trust, *operator), ["puppet"])
         self.assertEqual(self.programs(*server, *trust, *operator, "--tls-server-name", "node1"), ["puppet"])
@@ -132,20 +137,20 @@ class Tcp(DatdTest):
             self.assertEqual(self.datctl(*server, *refused, "processes", status=4).stdout, "")
         self.assertIn("not a PEM file", self.datctl(*server, "--tls-ca", self.conf, "processes", status=1).stderr)
 
-    def test_actions_need_the_flag(self):
+    def test_actions_need_the_flag(self) -> None:
         server, client = self.connected_pair()
         endpoint = self.endpoint_of(client)["id"]
-        address = self.datd("--listen", "127.0.0.1:0").addresses[0]
+        address = address_of(self.datd("--listen", "127.0.0.1:0"))
         for action in ["disconnect", endpoint], ["reject", endpoint], ["log-level", client.pid, "debug"]:
             self.assertIn("--allow-tcp-actions", self.datctl("--server", address, *action, status=5).stderr)
         self.assertEqual(self.endpoint_of(client)["state"], "ENDPOINT_STATE_CONNECTED")
         self.assertIn("cannot listen", self.run_tool(BIN / "datd", "--listen", address, status=1).stderr)
 
-        address = self.datd("--listen", "127.0.0.1:0", "--allow-tcp-actions").addresses[0]
+        address = address_of(self.datd("--listen", "127.0.0.1:0", "--allow-tcp-actions"))
         self.datctl("--server", address, "disconnect", endpoint)
         self.assertRegex(server.ask("event"), "DISCONNECTED|BROKEN")
 
-    def test_beyond_loopback_needs_mutual_tls(self):
+    def test_beyond_loopback_needs_mutual_tls(self) -> None:
         if "REDAT_TEST_NETNS" not in os.environ:
             self.skipTest("it needs a network namespace of its own")
         for address in "0.0.0.0:0", "[::]:0", "198.51.100.1:0":
@@ -158,12 +163,12 @@ class Tcp(DatdTest):
         self.certificate("ca")
         tls = ["--tls-ca", self.scratch / "ca.pem", *self.certificate("node1", "ca")]
         self.run_tool(BIN / "datd", "--listen", "198.51.100.1:0", *tls[2:], status=2)
-        address = self.datd("--listen", "198.51.100.1:0", *tls).addresses[0]
+        address = address_of(self.datd("--listen", "198.51.100.1:0", *tls))
         from_afar = self.run_tool("ip", "netns", "exec", "right", BIN / "datctl", "--server", address, *tls,
                                   "--tls-server-name", "node1", "--timeout", 60, "processes")
         self.assertIn("puppet", from_afar.stdout)
 
-    def test_metrics(self):
+    def test_metrics(self) -> None:
         server, client = self.connected_pair()
         server.ask("receive 100"), client.ask("send 100"), client.ask("completion")
         self.puppet(name='x"} 1\n\x1b')

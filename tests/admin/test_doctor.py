@@ -1,6 +1,7 @@
 """datctl doctor, in a network namespace of its own: there it knows every interface."""
 
 from pathlib import Path
+from typing import Any
 
 from harness import BIN, NETDEV, AdminTest
 
@@ -8,15 +9,15 @@ OURS = "u2.0 nonthreadsafe default libredat.so.2 redat.1.0"
 
 
 class Doctor(AdminTest):
-    def findings(self, *names, **options):
+    def findings(self, *names: str, **options: Any) -> dict[str, dict[str, str]]:
         return {finding["subject"]: finding for finding in self.json("doctor", *names, **options)["findings"]}
 
-    def assert_finding(self, finding, verdict, detail, remedy=""):
+    def assert_finding(self, finding: dict[str, str], verdict: str, detail: str, remedy: str = "") -> None:
         self.assertEqual(finding["verdict"], verdict, finding)
         self.assertRegex(finding["detail"], detail)
         self.assertIn(remedy, finding["remedy"])
 
-    def test_the_built_in_adapters_open_and_the_printed_lines_work(self):
+    def test_the_built_in_adapters_open_and_the_printed_lines_work(self) -> None:
         findings = self.findings()
         for name in "redat-shm", "redat-tcp", "redat-soft":
             self.assert_finding(findings[name], "ok", "opens at 127.0.0.1")
@@ -32,7 +33,7 @@ class Doctor(AdminTest):
             self.assertEqual(adapter["transport"], name.split("-")[0])
             self.assertIn(adapter["address"], findings[f"redat-{name}"]["detail"])
 
-    def test_each_fault_is_named_with_its_remedy(self):
+    def test_each_fault_is_named_with_its_remedy(self) -> None:
         self.run_tool("ip", "link", "add", "down0", "type", "veth", "peer", "name", "unplugged0")
         self.run_tool("ip", "link", "add", "bare0", "type", "veth", "peer", "name", "bare1")
         for name in "unplugged0", "bare0", "bare1":
@@ -69,20 +70,20 @@ class Doctor(AdminTest):
         for name in "absent", "old", "unheard-of":
             self.assertRegex(self.datctl("doctor", name, status=1).stdout, rf"\nfailed +{name}.*\n +remedy: ")
 
-    def test_a_missing_library_for_a_missing_device_is_no_failure(self):
+    def test_a_missing_library_for_a_missing_device_is_no_failure(self) -> None:
         self.conf.write_text("".join(f'mic{n} u2.0 nonthreadsafe default libmissing.so.2 x.1.0 "none0 {n}" ""\n' for n in (1, 2)))
         self.assert_finding(self.findings()["mic2 (line 2)"], "unused", "libmissing.so.2.*has no none0", "install")
         self.assertEqual(self.datctl("doctor").stdout.count("remedy: install"), 1)
         self.assert_finding(self.findings("mic2", status=1)["mic2 (line 2)"], "failed", "libmissing.so.2")
 
-    def test_a_provider_that_crashes_is_reported(self):
+    def test_a_provider_that_crashes_is_reported(self) -> None:
         library = BIN.parent / "lib" / "libadmin_crashing_provider.so"
         self.conf.write_text(f'crashy u2.0 nonthreadsafe default "{library}" x.1.0 "ib0 0" ""')
         findings = self.findings(status=1)
         self.assert_finding(findings["crashy (line 1)"], "failed", "crashed")
         self.assert_finding(findings["redat-shm"], "ok", "opens")
 
-    def test_settings_that_cost_something_are_warned_of(self):
+    def test_settings_that_cost_something_are_warned_of(self) -> None:
         findings = self.findings(env={"REDAT_SHM_CMA": "off", "REDAT_ADAPTER": "redat-shm",
                                       "REDAT_RUNTIME_DIR": str(self.conf / "folder")})
         self.assert_finding(findings["cross-memory attach"], "warning", "REDAT_SHM_CMA")
@@ -94,7 +95,7 @@ class Doctor(AdminTest):
 
 
 class WithADevice(AdminTest):
-    def test_a_device_that_no_line_names_gets_a_line_that_works(self):
+    def test_a_device_that_no_line_names_gets_a_line_that_works(self) -> None:
         self.conf.write_text("")
         [line] = [line for line in self.datctl("doctor").stdout.splitlines()
                   if " u2.0 " in line and line.split()[0] == f"verbs-{NETDEV}"]

@@ -3,17 +3,17 @@
 import re
 from pathlib import Path
 
-from harness import ADAPTERS, BIN, NETDEV, AdminTest
+from harness import ADAPTERS, BIN, NETDEV, AdminTest, Background
 
 
 class Legacy(AdminTest):
-    def legacy(self, adapter, *command):
+    def legacy(self, adapter: str, *command: object) -> Background:
         return self.start(BIN / "datctl", "run", "--adapter", adapter, "--", "stdbuf", "-oL", *command)
 
-    def address(self, process):
+    def address(self, process: Background) -> str:
         return self.eventually(lambda: self.json("adapters", "--pid", process.pid)["adapters"])[0]["address"]
 
-    def test_dapltest_is_listed_while_it_runs_and_while_it_is_stopped(self):
+    def test_dapltest_is_listed_while_it_runs_and_while_it_is_stopped(self) -> None:
         for transport, adapter in ADAPTERS.items():
             with self.subTest(transport):
                 server = self.legacy(adapter, "dapltest", "-T", "S")
@@ -21,7 +21,7 @@ class Legacy(AdminTest):
                 client = self.legacy(adapter, "dapltest", "-T", "T", "-s", self.address(server), "-i", 2_000_000_000,
                                      "-w", 2, "client", "SR", 256, "server", "SR", 256)
 
-                def working():
+                def working() -> bool:
                     endpoints = self.json("endpoints", "--state", "connected", "--program", "dapltest")["endpoints"]
                     return sum(int(endpoint["bytes_sent"]) > 10_000 for endpoint in endpoints) == 4
 
@@ -34,7 +34,7 @@ class Legacy(AdminTest):
                 server.kill()
                 client.kill()
 
-    def test_watch_shows_every_connection_of_dtestcm_come_and_go(self):
+    def test_watch_shows_every_connection_of_dtestcm_come_and_go(self) -> None:
         count = 20 if NETDEV else 100  # All their events fit in the journal, however slow the watcher is.
         for transport, adapter in ADAPTERS.items():
             with self.subTest(transport):

@@ -24,19 +24,19 @@ CPUS = sorted(os.sched_getaffinity(0))
 
 
 class Reading(unittest.TestCase):
-    def test_ucx_overall_columns(self):
+    def test_ucx_overall_columns(self) -> None:
         output = ("[1] UCX  WARN  a warning, with a comma\n"
                   "iterations,50.0_percentile_lat,avg_lat,overall_lat,avg_bw,overall_bw,avg_mr,overall_mr\n"
                   "  10,1.0,2.0,3.0,4.0,5.0,6,7\n")
         self.assertEqual(contenders.parse_ucx(output), {"latency": 3, "rate": 7})
         self.assertRaises(contenders.Failure, contenders.parse_ucx, "")
 
-    def test_libfabric(self):
+    def test_libfabric(self) -> None:
         output = "bytes #sent #ack total time MB/sec usec/xfer Mxfers/sec\n8 20k =20k 312k 0.02s 13.47 0.59 1.68\n"
         self.assertEqual(contenders.parse_fabric(output), 0.59)
         self.assertRaises(contenders.Failure, contenders.parse_fabric, "")
 
-    def test_callgrind_subtracts_empty_dequeues_and_the_harness(self):
+    def test_callgrind_subtracts_empty_dequeues_and_the_harness(self) -> None:
         costs = dict.fromkeys(contenders.CALLS, (10, 1000))
         costs |= {"empty_dequeue": (10, 200), "send_completion": (15, 1100)}
         profile = "".join(f"fn=counted_{name}(End&)\n0 77\ncfn=memset\ncalls=1 0\n0 99\ncfn=dat_call\ncalls={calls} 0\n0 {cost}\n"
@@ -47,7 +47,7 @@ class Reading(unittest.TestCase):
 
 
 class Judging(unittest.TestCase):
-    def test_ratio_of_medians_against_the_limit(self):
+    def test_ratio_of_medians_against_the_limit(self) -> None:
         for name, ours, score, met in (("shm-latency", 8, 0.8, True), ("shm-latency", 9, 0.9, False),
                                        ("shm-rate", 15, 1.5, True), ("shm-rate", 14, 1.4, False),
                                        ("shm-memory", 24, 24, True), ("shm-memory", 25, 25, False),
@@ -64,25 +64,25 @@ class Judging(unittest.TestCase):
 
 @unittest.skipIf(len(CPUS) < 2, "the two sides need a CPU each")
 class Running(unittest.TestCase):
-    def setUp(self):
+    def setUp(self) -> None:
         folder = Path(self.enterContext(tempfile.TemporaryDirectory()))
         self.page = folder / "speed.md"
         self.stored = folder / "speed/results.json"
         self.blank = f"before\n{page.BEGIN}\nold\n{page.END}\nafter\n"
         self.page.write_text(self.blank)
 
-    def compare(self, *words, status=0, **settings):
+    def compare(self, *words: str | Path, status: int = 0, **settings: str) -> str:
         ended = subprocess.run([TOOL / "compare.py", "--programs", PROGRAMS, "--page", self.page, *words], text=True,
                                env={"PATH": os.environ["PATH"]} | settings, capture_output=True, timeout=600)
         self.assertEqual(ended.returncode, status, ended.stderr)
         return ended.stdout + ended.stderr
 
-    def test_floors(self):
+    def test_floors(self) -> None:
         bench = contenders.Bench(PROGRAMS, *CPUS[:2])
         for kind in ("cache-line", "process-vm", "tcp-latency", "tcp-connect"):
             self.assertGreater(bench.floor(kind, 100)["value"], 0)
 
-    def test_a_row_is_measured_stored_and_rendered(self):
+    def test_a_row_is_measured_stored_and_rendered(self) -> None:
         self.assertIn("`shm-connect`", self.compare("--only", "shm-connect"))
         text = self.page.read_text()
         self.assertRegex(text, r"(?s)^before\n.*`shm-connect`.*bare TCP connect.*\nafter\n$")
@@ -113,7 +113,7 @@ class Running(unittest.TestCase):
                 # The pipe ends only once the program's child has gone too.
                 self.assertEqual([heard(), heard()], [b"asked\n", b""])
 
-    def test_the_page_is_left_alone(self):
+    def test_the_page_is_left_alone(self) -> None:
         self.assertIn("no row matches 'nope'", self.compare("--only", "nope", status=1))
         self.assertIn("at least 5 rounds", self.compare("--only", "shm-rate", "--rounds", "1", status=1))
         self.assertIn("unset REDAT_LOG", self.compare("--only", "shm-rate", status=1, REDAT_LOG="debug"))

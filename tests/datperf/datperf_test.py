@@ -13,6 +13,7 @@ import subprocess
 import sys
 import unittest
 from pathlib import Path
+from typing import Any
 
 SOURCE = Path(__file__).resolve().parents[2] / "tools"
 sys.path.insert(0, str(SOURCE / "compare"))
@@ -25,25 +26,25 @@ ENDLESS = "-B 1000000000000 --warmup 0"
 
 class Case(unittest.TestCase):
     adapter = "redat-shm"
-    environment = {}
+    environment: dict[str, str] = {}
 
-    def start(self, words):
+    def start(self, words: str) -> subprocess.Popen[bytes]:
         process = subprocess.Popen(["datperf", *words.split(" "), "-P", self.adapter], bufsize=0,
                                    env=os.environ | self.environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         self.addCleanup(process.communicate)
         self.addCleanup(process.kill)
         return process
 
-    def finish(self, process, status=0, reason=""):
+    def finish(self, process: subprocess.Popen[bytes], status: int = 0, reason: str = "") -> str:
         output, errors = process.communicate(timeout=DEADLINE)
         self.assertEqual(process.returncode, status, errors.decode())
         self.assertRegex(errors.decode(), reason or "^")
         return output.decode()
 
-    def results(self, words):
+    def results(self, words: str) -> list[dict[str, Any]]:
         return json.loads(self.finish(self.start(f"{words} --json")))["results"]
 
-    def await_line(self, process, pattern):
+    def await_line(self, process: subprocess.Popen[bytes], pattern: str) -> re.Match[str]:
         while True:
             self.assertTrue(select.select([process.stderr], [], [], DEADLINE)[0], f"no line like {pattern}")
             line = process.stderr.readline().decode()
@@ -53,10 +54,10 @@ class Case(unittest.TestCase):
 
 
 class Usage(Case):
-    def test_version(self):
+    def test_version(self) -> None:
         self.assertRegex(self.finish(self.start("--version")), r"^datperf \d+\.\d+\.\d+\n$")
 
-    def test_bad_usage_names_the_cause(self):
+    def test_bad_usage_names_the_cause(self) -> None:
         for words, reason in {
             "-q": "name a test",
             "latency -b 4X": "'4X' is not a size",
@@ -78,26 +79,26 @@ class Usage(Case):
             with self.subTest(words):
                 self.assertEqual(self.finish(self.start(words), 2, reason), "")
 
-    def test_unknown_adapter(self):
+    def test_unknown_adapter(self) -> None:
         self.adapter = "no-such"
         for words in ("latency", "register", "-s"):
             self.finish(self.start(words), 1, "cannot open adapter 'no-such': DAT_PROVIDER_NOT_FOUND")
 
-    def test_missing_cpu(self):
+    def test_missing_cpu(self) -> None:
         self.finish(self.start("latency --cpus 1023"), 1, "CPU 1023 is not available")
 
-    def test_no_server(self):
+    def test_no_server(self) -> None:
         with socket.socket() as closed:
             closed.bind(("127.0.0.1", 0))
             self.finish(self.start(f"latency -h 127.0.0.1 --port {closed.getsockname()[1]} --timeout 1"), 1,
                         "cannot reach a datperf server at 127.0.0.1 .*refused")
 
-    def complete(self, *words):
+    def complete(self, *words: str) -> list[str]:
         script = 'source "$0"; COMP_WORDS=(datperf "$@"); COMP_CWORD=$#; _datperf; echo "${COMPREPLY[@]}"'
         return subprocess.check_output(["bash", "-c", script, SOURCE / "datperf/datperf.bash", *words], text=True,
                                        timeout=DEADLINE).split()
 
-    def test_completion_and_manual_know_every_test_and_option(self):
+    def test_completion_and_manual_know_every_test_and_option(self) -> None:
         self.assertEqual(self.complete("rate", "-o", "f"), ["fetch-add"])
         self.assertEqual(self.complete("connect", "--ho"), ["--host", "--hold"])
         manual = (SOURCE / "datperf/datperf.1").read_text().replace("\\-", "-")
@@ -110,12 +111,12 @@ class Usage(Case):
 
 
 class EveryAdapter:
-    def test_many_threads_and_endpoints_beside_idle_connections(self):
+    def test_many_threads_and_endpoints_beside_idle_connections(self) -> None:
         for test in ("latency --wait block", "rate"):
             [row] = self.results(f"{test} -B 40 --threads 2 --endpoints 3 --idle 5 --check")
             self.assertEqual(row["operations"], 240)
 
-    def test_connect_and_memory(self):
+    def test_connect_and_memory(self) -> None:
         [row] = self.results("connect -B 25 --hold 10 --in-flight 4")
         self.assertEqual(row["connections"], 25)
         self.assertAlmostEqual(row["connects_per_second"] * row["seconds"], 25)
@@ -124,7 +125,7 @@ class EveryAdapter:
 
 
 class Software(EveryAdapter):
-    def test_latency_of_each_operation_and_way_of_waiting(self):
+    def test_latency_of_each_operation_and_way_of_waiting(self) -> None:
         for operation in OPERATIONS:
             sizes = [8] if "-" in operation else [1, 8, 1001, 300000]
             trips = 2 if operation in ("send", "write") else 1
@@ -136,7 +137,7 @@ class Software(EveryAdapter):
                         self.assertAlmostEqual(row["mean_us"] * trips * 70 / 1e6, row["seconds"])
                         self.assertTrue(0 < row["median_us"] <= row["p99_us"] <= row["p999_us"] <= row["max_us"], row)
 
-    def test_streams_of_each_operation(self):
+    def test_streams_of_each_operation(self) -> None:
         for operation in OPERATIONS:
             size = "8" if "-" in operation else "8,5000,100000"
             for options, count in (("--check --window 7", 101), ("--check --both-ways --wait block --window 16", 202),
@@ -146,11 +147,11 @@ class Software(EveryAdapter):
                         self.assertEqual(row["operations"], count)
                         self.assertAlmostEqual(row["mib_per_second"] * row["seconds"], count * row["bytes"] / 2**20)
 
-    def test_unchecked_ping_pong_outlasts_its_marker(self):
+    def test_unchecked_ping_pong_outlasts_its_marker(self) -> None:
         for operation in ("send", "write"):
             self.assertEqual(self.results(f"latency -o {operation} --wait memory -B 300")[0]["operations"], 300)
 
-    def test_shared_memory(self):
+    def test_shared_memory(self) -> None:
         for test in ("latency -o write", "rate -o read --both-ways", "rate -o fetch-add"):
             self.assertGreaterEqual(self.results(f"{test} --shared-memory --check -B 50")[0]["operations"], 50)
 
@@ -166,7 +167,7 @@ class Tcp(Software, Case):
 class Verbs(EveryAdapter, Case):
     adapter = "redat-verbs-ib0"
 
-    def test_each_operation(self):
+    def test_each_operation(self) -> None:
         for operation in OPERATIONS:
             self.assertEqual(self.results(f"latency -o {operation} -B 40 --check")[0]["operations"], 40)
 
@@ -175,12 +176,12 @@ class Stock(Verbs):
     """The same binary on Debian's registry and provider."""
     adapter = "ofa-v2-ib0"
 
-    def setUp(self):
+    def setUp(self) -> None:
         self.environment = dat_settings("stock")
 
 
 class Output(Case):
-    def test_forms_agree(self):
+    def test_forms_agree(self) -> None:
         words = "rate -b 8:32 -B 10"
         document = json.loads(self.finish(self.start(f"{words} --json")))
         rows = list(csv.DictReader(self.finish(self.start(f"{words} --csv")).splitlines()))
@@ -190,16 +191,16 @@ class Output(Case):
         self.assertEqual([row["bytes"] for row in rows], ["8", "16", "32"])
         self.assertEqual([line.split()[:2] for line in table[2:]], [["8", "10"], ["16", "10"], ["32", "10"]])
 
-    def test_time_sets_the_count(self):
+    def test_time_sets_the_count(self) -> None:
         for test in ("latency", "register"):
             self.assertGreaterEqual(self.results(f"{test} --time 0.02")[0]["seconds"], 0.014)
 
-    def test_pinned(self):
+    def test_pinned(self) -> None:
         cpus = sorted(os.sched_getaffinity(0))
         [row] = self.results(f"rate -B 10 --threads 2 --cpus {cpus[0]},{cpus[-1]} --server-cpus {cpus[-1]}")
         self.assertEqual(row["operations"], 20)
 
-    def test_full_disk(self):
+    def test_full_disk(self) -> None:
         with open("/dev/full", "w") as full:
             ended = subprocess.run(["datperf", "latency", "-B", "1"], stdout=full, stderr=subprocess.PIPE, text=True,
                                    timeout=DEADLINE)
@@ -208,7 +209,7 @@ class Output(Case):
 
 
 class Checking(Case):
-    def test_spoiled_data_is_found(self):
+    def test_spoiled_data_is_found(self) -> None:
         self.environment = {"LD_PRELOAD": str(Path(shutil.which("datperf")).parent / "../lib/libdatperf_meddler.so")}
         for test in ("latency", "bandwidth"):
             for operation in ("send", "write", "read"):
@@ -218,16 +219,16 @@ class Checking(Case):
 
 
 class Peers(Case):
-    def serve(self, options="--timeout 30"):
+    def serve(self, options: str = "--timeout 30") -> tuple[subprocess.Popen[bytes], int]:
         server = self.start(f"-s --port 0 {options}")
         return server, int(self.await_line(server, r"listening on 127\.0\.0\.1 port (\d+)")[1])
 
-    def under_way(self, port, test):
+    def under_way(self, port: int, test: str) -> subprocess.Popen[bytes]:
         client = self.start(f"{test} {ENDLESS} -h 127.0.0.1 --port {port}")
         self.await_line(client, r"\d+ of \d+ \(\d+%\)")
         return client
 
-    def test_one_client_after_another_and_strangers_between(self):
+    def test_one_client_after_another_and_strangers_between(self) -> None:
         server, port = self.serve()
         for stranger, reason in ((b"GET / HTTP/1.0\r\n\r\n", "does not speak"), (b'{"datperf":2}\n', "version 2"),
                                  (b'{"datperf":1,"kind":"plan","numbers":{"test":99},"text":""}\n', "not 99")):
@@ -238,12 +239,12 @@ class Peers(Case):
             self.assertEqual(len(self.results(f"{test} -h localhost --port {port}")), 1)
         self.assertIsNone(server.poll())
 
-    def test_once(self):
+    def test_once(self) -> None:
         server, port = self.serve("--once")
         self.results(f"rate -B 5 -h 127.0.0.1 --port {port}")
         self.finish(server)
 
-    def test_either_side_ends_when_its_peer_dies(self):
+    def test_either_side_ends_when_its_peer_dies(self) -> None:
         for test in ("latency -o write", "rate --wait block --threads 2", "connect --hold 8"):
             for victim in ("server", "client"):
                 with self.subTest(test=test, victim=victim):
@@ -252,19 +253,19 @@ class Peers(Case):
                     (server if victim == "server" else client).kill()
                     self.finish(client if victim == "server" else server, 1, f"the {victim} went away")
 
-    def test_a_stopped_peer_is_given_up(self):
+    def test_a_stopped_peer_is_given_up(self) -> None:
         server, port = self.serve()
         client = self.under_way(port, "latency --timeout 3")
         server.send_signal(signal.SIGSTOP)
         self.finish(client, 1, "(silent|nothing completed) for 3 s")
 
-    def test_keep_going(self):
+    def test_keep_going(self) -> None:
         server, port = self.serve("--keep-going")
         self.under_way(port, "rate").kill()
         self.await_line(server, "a test failed")
         self.assertEqual(self.results(f"latency -B 5 -h 127.0.0.1 --port {port}")[0]["operations"], 5)
 
-    def test_the_servers_reason_reaches_the_client(self):
+    def test_the_servers_reason_reaches_the_client(self) -> None:
         self.finish(self.start("latency --server-cpus 1023"), 1, "the server failed: CPU 1023 is not available")
 
 

@@ -10,18 +10,20 @@ import textwrap
 import time
 import unittest
 import uuid
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from typing import Any, Self
 
 HERE = Path(__file__).resolve().parent
 DEADLINE = 120
 
 
-def ranks(code):
+def ranks(code: str) -> list[str]:
     """The command of a rank that runs `code` with the names of rank.py."""
     return [sys.executable, "-IS", str(HERE / "rank.py"), textwrap.dedent(code)]
 
 
-def wait_until(condition, what):
+def wait_until(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + DEADLINE
     while not condition():
         if time.monotonic() > deadline:
@@ -29,30 +31,30 @@ def wait_until(condition, what):
         time.sleep(0.01)
 
 
-def state_of(pid):
+def state_of(pid: int | str) -> str:
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0]
 
 
 class Run:
-    def __init__(self, command, folder, **options):
+    def __init__(self, command: Iterable[object], folder: Path, **options: Any) -> None:
         self.out_path, self.err_path = (folder / uuid.uuid4().hex for _ in range(2))
         with self.out_path.open("wb") as out, self.err_path.open("wb") as err:
             streams = {"stdin": subprocess.DEVNULL, "stdout": out, "stderr": err}
             self.process = subprocess.Popen(list(map(str, command)), cwd=folder, **streams | options)
 
     @property
-    def out(self):
+    def out(self) -> str:
         return self.out_path.read_text()
 
     @property
-    def err(self):
+    def err(self) -> str:
         return self.err_path.read_text()
 
     @property
-    def lines(self):
+    def lines(self) -> list[str]:
         return sorted(self.out.splitlines())
 
-    def wait_for_lines(self, count):
+    def wait_for_lines(self, count: int) -> Self:
         wait_until(lambda: self.out.count("\n") >= count or self.process.poll() is not None, "output")
         assert self.out.count("\n") >= count, self.err
         return self
@@ -61,18 +63,18 @@ class Run:
 class JobTest(unittest.TestCase):
     maxDiff = None
 
-    def setUp(self):
+    def setUp(self) -> None:
         folder = tempfile.TemporaryDirectory()
         self.addCleanup(folder.cleanup)
         self.folder = Path(folder.name)
         self.mark = uuid.uuid4().hex
-        self.runs = []
+        self.runs: list[Run] = []
         self.addCleanup(self.end_processes)
 
-    def tearDown(self):
+    def tearDown(self) -> None:
         self.assertEqual(self.processes(), [], "processes were left behind")
 
-    def end_processes(self):
+    def end_processes(self) -> None:
         for pid in self.processes():
             try:
                 os.kill(pid, signal.SIGKILL)
@@ -82,7 +84,7 @@ class JobTest(unittest.TestCase):
             with run.process:
                 run.process.kill()
 
-    def processes(self):
+    def processes(self) -> list[int]:
         """Those that this test started, and their descendants: all inherit its mark."""
         found = []
         for path in Path("/proc").glob("[0-9]*"):
@@ -93,12 +95,12 @@ class JobTest(unittest.TestCase):
                 pass
         return found
 
-    def start(self, *command, env=None, **options):
+    def start(self, *command: object, env: dict[str, str] | None = None, **options: Any) -> Run:
         environment = os.environ | {"DATRUN_TEST_MARK": self.mark} | (env or {})
         self.runs.append(Run(command, self.folder, env=environment, **options))
         return self.runs[-1]
 
-    def ends(self, run, status=0, says=None):
+    def ends(self, run: Run, status: int = 0, says: str | None = None) -> Run:
         """Waits for the run. `says` is a pattern for its standard error, which success leaves empty."""
         self.assertEqual(run.process.wait(DEADLINE), status, run.err)
         if says is not None:
@@ -107,10 +109,10 @@ class JobTest(unittest.TestCase):
             self.assertEqual(run.err, "")
         return run
 
-    def datrun(self, *arguments, status=0, says=None, **options):
+    def datrun(self, *arguments: object, status: int = 0, says: str | None = None, **options: Any) -> Run:
         return self.ends(self.start("datrun", *arguments, **options), status, says)
 
-    def check_mesh_report(self, run, count):
+    def check_mesh_report(self, run: Run, count: int) -> None:
         (row,) = json.loads(run.out)["results"]
         self.assertEqual((row["ranks"], row["connections"]), (count, count * (count - 1) // 2))
         for phase in ("open", "publish", "connect", "exchange", "disconnect"):
@@ -118,7 +120,7 @@ class JobTest(unittest.TestCase):
         self.assertAlmostEqual(row["connections_per_second"] * row["connect_ms"] / 1e3 / row["connections"], 1, 2)
         self.assertGreater(row["kib_per_connection"], 0)
 
-    def build_mpi_program(self):
+    def build_mpi_program(self) -> Path:
         program = self.folder / "allreduce"
         self.ends(self.start("mpicc.mpich", HERE / "allreduce.c", "-o", program))
         return program

@@ -19,10 +19,10 @@ WITH_DAEMON = ["sh", "-c", "(setsid sh -c 'echo up; exec sleep 600' &); exec sle
 
 
 class CommandLine(JobTest):
-    def test_version(self):
+    def test_version(self) -> None:
         self.assertRegex(self.datrun("--version").out, r"^datrun \d+\.\d+\.\d+\n$")
 
-    def test_manual_and_completion_know_every_option(self):
+    def test_manual_and_completion_know_every_option(self) -> None:
         options = set(re.findall(r"--[a-z-]+", self.datrun("--help").out))
         self.assertIn("--hosts", options)
         manual = (SOURCE / "datrun.1").read_text().replace("\\-", "-")
@@ -30,16 +30,16 @@ class CommandLine(JobTest):
         script = '. "$0"; COMP_WORDS=(datrun -n 2 --); COMP_CWORD=3; _datrun; echo "${COMPREPLY[@]}"'
         self.assertEqual(set(self.ends(self.start("bash", "-c", script, SOURCE / "datrun.bash")).out.split()), options)
 
-    def test_arguments_reach_the_program_untouched(self):
+    def test_arguments_reach_the_program_untouched(self) -> None:
         words = ["-n", "5", "--help", "--", "", "a b", "-l", "--version", "++", "--label=1"]
         for separator in ([], ["--"]):
             run = self.datrun("-n", 1, *separator, "printf", "<%s>", *words)
             self.assertEqual(run.out, "".join(f"<{word}>" for word in words))
 
-    def test_numbers_are_decimal(self):
+    def test_numbers_are_decimal(self) -> None:
         self.assertEqual(self.datrun("-n", "010", "printenv", "PMI_SIZE").lines, ["10"] * 10)
 
-    def test_bad_usage_names_its_cause(self):
+    def test_bad_usage_names_its_cause(self) -> None:
         for arguments, cause in {
             "true": "number of ranks",
             "-n 2": "name the program",
@@ -62,29 +62,29 @@ class CommandLine(JobTest):
             with self.subTest(arguments):
                 self.datrun(*arguments.split(), status=2, says=cause, env={"DATRUN_TOKEN": ""})
 
-    def test_an_empty_list_of_hosts_is_not_one_host(self):
+    def test_an_empty_list_of_hosts_is_not_one_host(self) -> None:
         for option in ("--hosts", "--hostfile"):
             self.datrun("-n", 2, option, "", "true", status=2, says="the value is empty")
 
-    def test_environment(self):
+    def test_environment(self) -> None:
         script = "echo $PMI_RANK $PMI_SIZE $MPI_LOCALRANKID $MPI_LOCALNRANKS $KEPT ${PMI_PORT-no} ${DATRUN_TOKEN-no}"
         run = self.datrun("-n", 2, "sh", "-c", script, env={"KEPT": "yes", "PMI_PORT": "x", "DATRUN_TOKEN": "x"})
         self.assertEqual(run.lines, ["0 2 0 2 yes no no", "1 2 1 2 yes no no"])
 
-    def test_ranks_get_only_their_own_descriptors_and_the_original_limit(self):
+    def test_ranks_get_only_their_own_descriptors_and_the_original_limit(self) -> None:
         script = "ulimit -Sn 64; exec datrun -n 40 sh -c 'echo $(ulimit -n) $PMI_FD; ls /proc/$$/fd' 3</dev/null"
         run = self.ends(self.start("sh", "-c", script))
         self.assertEqual(run.lines, sorted(["64 4", "0", "1", "2", "3", "4"] * 40))
 
-    def test_too_few_descriptors(self):
+    def test_too_few_descriptors(self) -> None:
         self.ends(self.start("sh", "-c", "ulimit -n 64; exec datrun -n 40 true"), 1, "ulimit -n")
 
-    def test_closed_standard_streams(self):
+    def test_closed_standard_streams(self) -> None:
         self.ends(self.start("sh", "-c", "exec datrun -n 2 sh -c 'cat; echo a; echo b >&2' <&- >&- 2>&-"))
 
 
 class Output(JobTest):
-    def test_lines_stay_whole_and_in_order(self):
+    def test_lines_stay_whole_and_in_order(self) -> None:
         program = ranks("""
             for fd in (1, 2):
                 text = "".join(f"{RANK} {line} {'x' * line}\\n" for line in range(600)).encode()
@@ -98,16 +98,16 @@ class Output(JobTest):
                 own = [line for line in text.splitlines() if line.startswith(f"[{rank}] ")]
                 self.assertEqual(own, [f"[{rank}] {rank} {line} {'x' * line}" for line in range(600)])
 
-    def test_unfinished_lines_are_kept_apart(self):
+    def test_unfinished_lines_are_kept_apart(self) -> None:
         self.assertEqual(self.datrun("-n", 3, "printf", "x").out, "x\nx\nx")
 
-    def test_rank_0_reads_the_input_and_bytes_pass_unchanged(self):
+    def test_rank_0_reads_the_input_and_bytes_pass_unchanged(self) -> None:
         data = os.urandom(1 << 20) + bytes(3 << 20)
         (self.folder / "input").write_bytes(data)
         with (self.folder / "input").open("rb") as file:
             self.assertTrue(self.datrun("-n", 3, "cat", stdin=file).out_path.read_bytes() == data)
 
-    def test_a_terminal_shows_a_prompt_and_gives_its_answer(self):
+    def test_a_terminal_shows_a_prompt_and_gives_its_answer(self) -> None:
         ours, theirs = pty.openpty()
         self.addCleanup(os.close, ours)
         self.addCleanup(os.close, theirs)
@@ -118,13 +118,13 @@ class Output(JobTest):
         os.write(ours, b"7\n")
         self.ends(run, 7)
 
-    def test_a_reader_that_leaves_ends_the_job(self):
+    def test_a_reader_that_leaves_ends_the_job(self) -> None:
         run = self.start("datrun", "-n", 2, "yes", stdout=subprocess.PIPE)
         run.process.stdout.readline()
         run.process.stdout.close()
         self.ends(run, 128 + signal.SIGPIPE)
 
-    def test_a_stalled_reader_does_not_keep_a_failed_job_alive(self):
+    def test_a_stalled_reader_does_not_keep_a_failed_job_alive(self) -> None:
         program = ranks("""
             init()
             if RANK == 0:
@@ -142,25 +142,25 @@ class Output(JobTest):
         self.assertEqual(run.process.stdout.read().count(b"line\n"), 20000)
         self.ends(run, 3)
 
-    def test_lost_output_is_a_failure(self):
+    def test_lost_output_is_a_failure(self) -> None:
         with open("/dev/full", "wb") as full:
             self.datrun("-n", 2, "echo", "x", stdout=full, status=1, says="^datrun: output is being lost: No space.*\n$")
 
 
 class Failures(JobTest):
-    def test_the_first_failure_gives_the_status_and_the_only_message(self):
+    def test_the_first_failure_gives_the_status_and_the_only_message(self) -> None:
         script = "[ $PMI_RANK = 2 ] && echo why >&2 && exit 42; exec sleep 600"
         self.datrun("-n", 4, "sh", "-c", script, status=42, says=r"^why\ndatrun: rank 2 on host 0 \(.+\) exited with status 42\n$")
 
-    def test_a_killed_rank(self):
+    def test_a_killed_rank(self) -> None:
         script = "[ $PMI_RANK = 1 ] && kill -KILL $$; sleep 600"
         self.datrun("-n", 3, "sh", "-c", script, status=137, says="rank 1 on .* was killed by SIGKILL")
 
-    def test_a_program_that_cannot_run(self):
+    def test_a_program_that_cannot_run(self) -> None:
         self.datrun("-n", 3, "./no\x1b[2Jthing", status=127, says=r"^datrun: cannot run './no\\x1b\[2Jthing' .*No such file.*\n$")
         self.datrun("-n", 3, "/dev/null", status=126, says="Permission denied")
 
-    def test_ranks_that_ignore_the_request_to_end_are_killed(self):
+    def test_ranks_that_ignore_the_request_to_end_are_killed(self) -> None:
         program = ranks("""
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
             init()
@@ -169,22 +169,22 @@ class Failures(JobTest):
         """)
         self.datrun("-n", 3, "--grace", 0, *program, status=5)
 
-    def test_statuses_are_seen_although_sigchld_was_ignored(self):
+    def test_statuses_are_seen_although_sigchld_was_ignored(self) -> None:
         self.datrun("-n", 2, "false", status=1, preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
 
-    def test_success_leaves_no_daemon(self):
+    def test_success_leaves_no_daemon(self) -> None:
         self.datrun("-n", 2, "--grace", 0, "sh", "-c", "setsid sleep 600 &")
 
-    def test_a_helper_may_finish_its_output(self):
+    def test_a_helper_may_finish_its_output(self) -> None:
         run = self.datrun("-n", 1, "--grace", 100, "sh", "-c", "(sleep 0.2; echo late) &")
         self.assertEqual(run.out, "late\n")
 
-    def test_killing_datrun_leaves_nothing(self):
+    def test_killing_datrun_leaves_nothing(self) -> None:
         run = self.start("datrun", "-n", 3, *WITH_DAEMON).wait_for_lines(3)
         run.process.kill()
         wait_until(lambda: not self.processes(), "every process to end")
 
-    def test_killing_the_keeper_leaves_nothing(self):
+    def test_killing_the_keeper_leaves_nothing(self) -> None:
         run = self.start("datrun", "-n", 3, *WITH_DAEMON).wait_for_lines(3)
         (keeper,) = (pid for pid in self.processes() if Path(f"/proc/{pid}/comm").read_text() == "datrun-keeper\n")
         os.kill(keeper, signal.SIGKILL)
@@ -203,14 +203,14 @@ class Signals(JobTest):
                 break
     """)
 
-    def test_ending_signals_reach_every_rank(self):
+    def test_ending_signals_reach_every_rank(self) -> None:
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
             with self.subTest(number.name):
                 run = self.start("env", "--default-signal", "datrun", "-n", 2, "--grace", 100, *self.CATCHER)
                 run.wait_for_lines(2).process.send_signal(number)
                 self.assertEqual(self.ends(run, 128 + number, f"received {number.name}").lines[:2], [number.name] * 2)
 
-    def test_user_signals_and_an_ignored_hangup_leave_the_job_running(self):
+    def test_user_signals_and_an_ignored_hangup_leave_the_job_running(self) -> None:
         run = self.start("nohup", "datrun", "-n", 2, "--grace", 100, *self.CATCHER).wait_for_lines(2)
         run.process.send_signal(signal.SIGHUP)
         run.process.send_signal(signal.SIGUSR1)
@@ -218,14 +218,14 @@ class Signals(JobTest):
         run.wait_for_lines(6).process.terminate()
         self.assertEqual(self.ends(run, 143).lines[:6], sorted(["SIGUSR1", "SIGUSR2", "SIGTERM"] * 2))
 
-    def test_a_second_interrupt_kills_at_once(self):
+    def test_a_second_interrupt_kills_at_once(self) -> None:
         program = ranks("signal.signal(signal.SIGINT, lambda *_: say('no')); say('up'); linger()")
         run = self.start("datrun", "-n", 1, "--grace", 1000, *program).wait_for_lines(1)
         run.process.send_signal(signal.SIGINT)
         run.wait_for_lines(2).process.send_signal(signal.SIGINT)
         self.ends(run, 130)
 
-    def test_suspend_and_resume(self):
+    def test_suspend_and_resume(self) -> None:
         run = self.start("datrun", "-n", 2, *self.CATCHER).wait_for_lines(2)
         pids = [run.process.pid] + [line.split()[1] for line in run.lines]
         run.process.send_signal(signal.SIGTSTP)

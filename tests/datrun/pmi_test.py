@@ -7,7 +7,7 @@ from harness import JobTest, ranks
 
 
 class Service(JobTest):
-    def test_queries(self):
+    def test_queries(self) -> None:
         program = ranks("""
             say(init())
             expect(ask("cmd=get_maxes"), "cmd=maxes rc=0 kvsname_max=64 keylen_max=64 vallen_max=864")
@@ -19,7 +19,7 @@ class Service(JobTest):
         first, second = (set(self.datrun("-n", 3, *program).lines) for _ in range(2))
         self.assertEqual((len(first), len(second), len(first | second)), (1, 1, 2))
 
-    def test_each_barrier_shows_every_put_before_it(self):
+    def test_each_barrier_shows_every_put_before_it(self) -> None:
         program = ranks("""
             init()
             for turn in range(30):
@@ -31,7 +31,7 @@ class Service(JobTest):
         """)
         self.datrun("-n", 5, *program)
 
-    def test_finalize_waits_for_every_rank(self):
+    def test_finalize_waits_for_every_rank(self) -> None:
         program = ranks("""
             init()
             if RANK == 1:
@@ -42,12 +42,12 @@ class Service(JobTest):
         """)
         self.datrun("-n", 2, *program)
 
-    def test_a_shell_can_be_a_client(self):
+    def test_a_shell_can_be_a_client(self) -> None:
         script = """for line in 'cmd=init pmi_version=1 pmi_subversion=1' cmd=finalize; do
                       echo "$line" >&$PMI_FD; read -r reply <&$PMI_FD; done; echo "$reply" """
         self.assertEqual(self.datrun("-n", 12, "sh", "-c", script).lines, ["cmd=finalize_ack rc=0"] * 12)
 
-    def test_requests_in_pieces_and_ahead_of_their_replies(self):
+    def test_requests_in_pieces_and_ahead_of_their_replies(self) -> None:
         program = ranks("""
             store = init()
             for byte in f"cmd=put  key=k{RANK}\\tkvsname={store} value={RANK}\\r\\n":
@@ -60,7 +60,7 @@ class Service(JobTest):
         """)
         self.datrun("-n", 2, *program)
 
-    def test_a_rank_that_takes_no_replies_holds_up_only_itself(self):
+    def test_a_rank_that_takes_no_replies_holds_up_only_itself(self) -> None:
         program = ranks("""
             init()
             if RANK == 0:
@@ -87,7 +87,7 @@ class Service(JobTest):
 
 
 class BadRequests(JobTest):
-    def test_each_gets_one_error_and_the_session_goes_on(self):
+    def test_each_gets_one_error_and_the_session_goes_on(self) -> None:
         program = ranks("""
             expect(ask("cmd=barrier_in"), "cmd=error rc=-1 msg=not_initialized")
             expect(ask("cmd=init pmi_version=2 pmi_subversion=0"),
@@ -123,12 +123,12 @@ class BadRequests(JobTest):
         """)
         self.datrun("-n", 1, *program)
 
-    def test_an_overlong_line_is_refused_before_it_ends(self):
+    def test_an_overlong_line_is_refused_before_it_ends(self) -> None:
         self.datrun("-n", 1, *ranks("send('x' * 1024); expect(receive(), 'cmd=error rc=-1 msg=line_too_long')"))
 
 
 class Endings(JobTest):
-    def test_abort(self):
+    def test_abort(self) -> None:
         for fields, then, status, says in [
             ("exitcode=9", "linger()", 9, "aborted with code 9\n$"),
             ("exitcode=9", "os._exit(1)", 9, "aborted with code 9\n$"),
@@ -140,20 +140,20 @@ class Endings(JobTest):
                 program = ranks(f"init()\nif RANK == 0: barrier()\nsend('cmd=abort {fields}\\n'); {then}")
                 self.datrun("-n", 2, *program, status=status, says="^datrun: rank 1 on .*" + says)
 
-    def test_abort_from_inside_a_barrier(self):
+    def test_abort_from_inside_a_barrier(self) -> None:
         program = ranks("init()\nif RANK == 1: send('cmd=barrier_in\\ncmd=abort exitcode=4\\n')\nlinger()")
         self.datrun("-n", 2, *program, status=4)
 
-    def test_exit_without_finalize(self):
+    def test_exit_without_finalize(self) -> None:
         program = ranks("init()\nif RANK != 1: linger()")
         self.datrun("-n", 3, *program, status=1, says="rank 1 on .* exited without finalizing")
 
-    def test_a_barrier_that_can_never_complete(self):
+    def test_a_barrier_that_can_never_complete(self) -> None:
         for leave in ("sys.exit()", "init(); finalize()"):
             program = ranks(f"if RANK == 1: {leave}\ninit(); barrier()")
             self.datrun("-n", 2, *program, status=1, says="rank 1 on .* has finished, but rank 0 .* waits in a barrier")
 
-    def test_a_rank_need_not_use_pmi(self):
+    def test_a_rank_need_not_use_pmi(self) -> None:
         self.datrun("-n", 2, *ranks("if RANK == 0: init(); finalize()"))
 
 

@@ -9,29 +9,30 @@ RANK = int(os.environ["PMI_RANK"])
 SIZE = int(os.environ["PMI_SIZE"])
 FD = int(os.environ["PMI_FD"])
 replies = open(FD, "rb", closefd=False)
+STORE = ""
 
 
-def send(text):
+def send(text: str) -> None:
     data = text.encode("latin-1")
     while data:
         data = data[os.write(FD, data) :]
 
 
-def receive():
+def receive() -> str:
     return replies.readline().decode("latin-1").rstrip("\n")
 
 
-def ask(line):
+def ask(line: str) -> str:
     send(line + "\n")
     return receive()
 
 
-def expect(seen, wanted):
+def expect(seen: object, wanted: object) -> None:
     if seen != wanted:
         sys.exit(f"rank {RANK}: got {seen!r}, not {wanted!r}")
 
 
-def init():
+def init() -> str:
     global STORE
     reply = ask("cmd=init pmi_version=1 pmi_subversion=1")
     expect(reply, "cmd=response_to_init pmi_version=1 pmi_subversion=1 rc=0")
@@ -39,29 +40,29 @@ def init():
     return STORE
 
 
-def put(key, value):
+def put(key: str, value: object) -> None:
     expect(ask(f"cmd=put kvsname={STORE} key={key} value={value}"), "cmd=put_result rc=0 msg=success")
 
 
-def get(key):
+def get(key: str) -> str:
     head, _, value = ask(f"cmd=get kvsname={STORE} key={key}").partition(" value=")
     expect(head, "cmd=get_result rc=0 msg=success")
     return value
 
 
-def barrier():
+def barrier() -> None:
     expect(ask("cmd=barrier_in"), "cmd=barrier_out rc=0")
 
 
-def finalize():
+def finalize() -> None:
     expect(ask("cmd=finalize"), "cmd=finalize_ack rc=0")
 
 
-def say(*words):
+def say(*words: object) -> None:
     os.write(1, (" ".join(map(str, words)) + "\n").encode())
 
 
-def linger():
+def linger() -> None:
     time.sleep(600)
 
 

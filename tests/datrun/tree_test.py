@@ -8,22 +8,22 @@ import subprocess
 import unittest
 import uuid
 
-from harness import JobTest, ranks, wait_until
+from harness import JobTest, Run, ranks, wait_until
 
 HOSTS = [f"203.0.113.{index + 1}" for index in range(7)]
 IDLE = ["sh", "-c", "echo $$; exec sleep 600"]
 
 
-def ip(arguments):
+def ip(arguments: str) -> str:
     return subprocess.run(["ip", *arguments.split()], check=True, capture_output=True, text=True).stdout
 
 
-def wait_for_link(index):
+def wait_for_link(index: int) -> None:
     wait_until(lambda: "state UP" in ip(f"-n host{index} link show eth0"), "a link")
     wait_until(lambda: "state forwarding" in ip(f"-d link show port{index}"), "a bridge port")
 
 
-def setUpModule():
+def setUpModule() -> None:
     assert os.path.exists("/run/netns/left"), "run this through scripts/netns-pair"
     ip("link add switch up type bridge")
     for index, address in enumerate(HOSTS):
@@ -37,33 +37,33 @@ def setUpModule():
 
 
 class TreeTest(JobTest):
-    def on(self, index, *arguments, env=None):
+    def on(self, index: int, *arguments: object, env: dict[str, str] | None = None) -> Run:
         env = {"DATRUN_TOKEN": "a secret of any length " * 4} | (env or {})
         return self.start("ip", "netns", "exec", f"host{index}", "datrun", *arguments, env=env)
 
-    def job(self, *arguments, hosts=7, each=1, env=None):
+    def job(self, *arguments: object, hosts: int = 7, each: int = 1, env: dict[str, str] | None = None) -> list[Run]:
         """A binary tree: 0 is the root, 1 and 2 are inner hosts. Leaves start first, and must wait."""
         shared = ["-n", hosts * each, "--hosts", ",".join(HOSTS[:hosts]), "-k", 2, *arguments]
         return [self.on(index, *shared, env=env) for index in reversed(range(hosts))][::-1]
 
-    def idle_job(self, each=1, env=None):
+    def idle_job(self, each: int = 1, env: dict[str, str] | None = None) -> list[Run]:
         return [run.wait_for_lines(each) for run in self.job(*IDLE, each=each, env=env)]
 
-    def all_end(self, runs, status=0, says=None):
+    def all_end(self, runs: list[Run], status: int = 0, says: str | None = None) -> list[Run]:
         return [self.ends(run, status, says) for run in runs]
 
 
 class Running(TreeTest):
-    def test_mesh_on_7_hosts_of_4_ranks(self):
+    def test_mesh_on_7_hosts_of_4_ranks(self) -> None:
         runs = self.all_end(self.job("datperf", "mesh", "-P", "redat-soft-eth0", "--json", "--timeout", 100, each=4))
         self.check_mesh_report(runs[0], 28)
 
-    def test_an_mpi_program(self):
+    def test_an_mpi_program(self) -> None:
         # Over UCX's TCP, Debian's MPICH often hangs in MPI_Finalize, under its own launcher too.
         runs = self.all_end(self.job(self.build_mpi_program(), hosts=2, each=2, env={"UCX_TLS": "self,sm"}))
         self.assertEqual(runs[0].lines + runs[1].lines, [f"rank {rank} of 4: sum 6, 2 on this host" for rank in range(4)])
 
-    def test_puts_of_many_frames_reach_every_host_and_all_agree(self):
+    def test_puts_of_many_frames_reach_every_host_and_all_agree(self) -> None:
         program = ranks("""
             store = init()
             value = lambda rank, item: f"{rank} {item} ".ljust(800, "v")
@@ -83,14 +83,14 @@ class Running(TreeTest):
         (line,) = {run.out for run in self.all_end(self.job(*program))}
         self.assertTrue(line.endswith(" (vector,(0,7,1))\n"), line)
 
-    def test_no_host_holds_more_than_its_tree_connections(self):
+    def test_no_host_holds_more_than_its_tree_connections(self) -> None:
         runs = self.idle_job()
         counts = [len(ip(f"netns exec host{index} ss -Htn state established").splitlines()) for index in range(7)]
         self.assertEqual(counts, [2, 3, 3, 1, 1, 1, 1])
         runs[6].process.terminate()
         self.all_end(runs, 143, r"host 6 \(203.0.113.7\) received SIGTERM")
 
-    def test_uneven_hosts_from_files_as_people_save_them(self):
+    def test_uneven_hosts_from_files_as_people_save_them(self) -> None:
         (self.folder / "hosts").write_bytes(f"\ufeff# rack 1\r\n{HOSTS[0]}:1\r\n\r\n {HOSTS[1]} # big\r\n{HOSTS[2]}".encode())
         (self.folder / "token").write_bytes(b"from a file\r\n")
         program = ranks("init(); say(RANK, os.environ['MPI_LOCALRANKID'], get('PMI_process_mapping')); finalize()")
@@ -101,20 +101,20 @@ class Running(TreeTest):
         expected = [[f"{first + local} {local} {mapping}" for local in range(count)] for first, count in ((0, 1), (1, 3), (4, 2))]
         self.assertEqual([run.lines for run in self.all_end(runs)], expected)
 
-    def test_a_chain_on_one_machine(self):
+    def test_a_chain_on_one_machine(self) -> None:
         options = ["-n", 3, "--hosts", "127.0.0.1,127.0.0.1,127.0.0.1", "-k", 1]
         runs = [self.on(0, *options, "--index", index, "printenv", "PMI_RANK") for index in range(3)]
         self.assertEqual([run.out for run in self.all_end(runs)], ["0\n", "1\n", "2\n"])
 
 
 class Failing(TreeTest):
-    def test_a_killed_inner_host(self):
+    def test_a_killed_inner_host(self) -> None:
         runs = self.idle_job(each=4)
         runs.pop(1).process.kill()
         self.all_end(runs, 1, r"^datrun: host \d \(.*\) lost host 1 \(203.0.113.2\): \w+\n$")
         wait_until(lambda: not self.processes(), "the killed host's ranks to end")
 
-    def test_a_host_that_vanishes(self):
+    def test_a_host_that_vanishes(self) -> None:
         runs = self.idle_job(env={"REDAT_KEEPALIVE": "2"})
         ip("link set port2 nomaster")
         self.addCleanup(wait_for_link, 2)
@@ -122,16 +122,16 @@ class Failing(TreeTest):
         self.ends(runs.pop(2), 1, "host 2 .* lost host")
         self.all_end(runs, 1, r"lost host 2 \(203.0.113.3\)")
 
-    def test_a_killed_rank(self):
+    def test_a_killed_rank(self) -> None:
         runs = self.idle_job()
         os.kill(int(runs[5].out), signal.SIGKILL)
         self.all_end(runs, 137, r"^datrun: rank 5 on host 5 \(203.0.113.6\) was killed by SIGKILL\n$")
 
-    def test_a_failure_after_finalize_reaches_every_host(self):
+    def test_a_failure_after_finalize_reaches_every_host(self) -> None:
         runs = self.job(*ranks("init(); finalize(); sys.exit(6 if RANK == 3 else 0)"), hosts=4)
         self.all_end(runs, 6, "rank 3 on host 3 .* exited with status 6")
 
-    def test_a_barrier_that_another_host_will_never_enter(self):
+    def test_a_barrier_that_another_host_will_never_enter(self) -> None:
         runs = self.job(*ranks("if RANK != 2: init(); barrier()"), hosts=3)
         self.all_end(runs, 1, "rank 2 on host 2 .* has finished, but rank . .* waits in a barrier")
 
@@ -139,7 +139,7 @@ class Failing(TreeTest):
 class Joining(TreeTest):
     PAIR = ["-n", 2, "--hosts", ",".join(HOSTS[:2])]
 
-    def test_strangers_are_refused_and_the_job_goes_on(self):
+    def test_strangers_are_refused_and_the_job_goes_on(self) -> None:
         root = self.on(0, *self.PAIR, "echo", "ran")
         wrong = self.on(1, *self.PAIR, "echo", "ran", env={"DATRUN_TOKEN": "a secret of any length " * 3})
         self.ends(wrong, 1, r"host 0 \(203.0.113.1\) refused host 1 .*: wrong job token")
@@ -148,7 +148,7 @@ class Joining(TreeTest):
         self.assertEqual(self.ends(self.on(1, *self.PAIR, "echo", "ran")).out, "ran\n")
         self.assertEqual(self.ends(root, 0, "refused a connection from 203.0.113.2: wrong job token").out, "ran\n")
 
-    def test_a_place_is_given_once(self):
+    def test_a_place_is_given_once(self) -> None:
         options = ["-n", 3, "--hosts", ",".join(HOSTS[:3]), "true"]
         root, *twins = (self.on(index, *options) for index in (0, 1, 1))
         wait_until(lambda: any(twin.process.poll() is not None for twin in twins), "a refusal")
@@ -157,27 +157,27 @@ class Joining(TreeTest):
         self.all_end([self.on(2, *options), admitted])
         self.ends(root, 0, "has joined already")
 
-    def test_a_missing_host_is_named_and_no_rank_starts(self):
+    def test_a_missing_host_is_named_and_no_rank_starts(self) -> None:
         for index, says in ((0, r"host 1 \(203.0.113.2\) did not join within 1 s"), (1, "could not reach host 0")):
             self.assertEqual(self.ends(self.on(index, *self.PAIR, "--join-timeout", 1, "echo", "ran"), 1, says).out, "")
 
-    def test_a_port_in_use_and_an_interrupted_join(self):
+    def test_a_port_in_use_and_an_interrupted_join(self) -> None:
         first = self.on(0, *self.PAIR, "true")
         wait_until(lambda: ":7433" in ip("netns exec host0 ss -Htln"), "the listener")
         self.ends(self.on(0, *self.PAIR, "true"), 1, "cannot listen on port 7433 .*DAT_CONN_QUAL_IN_USE")
         first.process.terminate()
         self.ends(first, 143)
 
-    def test_an_unknown_adapter(self):
+    def test_an_unknown_adapter(self) -> None:
         self.ends(self.on(0, *self.PAIR, "-P", "nothing", "true"), 1, "cannot open adapter 'nothing'")
 
 
-def greeting(verdict, host, secret, version=1):
+def greeting(verdict: int, host: int, secret: str, version: int = 1) -> str:
     digests = (uuid.uuid5(uuid.UUID(int=0), text).bytes for text in (secret, "8,127.0.0.1:1,127.0.0.1:1"))
     return (b"DRUN" + struct.pack(">BBI", version, verdict, host) + b"".join(digests)).hex()
 
 
-def frame(kind, text="", *strings):
+def frame(kind: int, text: str = "", *strings: str) -> str:
     return (bytes([1, kind, 0, 0]) + b"".join(struct.pack(">H", len(s)) + s.encode() for s in (text, *strings))).hex()
 
 
@@ -187,26 +187,26 @@ class WireFormat(JobTest):
     REQUEST = greeting(0, 1, "child:secret")
     JOIN, BARRIER, FINALIZE, EXIT = 1, 2, 3, 4
 
-    def host(self, index, *arguments):
+    def host(self, index: int, *arguments: object) -> Run:
         options = ["-n", 2, "--hosts", "127.0.0.1,127.0.0.1", "--index", index]
         return self.start("datrun", *options, *arguments, env={"DATRUN_TOKEN": "secret"})
 
-    def root(self, *command):
+    def root(self, *command: object) -> Run:
         run = self.host(0, *command)
         wait_until(lambda: ":7433" in ip("netns exec left ss -Htln"), "the listener")
         return run
 
-    def child(self, *data):
+    def child(self, *data: str) -> list[str]:
         return self.ends(self.start("tree_peer", 7433, *data)).out.splitlines()
 
-    def test_a_whole_job(self):
+    def test_a_whole_job(self) -> None:
         root = self.root(*ranks("say(init()); put('a', '1'); barrier(); expect(get('b'), '2'); finalize()"))
         last = [frame(self.FINALIZE), frame(self.EXIT)]
         heard = self.child(self.REQUEST, frame(self.JOIN), frame(self.BARRIER, "", "b", "2"), *last)
         join = frame(self.JOIN, self.ends(root).out.strip())
         self.assertEqual(heard, [greeting(1, 0, "parent:secret"), join, frame(self.BARRIER, "", "a", "1", "b", "2"), *last])
 
-    def test_rejections_give_a_verdict_and_no_digest(self):
+    def test_rejections_give_a_verdict_and_no_digest(self) -> None:
         root = self.root("true")
         for request, verdict in (
             ("", 2),
@@ -220,7 +220,7 @@ class WireFormat(JobTest):
         self.ends(self.host(1, "true"))
         self.ends(root, 0, "refused a connection")
 
-    def test_a_bad_frame_ends_the_job(self):
+    def test_a_bad_frame_ends_the_job(self) -> None:
         for bad, says in (
             (frame(self.JOIN)[:-2], "lost host 1 .*: it sent a malformed message"),
             (frame(self.BARRIER, "", "key", "two\nlines"), "malformed message"),
@@ -230,7 +230,7 @@ class WireFormat(JobTest):
             self.child(self.REQUEST, bad)
             self.assertEqual(self.ends(root, 1, says).out, "")
 
-    def test_a_parent_must_know_the_token(self):
+    def test_a_parent_must_know_the_token(self) -> None:
         parent = self.start("tree_peer", "listen", greeting(1, 0, "child:secret"), frame(self.JOIN, "x"))
         child = self.host(1, "--port", parent.wait_for_lines(1).out.strip(), "echo", "ran")
         self.assertEqual(self.ends(child, 1, "does not know the job token").out, "")

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import unittest
 from pathlib import Path
+from typing import Any
 
 from simulator import Subnet, stop, topology, wait_until
 
@@ -37,16 +38,16 @@ COUNTERS = {
 
 
 class SubnetTest(unittest.TestCase):
-    def start(self, net=NET, partitions=PARTITIONS):
+    def start(self, net: str = NET, partitions: str | None = PARTITIONS) -> None:
         self.subnet = Subnet(net)
         self.addCleanup(self.subnet.close)
         if partitions:
             self.subnet.start_manager("manager", partitions)
 
-    def datctl(self, host, *arguments):
+    def datctl(self, host: str, *arguments: str) -> subprocess.CompletedProcess[str]:
         return self.subnet.run(host, BIN / "datctl", "--timeout", "50", *arguments)
 
-    def fabric(self, host, verdict, *arguments):
+    def fabric(self, host: str, verdict: str, *arguments: object) -> dict[str, Any]:
         done = self.datctl(host, "--json", "fabric", *map(str, arguments))
         answer = json.loads(done.stdout or self.fail(done.stderr))
         diagnosis = answer["diagnosis"]
@@ -55,31 +56,31 @@ class SubnetTest(unittest.TestCase):
         self.assertEqual(bool(diagnosis["remedy"]), verdict != "OK")
         return answer
 
-    def summary(self, host, verdict, *arguments):
+    def summary(self, host: str, verdict: str, *arguments: object) -> str:
         return self.fabric(host, verdict, *arguments)["diagnosis"]["summary"]
 
-    def reference(self, host, *command):
+    def reference(self, host: str, *command: object) -> dict[str, str]:
         """The fields that a program of infiniband-diags prints."""
         done = self.subnet.run(host, *map(str, command))
         self.assertEqual(done.returncode, 0, done.stderr)
         return dict(re.findall(r"^\s*(\w[\w ]*?)(?::?\.\.+|: )(.*)$", done.stdout, re.MULTILINE))
 
-    def lid(self, host):
+    def lid(self, host: str) -> int:
         return int(self.reference(host, "ibstat")["Base lid"])
 
-    def datd(self, host):
+    def datd(self, host: str) -> list[str]:
         """Starts one, and returns datctl's options for it."""
         address = f"unix:{self.subnet.folder}/{host}.sock"
         daemon = subprocess.Popen([BIN / "datd", "--listen", address], cwd=self.subnet.folder,
-                                  env=self.subnet.environment(host), stderr=subprocess.DEVNULL)
+                                  env=self.subnet.environment(host), text=True, stderr=subprocess.DEVNULL)
         self.addCleanup(stop, daemon)
         return ["--server", address]
 
-    def doctor(self, host):
+    def doctor(self, host: str) -> list[tuple[str, str]]:
         findings = json.loads(self.datctl(host, "--json", "doctor").stdout)["findings"]
         return [(one["verdict"], one["detail"]) for one in findings if one["subject"] == "subnet of ibsim0:1"]
 
-    def assert_node_agrees(self, node):
+    def assert_node_agrees(self, node: dict[str, Any]) -> None:
         record = self.reference("alpha", "saquery", "NR", node["lid"])
         self.assertEqual(
             [node[name] for name in ("node_guid", "port_guid", "system_guid", "port_count", "device_id", "vendor_id")],
@@ -89,7 +90,7 @@ class SubnetTest(unittest.TestCase):
 
 
 class Fields(SubnetTest):
-    def test_ports_agree_with_ibstat_and_perfquery(self):
+    def test_ports_agree_with_ibstat_and_perfquery(self) -> None:
         self.start()
         self.assertEqual([verdict for verdict, _ in self.doctor("alpha")], ["ok"])
         for value, name in enumerate(COUNTERS.values(), 5):
@@ -117,7 +118,7 @@ class Fields(SubnetTest):
         [warning] = self.fabric("beta", "OK", "path", port["lid"])["warnings"]
         self.assertIn(f"the link of LID {port['lid']} has had errors (symbol_error 5,", warning)
 
-    def test_paths_agree_with_saquery(self):
+    def test_paths_agree_with_saquery(self) -> None:
         self.start()
         alpha, beta = self.lid("alpha"), self.lid("beta")
         record = self.reference("alpha", "saquery", "PR", "--slid", alpha, "--dlid", beta)
@@ -138,7 +139,7 @@ class Fields(SubnetTest):
         text = self.datctl("alpha", "fabric", "path", str(beta)).stdout
         self.assertRegex(text, r"MTU +2048 bytes\nrate +10 Gb/s\npartition +0x8010\npacket lifetime +1.074 s\nok: ")
 
-    def test_a_description_is_escaped(self):
+    def test_a_description_is_escaped(self) -> None:
         self.start()
         switch = re.search(r"port 0 lid (\d+)", self.subnet.run("alpha", "ibswitches").stdout)[1]
         node = self.fabric("alpha", "OK", "path", switch)["destination"]
@@ -146,7 +147,7 @@ class Fields(SubnetTest):
         self.assertEqual(node["description"], r"leaf\x1b[2J")
         self.assertIn(r"(leaf\x1b[2J)", self.datctl("alpha", "fabric", "path", switch).stdout)
 
-    def test_a_table_that_fits_one_packet_is_shown(self):
+    def test_a_table_that_fits_one_packet_is_shown(self) -> None:
         # With no full member anywhere, the SA shows each port only itself.
         self.start(partitions="Default=0x7fff : ALL=limited, SELF=limited;")
         [node] = self.fabric("alpha", "OK", "nodes")["nodes"]
@@ -154,14 +155,14 @@ class Fields(SubnetTest):
         row = self.datctl("alpha", "fabric", "nodes").stdout.splitlines()[1].split()
         self.assertEqual(row, [str(self.lid("alpha")), "adapter", "1", f"{0x2001:#018x}", f"{0x2000:#018x}", "alpha"])
 
-    def test_a_table_that_the_simulator_cuts_is_refused(self):
+    def test_a_table_that_the_simulator_cuts_is_refused(self) -> None:
         self.start()
         answer = self.fabric("alpha", "BAD_REPLY", "nodes")
         self.assertIn("truncated: it ends 88 bytes into record 2", answer["diagnosis"]["summary"])
         self.assertEqual(answer["nodes"], [])
         self.assertNotIn("PORT GUID", self.datctl("alpha", "fabric", "nodes").stdout)
 
-    def test_datd_answers_for_its_own_host(self):
+    def test_datd_answers_for_its_own_host(self) -> None:
         self.start()
         servers = self.datd("alpha") + self.datd("loose")
         done = self.datctl("gamma", *servers, "--wait-for-ready", "--json", "fabric", "path", "fe80::3001")
@@ -169,7 +170,7 @@ class Fields(SubnetTest):
         self.assertEqual(first["path"]["source_gid"], "fe80::2001")
         self.assertEqual((second["diagnosis"]["verdict"], done.returncode), ("FABRIC_VERDICT_LINK_DOWN", 1))
 
-    def test_bad_arguments_are_usage_errors(self):
+    def test_bad_arguments_are_usage_errors(self) -> None:
         self.start(partitions=None)
         for arguments, words in (
             (["path", "node\x1b7"], "is a LID"),
@@ -185,13 +186,13 @@ class Fields(SubnetTest):
 
 
 class Diagnoses(SubnetTest):
-    def test_no_manager_ever(self):
+    def test_no_manager_ever(self) -> None:
         self.start(partitions=None)
         for arguments in (["ports"], ["path", 4], ["nodes"]):
             self.assertIn("no subnet manager has configured it", self.summary("alpha", "NO_SUBNET_MANAGER", *arguments))
         self.assertEqual(self.doctor("alpha")[0][0], "failed")
 
-    def test_a_manager_that_has_gone(self):
+    def test_a_manager_that_has_gone(self) -> None:
         self.start()
         self.subnet.stop_manager()
         for arguments in (["path", self.lid("beta")], ["nodes"], ["ports"]):
@@ -199,7 +200,7 @@ class Diagnoses(SubnetTest):
             self.assertIn("did not answer in 3 attempts", answer["diagnosis"]["summary"])
         self.assertEqual((answer["ports"][0]["state"], len(answer["ports"][0]["counters"])), ("active", 12))
 
-    def test_a_hung_manager_is_diagnosed_before_the_deadline_and_not_flooded(self):
+    def test_a_hung_manager_is_diagnosed_before_the_deadline_and_not_flooded(self) -> None:
         self.start()
         server = self.datd("alpha")
         self.fabric("beta", "OK", "ports", "--wait-for-ready", *server)
@@ -208,18 +209,18 @@ class Diagnoses(SubnetTest):
         self.assertEqual(done.stdout.count("no subnet manager: the SA at LID"), 8, done.stderr)
         self.assertEqual(done.stderr.count("too many fabric queries"), 1)
 
-    def test_unknown_destination(self):
+    def test_unknown_destination(self) -> None:
         self.start()
         self.assertIn("nothing answers there", self.summary("alpha", "UNKNOWN_DESTINATION", "path", 99))
         self.assertIn("GID fe80::99", self.summary("alpha", "UNKNOWN_DESTINATION", "path", "fe80::99"))
 
-    def test_unlinked_port(self):
+    def test_unlinked_port(self) -> None:
         self.start()
         for arguments in (["ports"], ["path", self.lid("beta")], ["nodes"]):
             self.assertIn("has no link (polling)", self.summary("loose", "LINK_DOWN", *arguments))
         self.assertEqual(self.doctor("loose")[0], ("warning", "ibsim0:1 has no link (polling)"))
 
-    def test_unlinked_peer(self):
+    def test_unlinked_peer(self) -> None:
         self.start()
         beta = str(self.lid("beta"))
         self.subnet.console('Unlink "beta"')
@@ -227,13 +228,13 @@ class Diagnoses(SubnetTest):
         self.assertIn("nothing answers there", self.summary("alpha", "UNKNOWN_DESTINATION", "path", beta))
         self.fabric("beta", "LINK_DOWN", "ports")
 
-    def test_a_link_that_loses_every_packet(self):
+    def test_a_link_that_loses_every_packet(self) -> None:
         self.start()
         beta = self.lid("beta")
         self.subnet.console('Error "beta"[1] 100')
         self.assertEqual(self.fabric("alpha", "DESTINATION_SILENT", "path", beta)["path"]["destination_lid"], beta)
 
-    def test_partitions(self):
+    def test_partitions(self) -> None:
         self.start()
         alpha, beta, gamma = map(self.lid, ("alpha", "beta", "gamma"))
         for host, arguments, words in (
@@ -247,7 +248,7 @@ class Diagnoses(SubnetTest):
         # For a GID, the SA's answer is all that there is to go by.
         self.assertIn("or hides it", self.summary("beta", "UNKNOWN_DESTINATION", "path", "fe80::4001"))
 
-    def test_a_known_port_under_a_foreign_prefix(self):
+    def test_a_known_port_under_a_foreign_prefix(self) -> None:
         self.start()
         self.fabric("alpha", "NO_PATH", "path", "fec0::3001")
 
