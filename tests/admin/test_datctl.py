@@ -254,12 +254,16 @@ class Usage(AdminTest):
             commands = re.findall(r"^  ([a-z-]+) ", text.partition("Subcommands:")[2], re.MULTILINE)
             self.assertEqual(bool(commands), tool == "datctl")
             manual = (tools / tool / f"{tool}.1").read_text().replace("\\-", "-")
-            for command in ["", *commands]:
+            nested = [f"fabric {query}" for query in ("ports", "path", "nodes") if commands]
+            for command in ["", *commands, *nested]:
                 words = set(re.findall(r"^  (?:-h,)?(--[a-z-]+)", self.run_tool(BIN / tool, *command.split(), "--help").stdout,
                                        re.MULTILINE))
                 script = f'. "$0"; COMP_WORDS=({tool} {command} -); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _{tool}; echo "${{COMPREPLY[@]}}"'
                 offered = self.run_tool("bash", "-c", script, tools / tool / f"{tool}.bash").stdout.split()
                 self.assertEqual(words - set(offered), set(), command)
+                if command == "":
+                    everywhere = words
+                self.assertEqual({word for word in offered if word != "--"} - words - everywhere, set(), command)
                 self.assertEqual([word for word in [command, *words] if word not in manual], [])
 
     def test_run_becomes_the_program_with_its_arguments_untouched(self) -> None:

@@ -29,7 +29,8 @@ _datctl() {
     --transport) words="verbs shm tcp soft" ;;
     --adapter) words="redat-shm redat-tcp redat-soft" ;;
     --state) words="unconnected reserved active-connection-pending passive-connection-pending
-      tentative-connection-pending completion-pending connected disconnect-pending disconnected" ;;
+      tentative-connection-pending completion-pending connected disconnect-pending disconnected
+      unconfigured-unconnected unconfigured-reserved unconfigured-passive unconfigured-tentative" ;;
     --port | --pkey) ;;
     --server | --timeout | --tls-server-name | --pid | --program | --id | --address | --count | --interval | --rows) ;;
     *)
@@ -41,9 +42,16 @@ _datctl() {
         closed:*) words="$filters --address --failed $global" ;;
         watch:*) words="$filters --address --count $global" ;;
         top:*) words="$filters --address --count --interval --rows $global" ;;
-        fabric:-*) words="--port --pkey $global" ;;
+        fabric:-*)
+          case " ${COMP_WORDS[*]:1:COMP_CWORD-1} " in
+            *" path "*) words="--port --pkey $global" ;;
+            *" ports "* | *" nodes "*) words="--port $global" ;;
+            *) words=$global ;;
+          esac
+          ;;
         fabric:*) [[ $previous == fabric ]] && words="ports path nodes" ;;
         run:*) words="--adapter --preload --help --" ;;
+        doctor:-*) words="--json --timeout --help" ;;
         *:-*) words=$global ;;
         show:* | disconnect:*) words=$(_datctl_ids endpoints) ;;
         reject:*) words=$(_datctl_ids requests) ;;
