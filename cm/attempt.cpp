@@ -52,7 +52,7 @@ Attempt::Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data
   dial_(private_data_);
 }
 
-bool Attempt::retries(const ia::Ending& ending) {
+bool Attempt::schedule_retry(const ia::Ending& ending) {
   const ia::Clock::duration left = last_retry_ - ia::Clock::now();
   if (ending.fact != ia::Fact::no_listener || left <= left.zero()) return false;
   try {

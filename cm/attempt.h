@@ -20,8 +20,8 @@ class Attempt {
   // Dials at once, and throws what that throws. `give_up` may destroy the Attempt.
   Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data, Dial dial, GiveUp give_up);
 
-  // Whether this ending will be followed by another dial.
-  bool retries(const ia::Ending& ending);
+  // False if the ending is final.
+  bool schedule_retry(const ia::Ending& ending);
 
  private:
   void redial();

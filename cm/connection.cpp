@@ -94,7 +94,7 @@ void Connection::on_established(ia::Bytes private_data) {
 
 void Connection::on_ended(const ia::Ending& ending) {
   if (closing_) return;
-  if (attempt_ && attempt_->retries(ending)) return close_link();
+  if (attempt_ && attempt_->schedule_retry(ending)) return close_link();
   apply(cause_of(ending.fact), ending);
 }
 

@@ -48,7 +48,7 @@ class DatagramPeers::Exchange final : private ia::LookupOwner {
   }
 
   void on_ended(const ia::Ending& ending) override {
-    if (attempt_->retries(ending)) return close_lookup();
+    if (attempt_->schedule_retry(ending)) return close_lookup();
     give_up(ending);
   }
 
@@ -85,7 +85,7 @@ DatagramPeers::DatagramPeers(const Context& context, Connection& connection, Dat
 
 DatagramPeers::~DatagramPeers() {
   exchanges_.clear();
-  context_.engine.bury();  // the lookups go before the queue pair that made them
+  context_.engine.destroy_retired();  // the lookups go before the queue pair that made them
 }
 
 void DatagramPeers::connect(const Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data) {

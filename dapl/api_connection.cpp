@@ -238,7 +238,7 @@ DAT_RETURN ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR given, DAT
 void apply_call(Endpoint& endpoint, cm::Cause call) {
   endpoint.connection().require(call);
   endpoint.connection().apply(call);
-  endpoint.ia().engine().bury();
+  endpoint.ia().engine().destroy_retired();
 }
 
 DAT_RETURN ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags) {

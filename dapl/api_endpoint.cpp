@@ -177,7 +177,7 @@ DAT_RETURN ep_free(DAT_EP_HANDLE handle) {
   const Locked<Endpoint> endpoint(handle);
   endpoint->connection().require(cm::Cause::free);
   endpoint.ia().destroy(*endpoint);
-  endpoint.ia().engine().bury();
+  endpoint.ia().engine().destroy_retired();
   return DAT_SUCCESS;
 }
 

@@ -172,11 +172,11 @@ void Ia::tear_down() noexcept {
   revoke_handle();
   for (const DAT_HANDLE_TYPE type : kTeardownOrder) {
     while (!objects_[type].empty()) destroy(*objects_[type].back());
-    engine_.bury();
+    engine_.destroy_retired();
   }
   control_.stop();
   adapter_.reset();
-  engine_.bury();
+  engine_.destroy_retired();
   publisher_.reset();
 }
 

@@ -57,7 +57,7 @@ class StandbyTurn {
  public:
   StandbyTurn(Lock& lock, Engine& engine) : engine_(engine) { lock.lock(); }
   ~StandbyTurn() {
-    engine_.bury();
+    engine_.destroy_retired();
     engine_.unlock();
   }
 
@@ -87,7 +87,7 @@ Engine::Engine(Lock& lock)
 
 Engine::~Engine() {
   standby_.reset();
-  bury();
+  destroy_retired();
 }
 
 void Engine::stop() { standby_->stop(); }
@@ -110,7 +110,7 @@ void Engine::poll() {
     }
   }
   if (retired_) [[unlikely]] {
-    bury();
+    destroy_retired();
   }
 }
 

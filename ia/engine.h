@@ -174,8 +174,8 @@ class Engine {
 
   // Destroys the object once no handler is running.
   void retire(std::unique_ptr<Retirable> object) noexcept;
-  // Destroys retired objects now. Not from a handler.
-  void bury() noexcept;
+  // Not from a handler.
+  void destroy_retired() noexcept;
 
   // Runs consumer code after the next unlock(), on the thread that unlocks.
   void call_unlocked(std::function<void()> call) { unlocked_calls_.push_back(std::move(call)); }

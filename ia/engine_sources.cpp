@@ -118,7 +118,7 @@ void Engine::retire(std::unique_ptr<Retirable> object) noexcept {
   retired_ = std::move(object);
 }
 
-void Engine::bury() noexcept {
+void Engine::destroy_retired() noexcept {
   while (retired_) {
     const Uncancellable held;
     const std::unique_ptr<Retirable> object = std::move(retired_);

@@ -126,7 +126,7 @@ bool Engine::lead(Waiter& waiter, Clock::duration limit) {
   const bool found = poll_descriptors();
   if (arm_sources() || found) ++credit_;
   if (waiter.woken_.load(std::memory_order_relaxed) == 0) flush_deferred(true);
-  bury();
+  destroy_retired();
   return !interrupted;
 }
 
