@@ -1,3 +1,5 @@
+include(../support/launch.cmake)
+
 add_executable(admin_state_test state_test.cpp)
 target_link_libraries(admin_state_test PRIVATE redat_state redat_state_reader GTest::gmock GTest::gtest_main)
 add_test(NAME admin.state COMMAND admin_state_test)
@@ -22,18 +24,12 @@ function(admin_test name)
     ENVIRONMENT REDAT_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${arg_PROPERTIES})
 endfunction()
 
-# The legacy programs listen on fixed ports. So a test has a network namespace to itself, or else runs alone.
-set(netns_pair ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
-execute_process(COMMAND ${netns_pair} true RESULT_VARIABLE no_namespaces ERROR_QUIET)
-if(no_namespaces)
-  set(isolated PROPERTIES RUN_SERIAL TRUE)
-else()
-  set(isolated LAUNCHER ${netns_pair} env REDAT_TEST_NETNS=1)
-endif()
+# The legacy programs listen on fixed ports.
+isolation_arguments(isolated env REDAT_TEST_NETNS=1)
 
 admin_test(datctl RUN test_datctl ${isolated})
 admin_test(datd RUN test_datd ${isolated})
 admin_test(legacy RUN test_legacy ${isolated})
 admin_test(doctor LAUNCHER ${netns_pair} RUN test_doctor.Doctor)
-admin_test(verbs LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/rxe-guest RUN test_legacy test_datctl.Transports
+admin_test(verbs LAUNCHER ${rxe_guest} RUN test_legacy test_datctl.Transports
   test_doctor.WithADevice PROPERTIES LABELS guest)

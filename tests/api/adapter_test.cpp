@@ -5,6 +5,8 @@
 
 #include <cstring>
 
+#include "tests/support/providers.h"
+
 namespace redat::test {
 namespace {
 
@@ -14,26 +16,22 @@ char* name_of(const Place& place) { return const_cast<char*>(place.adapter.c_str
 
 TEST_P(Adapter, IsListed) {
   const Visit visit(target.near);
-  std::vector<DAT_PROVIDER_INFO> entries(512);
-  std::vector<DAT_PROVIDER_INFO*> pointers;
-  pointers.reserve(entries.size());
-  for (DAT_PROVIDER_INFO& entry : entries) pointers.push_back(&entry);
-  DAT_COUNT count = 0;
-  OK(dat_registry_list_providers(pointers.size(), &count, pointers.data()));
+  const std::vector<DAT_PROVIDER_INFO> entries = listed_providers();
   int matches = 0;
-  for (DAT_COUNT i = 0; i < count; ++i) {
-    if (entries[i].ia_name != target.near.adapter) continue;
+  for (const DAT_PROVIDER_INFO& entry : entries) {
+    if (entry.ia_name != target.near.adapter) continue;
     ++matches;
-    SAME(entries[i].dapl_version_major, 2);
-    SAME(entries[i].dapl_version_minor, 0);
+    SAME(entry.dapl_version_major, 2);
+    SAME(entry.dapl_version_minor, 0);
   }
   SAME(matches, 1);
 
   DAT_COUNT total = 0;
-  GIVES(DAT_INVALID_PARAMETER, dat_registry_list_providers(0, &total, pointers.data()));
-  SAME(total, count);
-  OK(dat_registry_list_providers(1, &count, pointers.data()));
-  SAME(count, 1);
+  DAT_PROVIDER_INFO unused{};
+  DAT_PROVIDER_INFO* room = &unused;
+  GIVES(DAT_INVALID_PARAMETER, dat_registry_list_providers(0, &total, &room));
+  SAME(total, entries.size());
+  SAME(listed_providers(1).size(), 1);
 }
 
 TEST_P(Adapter, BadOpensAreRefused) {

@@ -69,8 +69,7 @@ TEST_P(Connection, PrivateDataTravelsBothWays) {
     // The caller's copy is its own again as soon as the call returns.
     client.connect(listener, std::string(question));
     DAT_CR_HANDLE request = expect_request(listener.evd);
-    DAT_CR_PARAM param{};
-    OK(dat_cr_query(request, DAT_CR_FIELD_ALL, &param));
+    const DAT_CR_PARAM param = query_request(request);
     expect_data(param.private_data, param.private_data_size, question);
     server.accept(request, std::string(answer));
     const auto established = client.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
@@ -249,8 +248,7 @@ TEST_P(Connection, DupConnectReachesTheSameListener) {
   establish(client, listener, server);
   require_success(duplicate(), "dat_ep_dup_connect");
   DAT_CR_HANDLE request = expect_request(listener.evd);
-  DAT_CR_PARAM param{};
-  OK(dat_cr_query(request, DAT_CR_FIELD_ALL, &param));
+  const DAT_CR_PARAM param = query_request(request);
   expect_data(param.private_data, param.private_data_size, data);
   const Endpoint answer = b.endpoint();
   answer.accept(request);

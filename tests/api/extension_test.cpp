@@ -233,8 +233,6 @@ ON_EVERY_ADAPTER(Extension);
 
 class Datagram : public TwoSides {
  protected:
-  static constexpr size_t kHeader = 40;
-
   // What each side of a handshake learns about the other.
   struct Route {
     DAT_IB_EXTENSION_EVENT_DATA to_passive;
@@ -248,8 +246,7 @@ class Datagram : public TwoSides {
 
   DAT_CR_HANDLE request_from(const Endpoint& active, std::string_view data, Where where = {}) const {
     active.connect(listener, data, where);
-    return expect_event(listener.evd, DAT_IB_UD_CONNECTION_REQUEST_EVENT, where)
-        .event_data.cr_arrival_event_data.cr_handle;
+    return expect_datagram_request(listener.evd, where);
   }
 
   static DAT_IB_EXTENSION_EVENT_DATA expect_outcome(const Endpoint& endpoint, int number,
@@ -271,22 +268,16 @@ class Datagram : public TwoSides {
             expect_outcome(passive, kEstablished, DAT_IB_UD_PASSIVE_REMOTE_AH, "question", where)};
   }
 
-  static DAT_RETURN try_send(const Endpoint& from, const Segments& payload, DAT_IB_ADDR_HANDLE to) {
-    return dat_ib_post_send_ud(from.handle, payload.count(), payload.data(), &to, cookie(1),
-                               Endpoint::kPlain);
-  }
-
   static void expect_datagram(Side& from_side, const Endpoint& from, const DAT_IB_EXTENSION_EVENT_DATA& route,
                               Side& to_side, const Endpoint& to, size_t size = 100, Where where = {}) {
     const Buffer source = from_side.buffer(size + 1).first(size).fill(size);
-    const Buffer sink = to_side.buffer(kHeader + size);
+    const Buffer sink = to_side.buffer(kRoutingHeader + size);
     to.recv({sink.first(10), sink.from(10)}, 2);
-    require_success(try_send(from, {source.first(size / 3), source.from(size / 3)}, route.remote_ah),
-                    "sending", where);
+    from.send_datagram({source.first(size / 3), source.from(size / 3)}, route.remote_ah, 1, where);
     expect_extended(from.request_evd, 1, DAT_IB_UD_SEND, DAT_IB_DTO_SEND_UD, where);
     const DAT_EVENT arrived = expect_extended(to.recv_evd, 2, DAT_IB_UD_RECV, DAT_IB_DTO_RECV_UD, where);
     expect_equal(completion_of(arrived).transfered_length, sink.size, "the length", where);
-    expect_true(sink.from(kHeader).holds(size), "the payload is intact", where);
+    expect_true(sink.from(kRoutingHeader).holds(size), "the payload is intact", where);
   }
 };
 
@@ -295,7 +286,7 @@ TEST_P(Datagram, TravelsBothWaysUpToOneMtu) {
   SAME(host_of(reinterpret_cast<const sockaddr*>(&route.to_passive.remote_ah.ia_addr)),
        host_of(b.limits.ia_address_ptr));
   const size_t mtu = std::stoul(a.attribute("DAT_IB_TRANSPORT_MTU"));
-  HOLDS(try_send(client, a.buffer(mtu + 1), route.to_passive.remote_ah) != DAT_SUCCESS);
+  HOLDS(client.try_send_datagram(a.buffer(mtu + 1), route.to_passive.remote_ah, 1) != DAT_SUCCESS);
   for (const size_t size : {size_t{0}, size_t{1}, size_t{200}, mtu}) {
     expect_datagram(a, client, route.to_passive, b, server, size);
     expect_datagram(b, server, route.to_active, a, client, size);
@@ -318,10 +309,8 @@ TEST_P(Datagram, ManyHandshakesRunAtOnceOnOneEndpoint) {
   constexpr int kCount = 10;
   for (int i = 0; i < kCount; ++i) client.connect(listener, std::string(1, 'a' + i));
   for (int i = 0; i < kCount; ++i) {
-    DAT_CR_HANDLE request = expect_event(listener.evd, DAT_IB_UD_CONNECTION_REQUEST_EVENT)
-                                .event_data.cr_arrival_event_data.cr_handle;
-    DAT_CR_PARAM param{};
-    OK(dat_cr_query(request, DAT_CR_FIELD_ALL, &param));
+    DAT_CR_HANDLE request = expect_datagram_request(listener.evd);
+    const DAT_CR_PARAM param = query_request(request);
     OK(dat_cr_accept(request, server.handle, 1, param.private_data));
   }
   for (const Endpoint& endpoint : {client, server}) {
@@ -350,7 +339,7 @@ TEST_P(Datagram, AFailedHandshakeLeavesTheEndpointWorking) {
 
 TEST_P(Datagram, OneWithNoReceiveIsDropped) {
   const Route route = introduce(client, server);
-  OK(try_send(client, a.buffer(8), route.to_passive.remote_ah));
+  client.send_datagram(a.buffer(8), route.to_passive.remote_ah, 1);
   client.completed(1);
   server.expect_silence();
   expect_datagram(b, server, route.to_active, a, client);
@@ -363,8 +352,8 @@ TEST_P(Datagram, HandshakeStateAndAddressAreFreedSeparately) {
   expect_datagram(a, client, route.to_passive, b, server);
   const DAT_IB_ADDR_HANDLE stale = route.to_passive.remote_ah;
   OK(dat_ib_ud_ah_free(client.handle, &route.to_passive.remote_ah));
-  HOLDS(try_send(client, {}, stale) != DAT_SUCCESS);
-  HOLDS(try_send(client, {}, {}) != DAT_SUCCESS);
+  HOLDS(client.try_send_datagram({}, stale, 1) != DAT_SUCCESS);
+  HOLDS(client.try_send_datagram({}, {}, 1) != DAT_SUCCESS);
   expect_datagram(b, server, route.to_active, a, client);
 }
 
@@ -381,7 +370,7 @@ TEST_P(Datagram, DoesNotMixWithConnections) {
   HOLDS(datagram.try_accept(request) != DAT_SUCCESS);
   server.accept(request);
   client.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-  HOLDS(try_send(client, buffer, route.to_passive.remote_ah) != DAT_SUCCESS);
+  HOLDS(client.try_send_datagram(buffer, route.to_passive.remote_ah, 1) != DAT_SUCCESS);
 }
 
 ON_EVERY_ADAPTER(Datagram);

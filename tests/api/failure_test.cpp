@@ -97,13 +97,14 @@ TEST_P(PeerFailure, AKillInTheMiddleOfOurTransfersGivesOneFinalEvent) {
     const DAT_RMR_TRIPLET remote = connect_to(peer);
     Worker killer([&] { peer.kill(); });
     constexpr int kBatch = 8;
-    for (uint64_t succeeded = kBatch; succeeded == kBatch;
-         succeeded = expect_returned(client.request_evd, 0, kBatch)) {
+    const auto deadline = Clock::now() + kPatience;
+    do {
+      require(Clock::now() < deadline, "the transfers fail");
       for (int id = 0; id < kBatch; ++id) {
         const Buffer part = buffer.first(id % 2 == 0 ? kLarge : 8);
         reads ? client.read(part, remote, id) : client.write(part, remote, id);
       }
-    }
+    } while (expect_returned(client.request_evd, 0, kBatch) == kBatch);
     killer.join();
     expect_death(client);
     client.expect_silence();

@@ -14,12 +14,6 @@ class ServicePoint : public TwoSides {
     OK(dat_rsp_create(b.ia, listener.qualifier, server.handle, listener.evd, &listener.handle));
   }
 
-  static DAT_CR_PARAM query(DAT_CR_HANDLE request) {
-    DAT_CR_PARAM param{};
-    OK(dat_cr_query(request, DAT_CR_FIELD_ALL, &param));
-    return param;
-  }
-
   void expect_established(Where where = {}) {
     client.expect(DAT_CONNECTION_EVENT_ESTABLISHED, where);
     server.expect(DAT_CONNECTION_EVENT_ESTABLISHED, where);
@@ -133,7 +127,7 @@ TEST_P(ServicePoint, TheProviderMakesTheEndpointIfAsked) {
   listener = b.listen(4, DAT_PSP_PROVIDER_FLAG);
   client.connect(listener);
   DAT_CR_HANDLE request = expect_request(listener.evd);
-  DAT_EP_HANDLE own = std::exchange(server.handle, query(request).local_ep_handle);
+  DAT_EP_HANDLE own = std::exchange(server.handle, query_request(request).local_ep_handle);
   DAT_EP_PARAM param = server.query();
   SAME(param.ep_state, DAT_EP_STATE_TENTATIVE_CONNECTION_PENDING);
   SAME(param.pz_handle, nullptr);
@@ -155,7 +149,7 @@ TEST_P(ServicePoint, RejectDestroysTheProvidersEndpoint) {
   listener = b.listen(4, DAT_PSP_PROVIDER_FLAG);
   client.connect(listener);
   DAT_CR_HANDLE request = expect_request(listener.evd);
-  DAT_EP_HANDLE provided = query(request).local_ep_handle;
+  DAT_EP_HANDLE provided = query_request(request).local_ep_handle;
   REQUIRE(provided != nullptr);
   OK(dat_cr_reject(request, 0, nullptr));
   client.expect(DAT_CONNECTION_EVENT_PEER_REJECTED);
@@ -179,7 +173,7 @@ TEST_P(ServicePoint, AnRspConnectsItsEndpointOnce) {
   client.connect(listener);
   const auto arrival =
       expect_event(listener.evd, DAT_CONNECTION_REQUEST_EVENT).event_data.cr_arrival_event_data;
-  SAME(query(arrival.cr_handle).local_ep_handle, server.handle);
+  SAME(query_request(arrival.cr_handle).local_ep_handle, server.handle);
   SAME(server.state(), DAT_EP_STATE_PASSIVE_CONNECTION_PENDING);
   GIVES(DAT_INVALID_STATE, dat_ep_free(server.handle));
   expect_nobody_at(listener);
@@ -219,7 +213,7 @@ TEST_P(ServicePoint, HandoffMovesTheRequest) {
       expect_event(second.evd, DAT_CONNECTION_REQUEST_EVENT).event_data.cr_arrival_event_data;
   SAME(arrival.sp_handle.psp_handle, second.handle);
   SAME(arrival.conn_qual, second.qualifier);
-  const DAT_CR_PARAM param = query(arrival.cr_handle);
+  const DAT_CR_PARAM param = query_request(arrival.cr_handle);
   HOLDS(carries(param.private_data, param.private_data_size, "moved"));
   server.accept(arrival.cr_handle);
   expect_established();
@@ -230,11 +224,11 @@ TEST_P(ServicePoint, HandoffFromAProvidingPspToAnRsp) {
   reserve();
   client.connect(front);
   DAT_CR_HANDLE request = expect_request(front.evd);
-  DAT_EP_HANDLE provided = query(request).local_ep_handle;
+  DAT_EP_HANDLE provided = query_request(request).local_ep_handle;
   OK(dat_cr_handoff(request, listener.qualifier));
   GIVES(DAT_INVALID_HANDLE, dat_ep_free(provided));
   request = expect_request(listener.evd);
-  SAME(query(request).local_ep_handle, server.handle);
+  SAME(query_request(request).local_ep_handle, server.handle);
   OK(dat_cr_accept(request, nullptr, 0, nullptr));
   expect_established();
 }
@@ -265,7 +259,7 @@ TEST_P(ServicePoint, ACspTakesCommonConnects) {
   const auto arrival =
       expect_event(listener.evd, DAT_CONNECTION_REQUEST_EVENT).event_data.cr_arrival_event_data;
   SAME(arrival.sp_handle.csp_handle, csp);
-  const DAT_CR_PARAM request = query(arrival.cr_handle);
+  const DAT_CR_PARAM request = query_request(arrival.cr_handle);
   HOLDS(carries(request.private_data, request.private_data_size, data));
   server.accept(arrival.cr_handle);
   expect_established();

@@ -2,17 +2,14 @@
 // must have a printable reason.
 #include <algorithm>
 #include <cstdint>
-#include <cstdlib>
 
 #include "conf/dat_conf.h"
+#include "tests/fuzz/require.h"
 
 namespace {
 
 using redat::conf::Entry;
-
-void require(bool condition) {
-  if (!condition) std::abort();
-}
+using redat::fuzz::require;
 
 std::string field(const std::string& text) {
   std::string out = "\"";

@@ -1,18 +1,15 @@
 // What a rank may write to its PMI socket. The first byte sets the size of the pieces in which it arrives.
 #include <cstdint>
-#include <cstdlib>
 #include <string>
 #include <string_view>
 
+#include "tests/fuzz/require.h"
 #include "tools/datrun/pmi_session.h"
 
 namespace {
 
 using namespace redat;
-
-void require(bool holds) {
-  if (!holds) std::abort();
-}
+using fuzz::require;
 
 // Every reply is one line, within the limit, that a client can parse.
 void check_reply(std::string_view reply) {

@@ -3,18 +3,15 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <stdexcept>
 
+#include "tests/fuzz/require.h"
 #include "tools/admin/adapter_reader.h"
 
 namespace {
 
 using namespace redat;
-
-void require(bool condition) {
-  if (!condition) std::abort();
-}
+using fuzz::require;
 
 void write_at(const tools::UniqueFd& file, size_t offset, std::string_view bytes) {
   require(pwrite(file.get(), bytes.data(), bytes.size(), static_cast<off_t>(offset)) ==

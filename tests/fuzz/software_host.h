@@ -2,21 +2,14 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
 #include <cstring>
 
 #include "ia/emulation/carrier.h"
+#include "tests/fuzz/require.h"
 
 namespace redat::fuzz {
 
 using ia::Bytes;
-
-inline void require(bool holds, const char* what) {
-  if (holds) return;
-  std::fprintf(stderr, "not true: %s\n", what);
-  std::abort();
-}
 
 // Secrets are random, so an input names one by a word that this replaces.
 template <typename Secret>

@@ -1,4 +1,6 @@
 # Debian's unmodified programs on an install of this build. docs/testing.md says what runs on what.
+include(../support/launch.cmake)
+
 find_library(STOCK_DAT2 dat2 PATHS /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE} NO_DEFAULT_PATH)
 if(NOT STOCK_DAT2)
   message(WARNING "The legacy tests are left out: they need Debian's libdapl-dev and dapl2-utils")
@@ -22,15 +24,8 @@ function(legacy_test name)
     ENVIRONMENT_MODIFICATION PATH=path_list_append:${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${arg_PROPERTIES})
 endfunction()
 
-# The programs listen on fixed ports, some of them in the range that the kernel hands out. So each test has a
-# network namespace to itself, or else runs alone.
-set(netns_pair ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
-execute_process(COMMAND ${netns_pair} true RESULT_VARIABLE no_namespaces ERROR_QUIET)
-if(no_namespaces)
-  set(isolated PROPERTIES RUN_SERIAL TRUE)
-else()
-  set(isolated LAUNCHER ${netns_pair})
-endif()
+# The programs listen on fixed ports, some of them in the range that the kernel hands out.
+isolation_arguments(isolated)
 
 foreach(setup shm tcp soft)
   legacy_test(${setup} RUN ${setup} ${isolated})
@@ -38,7 +33,6 @@ endforeach()
 legacy_test(stock_registry RUN stock_registry_shm:dtest.plain ${isolated})
 legacy_test(veth LAUNCHER ${netns_pair} RUN tcp_veth soft_veth:dtest.plain,dtestcm.waiting,reject)
 
-set(rxe_guest ${PROJECT_SOURCE_DIR}/scripts/rxe-guest)
 legacy_test(verbs LAUNCHER ${rxe_guest} RUN verbs stock_registry_verbs:dtest.plain PROPERTIES LABELS guest)
 set(mixed_cases dtest.plain,dtest.write_stream,dtestcm.waiting,dapltest.transactions,reject)
 legacy_test(with_stock LAUNCHER ${rxe_guest} --guest

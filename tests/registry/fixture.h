@@ -7,11 +7,13 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include <climits>
 #include <cstdlib>
+#include <filesystem>
 #include <fstream>
 #include <string>
 #include <vector>
+
+#include "tests/support/providers.h"
 
 namespace redat::test {
 
@@ -21,10 +23,7 @@ constexpr DAT_RETURN failure(DAT_UINT32 type, DAT_UINT32 subtype = 0) {
 inline constexpr DAT_RETURN kNotFound = 0x800a0064;
 
 inline std::string library_path(const std::string& name) {
-  char self[PATH_MAX] = {};
-  EXPECT_GT(readlink("/proc/self/exe", self, sizeof self - 1), 0);
-  const std::string path = self;
-  return path.substr(0, path.rfind('/')) + "/../lib/" + name;
+  return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../lib" / name;
 }
 
 class RegistryTest : public testing::Test {
@@ -82,13 +81,8 @@ class RegistryTest : public testing::Test {
   }
 
   static std::vector<std::string> list(DAT_COUNT capacity = 512) {
-    std::vector<DAT_PROVIDER_INFO> infos(capacity);
-    std::vector<DAT_PROVIDER_INFO*> pointers(capacity);
-    for (DAT_COUNT i = 0; i < capacity; ++i) pointers[i] = &infos[i];
-    DAT_COUNT count = 0;
-    EXPECT_EQ(dat_registry_list_providers(capacity, &count, pointers.data()), DAT_SUCCESS);
-    std::vector<std::string> names(count);
-    for (DAT_COUNT i = 0; i < count; ++i) names[i] = infos.at(i).ia_name;
+    std::vector<std::string> names;
+    for (const DAT_PROVIDER_INFO& entry : listed_providers(capacity)) names.emplace_back(entry.ia_name);
     return names;
   }
 

@@ -1,12 +1,12 @@
 // Listing, loading, opening and closing, with another vendor's provider.
-#include <dirent.h>
 #include <dlfcn.h>
-#include <sys/wait.h>
 
 #include <atomic>
 #include <thread>
 
 #include "tests/registry/fixture.h"
+#include "tests/support/child.h"
+#include "tests/support/usage.h"
 
 namespace redat::test {
 namespace {
@@ -31,14 +31,6 @@ bool vendor_loaded() {
   void* library = dlopen(library_path("libtest_vendor.so").c_str(), RTLD_NOW | RTLD_NOLOAD);
   if (library != nullptr) dlclose(library);
   return library != nullptr;
-}
-
-int entries_in(const char* folder) {
-  DIR* stream = opendir(folder);
-  int count = 0;
-  while (readdir(stream) != nullptr) ++count;
-  closedir(stream);
-  return count;
 }
 
 using Open = RegistryTest;
@@ -85,12 +77,10 @@ TEST_F(Open, SixtyBadEntriesFailSilentlyAndLeaveNothing) {
   ASSERT_EQ(list(46), expected);
 
   CaptureStderr();
-  const int descriptors = entries_in("/proc/self/fd");
-  const int threads = entries_in("/proc/self/task");
+  const Holdings before = Holdings::now();
   DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
   for (int i = 1; i <= 60; ++i) EXPECT_NE(try_open("bad" + std::to_string(i), &ia), DAT_SUCCESS);
-  EXPECT_EQ(entries_in("/proc/self/fd"), descriptors);
-  EXPECT_EQ(entries_in("/proc/self/task"), threads);
+  EXPECT_EQ(Holdings::now().text(), before.text());
   EXPECT_EQ(GetCapturedStderr(), "");
   EXPECT_FALSE(vendor_loaded());
   EXPECT_STREQ(visit("good").adapter_name, "good");
@@ -265,25 +255,20 @@ TEST_F(Threads, AChildForkedInsideAnotherThreadsCallCanOpen) {
   // The vendor's fini calls this for "slow", with the registry's lifecycle lock held.
   *static_cast<void (**)()>(dlsym(library_, "vendor_pause")) = [] {
     inside_fini = true;
-    inside_fini.notify_all();
-    may_finish.wait(false);
+    eventually("the fork is over", [] { return may_finish.load(); });
   };
   inside_fini = may_finish = false;
   const std::jthread closer([] { visit("slow"); });
-  inside_fini.wait(false);
+  eventually("the other thread is inside fini", [] { return inside_fini.load(); });
 
   const pid_t child = fork();
   if (child == 0) {
-    alarm(60);
     visit("a");
     _exit(HasFailure() ? 1 : 0);
   }
   may_finish = true;
-  may_finish.notify_all();
   ASSERT_GT(child, 0) << strerror(errno);
-  int status = -1;
-  EXPECT_EQ(waitpid(child, &status, 0), child);
-  EXPECT_EQ(status, 0);
+  expect_clean_exit(child);
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
+include(../support/launch.cmake)
+
 # Not for the sanitizers, whose run-times need the descriptors, memory and quiet forks that these tests withhold.
 add_executable(robust_test exhaustion_test.cpp network_test.cpp process_test.cpp)
-target_link_libraries(robust_test PRIVATE test_main ${CMAKE_DL_LIBS})
+target_link_libraries(robust_test PRIVATE test_main)
 
 add_executable(random_calls_test modelled_endpoint.cpp random_calls_test.cpp)
 target_link_libraries(random_calls_test PRIVATE test_main)
@@ -28,7 +30,7 @@ adapter_test(robust.allocation allocation_test redat-shm,redat-tcp)
 add_test(NAME robust.scale COMMAND scale --connections 1000 --cycles 10000 --kills 20 redat-shm redat-tcp)
 add_test(NAME robust.dlopen COMMAND dlopen_test $<TARGET_SONAME_FILE:dat2> redat-shm redat-tcp redat-soft)
 add_test(NAME robust.verbs WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
-  COMMAND ${PROJECT_SOURCE_DIR}/scripts/rxe-guest sh -c
+  COMMAND ${rxe_guest} sh -c
     "./robust_test --gtest_brief=1 && ./random_calls_test --gtest_brief=1 && ./scale verbs \
       && ./dlopen_test $<TARGET_SONAME_FILE:dat2> redat-verbs-$REDAT_TEST_NETDEV")
 set_tests_properties(robust.scale robust.dlopen PROPERTIES TIMEOUT 300)

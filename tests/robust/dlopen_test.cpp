@@ -5,7 +5,6 @@
 
 #include <cstdio>
 #include <stdexcept>
-#include <thread>
 
 #include "tests/support/usage.h"
 
@@ -34,14 +33,6 @@ void load_use_and_unload(const char* path, char* adapter) {
   check(dlclose(library) == 0, "dlclose failed");
 }
 
-void expect_to_return_to(const Holdings& before) {
-  // A joined thread lingers in /proc for a moment.
-  for (int tries = 0; Holdings::now() != before; ++tries) {
-    check(tries < 1000, "before: " + before.text() + "; after: " + Holdings::now().text());
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-}
-
 }  // namespace
 
 int main(int argc, char** argv) try {
@@ -52,7 +43,8 @@ int main(int argc, char** argv) try {
   for (int round = 0; round < 50; ++round) {
     for (int adapter = 2; adapter < argc; ++adapter) load_use_and_unload(argv[1], argv[adapter]);
   }
-  expect_to_return_to(before);
+  const Holdings after = Holdings::now();
+  check(after == before, "before: " + before.text() + "; after: " + after.text());
 } catch (const std::exception& failure) {
   std::fprintf(stderr, "%s\n", failure.what());
   return 1;

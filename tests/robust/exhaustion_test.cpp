@@ -2,8 +2,6 @@
 // Limits bind a whole process, so each test runs in a peer.
 #include "tests/support/fixture.h"
 
-#include <dat2/redat.h>
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
@@ -17,6 +15,7 @@
 
 #include <cstring>
 
+#include "tests/support/providers.h"
 #include "tests/support/usage.h"
 
 namespace redat::test {
@@ -53,26 +52,12 @@ class FewDescriptors {
   std::vector<Descriptor> hoard_;
 };
 
-std::string last_reason() {
-  void* provider = dlopen("libredat.so.2", RTLD_NOW | RTLD_NOLOAD);
-  REQUIRE(provider != nullptr);
-  const auto reason =
-      reinterpret_cast<decltype(&redat_provider_reason)>(dlsym(provider, "redat_provider_reason"));
-  REQUIRE(reason != nullptr);
-  return reason();
-}
-
 // Connects an adapter to itself. False if the attempt ends in an event other than ESTABLISHED.
 bool connect_to_self(const Side& side, const Endpoint& active, const Endpoint& passive) {
   const Listener listener = side.listen();
   OK(active.try_connect(listener, {}, microseconds(1s)));
-  DAT_EVENT outcome{};
-  eventually("the connect has an outcome", [&] {
-    if (DAT_EVENT request; dat_evd_dequeue(listener.evd, &request) == DAT_SUCCESS) {
-      passive.accept(request.event_data.cr_arrival_event_data.cr_handle);
-    }
-    return dat_evd_dequeue(active.connect_evd, &outcome) == DAT_SUCCESS;
-  });
+  const DAT_EVENT outcome =
+      await_outcome(active, listener, [&](DAT_CR_HANDLE request) { passive.accept(request); });
   return outcome.event_number == DAT_CONNECTION_EVENT_ESTABLISHED &&
          next_event(passive.connect_evd).event_number == DAT_CONNECTION_EVENT_ESTABLISHED;
 }
@@ -189,7 +174,7 @@ void drop_capability(int capability) {
 TEST_P(Exhaustion, OfLockedMemoryMattersOnlyToADevice) {
   testing::internal::CaptureStderr();
   Peer peer(target.far, [](Parent& parent) {
-    const bool pins_memory = parent.get<bool>();
+    const bool pins_memory = parent.place.is_verbs();
     drop_capability(CAP_IPC_LOCK);
     Side side(parent.place);
     Buffer buffer{side.allocate(kMiB), kMiB};
@@ -202,7 +187,6 @@ TEST_P(Exhaustion, OfLockedMemoryMattersOnlyToADevice) {
     }
     OK(side.try_register(buffer));
   });
-  peer.put(target.is_verbs());
   EXPECT_NO_THROW(peer.finish());
   SAME(testing::internal::GetCapturedStderr(), "");
 }
@@ -224,7 +208,7 @@ TEST_P(Exhaustion, AListenerWithNoDescriptorsDoesNotSpinAndRecovers) {
     DAT_CR_PARAM param{};
     do {
       request = expect_request(listener.evd);
-      OK(dat_cr_query(request, DAT_CR_FIELD_ALL, &param));
+      param = query_request(request);
     } while (!carries(param.private_data, param.private_data_size, "second"));
     side.endpoint().accept(request);
     parent.await();

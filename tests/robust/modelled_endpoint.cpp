@@ -69,8 +69,7 @@ bool ModelledEndpoint::accept(Random& random, DAT_CR_HANDLE request) {
     REQUIRE(DAT_GET_TYPE(endpoint_.try_accept(request)) == DAT_INVALID_STATE);
     return false;
   }
-  DAT_CR_PARAM param{};
-  OK(dat_cr_query(request, DAT_CR_FIELD_ALL, &param));
+  const DAT_CR_PARAM param = query_request(request);
   connection_.peer = decode<Hello>(param.private_data, param.private_data_size);
   endpoint_.accept(request, encode(greet(random)));
   connection_.phase = Phase::accepting;

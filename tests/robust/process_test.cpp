@@ -9,6 +9,7 @@
 #include <atomic>
 #include <csignal>
 
+#include "tests/support/child.h"
 #include "tests/support/usage.h"
 
 namespace redat::test {
@@ -57,23 +58,19 @@ pid_t fork_to(const std::function<void()>& body) {
 using FreshProcess = OnTarget;
 
 TEST_P(FreshProcess, CloseLeavesNothing) {
-  Peer peer(target.far, [](Parent& parent) {
+  Peer(target.far, [](Parent& parent) {
     // librdmacm keeps a device open from its first use on.
-    if (parent.get<bool>()) Side(parent.place).listen();
+    if (parent.place.is_verbs()) Side(parent.place).listen();
     const Holdings before = Holdings::now();
     const size_t files = count_own_files();
     for (int round = 0; round < 3; ++round) {
       Side side(parent.place);
       make_everything(side);
       side.close();
-      // A joined thread lingers in /proc for a moment.
-      eventually("the threads are gone", [&] { return Holdings::now().threads == before.threads; });
       if (Holdings::now() != before) fail("before: " + before.text() + "; after: " + Holdings::now().text());
       REQUIRE(count_own_files() == files);
     }
-  });
-  peer.put(target.is_verbs());
-  peer.finish();
+  }).finish();
 }
 
 TEST_P(FreshProcess, DescriptorsAndSignalsStayTheApplications) {
@@ -163,10 +160,11 @@ TEST_P(Process, WritingToADeadPeerRaisesNoSigpipe) {
   const Buffer source = a.buffer(64);
   const auto remote = peer.get<DAT_RMR_TRIPLET>();
   Worker killer([&] { peer.kill(); });
-  for (bool alive = true; alive;) {
+  const auto deadline = Clock::now() + kPatience;
+  do {
+    require(Clock::now() < deadline, "the writes fail");
     for (int id = 0; id < 100; ++id) client.write(source, remote, id);
-    alive = expect_returned(client.request_evd, 0, 100) == 100;
-  }
+  } while (expect_returned(client.request_evd, 0, 100) == 100);
   killer.join();
   client.expect_final();
 }

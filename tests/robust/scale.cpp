@@ -271,6 +271,7 @@ void raise_descriptor_limit() {
 
 int run(int argc, char** argv) {
   size_t counts[] = {100, 100, 5};
+  const auto& [connections, cycles, kills] = counts;
   const option options[] = {{"connections", required_argument, nullptr, 0},
                             {"cycles", required_argument, nullptr, 1},
                             {"kills", required_argument, nullptr, 2},
@@ -285,10 +286,10 @@ int run(int argc, char** argv) {
   prepare_for(names);
   for (const std::string& name : names) {
     const Target target(name);
-    if (counts[0] >= 10) measure_connections(target, counts[0] / 10);
-    if (counts[0] > 0) measure_connections(target, counts[0]);
-    if (counts[1] > 0) measure_cycles(target, counts[1]);
-    if (counts[2] > 0) measure_kills(target, counts[2]);
+    if (connections >= 10) measure_connections(target, connections / 10);
+    if (connections > 0) measure_connections(target, connections);
+    if (cycles > 0) measure_cycles(target, cycles);
+    if (kills > 0) measure_kills(target, kills);
   }
   return 0;
 }

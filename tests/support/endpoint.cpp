@@ -41,6 +41,10 @@ DAT_RETURN Endpoint::try_read(const Segments& into, DAT_RMR_TRIPLET from, uint64
   return dat_ep_post_rdma_read(handle, into.count(), into.data(), cookie(id), &from, flags);
 }
 
+DAT_RETURN Endpoint::try_send_datagram(const Segments& from, DAT_IB_ADDR_HANDLE to, uint64_t id) const {
+  return dat_ib_post_send_ud(handle, from.count(), from.data(), &to, cookie(id), kPlain);
+}
+
 void Endpoint::connect(const Contact& to, std::string_view data, Where where) const {
   require_success(try_connect(to, data), "dat_ep_connect", where);
 }
@@ -67,6 +71,10 @@ void Endpoint::write(const Segments& from, DAT_RMR_TRIPLET to, uint64_t id, Flag
 
 void Endpoint::read(const Segments& into, DAT_RMR_TRIPLET from, uint64_t id, Flags flags, Where where) const {
   require_success(try_read(into, from, id, flags), "dat_ep_post_rdma_read", where);
+}
+
+void Endpoint::send_datagram(const Segments& from, DAT_IB_ADDR_HANDLE to, uint64_t id, Where where) const {
+  require_success(try_send_datagram(from, to, id), "dat_ib_post_send_ud", where);
 }
 
 DAT_CONNECTION_EVENT_DATA Endpoint::expect(DAT_EVENT_NUMBER number, Where where) const {
@@ -114,6 +122,18 @@ void establish(const Endpoint& active, const Listener& listener, const Endpoint&
   passive.accept(expect_request(listener.evd, where), {}, where);
   active.expect(DAT_CONNECTION_EVENT_ESTABLISHED, where);
   passive.expect(DAT_CONNECTION_EVENT_ESTABLISHED, where);
+}
+
+DAT_EVENT await_outcome(const Endpoint& active, const Listener& listener,
+                        const std::function<void(DAT_CR_HANDLE)>& answer, Where where) {
+  DAT_EVENT outcome{};
+  const auto has_come = [&] {
+    if (DAT_EVENT request; dat_evd_dequeue(listener.evd, &request) == DAT_SUCCESS)
+      answer(request.event_data.cr_arrival_event_data.cr_handle);
+    return dat_evd_dequeue(active.connect_evd, &outcome) == DAT_SUCCESS;
+  };
+  eventually("the connect has an outcome", has_come, where);
+  return outcome;
 }
 
 bool carries(const void* data, DAT_COUNT size, std::string_view expected) {

@@ -8,6 +8,9 @@
 
 namespace redat::test {
 
+// What comes before the payload in a datagram's receive buffer.
+constexpr size_t kRoutingHeader = 40;
+
 // Where to connect. Plain data, so that it can be sent to another process.
 struct Contact {
   sockaddr_in6 address{};  // Room for either family.
@@ -40,6 +43,7 @@ struct Endpoint {
   DAT_RETURN try_recv(const Segments& into, uint64_t id, Flags flags = kPlain) const;
   DAT_RETURN try_write(const Segments& from, DAT_RMR_TRIPLET to, uint64_t id, Flags flags = kPlain) const;
   DAT_RETURN try_read(const Segments& into, DAT_RMR_TRIPLET from, uint64_t id, Flags flags = kPlain) const;
+  DAT_RETURN try_send_datagram(const Segments& from, DAT_IB_ADDR_HANDLE to, uint64_t id) const;
 
   void connect(const Contact& to, std::string_view data = {}, Where where = {}) const;
   void accept(DAT_CR_HANDLE request, std::string_view data = {}, Where where = {}) const;
@@ -50,6 +54,7 @@ struct Endpoint {
              Where where = {}) const;
   void read(const Segments& into, DAT_RMR_TRIPLET from, uint64_t id, Flags flags = kPlain,
             Where where = {}) const;
+  void send_datagram(const Segments& from, DAT_IB_ADDR_HANDLE to, uint64_t id, Where where = {}) const;
 
   // Each waits for the next event of its stream, which must be this endpoint's and as described.
   DAT_CONNECTION_EVENT_DATA expect(DAT_EVENT_NUMBER number, Where where = {}) const;
@@ -65,6 +70,10 @@ struct Endpoint {
 
 // Connects the two through the listener, and takes both ESTABLISHED events.
 void establish(const Endpoint& active, const Listener& listener, const Endpoint& passive, Where where = {});
+
+// Waits for the event that ends a connect, whose request may or may not reach the listener and `answer`.
+DAT_EVENT await_outcome(const Endpoint& active, const Listener& listener,
+                        const std::function<void(DAT_CR_HANDLE)>& answer, Where where = {});
 
 // True if the private data is the expected bytes followed by nothing but zeros, which is how verbs pads it.
 bool carries(const void* data, DAT_COUNT size, std::string_view expected);

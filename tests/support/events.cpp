@@ -114,6 +114,17 @@ DAT_CR_HANDLE expect_request(DAT_EVD_HANDLE evd, Where where) {
   return expect_event(evd, DAT_CONNECTION_REQUEST_EVENT, where).event_data.cr_arrival_event_data.cr_handle;
 }
 
+DAT_CR_HANDLE expect_datagram_request(DAT_EVD_HANDLE evd, Where where) {
+  return expect_event(evd, DAT_IB_UD_CONNECTION_REQUEST_EVENT, where)
+      .event_data.cr_arrival_event_data.cr_handle;
+}
+
+DAT_CR_PARAM query_request(DAT_CR_HANDLE request, Where where) {
+  DAT_CR_PARAM param{};
+  require_success(dat_cr_query(request, DAT_CR_FIELD_ALL, &param), "dat_cr_query", where);
+  return param;
+}
+
 void expect_empty(DAT_EVD_HANDLE evd, Where where) {
   DAT_EVENT event{};
   const DAT_RETURN result = dat_evd_dequeue(evd, &event);

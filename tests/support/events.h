@@ -23,6 +23,8 @@ void expect_flushed(DAT_EVD_HANDLE evd, uint64_t first, uint64_t count = 1, Wher
 // As above, but some successes may come before the first failure. Returns their number.
 uint64_t expect_returned(DAT_EVD_HANDLE evd, uint64_t first, uint64_t count, Where where = {});
 DAT_CR_HANDLE expect_request(DAT_EVD_HANDLE evd, Where where = {});
+DAT_CR_HANDLE expect_datagram_request(DAT_EVD_HANDLE evd, Where where = {});
+DAT_CR_PARAM query_request(DAT_CR_HANDLE request, Where where = {});
 
 // Nothing is queued now; nothing is queued after a pause.
 void expect_empty(DAT_EVD_HANDLE evd, Where where = {});

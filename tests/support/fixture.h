@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include "tests/support/peer.h"
+#include "tests/support/worker.h"
 
 namespace redat::test {
 

@@ -9,7 +9,9 @@
 
 #include <csignal>
 #include <cstdlib>
-#include <list>
+#include <filesystem>
+
+#include "tests/support/child.h"
 
 namespace redat::test {
 namespace {
@@ -61,16 +63,17 @@ Peer::Peer(const Place& place, void (*body)(Parent&)) {
   socket_ = Descriptor(ends[0]);
   const Descriptor theirs(ends[1]);
 
-  char program[4096] = {};
-  require_system(readlink("/proc/self/exe", program, sizeof program - 1), "readlink");
+  const std::string program = std::filesystem::read_symlink("/proc/self/exe");
   const std::string offset = std::to_string(reinterpret_cast<uintptr_t>(body) - anchor());
-  const char* arguments[] = {program, kPeerFlag.data(), offset.c_str(), place.adapter.c_str(), nullptr};
+  const char* arguments[] = {program.c_str(), kPeerFlag.data(), offset.c_str(), place.adapter.c_str(),
+                             nullptr};
 
   const Visit visit(place);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), kChannelFd);
-  const int error = posix_spawn(&pid_, program, &actions, nullptr, const_cast<char**>(arguments), environ);
+  const int error =
+      posix_spawn(&pid_, program.c_str(), &actions, nullptr, const_cast<char**>(arguments), environ);
   posix_spawn_file_actions_destroy(&actions);
   REQUIRE(error == 0);
 }
@@ -94,22 +97,6 @@ void Peer::kill() {
 
 void Peer::finish(Where where) { expect_clean_exit(std::exchange(pid_, -1), where); }
 
-void expect_clean_exit(pid_t pid, Where where) {
-  int status = 0;
-  const auto deadline = Clock::now() + 2 * kPatience;
-  while (require_system(waitpid(pid, &status, WNOHANG), "waitpid", where) == 0) {
-    if (Clock::now() > deadline) {
-      kill(pid, SIGKILL);
-      waitpid(pid, nullptr, 0);
-      fail("the other process did not exit", where);
-    }
-    std::this_thread::sleep_for(1ms);
-  }
-  if (WIFSIGNALED(status))
-    fail("the other process died of signal " + std::to_string(WTERMSIG(status)), where);
-  if (status != 0) fail("the other process exited with " + std::to_string(WEXITSTATUS(status)), where);
-}
-
 void run_if_peer(int argc, char** argv) {
   if (argc != 4 || argv[1] != kPeerFlag) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -122,38 +109,6 @@ void run_if_peer(int argc, char** argv) {
     _exit(1);
   }
   std::exit(0);
-}
-
-Worker::Worker(std::function<void()> body)
-    : thread_([this, run = std::move(body)] {
-        try {
-          run();
-        } catch (...) {
-          failure_ = std::current_exception();
-        }
-      }) {}
-
-Worker::~Worker() {
-  if (thread_.joinable()) thread_.join();
-}
-
-void Worker::join() {
-  thread_.join();
-  if (failure_) std::rethrow_exception(failure_);
-}
-
-void in_parallel(int count, const std::function<void(int)>& body) {
-  std::list<Worker> workers;
-  for (int index = 0; index < count; ++index) workers.emplace_back([&body, index] { body(index); });
-  std::string failures;
-  for (Worker& worker : workers) {
-    try {
-      worker.join();
-    } catch (const std::exception& failure) {
-      failures += std::string("\n") + failure.what();
-    }
-  }
-  if (!failures.empty()) fail("in threads:" + failures);
 }
 
 }  // namespace redat::test

@@ -3,7 +3,6 @@
 
 #include <sys/types.h>
 
-#include <thread>
 #include <type_traits>
 
 #include "tests/support/side.h"
@@ -68,25 +67,5 @@ class Peer : public Channel {
 
 // main() calls this first. In a peer it runs the function and exits.
 void run_if_peer(int argc, char** argv);
-
-// Waits for a child process, under the deadline, and requires status 0.
-void expect_clean_exit(pid_t pid, Where where = {});
-
-// A thread whose failure is thrown again by join().
-class Worker {
- public:
-  explicit Worker(std::function<void()> body);
-  Worker(const Worker&) = delete;
-  ~Worker();
-  void join();
-  pthread_t native_handle() { return thread_.native_handle(); }
-
- private:
-  std::exception_ptr failure_;
-  std::thread thread_;
-};
-
-// Runs body(0) to body(count - 1) at once.
-void in_parallel(int count, const std::function<void(int)>& body);
 
 }  // namespace redat::test

@@ -3,9 +3,7 @@
 #include <fcntl.h>
 #include <net/if.h>
 #include <sched.h>
-#include <spawn.h>
 #include <sys/ioctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,7 +11,7 @@
 #include <string_view>
 #include <thread>
 
-#include "tests/support/check.h"
+#include "tests/support/child.h"
 
 namespace redat::test {
 namespace {
@@ -42,13 +40,7 @@ Descriptor make_network() {
 
 void run_in(const Place& place, const std::string& commands) {
   const Visit visit(place);
-  const std::string script = "set -e; PATH=$PATH:/usr/sbin:/sbin; " + commands;
-  const char* arguments[] = {"sh", "-c", script.c_str(), nullptr};
-  pid_t pid = 0;
-  REQUIRE(posix_spawnp(&pid, "sh", nullptr, nullptr, const_cast<char**>(arguments), environ) == 0);
-  int status = 0;
-  require_system(waitpid(pid, &status, 0), "waitpid");
-  if (status != 0) fail("failed: " + commands);
+  run_shell(commands);
 }
 
 }  // namespace
@@ -83,8 +75,7 @@ Target::Target(const std::string& name) : near{name}, far{name} {
   run_in(far, "ip address add 192.0.2.2/24 dev far0; ip link set far0 up");
   // The kernel notices the carrier up to a second later, and drops packets until then.
   for (const auto& [place, device] : {std::pair{near, "near0"}, std::pair{far, "far0"}}) {
-    run_in(place, "for i in $(seq 500); do ip link show " + std::string(device) +
-                      " | grep -q 'state UP' && exit; sleep 0.02; done; false");
+    run_in(place, "until ip link show " + std::string(device) + " | grep -q 'state UP'; do sleep 0.02; done");
   }
 }
 

@@ -1,11 +1,10 @@
 #include "tests/support/usage.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/resource.h>
 
+#include <filesystem>
 #include <fstream>
-#include <memory>
 #include <sstream>
 #include <stdexcept>
 
@@ -53,12 +52,9 @@ std::string Holdings::text() const {
 }
 
 std::vector<int> numbered_entries(const std::string& folder) {
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
-  if (!listing) throw std::runtime_error("cannot list " + folder);
   std::vector<int> numbers;
-  while (const dirent* entry = readdir(listing.get())) {
-    if (entry->d_name[0] != '.') numbers.push_back(std::stoi(entry->d_name));
-  }
+  for (const auto& entry : std::filesystem::directory_iterator(folder))
+    numbers.push_back(std::stoi(entry.path().filename()));
   return numbers;
 }
 

@@ -1,8 +1,10 @@
+include(../support/launch.cmake)
+
 # These change devices and links, so they run in the guest even on a host that has an RDMA device.
 add_executable(verbs_test device_test.cpp transfer_test.cpp)
-target_link_libraries(verbs_test PRIVATE test_main ${CMAKE_DL_LIBS})
+target_link_libraries(verbs_test PRIVATE test_main)
 
-add_test(NAME verbs.guest COMMAND ${PROJECT_SOURCE_DIR}/scripts/rxe-guest --guest $<TARGET_FILE:verbs_test> --gtest_brief=1)
+add_test(NAME verbs.guest COMMAND ${rxe_guest} --guest $<TARGET_FILE:verbs_test> --gtest_brief=1)
 set_tests_properties(verbs.guest PROPERTIES LABELS guest TIMEOUT 660
   ENVIRONMENT "REDAT_TEST_ADAPTERS=verbs;DAT_OVERRIDE=${CMAKE_CURRENT_SOURCE_DIR}/dat.conf")
 

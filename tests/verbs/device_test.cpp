@@ -2,22 +2,17 @@
 #include "tests/verbs/guest.h"
 
 #include <arpa/inet.h>
-#include <dat2/redat.h>
-#include <dlfcn.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 
+#include "tests/support/child.h"
+#include "tests/support/providers.h"
+
 namespace redat::test {
 namespace {
-
-std::string last_reason() {
-  void* entry = dlsym(dlopen("libredat.so.2", RTLD_NOW | RTLD_NOLOAD), "redat_provider_reason");
-  REQUIRE(entry != nullptr);
-  return reinterpret_cast<decltype(&redat_provider_reason)>(entry)();
-}
 
 void expect_no_open(const char* adapter, const char* cause, Where where = {}) {
   DAT_EVD_HANDLE async_evd = nullptr;
@@ -28,20 +23,13 @@ void expect_no_open(const char* adapter, const char* cause, Where where = {}) {
 }
 
 bool is_listed(const std::string& prefix) {
-  std::vector<DAT_PROVIDER_INFO> entries(128);
-  std::vector<DAT_PROVIDER_INFO*> pointers;
-  pointers.reserve(entries.size());
-  for (DAT_PROVIDER_INFO& entry : entries) pointers.push_back(&entry);
-  DAT_COUNT count = 0;
-  OK(dat_registry_list_providers(pointers.size(), &count, pointers.data()));
-  return std::any_of(entries.begin(), entries.begin() + count, [&](const DAT_PROVIDER_INFO& entry) {
+  return std::ranges::any_of(listed_providers(), [&](const DAT_PROVIDER_INFO& entry) {
     return std::string(entry.ia_name).starts_with(prefix);
   });
 }
 
 TEST(WithoutDevice, NothingIsListedAndAnOpenSaysWhy) {
-  if (std::system("ls /sys/class/infiniband/* >/dev/null 2>&1") == 0)
-    GTEST_SKIP() << "this host has a device";
+  if (shell_succeeds("ls /sys/class/infiniband/* >/dev/null 2>&1")) GTEST_SKIP() << "this host has a device";
   testing::internal::CaptureStderr();
   HOLDS(!is_listed("redat-verbs"));
   for (const char* adapter : {"by-interface", "by-host", "loopback"})
@@ -52,7 +40,7 @@ TEST(WithoutDevice, NothingIsListedAndAnOpenSaysWhy) {
 using Device = InGuest;
 
 TEST_F(Device, IsFoundByInterfaceAddressHostNameOrPort) {
-  run("echo '192.0.2.1 node.test' >>/etc/hosts");
+  run_shell("echo '192.0.2.1 node.test' >>/etc/hosts");
   Side b({kAdapter});
   for (const char* adapter : {"by-interface", "by-address", "by-host", "by-port", "by-device"}) {
     SCOPED_TRACE(adapter);
@@ -71,17 +59,18 @@ TEST_F(Device, AFailedOpenNamesTheCause) {
   expect_no_open("foreign", "no RDMA device");
   expect_no_open("missing", "no RDMA device");
 
-  run("ip link add spare0 type veth peer name spare1; ip link set spare0 addrgenmode none;"
+  run_shell(
+      "ip link add spare0 type veth peer name spare1; ip link set spare0 addrgenmode none;"
       "rdma link add spare_rxe type rxe netdev spare0");
   expect_no_open("spare-interface", "link is down");
   expect_no_open("spare-device", "link is down");
-  run("ip link set spare0 up; ip link set spare1 up");
+  run_shell("ip link set spare0 up; ip link set spare1 up");
   eventually("the port is active",
-             [] { return std::system("grep -q ACTIVE /sys/class/infiniband/spare_rxe/ports/1/state") == 0; });
+             [] { return shell_succeeds("grep -q ACTIVE /sys/class/infiniband/spare_rxe/ports/1/state"); });
   expect_no_open("spare-interface", "no address");
   expect_no_open("spare-device", "no address");
   HOLDS(!is_listed("redat-verbs-spare"));
-  run("ip address add 198.51.100.129/25 dev spare0");
+  run_shell("ip address add 198.51.100.129/25 dev spare0");
   HOLDS(is_listed("redat-verbs-spare0") && !is_listed("redat-verbs-spare1"));
   SAME(host_of(Side({"spare-device"}).limits.ia_address_ptr), std::string("198.51.100.129"));
 }
@@ -102,11 +91,11 @@ TEST_F(Device, Ipv6CarriesConnectionsAndDatagrams) {
     const Endpoint passive = b.endpoint({.service = kDatagram});
     DAT_IB_ADDR_HANDLE way_back{};
     introduce(active, b.listen(), passive, &way_back);
-    const Buffer sink = a.buffer(kDatagramHeader + 8);
+    const Buffer sink = a.buffer(kRoutingHeader + 8);
     active.recv(sink, 1);
-    send_datagram(passive, b.buffer(8).fill(1), way_back, 2);
+    passive.send_datagram(b.buffer(8).fill(1), way_back, 2);
     expect_done(active.recv_evd, 1);
-    HOLDS(sink.from(kDatagramHeader).holds(1));
+    HOLDS(sink.from(kRoutingHeader).holds(1));
   }
 }
 
@@ -148,12 +137,13 @@ void live_through_removal(Parent& parent) {
 // Soft-RoCE holds up the removal until every process that opened the device has ended, so a peer plays that
 // part.
 TEST_F(Device, RemovalEndsEverythingOnceAndTheAdapterCloses) {
-  run("ip link add doomed0 type dummy; ip address add 203.0.113.1/24 dev doomed0; ip link set doomed0 up");
+  run_shell(
+      "ip link add doomed0 type dummy; ip address add 203.0.113.1/24 dev doomed0; ip link set doomed0 up");
   for (int round = 0; round < 2; ++round) {
-    run("rdma link add doomed_rxe type rxe netdev doomed0");
+    run_shell("rdma link add doomed_rxe type rxe netdev doomed0");
     Peer peer({"redat-verbs-doomed0"}, live_through_removal);
     peer.await();
-    Worker removal([] { run("rdma link delete doomed_rxe"); });
+    Worker removal([] { run_shell("rdma link delete doomed_rxe"); });
     peer.finish();
     removal.join();
     HOLDS(!is_listed("redat-verbs-doomed0"));
@@ -167,13 +157,14 @@ class Wire : public InGuest {
   void SetUp() override {
     InGuest::SetUp();
     if (IsSkipped()) return;
-    [[maybe_unused]] static const bool laid = (run(kLay), true);
-    run("ip neighbour flush dev near0 nud all; ip neighbour flush dev far0 nud all");
+    [[maybe_unused]] static const bool laid = (run_shell(kLay), true);
+    run_shell("ip neighbour flush dev near0 nud all; ip neighbour flush dev far0 nud all");
   }
 
   // A wrong hardware address loses packets in silence.
   static void cut() {
-    run("ip neighbour replace 198.51.100.2 lladdr 02:00:00:00:00:01 nud permanent dev near0;"
+    run_shell(
+        "ip neighbour replace 198.51.100.2 lladdr 02:00:00:00:00:01 nud permanent dev near0;"
         "ip neighbour replace 198.51.100.1 lladdr 02:00:00:00:00:01 nud permanent dev far0");
   }
 
@@ -269,11 +260,11 @@ TEST_F(Wire, DatagramsCarryTheTypeOfServiceBothWays) {
   const Endpoint passive = b.endpoint({.service = kDatagram});
   DAT_IB_ADDR_HANDLE way_back{};
   const DAT_IB_ADDR_HANDLE way_there = introduce(active, b.listen(), passive, &way_back);
-  const std::array sinks{a.buffer(kDatagramHeader), b.buffer(kDatagramHeader)};
+  const std::array sinks{a.buffer(kRoutingHeader), b.buffer(kRoutingHeader)};
   active.recv(sinks[0], 1);
   passive.recv(sinks[1], 1);
-  send_datagram(active, {}, way_there, 2);
-  send_datagram(passive, {}, way_back, 2);
+  active.send_datagram({}, way_there, 2);
+  passive.send_datagram({}, way_back, 2);
   expect_done(active.recv_evd, 1);
   expect_done(passive.recv_evd, 1);
   // The second half of the header is the IPv4 header.

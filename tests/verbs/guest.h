@@ -9,11 +9,6 @@ namespace redat::test {
 
 constexpr const char* kAdapter = "redat-verbs-ib0";
 
-inline void run(const std::string& commands, Where where = {}) {
-  const std::string script = "set -e; PATH=$PATH:/usr/sbin:/sbin; " + commands;
-  if (std::system(script.c_str()) != 0) fail("failed: " + commands, where);
-}
-
 class InGuest : public testing::Test {
  protected:
   void SetUp() override {
@@ -36,8 +31,7 @@ struct Pair {
 inline DAT_IB_ADDR_HANDLE introduce(const Endpoint& active, const Listener& listener, const Endpoint& passive,
                                     DAT_IB_ADDR_HANDLE* way_back = nullptr) {
   active.connect(listener);
-  passive.accept(expect_event(listener.evd, DAT_IB_UD_CONNECTION_REQUEST_EVENT)
-                     .event_data.cr_arrival_event_data.cr_handle);
+  passive.accept(expect_datagram_request(listener.evd));
   const auto handle_of = [](const Endpoint& endpoint) {
     return extension_of(expect_event(endpoint.connect_evd, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED)).remote_ah;
   };
@@ -45,11 +39,5 @@ inline DAT_IB_ADDR_HANDLE introduce(const Endpoint& active, const Listener& list
   if (way_back != nullptr) *way_back = back;
   return handle_of(active);
 }
-
-inline void send_datagram(const Endpoint& from, const Segments& payload, DAT_IB_ADDR_HANDLE to, uint64_t id) {
-  OK(dat_ib_post_send_ud(from.handle, payload.count(), payload.data(), &to, cookie(id), Endpoint::kPlain));
-}
-
-constexpr size_t kDatagramHeader = 40;
 
 }  // namespace redat::test

@@ -111,23 +111,23 @@ TEST_F(Queues, AFailedDatagramOperationFailsAlone) {
   const Buffer source = a.buffer(200).fill(1);
   for (int round = 0; round < 2; ++round) {
     const Buffer freed = b.buffer(kKiB);
-    const Buffer sink = b.buffer(kDatagramHeader + source.size);
+    const Buffer sink = b.buffer(kRoutingHeader + source.size);
     receiver.recv(freed, 1);
     receiver.recv(sink, 2);
     OK(dat_lmr_free(freed.lmr));
-    send_datagram(sender, source, peer, 3);
+    sender.send_datagram(source, peer, 3);
     expect_done(sender.request_evd, 3);
     HOLDS(completion_of(next_event(receiver.recv_evd)).status != DAT_DTO_SUCCESS);
 
     // This waits for the queue pair to be running again.
-    sender.recv(a.buffer(kDatagramHeader), 4);
-    send_datagram(receiver, {}, way_back, 5);
+    sender.recv(a.buffer(kRoutingHeader), 4);
+    receiver.send_datagram({}, way_back, 5);
     expect_done(receiver.request_evd, 5);
     expect_done(sender.recv_evd, 4);
-    send_datagram(sender, source, peer, 6);
+    sender.send_datagram(source, peer, 6);
     expect_done(sender.request_evd, 6);
     expect_done(receiver.recv_evd, 2);
-    HOLDS(sink.from(kDatagramHeader).holds(1));
+    HOLDS(sink.from(kRoutingHeader).holds(1));
     receiver.expect_silence();
   }
 }
@@ -143,12 +143,12 @@ TEST_F(Queues, DatagramEndpointsShareReceivesAndAddressHandles) {
   OK(dat_ib_ud_ah_free(sender.handle, &first));
   OK(dat_ep_free(sender.handle));
 
-  const Buffer sink = a.buffer(kDatagramHeader + 8);
+  const Buffer sink = a.buffer(kRoutingHeader + 8);
   DAT_LMR_TRIPLET segment = sink.local();
   OK(dat_srq_post_recv(srq, 1, &segment, cookie(1)));
-  send_datagram(a.endpoint({.service = kDatagram}), a.buffer(8).fill(1), second, 2);
+  a.endpoint({.service = kDatagram}).send_datagram(a.buffer(8).fill(1), second, 2);
   expect_done(receiver.recv_evd, 1);
-  HOLDS(sink.from(kDatagramHeader).holds(1));
+  HOLDS(sink.from(kRoutingHeader).holds(1));
 }
 
 // The pauses sweep across the handshake's last step, in which rdma_cm sends a reject for a disconnect.

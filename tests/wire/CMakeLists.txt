@@ -1,3 +1,5 @@
+include(../support/launch.cmake)
+
 add_executable(wire_test datagram_test.cpp fixture.cpp frame_test.cpp hand.cpp handshake_test.cpp shm_test.cpp)
 target_link_libraries(wire_test PRIVATE test_main)
 add_dependencies(sanitize_tests wire_test)

@@ -1,23 +1,16 @@
 // Datagram endpoints: stray packets, and their set-up on a network that loses and repeats.
 #include <sched.h>
 
-#include <cstdlib>
 #include <cstring>
 #include <set>
 
+#include "tests/support/child.h"
 #include "tests/wire/fixture.h"
 
 namespace redat::test {
 namespace {
 
 using wire::Kind;
-
-constexpr size_t kRoutingHeader = 40;
-
-DAT_CR_HANDLE expect_datagram_request(const Listener& listener, Where where = {}) {
-  return expect_event(listener.evd, DAT_IB_UD_CONNECTION_REQUEST_EVENT, where)
-      .event_data.cr_arrival_event_data.cr_handle;
-}
 
 class Datagrams : public OnEachMedium {
  protected:
@@ -34,7 +27,7 @@ TEST_P(Datagrams, AStrayOrOversizeOneIsDroppedAndCounted) {
   // The endpoint never sends, so the port that it is given does not matter.
   const Socket client =
       request({.kind = Kind::datagram_request, .ip_version = 4, .datagram_port = 1, .datagram_token = 1});
-  endpoint.accept(expect_datagram_request(listener));
+  endpoint.accept(expect_datagram_request(listener.evd));
   const wire::Greeting answer = client.get_greeting();
   const Socket udp = Socket::udp_to(answer.datagram_port);
   const uint64_t token = answer.datagram_token;
@@ -89,10 +82,6 @@ TEST_P(Datagrams, AGreetingMustSayWhereToSend) {
 
 ON_EACH_MEDIUM(Datagrams);
 
-bool succeeds(const std::string& commands) {
-  return std::system(("set -e; PATH=$PATH:/usr/sbin:/sbin; " + commands).c_str()) == 0;
-}
-
 // Every packet is sent twice. The first three of each step are lost, so some sender loses both its copies.
 constexpr const char* kBadNetwork = R"(ip link set lo up; nft -f - <<END
 table ip bad {
@@ -121,9 +110,8 @@ void set_up_many() {
   const Endpoint passive = side.endpoint({.service = kDatagram});
   for (size_t i = 0; i < kCount; ++i) active.connect(listener, std::string(1, static_cast<char>('a' + i)));
   for (size_t i = 0; i < kCount; ++i) {
-    DAT_CR_HANDLE request = expect_datagram_request(listener);
-    DAT_CR_PARAM param{};
-    OK(dat_cr_query(request, DAT_CR_FIELD_ALL, &param));
+    DAT_CR_HANDLE request = expect_datagram_request(listener.evd);
+    const DAT_CR_PARAM param = query_request(request);
     OK(dat_cr_accept(request, passive.handle, param.private_data_size, param.private_data));
   }
   for (const auto& [from, to] : {std::pair{active, passive}, {passive, active}}) {
@@ -131,9 +119,8 @@ void set_up_many() {
     for (size_t i = 0; i < kCount; ++i) {
       const DAT_EVENT event = expect_event(from.connect_evd, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED);
       letters.insert(*static_cast<char*>(event.event_data.connect_event_data.private_data));
-      DAT_IB_ADDR_HANDLE peer = extension_of(event).remote_ah;
       to.recv(side.buffer(kRoutingHeader), i);
-      OK(dat_ib_post_send_ud(from.handle, 0, nullptr, &peer, cookie(i), Endpoint::kPlain));
+      from.send_datagram({}, extension_of(event).remote_ah, i);
       from.completed(i);
       to.received(i);
     }
@@ -148,13 +135,14 @@ TEST(DatagramSetUp, SurvivesLossAndDuplicates) {
   // The namespace is this thread's alone, and goes with it.
   Worker([] {
     require_system(unshare(CLONE_NEWNET), "unshare");
-    if (!succeeds("nft add table ip probe; nft add chain ip probe c; nft add rule ip probe c numgen inc mod "
-                  "2 0 dup to 127.0.0.1"))
+    if (!shell_succeeds(
+            "nft add table ip probe; nft add chain ip probe c; nft add rule ip probe c numgen inc mod "
+            "2 0 dup to 127.0.0.1"))
       GTEST_SKIP() << "nftables cannot drop and repeat packets here";
-    REQUIRE(succeeds(kBadNetwork));
+    run_shell(kBadNetwork);
     set_up_many();
     for (const std::string counter : {"lost_syn", "lost_syn_ack", "lost_greeting"})
-      HOLDS(succeeds("nft list counter ip bad " + counter + " | grep -q 'packets [3-6] '"));
+      HOLDS(shell_succeeds("nft list counter ip bad " + counter + " | grep -q 'packets [3-6] '"));
   }).join();
 }
 

@@ -56,8 +56,7 @@ TEST_P(Handshake, ARequestMayArriveByteByByte) {
     client.put({&byte, 1});
   }
   DAT_CR_HANDLE arrived = expect_request(listener.evd);
-  DAT_CR_PARAM param{};
-  OK(dat_cr_query(arrived, DAT_CR_FIELD_ALL, &param));
+  const DAT_CR_PARAM param = query_request(arrived);
   HOLDS(carries(param.private_data, param.private_data_size, std::string(wire::kMostPrivateData, 'x')));
   OK(dat_cr_reject(arrived, 0, nullptr));
   HOLDS(client.get_greeting().kind == Kind::reject);

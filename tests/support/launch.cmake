@@ -1,0 +1,24 @@
+# How tests are started. Each folder that needs any of this includes it.
+set(netns_pair ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
+set(rxe_guest ${PROJECT_SOURCE_DIR}/scripts/rxe-guest)
+
+# adapter_test(NAME PROGRAM ADAPTER [LAUNCHER WORD...] [LABEL LABEL] [SETTINGS NAME=VALUE...])
+function(adapter_test name program adapter)
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" LABEL "LAUNCHER;SETTINGS")
+  add_test(NAME ${name} COMMAND ${arg_LAUNCHER} $<TARGET_FILE:${program}> --gtest_brief=1)
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABEL}" TIMEOUT 660 SKIP_RETURN_CODE 77
+    ENVIRONMENT "REDAT_TEST_ADAPTERS=${adapter};${arg_SETTINGS}")
+endfunction()
+
+# isolation_arguments(VARIABLE [WORD...])
+#
+# For a test that listens on fixed ports: a LAUNCHER that gives it a network namespace and ends with the WORDs, or,
+# where the user may make none, PROPERTIES that run it alone.
+function(isolation_arguments variable)
+  execute_process(COMMAND ${netns_pair} true RESULT_VARIABLE no_namespaces ERROR_QUIET)
+  if(no_namespaces)
+    set(${variable} PROPERTIES RUN_SERIAL TRUE PARENT_SCOPE)
+  else()
+    set(${variable} LAUNCHER ${netns_pair} ${ARGN} PARENT_SCOPE)
+  endif()
+endfunction()
