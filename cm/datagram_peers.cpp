@@ -7,7 +7,10 @@ namespace redat::cm {
 
 class DatagramPeers::Exchange final : private ia::LookupOwner {
  public:
-  explicit Exchange(DatagramPeers& peers) : peers_(peers), id_(++peers.last_id_) {}
+  // With `room` for the peer's private data set aside, reporting the outcome allocates nothing.
+  Exchange(DatagramPeers& peers, std::size_t room) : peers_(peers), id_(++peers.last_id_) {
+    private_data_.reserve(room);
+  }
   ~Exchange() { close_lookup(); }
 
   std::uint64_t id() const { return id_; }
@@ -89,19 +92,29 @@ DatagramPeers::~DatagramPeers() {
 }
 
 void DatagramPeers::connect(const Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data) {
-  auto exchange = std::make_unique<Exchange>(*this);
+  const auto room = static_cast<std::size_t>(context_.adapter.capabilities().max_reply_private_data);
+  auto exchange = std::make_unique<Exchange>(*this, room);
   exchange->connect(remote.address, timeout, private_data);
   exchanges_.emplace(exchange->id(), std::move(exchange));
 }
 
 void DatagramPeers::accept(PendingRequest& request, ia::Bytes private_data) {
-  auto made = std::make_unique<Exchange>(*this);
+  // An answer cannot be taken back, so all that can fail comes before it.
+  auto made = std::make_unique<Exchange>(*this, request.private_data().size());
+  const auto entry = exchanges_.emplace(made->id(), std::move(made)).first;
+  Exchange& exchange = *entry->second;
+  if (!request.open()) {
+    connection_.apply(Cause::reject);
+    return exchange.give_up(ia::ending_of(ia::Fact::failed, 0, "an operator had rejected the request"));
+  }
   DAT_IB_ADDR_HANDLE peer{};
-  if (request.open()) peer = request.transport().accept_datagram(*datagrams_, private_data);
-  Exchange& exchange = *exchanges_.emplace(made->id(), std::move(made)).first->second;
-  if (request.open()) return exchange.succeed(DAT_IB_UD_PASSIVE_REMOTE_AH, peer, request.private_data());
-  connection_.apply(Cause::reject);
-  exchange.give_up(ia::ending_of(ia::Fact::failed, 0, "an operator had rejected the request"));
+  try {
+    peer = request.transport().accept_datagram(*datagrams_, private_data);
+  } catch (...) {
+    exchanges_.erase(entry);
+    throw;
+  }
+  exchange.succeed(DAT_IB_UD_PASSIVE_REMOTE_AH, peer, request.private_data());
 }
 
 bool DatagramPeers::release(std::uint64_t context) {

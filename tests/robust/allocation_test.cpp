@@ -25,8 +25,9 @@ class Shortage {
     next_.store(-granted, relaxed);
   }
   Shortage(const Shortage&) = delete;
-  ~Shortage() { count_.store(0, relaxed); }
+  ~Shortage() { end(); }
 
+  static void end() { count_.store(0, relaxed); }
   static bool has_begun() { return next_.load(relaxed) > 0; }
   static bool refuses_next() {
     const long index = next_.fetch_add(1, relaxed);
@@ -73,13 +74,9 @@ class Conversation {
   bool connect() const {
     or_refused(client_.try_connect(listener_, "request", DAT_TIMEOUT_INFINITE));
     bool accepted = false;
-    DAT_EVENT outcome{};
-    eventually("the connect has an outcome", [&] {
-      if (DAT_EVENT request; dat_evd_dequeue(listener_.evd, &request) == DAT_SUCCESS) {
-        or_refused(server_.try_accept(request.event_data.cr_arrival_event_data.cr_handle, "answer"));
-        accepted = true;
-      }
-      return dat_evd_dequeue(client_.connect_evd, &outcome) == DAT_SUCCESS;
+    const DAT_EVENT outcome = await_outcome(client_, listener_, [&](DAT_CR_HANDLE request) {
+      or_refused(server_.try_accept(request, "answer"));
+      accepted = true;
     });
     const bool client_is_up = outcome.event_number == DAT_CONNECTION_EVENT_ESTABLISHED;
     const bool server_is_up =
@@ -125,6 +122,90 @@ class Conversation {
   Buffer far_memory_ = far_.buffer(2 * kLarge);
 };
 
+// A handshake that is rejected, one that is accepted, and a datagram each way.
+class DatagramConversation {
+ public:
+  explicit DatagramConversation(const Target& target) : near_(target.near), far_(target.far) {}
+
+  bool run() {
+    if (!be_rejected()) return false;
+    or_refused(client_.try_connect(listener_, "request", DAT_TIMEOUT_INFINITE));
+    std::string_view answer;
+    const DAT_EVENT outcome =
+        await_outcome(client_, listener_, [&](DAT_CR_HANDLE request) { answer = accept(request); });
+    const DAT_EVENT passive = answer.empty() ? DAT_EVENT{} : next_event(server_.connect_evd);
+    REQUIRE(answer.empty() || is(passive, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED, "request"));
+    if (has_failed(outcome)) return false;
+    REQUIRE(is(outcome, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED, answer));
+    pass(client_, near_memory_, extension_of(outcome).remote_ah, server_, far_memory_);
+    pass(server_, far_memory_, extension_of(passive).remote_ah, client_, near_memory_);
+    return true;
+  }
+
+  void expect_nothing_more() const {
+    for (const Endpoint& end : {client_, server_}) {
+      for (DAT_EVD_HANDLE evd : {end.recv_evd, end.request_evd, end.connect_evd}) expect_empty(evd);
+    }
+  }
+
+ private:
+  static constexpr size_t kPayload = 100;
+
+  static bool is(const DAT_EVENT& event, int number, std::string_view data) {
+    const DAT_CONNECTION_EVENT_DATA& connection = event.event_data.connect_event_data;
+    return static_cast<int>(event.event_number) == number &&
+           carries(connection.private_data, connection.private_data_size, data);
+  }
+
+  bool has_failed(const DAT_EVENT& outcome) const {
+    if (!is(outcome, DAT_IB_UD_CONNECTION_ERROR_EVENT, {})) return false;
+    require(client_.state() == DAT_EP_STATE_UNCONNECTED, "a failed handshake connects nothing");
+    return true;
+  }
+
+  bool be_rejected() const {
+    char reason[] = "not yet";
+    or_refused(client_.try_connect(listener_, "early", DAT_TIMEOUT_INFINITE));
+    const DAT_EVENT outcome = await_outcome(client_, listener_, [&](DAT_CR_HANDLE request) {
+      or_refused(dat_cr_reject(request, sizeof reason, reason));
+    });
+    if (has_failed(outcome)) return false;
+    REQUIRE(is(outcome, DAT_IB_UD_CONNECTION_REJECT_EVENT, reason));
+    return true;
+  }
+
+  // Returns what the peer must hear. An accept that is refused has told it nothing, and can be made again.
+  std::string_view accept(DAT_CR_HANDLE request) const {
+    try {
+      or_refused(server_.try_accept(request, "answer"));
+      return "answer";
+    } catch (const Refused&) {
+      Shortage::end();
+      require(server_.state() == DAT_EP_STATE_UNCONNECTED, "a refused accept connects nothing");
+      server_.accept(request, "second answer");
+      return "second answer";
+    }
+  }
+
+  static void pass(const Endpoint& from, const Buffer& source, DAT_IB_ADDR_HANDLE route, const Endpoint& to,
+                   const Buffer& sink) {
+    sink.clear();
+    to.recv(sink, 1);
+    from.send_datagram(source.first(kPayload).fill(1), route, 2);
+    from.completed(2);
+    to.received(1);
+    REQUIRE(sink.from(kRoutingHeader).holds(1));
+  }
+
+  Side near_;
+  Side far_;
+  Listener listener_ = far_.listen();
+  Endpoint client_ = near_.endpoint({.service = kDatagram});
+  Endpoint server_ = far_.endpoint({.service = kDatagram});
+  Buffer near_memory_ = near_.buffer(kRoutingHeader + kPayload);
+  Buffer far_memory_ = far_.buffer(kRoutingHeader + kPayload);
+};
+
 void make_one_of_each(const Place& place) {
   try {
     Side side(place);
@@ -160,6 +241,21 @@ class Allocation : public OnTarget {
     }
     SAME(Holdings::now().descriptors, descriptors);
   }
+
+  template <typename Script>
+  void sweep_over() const {
+    sweep([&](long granted, long count) {
+      Script conversation(target);
+      const Shortage shortage(granted, count);
+      try {
+        REQUIRE(conversation.run() || Shortage::has_begun());
+      } catch (const Refused&) {
+        REQUIRE(Shortage::has_begun());
+      }
+      conversation.expect_nothing_more();
+      return Shortage::has_begun();
+    });
+  }
 };
 
 TEST_P(Allocation, FailsWhileObjectsAreMade) {
@@ -174,19 +270,8 @@ TEST_P(Allocation, FailsWhileObjectsAreMade) {
   });
 }
 
-TEST_P(Allocation, FailsDuringAConnection) {
-  sweep([&](long granted, long count) {
-    Conversation conversation(target);
-    const Shortage shortage(granted, count);
-    try {
-      REQUIRE(conversation.run() || Shortage::has_begun());
-    } catch (const Refused&) {
-      REQUIRE(Shortage::has_begun());
-    }
-    conversation.expect_nothing_more();
-    return Shortage::has_begun();
-  });
-}
+TEST_P(Allocation, FailsDuringAConnection) { sweep_over<Conversation>(); }
+TEST_P(Allocation, FailsBetweenDatagramEndpoints) { sweep_over<DatagramConversation>(); }
 
 ON_EVERY_ADAPTER(Allocation);
 
