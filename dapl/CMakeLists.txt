@@ -1,5 +1,5 @@
-add_library(redat SHARED api_connection.cpp api_endpoint.cpp api_event.cpp api_extension.cpp api_ia.cpp
-  api_memory.cpp api_srq.cpp api_transfer.cpp attributes.cpp call.cpp cno.cpp counters.cpp endpoint.cpp
+add_library(redat SHARED administration.cpp api_connection.cpp api_endpoint.cpp api_event.cpp api_extension.cpp
+  api_ia.cpp api_memory.cpp api_srq.cpp api_transfer.cpp attributes.cpp call.cpp cno.cpp counters.cpp endpoint.cpp
   endpoint_work.cpp evd.cpp handle.cpp ia.cpp memory.cpp process.cpp provider.cpp service_point.cpp srq.cpp)
 target_link_libraries(redat PRIVATE redat_cm redat_transports redat_conf dat2)
 target_compile_definitions(redat PRIVATE REDAT_MAJOR=${PROJECT_VERSION_MAJOR} REDAT_MINOR=${PROJECT_VERSION_MINOR})

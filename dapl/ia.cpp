@@ -9,7 +9,6 @@
 #include "dapl/evd.h"
 #include "dapl/process.h"
 #include "dapl/scope_exit.h"
-#include "dapl/service_point.h"
 #include "ia/log.h"
 #include "ia/settings.h"
 #include "ia/transport.h"
@@ -59,8 +58,7 @@ Ia::Ia(const Provider& provider, Gate& gate)
       gate_(gate),
       provider_(provider),
       info_(provider.info),
-      engine_(gate.lock),
-      control_(engine_) {}
+      engine_(gate.lock) {}
 
 Ia::~Ia() = default;
 
@@ -110,17 +108,8 @@ void Ia::start() {
   address_ = adapter_->address();
   publisher_.emplace(provider_.name, transport.name, address_.host_text(),
                      ia::switch_setting("REDAT_ADMIN", true));
-  publisher_->set_log_level(ia::name_of(ia::log_level));
   cm_.emplace(cm::Context{engine_, *adapter_, *publisher_});
-  if (const std::string problem = publisher_->problem(); !problem.empty()) {
-    ia::log(ia::Level::warning, "operators cannot see this adapter: ", problem);
-  }
-  if (publisher_->control_fd() >= 0) {
-    control_.start(publisher_->control_fd(), EPOLLIN, [this](std::uint32_t) {
-      publisher_->serve_control(*this);
-      return false;
-    });
-  }
+  administration_.emplace(*this, *publisher_);
   ia::log(ia::Level::info, "opened ", provider_.name, ": transport ", transport.name, ", address ",
           address_.host_text());
 }
@@ -174,7 +163,7 @@ void Ia::tear_down() noexcept {
     while (!objects_[type].empty()) destroy(*objects_[type].back());
     engine_.destroy_retired();
   }
-  control_.stop();
+  administration_.reset();
   adapter_.reset();
   engine_.destroy_retired();
   publisher_.reset();
@@ -240,37 +229,6 @@ void Ia::on_adapter_event(DAT_EVENT_NUMBER event, const std::string& reason) {
   ia::log(ia::Level::error, provider_.name, ": ", reason);
   const bool catastrophic = event == DAT_ASYNC_ERROR_IA_CATASTROPHIC;
   raise_async(event, public_handle(), catastrophic ? DAT_IA_CATASTROPHIC_ERROR : DAT_IA_OTHER_ERROR);
-}
-
-state::ActionResult Ia::disconnect(std::uint64_t endpoint) {
-  for (const auto& object : objects_[Endpoint::kType]) {
-    cm::Connection& connection = static_cast<Endpoint&>(*object).connection();
-    if (connection.published().id() != endpoint) continue;
-    const bool ends =
-        cm::step(connection.state(), cm::Cause::disconnect_abruptly).action == cm::Action::finish;
-    if (!ends || static_cast<Endpoint&>(*object).is_datagram()) return state::ActionResult::wrong_state;
-    connection.apply(cm::Cause::disconnect_abruptly, {ia::Fact::failed, 0, "an operator disconnected it"});
-    return state::ActionResult::done;
-  }
-  return state::ActionResult::not_found;
-}
-
-state::ActionResult Ia::reject(std::uint64_t request) {
-  for (const auto& object : objects_[Cr::kType]) {
-    cm::PendingRequest& pending = static_cast<Cr&>(*object).request();
-    if (pending.id() != request || !pending.open()) continue;
-    pending.reject({}, "an operator rejected it");
-    return state::ActionResult::done;
-  }
-  return state::ActionResult::not_found;
-}
-
-state::ActionResult Ia::set_log_level(std::string_view level) {
-  const auto parsed = ia::level_named(level);
-  if (!parsed) return state::ActionResult::invalid;
-  ia::log_level = *parsed;
-  publisher_->set_log_level(ia::name_of(*parsed));
-  return state::ActionResult::done;
 }
 
 }  // namespace redat::dapl

@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "cm/context.h"
+#include "dapl/administration.h"
 #include "dapl/object.h"
 #include "dapl/provider.h"
 
@@ -15,7 +16,7 @@ class Evd;
 class Exposure;
 
 // An open adapter. It owns every object made on it.
-class Ia final : public Object, private ia::AdapterOwner, private state::Actions {
+class Ia final : public Object, private ia::AdapterOwner {
  public:
   static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_IA;
   static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_IA;
@@ -88,9 +89,6 @@ class Ia final : public Object, private ia::AdapterOwner, private state::Actions
   void count_creation(DAT_HANDLE_TYPE type);
 
   void on_adapter_event(DAT_EVENT_NUMBER event, const std::string& reason) override;
-  state::ActionResult disconnect(std::uint64_t endpoint) override;
-  state::ActionResult reject(std::uint64_t request) override;
-  state::ActionResult set_log_level(std::string_view level) override;
 
   Gate& gate_;
   const Provider& provider_;
@@ -102,7 +100,7 @@ class Ia final : public Object, private ia::AdapterOwner, private state::Actions
   ia::Address address_;  // a copy, because the application gets a pointer to it and some write through that
   std::optional<state::Publisher> publisher_;
   std::optional<cm::Context> cm_;
-  ia::Watch control_;
+  std::optional<Administration> administration_;
   std::array<std::list<std::unique_ptr<Object>>, DAT_HANDLE_TYPE_EXTENSION_BASE> objects_;
   DAT_EVD_HANDLE async_evd_ = DAT_HANDLE_NULL;  // may be another adapter's, and may have gone with it
   bool out_of_scope_ = false;

@@ -5,9 +5,12 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
+#include <filesystem>
+#include <vector>
 
 #include "ia/error.h"
 #include "ia/state/folder.h"
@@ -31,45 +34,76 @@ void try_sweep(int folder) noexcept {
   }
 }
 
+ia::Fd make_card(int folder, const std::string& name, std::span<const std::byte> content) {
+  const char* const action = "write the state file";
+  if (!ia::file_size_allowed(content.size())) ia::fail_errno(EFBIG, action);
+  ia::Fd card = ia::Fd::checked(openat(folder, name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
+                                "make a file in the runtime folder");
+  lock_byte(card.get(), F_OFD_SETLK, kOpenLockByte);
+  lock_byte(card.get(), F_SETLK, kPidLockByte);
+  const ssize_t written = write(card.get(), content.data(), content.size());
+  if (written != std::ssize(content)) ia::fail_errno(written < 0 ? errno : ENOSPC, action);
+  return card;
+}
+
+ia::Fd make_control_socket(int folder, const std::string& name) {
+  const char* const action = "make the control socket";
+  ia::Fd control = ia::Fd::checked(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), action);
+  const int on = 1;
+  ia::check_errno(setsockopt(control.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on), action);
+  ia::check_errno(fchmod(control.get(), 0600), action);  // bind() gives the file the socket's mode
+  const sockaddr_un address = socket_address(folder, name);
+  ia::check_errno(bind(control.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), action);
+  return control;
+}
+
 }  // namespace
 
-CardFile::CardFile(const Card& card) : folder_(open_runtime_folder(runtime_folder())) {
+CardFile::CardFile(const Card& card) : folder_path_(std::filesystem::absolute(runtime_folder())) {
   static std::atomic<uint64_t> opened{0};
   static std::atomic<pid_t> swept_by{0};
-  if (swept_by.exchange(card.pid) != card.pid) try_sweep(folder_.get());
+  ia::Fd folder = open_runtime_folder(folder_path_);
+  if (swept_by.exchange(card.pid) != card.pid) try_sweep(folder.get());
 
   const std::string id = process_id() + '.' + std::to_string(++opened);
   card_name_ = id + std::string(kCardSuffix);
   control_name_ = id + std::string(kControlSuffix);
-  const std::string draft_name = id + std::string(kDraftSuffix);
-  try {
-    create(card, draft_name);
-  } catch (...) {
-    unlinkat(folder_.get(), control_name_.c_str(), 0);
-    unlinkat(folder_.get(), draft_name.c_str(), 0);
-    throw;
-  }
+  draft_name_ = id + std::string(kDraftSuffix);
+  create(std::move(folder), std::as_bytes(std::span(&card, 1)));
 }
 
-void CardFile::create(const Card& card, const std::string& draft_name) {
-  card_ = ia::Fd::checked(
-      openat(folder_.get(), draft_name.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
-      "make a file in the runtime folder");
-  lock_byte(card_.get(), F_OFD_SETLK, kOpenLockByte);
-  lock_byte(card_.get(), F_SETLK, kPidLockByte);
-  const ssize_t written = write(card_.get(), &card, sizeof card);
-  if (written != sizeof card) ia::fail_errno(written < 0 ? errno : ENOSPC, "write the state file");
+void CardFile::create(ia::Fd folder, std::span<const std::byte> content) {
+  try {
+    ia::Fd card = make_card(folder.get(), draft_name_, content);
+    ia::Fd control = make_control_socket(folder.get(), control_name_);
+    ia::check_errno(renameat(folder.get(), draft_name_.c_str(), folder.get(), card_name_.c_str()),
+                    "name the state file");
+    // An old card closes only now, so a reader that finds it closed also finds the new one.
+    card_ = std::move(card);
+    control_ = std::move(control);
+  } catch (...) {
+    unlinkat(folder.get(), control_name_.c_str(), 0);
+    unlinkat(folder.get(), draft_name_.c_str(), 0);
+    throw;
+  }
+  folder_ = std::move(folder);
+}
 
-  const char* const action = "make the control socket";
-  control_ = ia::Fd::checked(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), action);
-  const int on = 1;
-  ia::check_errno(setsockopt(control_.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on), action);
-  ia::check_errno(fchmod(control_.get(), 0600), action);  // bind() gives the file the socket's mode
-  const sockaddr_un address = socket_address(folder_.get(), control_name_);
-  ia::check_errno(bind(control_.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address), action);
+bool CardFile::removed() const noexcept {
+  const auto gone = [this](const std::string& name) {
+    struct stat unused {};
+    return fstatat(folder_.get(), name.c_str(), &unused, AT_SYMLINK_NOFOLLOW) != 0 && errno == ENOENT;
+  };
+  return gone(card_name_) || gone(control_name_);
+}
 
-  ia::check_errno(renameat(folder_.get(), draft_name.c_str(), folder_.get(), card_name_.c_str()),
-                  "name the state file");
+void CardFile::restore() {
+  std::vector<std::byte> content(sizeof(Card) + std::min(failures_, kCardFailures) * sizeof(Event));
+  ia::check_errno(static_cast<int>(pread(card_.get(), content.data(), content.size(), 0)),
+                  "read the state file");
+  ia::Fd folder = open_runtime_folder(folder_path_);
+  unlinkat(folder.get(), control_name_.c_str(), 0);
+  create(std::move(folder), content);
 }
 
 CardFile::~CardFile() {

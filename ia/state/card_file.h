@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 
 #include "ia/fd.h"
@@ -18,17 +19,21 @@ class CardFile {
 
   int control() const noexcept { return control_.get(); }
   void record_failure(const Event& event) noexcept;
+  bool removed() const noexcept;
+  void restore();
   // Closes the descriptors and leaves the files. Async-signal-safe.
   void abandon() noexcept;
 
  private:
-  void create(const Card& card, const std::string& draft_name);
+  void create(ia::Fd folder, std::span<const std::byte> content);
 
+  std::string folder_path_;  // absolute, since the application may change its working directory
   ia::Fd folder_;
   ia::Fd card_;
   ia::Fd control_;
   std::string card_name_;
   std::string control_name_;
+  std::string draft_name_;
   size_t failures_ = 0;
 };
 

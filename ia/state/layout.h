@@ -192,6 +192,8 @@ inline constexpr int kPidLockByte = 1;
 // Cards that hold failures outlast their adapters by this long; of those, only the newest few are kept.
 inline constexpr std::chrono::minutes kFailureLifetime{10};
 inline constexpr size_t kKeptCards = 64;
+// How often a file's owner looks whether it has been removed, as systemd-logind does at a user's last logout.
+inline constexpr std::chrono::seconds kFileCheckInterval{10};
 
 inline constexpr std::string_view kCardSuffix = ".state";
 inline constexpr std::string_view kDraftSuffix = ".new";  // of a card, until it is whole and locked

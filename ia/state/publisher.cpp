@@ -108,6 +108,10 @@ int Publisher::control_fd() const noexcept { return card_ ? card_->control() : -
 
 void Publisher::serve_control(Actions& actions) const { serve_requests(control_fd(), actions); }
 
+bool Publisher::files_removed() const noexcept { return card_->removed(); }
+
+void Publisher::restore_files() { card_->restore(); }
+
 void Publisher::abandon() noexcept {
   if (card_) card_->abandon();
   table_->abandon();

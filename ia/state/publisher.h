@@ -60,6 +60,11 @@ class Publisher {
   // Serves the requests that are waiting. Never blocks.
   void serve_control(Actions& actions) const;
 
+  // These two need a control_fd(). Restoring keeps the adapter's id and its failures, and replaces that
+  // socket. If it throws, the old one stays.
+  bool files_removed() const noexcept;
+  void restore_files();
+
   // For a forked child: lets go of the parent's files and memory. The Publisher and its slots stay usable,
   // and publish nothing. Async-signal-safe.
   void abandon() noexcept;

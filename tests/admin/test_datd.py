@@ -4,6 +4,7 @@ import http.client
 import json
 import os
 import re
+import shutil
 import socket
 import stat
 from pathlib import Path
@@ -44,6 +45,28 @@ class UnixSocket(DatdTest):
         self.datd()
         self.datctl("--server", f"unix:{self.folder}/datd.sock", "disconnect", self.endpoint_of(client)["id"])
         self.assertRegex(server.ask("event"), "DISCONNECTED|BROKEN")
+
+    def test_everything_comes_back_after_the_folder_is_removed(self) -> None:
+        server, client = self.connected_pair()
+        other = self.puppet(name="other")
+        other.ask("connect 1")
+        self.assertIn("NON_PEER_REJECTED", other.ask("event"))
+        endpoint = self.endpoint_of(client)["id"]
+        failures = self.json("closed", "--failed")
+        watch = self.watch("--local", "--pid", client.pid, "--count", 1)
+        self.datd()
+        files = set(self.folder.iterdir())
+        # Moved first, so that nobody can make a file in it while it is being emptied.
+        shutil.rmtree(self.folder.rename(self.scratch / "gone"))
+
+        self.eventually(lambda: all(file.exists() for file in files))
+        through_datd = ("--server", f"unix:{self.folder}/datd.sock", "--wait-for-ready")
+        self.assertEqual(self.programs(*through_datd), ["client", "other", "server"])
+        other.kill()
+        self.assertEqual(self.json("closed", "--failed"), failures)
+        self.datctl(*through_datd, "disconnect", endpoint)
+        self.assertRegex(server.ask("event"), "DISCONNECTED|BROKEN")
+        self.assertIn("CONNECTED -> DISCONNECTED", watch.line())
 
     def test_it_stops_cleanly_with_a_watch_open(self) -> None:
         datd = self.datd()

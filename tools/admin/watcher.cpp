@@ -106,9 +106,17 @@ void Watcher::follow(const Folder& folder, const ObjectId& id, bool from_now) {
   followed_.emplace(id, Followed{std::move(*adapter), first});
 }
 
+bool Watcher::still_open(AdapterReader& adapter) {
+  if (adapter.live()) return true;
+  auto restored = Folder(folder_).open(adapter.id(), warnings_);
+  if (!restored || !restored->has_table()) return false;
+  adapter = std::move(*restored);
+  return true;
+}
+
 bool Watcher::drain(Followed& followed) {
-  const AdapterReader& adapter = followed.adapter;
-  const bool live = adapter.live();  // asked first, so that a closed adapter's journal is read in full
+  AdapterReader& adapter = followed.adapter;
+  const bool live = still_open(adapter);  // asked first, so that a closed adapter's journal is read in full
   const AdapterReader::Journal journal = adapter.journal(followed.next_event);
   followed.next_event = journal.next;
   if (live && journal.events.empty() && journal.missed == 0) return true;

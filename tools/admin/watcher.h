@@ -32,6 +32,8 @@ class Watcher {
   std::set<ObjectId> wait();
   void scan(const std::set<ObjectId>& appeared, bool from_now);
   void follow(const Folder& folder, const ObjectId& id, bool from_now);
+  // Whether the adapter is still open, perhaps under a card that it has made again.
+  bool still_open(AdapterReader& adapter);
   // Returns whether the adapter is still open.
   bool drain(Followed& followed);
   void report_unseen(const ObjectId& id);

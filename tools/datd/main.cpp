@@ -1,5 +1,6 @@
 // datd: serves the admin API for this user's processes on this host. It keeps no state of its own.
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -17,7 +18,8 @@ namespace {
 
 constexpr int kFailed = 1;
 constexpr int kUsage = 2;
-constexpr timespec kSweepInterval{60, 0};
+constexpr timespec kUpkeepInterval{state::kFileCheckInterval.count(), 0};
+constexpr std::string_view kUnix = "unix:";
 
 struct Settings {
   std::vector<std::string> addresses;
@@ -29,7 +31,6 @@ struct Settings {
 void say(const std::string& text) { std::fprintf(stderr, "datd: %s\n", tools::escape(text).c_str()); }
 
 std::unique_ptr<admin::Server> start(const admin::ServerOptions& options) {
-  constexpr std::string_view kUnix = "unix:";
   const bool local = options.address.starts_with(kUnix);
   // gRPC would take the socket from its owner without a word.
   if (local && admin::socket_is_served(options.address.substr(kUnix.size()))) {
@@ -50,6 +51,17 @@ void sweep(const std::string& folder) {
   try {
     admin::Warnings ignored;
     admin::Folder(folder).list(ignored);
+  } catch (const std::runtime_error& error) {
+    say(error.what());
+  }
+}
+
+void restart_if_unreachable(const admin::ServerOptions& plan, std::unique_ptr<admin::Server>& server) {
+  if (!plan.address.starts_with(kUnix)) return;
+  if (access(plan.address.c_str() + kUnix.size(), F_OK) == 0 || errno != ENOENT) return;
+  server.reset();  // first, since it removes the path as it stops
+  try {
+    server = start(plan);
   } catch (const std::runtime_error& error) {
     say(error.what());
   }
@@ -87,7 +99,10 @@ void serve(Settings settings) {
     say("metrics at http://" + address.text(metrics->port()) + "/metrics");
   }
   say("ready");
-  while (sigtimedwait(&stop, nullptr, &kSweepInterval) < 0) sweep(folder);
+  while (sigtimedwait(&stop, nullptr, &kUpkeepInterval) < 0) {
+    sweep(folder);
+    for (size_t i = 0; i < plans.size(); ++i) restart_if_unreachable(plans[i], servers[i]);
+  }
 }
 
 int run(int argc, char** argv) {
