@@ -37,7 +37,7 @@ class Transports(AdminTest):
                 self.assertEqual([one["outcome"] for one in closed[1:]],
                                  ["OUTCOME_PEER_REJECTED", "OUTCOME_TIMED_OUT", "OUTCOME_NON_PEER_REJECTED"])
                 self.assertEqual(len({re.sub(r"\d", "", one["reason"]) for one in closed}), 4, closed)
-                table = self.datctl("closed", "--pid", client.pid).stdout
+                table = self.datctl("closed", "--pid", f"0{client.pid}").stdout  # a leading zero is not octal
                 for one in closed:
                     self.assertTrue(one["stage"] and one["reason"] and one["remote_address"], one)
                     self.assertIn(one["reason"], table)

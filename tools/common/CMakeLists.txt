@@ -1,4 +1,4 @@
-# escape.h, number.h and unique_fd.h need no library.
+# The other files here are headers alone.
 add_library(tools_process STATIC process.cpp)
 redat_strict(tools_process)
 

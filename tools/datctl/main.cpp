@@ -1,10 +1,12 @@
 // datctl's command line.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <cstdio>
 #include <functional>
 
+#include "tools/common/number_option.h"
 #include "tools/common/process.h"
 #include "tools/datctl/commands.h"
 #include "tools/datctl/doctor.h"
@@ -14,6 +16,8 @@
 
 namespace redat::datctl {
 namespace {
+
+CLI::Validator positive() { return tools::whole_number(1, INT_MAX); }
 
 // CLI::Range alone lets "nan" through.
 CLI::Validator seconds_from(double least) {
@@ -71,7 +75,7 @@ class CommandLine {
   }
 
   CLI::App& with_filters(CLI::App& app) {
-    app.add_option("--pid", selection_.pid, "Only this process")->check(CLI::PositiveNumber);
+    app.add_option("--pid", selection_.pid, "Only this process")->transform(positive());
     app.add_option("--program", selection_.program, "Only programs of this name");
     app.add_option("--adapter", selection_.adapter, "Only adapters of this name");
     app.add_option("--transport", selection_.transport, "Only this transport");
@@ -132,17 +136,15 @@ class CommandLine {
                                    [this](Session& session) { watch(session, selection_, event_count_); });
     with_address(with_filters(events))
         .add_option("--count", event_count_, "Stop after this many events")
-        ->check(CLI::PositiveNumber);
+        ->transform(positive());
     CLI::App& rates = api_command(app_, "top", "Show the busiest endpoints' rates",
                                   [this](Session& session) { top(session, selection_, top_); });
     with_address(with_filters(rates));
     rates.add_option("--interval", top_.interval, "Seconds between updates")
         ->capture_default_str()
         ->check(seconds_from(0.01));
-    rates.add_option("--count", top_.count, "Stop after this many updates")->check(CLI::PositiveNumber);
-    rates.add_option("--rows", top_.rows, "Endpoints to show")
-        ->capture_default_str()
-        ->check(CLI::PositiveNumber);
+    rates.add_option("--count", top_.count, "Stop after this many updates")->transform(positive());
+    rates.add_option("--rows", top_.rows, "Endpoints to show")->capture_default_str()->transform(positive());
   }
 
   void add_actions() {

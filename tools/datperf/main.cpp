@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "tools/common/escape.h"
-#include "tools/common/number.h"
+#include "tools/common/number_option.h"
 #include "tools/common/process.h"
 #include "tools/datperf/mesh.h"
 #include "tools/datperf/options.h"
@@ -20,24 +20,10 @@ constexpr int kBadUsage = 2;
 // What the command line asks for. It runs after parsing, so that a failure is never taken for bad usage.
 using Action = std::function<void()>;
 
-// CLI11 would wrap a negative number round and read 010 as octal.
-CLI::Validator whole_number(uint64_t low, uint64_t high) {
-  return {[low, high](std::string& text) {
-            const std::optional<uint64_t> value = tools::to_number<uint64_t>(text);
-            if (!value || *value < low || *value > high) {
-              return "'" + text + "' is not a whole number from " + std::to_string(low) + " to " +
-                     std::to_string(high);
-            }
-            text = std::to_string(*value);
-            return std::string();
-          },
-          ""};
-}
-
 template <typename Number>
 CLI::Option* add_number(CLI::App& app, const std::string& flags, Number& value, uint64_t low, uint64_t high,
                         const std::string& help) {
-  return app.add_option(flags, value, help)->transform(whole_number(low, high))->type_name("N");
+  return app.add_option(flags, value, help)->transform(tools::whole_number(low, high))->type_name("N");
 }
 
 template <typename Enum, size_t kCount, typename Target>

@@ -7,11 +7,13 @@
 #include <sstream>
 
 #include "tools/common/escape.h"
-#include "tools/common/number.h"
+#include "tools/common/number_option.h"
 #include "tools/datrun/network.h"
 
 namespace redat::datrun {
 namespace {
+
+using tools::whole_number;
 
 constexpr const char* kTokenVariable = "DATRUN_TOKEN";
 
@@ -29,27 +31,15 @@ struct Arguments {
   int join_timeout = 60;
 };
 
-// Decimal only: CLI11 would read 010, as `seq -w` writes an index, as 8.
-CLI::Validator range(int least, int most) {
-  const auto read = [least, most](std::string& text) -> std::string {
-    const std::optional<int> number = tools::to_number<int>(text);
-    if (!number || *number < least || *number > most) {
-      return "expected " + std::to_string(least) + " to " + std::to_string(most) + ", not '" + text + "'";
-    }
-    text = std::to_string(*number);
-    return {};
-  };
-  return {read, ""};
-}
-
 void declare(CLI::App& app, Arguments& arguments) {
   constexpr int kDay = 86400;
   constexpr int kMaxRanks = Layout::kMaxRanks;
   app.set_version_flag("--version", "datrun " REDAT_VERSION);
-  app.add_option("-n,--ranks", arguments.ranks, "Ranks in the whole job")->transform(range(1, kMaxRanks));
+  app.add_option("-n,--ranks", arguments.ranks, "Ranks in the whole job")
+      ->transform(whole_number(1, kMaxRanks));
   app.add_flag("-l,--label", arguments.label, "Start each line of output with its rank");
   app.add_option("--grace", arguments.grace, "Seconds between asking the ranks to end and killing them")
-      ->transform(range(0, kDay))
+      ->transform(whole_number(0, kDay))
       ->capture_default_str();
 
   const auto tree_option = [&app](const char* name, auto& value, const char* help) {
@@ -63,17 +53,17 @@ void declare(CLI::App& app, Arguments& arguments) {
       tree_option("--hosts", arguments.hosts, "NAME[:RANKS],... in the same order everywhere");
   tree_option("--hostfile", arguments.host_file, "The same list in a file, one host a line")->excludes(hosts);
   tree_option("--index", arguments.index, "This host's place in the list, from 0; by default found by name")
-      ->transform(range(0, kMaxRanks));
+      ->transform(whole_number(0, kMaxRanks));
   tree_option("--token-file", arguments.token_file, "File with the job's secret; by default $DATRUN_TOKEN");
   tree_option("-k,--fanout", arguments.fanout, "Children of each host in the tree")
-      ->transform(range(1, 256))
+      ->transform(whole_number(1, 256))
       ->capture_default_str();
   tree_option("-P,--adapter", arguments.adapter, "DAT adapter for the tree; by default redat-soft-<netdev>");
   tree_option("--port", arguments.port, "Port on which a host waits for its children")
-      ->transform(range(1, 65535))
+      ->transform(whole_number(1, 65535))
       ->capture_default_str();
   tree_option("--join-timeout", arguments.join_timeout, "Seconds to wait for the other hosts")
-      ->transform(range(1, kDay))
+      ->transform(whole_number(1, kDay))
       ->capture_default_str();
 }
 
