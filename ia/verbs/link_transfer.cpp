@@ -255,7 +255,12 @@ void VerbsLink::on_received(const ibv_wc& completion) {
     taking_ = true;
     const bool taken = work_.take_shared_receive(number_of(completion));
     taking_ = false;
-    if (!taken) return;
+    if (!taken) {
+      // An endpoint that is being freed takes nothing. One that its hard watermark closed has flushed the
+      // buffer.
+      if (state_ != State::closed) shared_->give_back(number_of(completion));
+      return;
+    }
   }
   work_.complete_receive(arrival_of(completion, stream_ == nullptr));
 }

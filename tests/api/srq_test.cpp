@@ -1,6 +1,8 @@
 // Shared receive queues and watermarks.
 #include "tests/support/fixture.h"
 
+#include <set>
+
 namespace redat::test {
 namespace {
 
@@ -108,6 +110,39 @@ TEST_P(Srq, IsFreedWithItsBuffersOnceItsEndpointsAre) {
   OK(dat_srq_free(srq));
   OK(dat_pz_free(b.pz));
   expect_empty(server.recv_evd);
+}
+
+// The pauses sweep across the arrival of the messages.
+TEST_P(Srq, FreeingAnEndpointAmidMessagesLeavesTheOtherBuffersUsable) {
+  constexpr int kCount = 8;
+  // One packet on a device: soft-RoCE never reports a shared receive that a message has only partly filled.
+  const Buffer source = a.buffer(target.is_verbs() ? 200 : kSlot).fill(1);
+  for (int round = 0; round < 8; ++round) {
+    SCOPED_TRACE("round " + std::to_string(round));
+    std::set<uint64_t> returned;
+    const auto note = [&](const DAT_EVENT& event) {
+      const uint64_t id = completion_of(event).user_cookie.as_64;
+      REQUIRE(completion_of(event).status == DAT_DTO_SUCCESS &&
+              slots.part(id, kSlot).first(source.size).holds(1));
+      require(returned.insert(id).second, "no buffer is used twice");
+    };
+    slots.first(kCount * kSlot).clear();
+    post(0, kCount);
+    for (int id = 0; id < kCount; ++id) client.send(source, id);
+    std::this_thread::sleep_for(round * round * 10us);
+    OK(dat_ep_free(server.handle));
+    client.expect_final();
+    for (DAT_EVENT event; dat_evd_dequeue(server.recv_evd, &event) == DAT_SUCCESS;) note(event);
+    const DAT_COUNT left = query().available_dto_count;
+    SAME(query().outstanding_dto_count, left);
+
+    connect({}, {.srq = srq});
+    for (int id = 0; id < left; ++id) {
+      client.send(source, id);
+      note(next_event(server.recv_evd));
+    }
+    SAME(query().outstanding_dto_count, 0);
+  }
 }
 
 TEST_P(Srq, ServesManyEndpointsEachInOrder) {

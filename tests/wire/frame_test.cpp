@@ -130,6 +130,30 @@ TEST_P(Frames, AWriteStopsWhenItsRegionIsFreedHalfway) {
   HOLDS(memory.from(kSize + 8).is_clear());
 }
 
+TEST_P(Frames, AnEndpointFreedInsideAMessageTakesOneSharedReceiveWithIt) {
+  DAT_SRQ_HANDLE srq = side.srq(2);
+  const auto counts = [&] {
+    DAT_SRQ_PARAM param{};
+    OK(dat_srq_query(srq, DAT_SRQ_FIELD_ALL, &param));
+    return std::pair{param.available_dto_count, param.outstanding_dto_count};
+  };
+  const Buffer spare = side.buffer(kSize);
+  OK(dat_srq_post_recv(srq, 1, Segments(guarded()).data(), cookie(1)));
+  OK(dat_srq_post_recv(srq, 1, Segments(spare).data(), cookie(2)));
+  Hand hand = shake_hands({.srq = srq});
+  hand.put({{.type = Type::send, .size = 8, .length = kSize}}, bytes_in(pattern.first(8)));
+  eventually("the endpoint holds a buffer", [&] { return counts() == std::pair{1, 2}; });
+  OK(dat_ep_free(endpoint.handle));
+  HOLDS(counts() == std::pair(1, 1));
+  endpoint.expect_silence();
+
+  Hand next = shake_hands({.srq = srq});
+  next.put(head_of(Type::send, kSize), bytes_in(pattern.first(kSize)));
+  endpoint.received(2);
+  HOLDS(spare.holds(7) && memory.from(kSize + 8).is_clear());
+  HOLDS(counts() == std::pair(0, 0));
+}
+
 TEST_P(Frames, AResponseCannotExceedItsRead) {
   Hand hand = shake_hands();
   const Buffer region = guarded();
