@@ -212,6 +212,37 @@ TEST_P(PeerFailure, AStoppedPeerHoldsNoMemory) {
   }
 }
 
+// On shm the receiver copies a large message out of the sender's memory, whenever it gets to it.
+TEST_P(PeerFailure, AStoppedPeerReceivesNothingFromABufferThatWasTakenBack) {
+  enum class By { disconnect, freeing_the_endpoint, freeing_the_region };
+  for (const By how : {By::disconnect, By::freeing_the_endpoint, By::freeing_the_region}) {
+    Peer peer(target.far, [](Parent& parent) {
+      Side side(parent.place);
+      const Endpoint endpoint = side.endpoint();
+      const Buffer sink = side.buffer(kLarge);
+      endpoint.recv(sink, 1);
+      parent.accept(side, endpoint);
+      parent.await();
+      REQUIRE(expect_returned(endpoint.recv_evd, 1, 1) == 0 || sink.holds(1));
+    });
+    client = a.endpoint();
+    peer.connect(client);
+    peer.stop();
+    const Buffer source = a.buffer(kLarge).fill(1);
+    client.send(source, 1);
+    if (how == By::disconnect) {
+      client.disconnect();
+      client.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+    } else {
+      OK(how == By::freeing_the_endpoint ? dat_ep_free(client.handle) : dat_lmr_free(source.lmr));
+    }
+    source.clear();
+    peer.resume();
+    peer.signal();
+    peer.finish();
+  }
+}
+
 TEST_P(PeerFailure, ARunningPeerWritesNothingAfterAFree) {
   Peer peer(target.far, flood);
   for (int round = 0; round < 6; ++round) {

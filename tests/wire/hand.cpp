@@ -11,8 +11,6 @@
 namespace redat::test {
 namespace {
 
-constexpr size_t kPassive = 0, kActive = 1;
-
 class Name {
  public:
   Name(Medium medium, uint16_t port, uid_t user) {

@@ -16,6 +16,9 @@ using Bytes = std::span<const std::byte>;
 
 enum class Medium { tcp, shm };
 
+// Indexes into the shared memory's sides and rings. A hand is the active side.
+constexpr size_t kPassive = 0, kActive = 1;
+
 template <typename T>
 Bytes bytes_of(const T& value) {
   return std::as_bytes(std::span(&value, 1));

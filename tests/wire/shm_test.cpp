@@ -1,4 +1,5 @@
-// What only shared memory can get wrong: the memory itself, and the user at the other end.
+// What only shared memory can get wrong: the memory itself, copies that the peer makes, and the user at the
+// other end.
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -43,7 +44,7 @@ TEST_F(Shm, ScribblingBreaksThatConnectionAlone) {
       // Noise has no valid stamp, so this record gets one.
       wire::Head head{};
       scribble(std::as_writable_bytes(std::span(&head, 1)), random);
-      hand.shared().sides[0].consumed = 0;
+      hand.shared().sides[kPassive].consumed = 0;
       hand.put(head);
     } else {
       hand.hang_up();
@@ -100,6 +101,82 @@ TEST_F(Shm, MemoryThatCouldFaultIsNotMapped) {
     endpoint.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
     log.expect("unsealed or has the wrong size");
   }
+}
+
+// The hand claims to be in the middle of a copy by cross-memory attach, or through pages that both map.
+class Copying : public Shm {
+ protected:
+  // `take_back` must spoil the copy's address, and not return while the copy may be running.
+  static void expect_called_off(const Hand& hand, uint32_t key, const Buffer& memory,
+                                const std::function<void()>& take_back) {
+    constexpr auto kLongestWait = 2s;  // the library's, for a peer that never finishes
+    ia::shm::Side& own = hand.shared().sides[kActive];
+    own.vector[0] = {memory.data, memory.size};
+    own.key_in_use = key;
+    Worker caller([&] {
+      const auto start = Clock::now();
+      take_back();
+      require(own.key_in_use == 0 || Clock::now() - start >= kLongestWait, "the call waits for the copy");
+    });
+    eventually("the address is spoilt",
+               [&] { return std::atomic_ref(own.vector[0].iov_base).load() == nullptr; });
+    std::this_thread::sleep_for(kQuiet);
+    own.key_in_use = 0;
+    caller.join();
+  }
+
+  // A region whose key the hand may use without frames.
+  Buffer borrow(Hand& hand) {
+    const Buffer region = side.buffer(8);
+    hand.put(head_of(Type::write, 8, {region.remote().virtual_address, region.rmr_context, 0}),
+             bytes_of(uint64_t{1}));
+    eventually("the key is lent", [&] { return is_lent(hand, region); });
+    return region;
+  }
+
+  static bool is_lent(const Hand& hand, const Buffer& region) {
+    return hand.shared().sides[kPassive].loans[region.rmr_context % ia::shm::kLoans].key ==
+           region.rmr_context;
+  }
+};
+
+TEST_F(Copying, APullIsCalledOffByAFreeOrADisconnect) {
+  constexpr uint32_t kPulling = ~0U;
+  for (const bool by_free : {true, false}) {
+    const Hand hand = shake_hands();
+    hand.shared().sides[kActive].refuses_cma = 0;
+    const Buffer source = side.buffer(kMiB);
+    endpoint.send(source, 1);
+    expect_called_off(hand, kPulling, source,
+                      [&] { by_free ? OK(dat_lmr_free(source.lmr)) : endpoint.disconnect(); });
+    HOLDS(hand.shared().sides[kPassive].closed != 0);
+    expect_done(endpoint.request_evd, 1, by_free ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_FLUSHED);
+    endpoint.expect(by_free ? DAT_CONNECTION_EVENT_BROKEN : DAT_CONNECTION_EVENT_DISCONNECTED);
+  }
+}
+
+TEST_F(Copying, AWriteIsCalledOffByAFreeOrADisconnect) {
+  for (const bool by_free : {true, false}) {
+    Hand hand = shake_hands();
+    const Buffer region = borrow(hand);
+    expect_called_off(hand, region.rmr_context, region,
+                      [&] { by_free ? OK(dat_lmr_free(region.lmr)) : endpoint.disconnect(); });
+    HOLDS(!is_lent(hand, region));
+    SAME(endpoint.state(), by_free ? DAT_EP_STATE_CONNECTED : DAT_EP_STATE_DISCONNECTED);
+  }
+}
+
+TEST_F(Copying, AWriteOutlastsTheFreeOfAnotherRegion) {
+  Hand hand = shake_hands();
+  const Buffer other = borrow(hand);
+  const Buffer region = borrow(hand);
+  ia::shm::Side& own = hand.shared().sides[kActive];
+  own.vector[0] = {region.data, region.size};
+  own.key_in_use = region.rmr_context;
+  OK(dat_lmr_free(other.lmr));
+  SAME(own.vector[0].iov_base, region.data);
+  HOLDS(is_lent(hand, region));
+  own.key_in_use = 0;
 }
 
 class AnotherUser : public Shm {
