@@ -107,9 +107,10 @@ void Ia::start() {
   capabilities_ = adapter_->capabilities();
   address_ = adapter_->address();
   publisher_.emplace(provider_.name, transport.name, address_.host_text(),
-                     ia::switch_setting("REDAT_ADMIN", true));
+                     ia::switch_setting("REDAT_ADMIN").value_or(true));
   cm_.emplace(cm::Context{engine_, *adapter_, *publisher_});
   administration_.emplace(*this, *publisher_);
+  engine_.watch_user([this] { adapter_->on_user_changed(); });
   ia::log(ia::Level::info, "opened ", provider_.name, ": transport ", transport.name, ", address ",
           address_.host_text());
 }
@@ -163,6 +164,7 @@ void Ia::tear_down() noexcept {
     while (!objects_[type].empty()) destroy(*objects_[type].back());
     engine_.destroy_retired();
   }
+  engine_.watch_user(nullptr);
   administration_.reset();
   adapter_.reset();
   engine_.destroy_retired();

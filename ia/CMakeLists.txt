@@ -1,13 +1,11 @@
-find_package(Boost 1.74 REQUIRED COMPONENTS log)
-
-# Descriptors and errors, without Boost or threads.
-add_library(redat_system STATIC error.cpp fd.cpp)
+# Descriptors, files and errors, without threads.
+add_library(redat_system STATIC error.cpp fd.cpp proc.cpp)
 target_link_libraries(redat_system PUBLIC dat2_headers)
 redat_strict(redat_system)
 
-add_library(redat_ia STATIC address.cpp engine.cpp engine_sources.cpp engine_wait.cpp lock.cpp log.cpp memory.cpp
-  settings.cpp standby.cpp transport.cpp)
-target_link_libraries(redat_ia PUBLIC redat_system Threads::Threads PRIVATE Boost::log)
+add_library(redat_ia STATIC address.cpp engine.cpp engine_sources.cpp engine_wait.cpp interfaces.cpp lock.cpp log.cpp
+  memory.cpp priority.cpp sandbox.cpp settings.cpp standby.cpp thread.cpp transport.cpp)
+target_link_libraries(redat_ia PUBLIC redat_system Threads::Threads)
 redat_strict(redat_ia)
 
 # Nothing refers to a transport by name, so each is linked in whole.
@@ -20,8 +18,3 @@ function(redat_transport name)
 endfunction()
 
 redat_add_folders()
-
-# The thread sanitizer cannot follow the fences that Asio puts around a handler. Nothing here relies on them.
-if(REDAT_SANITIZE STREQUAL thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  set_source_files_properties(standby.cpp PROPERTIES COMPILE_OPTIONS -Wno-tsan)
-endif()

@@ -95,6 +95,9 @@ class Adapter {
   virtual std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
                                         Bytes private_data) = 0;
 
+  // The process has just taken another effective user.
+  virtual void on_user_changed() {}
+
   virtual std::unique_ptr<Datagrams> create_datagrams(WorkOwner& work) = 0;
   // Throws if this adapter did not hand out the handle. Handles not freed go with their zone.
   virtual void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) = 0;

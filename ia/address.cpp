@@ -1,17 +1,10 @@
 #include "ia/address.h"
 
 #include <arpa/inet.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <netdb.h>
-#include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cstring>
-#include <memory>
-
-#include "ia/error.h"
+#include <utility>
 
 namespace redat::ia {
 namespace {
@@ -20,27 +13,6 @@ namespace {
 std::pair<std::size_t, std::size_t> host_field(int family) {
   if (family == AF_INET) return {offsetof(sockaddr_in, sin_addr), sizeof(in_addr)};
   return {offsetof(sockaddr_in6, sin6_addr), sizeof(in6_addr)};
-}
-
-sockaddr_in6 as_v6(const Address& address) {
-  sockaddr_in6 v6{};
-  std::memcpy(&v6, address.get(), sizeof v6);
-  return v6;
-}
-
-int preference(const Address& address) {
-  if (address.family() == AF_INET) return 2;
-  return as_v6(address).sin6_scope_id == 0 ? 1 : 0;
-}
-
-// A name such as ib0 or mlx4_0 is a missing device far more often than a host. Asking DNS about each would
-// stall a program that tries every line of a long dat.conf, so an undotted name must be this host's own.
-bool worth_resolving(const std::string& name) {
-  if (name == "localhost" || name.find_first_of(".:") != std::string::npos) return true;
-  std::array<char, 256> host{};
-  if (gethostname(host.data(), host.size() - 1) != 0) return false;
-  const std::string own(host.data());
-  return name.starts_with(own.substr(0, own.find('.')));
 }
 
 }  // namespace
@@ -52,24 +24,6 @@ std::optional<Address> Address::from(const sockaddr* address) {
   const std::size_t size = address->sa_family == AF_INET ? offsetof(sockaddr_in, sin_zero) : sizeof storage_;
   std::memcpy(&result.storage_, address, size);
   return result;
-}
-
-std::optional<Address> Address::of_device(const std::string& device) {
-  for (const Interface& interface : interfaces()) {
-    if (interface.name == device) return interface.address;
-  }
-  if (if_nametoindex(device.c_str()) != 0 || !worth_resolving(device)) return {};
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (getaddrinfo(device.c_str(), nullptr, &hints, &found) != 0) return {};
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
-  std::optional<Address> best;
-  for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
-    const auto address = from(entry->ai_addr);
-    if (address && (!best || preference(*address) > preference(*best))) best = address;
-  }
-  return best;
 }
 
 Address Address::with_port(std::uint16_t port) const {
@@ -112,32 +66,6 @@ std::string Address::host_text() const {
 
 std::string Address::text() const {
   return (family() == AF_INET ? host_text() : "[" + host_text() + "]") + ":" + std::to_string(port());
-}
-
-std::vector<Interface> interface_addresses() {
-  ifaddrs* list = nullptr;
-  check_errno(getifaddrs(&list), "list the network interfaces");
-  const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(list, freeifaddrs);
-  std::vector<Interface> result;
-  for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
-    const auto address = Address::from(entry->ifa_addr);
-    if (address && (entry->ifa_flags & IFF_UP) != 0) result.push_back({entry->ifa_name, *address});
-  }
-  return result;
-}
-
-std::vector<Interface> interfaces() {
-  std::vector<Interface> result;
-  for (Interface& interface : interface_addresses()) {
-    const auto known = std::find_if(result.begin(), result.end(),
-                                    [&](const Interface& other) { return other.name == interface.name; });
-    if (known == result.end()) {
-      result.push_back(std::move(interface));
-    } else if (preference(interface.address) > preference(known->address)) {
-      known->address = interface.address;
-    }
-  }
-  return result;
 }
 
 }  // namespace redat::ia

@@ -20,7 +20,7 @@ class Address {
 
   // Empty for another family. Reads only the bytes that the family has.
   static std::optional<Address> from(const sockaddr* address);
-  // An interface name, a numeric address or a host name, tried in that order. IPv4 is preferred, because
+  // A numeric address, an interface name or a host name, tried in that order. IPv4 is preferred, because
   // legacy programs pass on only 16 bytes of an address.
   static std::optional<Address> of_device(const std::string& device);
 

@@ -70,8 +70,8 @@ class StandbyTurn {
 Engine::Engine(Lock& lock)
     : lock_(lock),
       credit_needed_(kLeastCredit),
-      descriptors_(Fd::checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")),
-      standby_set_(Fd::checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll set")),
+      descriptors_(Fd::make("create an epoll set", epoll_create1, EPOLL_CLOEXEC)),
+      standby_set_(Fd::make("create an epoll set", epoll_create1, EPOLL_CLOEXEC)),
       nudge_watch_(*this) {
   epoll_event event{EPOLLIN, {}};
   if (epoll_ctl(standby_set_.get(), EPOLL_CTL_ADD, descriptors_.get(), &event) != 0) {
@@ -117,6 +117,7 @@ void Engine::poll() {
 void Engine::on_handshake() {
   const Clock::time_point now = Clock::now();
   handshakes_ = now - std::exchange(last_handshake_, now) < kTick ? handshakes_ + 1 : 0;
+  if (handshakes_ == 0) standby_->outrank_caller();  // it may have changed its policy since the open
   if (!leased() && handshakes_ >= credit_needed_) take_lease();
   if (leased() && handshakes_ % kHandshakesPerTurn == 0) poll();
 }
@@ -228,8 +229,7 @@ void Engine::let_standby_watch(bool watch) {
 }
 
 void Engine::start_ticking() noexcept {
-  if (ticking_) return;
-  ticking_ = survive([this] { standby_->start_ticking(); });
+  if (!std::exchange(ticking_, true)) standby_->start_ticking();
 }
 
 void Engine::on_descriptors() {
@@ -289,6 +289,11 @@ void Engine::on_alarm() {
   if (!leased()) arm_sources();
   alarm_ = timers_.empty() ? Clock::time_point::max() : timers_.begin()->first;
   if (!timers_.empty()) standby_->set_alarm(alarm_);
+}
+
+void Engine::on_user_changed() {
+  const StandbyTurn locked(lock_, *this);
+  if (user_handler_) user_handler_();
 }
 
 void Engine::unlock_and_call() {

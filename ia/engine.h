@@ -152,6 +152,8 @@ class Engine {
   // The caller has just connected or accepted. In a storm of these it takes turns too, so that the standby
   // thread need not interrupt it for each answer.
   void on_handshake();
+  // Calls the handler, under the lock, soon after each change of the process's effective user.
+  void watch_user(std::function<void()> handler) { user_handler_ = std::move(handler); }
   // Makes progress until wake(waiter), the deadline or a signal. Unlocks meanwhile.
   Outcome wait(Waiter& waiter, Clock::time_point deadline);
   void wake(Waiter& waiter);
@@ -215,6 +217,7 @@ class Engine {
   bool on_tick();
   Clock::duration tick_length() const;
   void on_alarm();
+  void on_user_changed();
 
   Lock& lock_;
   std::vector<std::function<void()>> unlocked_calls_;
@@ -262,7 +265,9 @@ class Engine {
   Flag nudge_;
   Watch nudge_watch_;
 
-  // One Asio timer serves them all, because cancelling one of its own would wake the thread each time.
+  std::function<void()> user_handler_;
+
+  // One kernel timer serves them all, so that cancelling one makes no system call.
   std::multimap<Clock::time_point, Timer*> timers_;
   Clock::time_point alarm_ = Clock::time_point::max();
 

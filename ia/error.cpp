@@ -1,7 +1,7 @@
 #include "ia/error.h"
 
 #include <cerrno>
-#include <system_error>
+#include <cstring>
 
 namespace redat::ia {
 
@@ -51,6 +51,10 @@ void check_errno(long result, const char* action) {
   fail_errno(error, action);
 }
 
-std::string errno_text(int error) { return std::generic_category().message(error); }
+// Not strerror, which allocates in order to translate.
+std::string errno_text(int error) {
+  const char* const text = strerrordesc_np(error);
+  return text != nullptr ? text : "error " + std::to_string(error);
+}
 
 }  // namespace redat::ia

@@ -1,5 +1,7 @@
 #include "ia/fd.h"
 
+#include <fcntl.h>
+#include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -7,10 +9,10 @@
 #include <array>
 #include <atomic>
 #include <bit>
+#include <cerrno>
 #include <cstdint>
 
 #include "ia/cancellation.h"
-#include "ia/error.h"
 
 namespace redat::ia {
 namespace {
@@ -41,9 +43,36 @@ void close_marked_in_child() noexcept {
   }
 }
 
-Fd Fd::checked(int result, const char* action) {
-  check_errno(result, action);
-  return Fd(result);
+StandardStreamGuard::StandardStreamGuard() noexcept {
+  std::array<pollfd, 3> streams{{{STDIN_FILENO, 0, 0}, {STDOUT_FILENO, 0, 0}, {STDERR_FILENO, 0, 0}}};
+  poll(streams.data(), streams.size(), 0);
+  for (const pollfd& stream : streams) {
+    if ((stream.revents & POLLNVAL) == 0) continue;
+    const int filler = open("/", O_PATH | O_CLOEXEC);
+    if (filler > STDERR_FILENO) {
+      ::close(filler);
+    } else if (filler >= 0) {
+      filled_[static_cast<std::size_t>(filler)] = true;
+    }
+  }
+}
+
+StandardStreamGuard::~StandardStreamGuard() {
+  const int error = errno;
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    // The application may have put a file of its own there meanwhile.
+    if (filled_[static_cast<std::size_t>(fd)] && (fcntl(fd, F_GETFL) & O_PATH) != 0) ::close(fd);
+  }
+  errno = error;
+}
+
+// A low number can still come, if the stream is closed or another thread's guard ends at that moment.
+Fd::Fd(int fd) noexcept : fd_(fd) {
+  if (fd >= 0 && fd <= STDERR_FILENO) {
+    fd_ = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    ::close(fd);
+  }
+  mark_for_fork(fd_, true);
 }
 
 void Fd::reset() noexcept {
@@ -57,7 +86,7 @@ bool file_size_allowed(std::size_t size) noexcept {
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
 }
 
-Flag::Flag() : fd_(Fd::checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {}
+Flag::Flag() : fd_(Fd::make("create an eventfd", eventfd, 0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 void Flag::set() {
   if (!std::exchange(set_, true)) uncancelled(eventfd_write, fd(), eventfd_t{1});

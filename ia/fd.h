@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <utility>
+
+#include "ia/error.h"
 
 namespace redat::ia {
 
@@ -10,10 +13,23 @@ namespace redat::ia {
 void mark_for_fork(int fd, bool marked) noexcept;
 void close_marked_in_child() noexcept;
 
+// While it lives, no new descriptor is 0, 1 or 2, where a daemon that has closed those would print into it.
+// It fills the gaps with descriptors that fail every read and write, as closed ones do.
+class StandardStreamGuard {
+ public:
+  StandardStreamGuard() noexcept;
+  StandardStreamGuard(const StandardStreamGuard&) = delete;
+  ~StandardStreamGuard();  // leaves errno alone
+
+ private:
+  std::array<bool, 3> filled_{};
+};
+
+// Never 0, 1 or 2.
 class Fd {
  public:
   Fd() = default;
-  explicit Fd(int fd) noexcept : fd_(fd) { mark_for_fork(fd, true); }
+  explicit Fd(int fd) noexcept;
   Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
   Fd& operator=(Fd&& other) noexcept {
     reset();
@@ -22,8 +38,19 @@ class Fd {
   }
   ~Fd() { reset(); }
 
-  // Takes the result of a call that makes a descriptor, or throws "cannot <action>" from errno.
-  static Fd checked(int result, const char* action);
+  // Calls a function that makes a descriptor. After a failure the result is empty, and errno says why.
+  template <typename Function, typename... Arguments>
+  static Fd attempt(Function function, Arguments... arguments) {
+    const StandardStreamGuard guard;
+    return Fd(function(arguments...));
+  }
+  // The same, but a failure throws "cannot <action>".
+  template <typename Function, typename... Arguments>
+  static Fd make(const char* action, Function function, Arguments... arguments) {
+    Fd made = attempt(function, arguments...);
+    check_errno(made.get(), action);
+    return made;
+  }
 
   int get() const { return fd_; }
   explicit operator bool() const { return fd_ >= 0; }

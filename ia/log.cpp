@@ -4,27 +4,17 @@
 #include <unistd.h>
 
 #include <array>
-#include <boost/log/attributes/constant.hpp>
-#include <boost/log/attributes/value_extraction.hpp>
-#include <boost/log/core.hpp>
-#include <boost/log/sinks/basic_sink_backend.hpp>
-#include <boost/log/sinks/unlocked_frontend.hpp>
-#include <boost/log/sources/record_ostream.hpp>
-#include <boost/smart_ptr/make_shared_object.hpp>
+#include <cerrno>
+#include <chrono>
+#include <csignal>
 #include <cstdio>
-#include <ctime>
 
 #include "ia/cancellation.h"
 
 namespace redat::ia {
 namespace {
 
-namespace logging = boost::log;
-
 constexpr std::array<const char*, 5> kLevelNames{"off", "error", "warning", "info", "debug"};
-
-// The application may use Boost.Log too. Our sink takes only the records with this attribute.
-constexpr const char* kLevelAttribute = "RedatLevel";
 
 std::string escaped(const std::string& text) {
   std::string result;
@@ -37,35 +27,31 @@ std::string escaped(const std::string& text) {
   return result;
 }
 
+// Not gmtime, which allocates as it reads the time zone.
 std::string timestamp() {
-  timespec now{};
-  clock_gettime(CLOCK_REALTIME, &now);
-  std::tm utc{};
-  gmtime_r(&now.tv_sec, &utc);
-  std::array<char, 48> text{};
-  const std::size_t used = std::strftime(text.data(), text.size(), "%FT%T", &utc);
-  std::snprintf(&text[used], text.size() - used, ".%06ldZ", now.tv_nsec / 1000);
+  using namespace std::chrono;
+  const auto now = floor<microseconds>(system_clock::now());
+  const year_month_day date(floor<days>(now));
+  const hh_mm_ss time(now - floor<days>(now));
+  std::array<char, 64> text{};
+  std::snprintf(text.data(), text.size(), "%d-%02u-%02uT%02d:%02d:%02d.%06dZ", int{date.year()},
+                unsigned{date.month()}, unsigned{date.day()}, static_cast<int>(time.hours().count()),
+                static_cast<int>(time.minutes().count()), static_cast<int>(time.seconds().count()),
+                static_cast<int>(time.subseconds().count()));
   return text.data();
 }
 
-// One write() a line keeps the lines of several threads and processes whole, with no lock.
-class StderrBackend : public logging::sinks::basic_sink_backend<logging::sinks::concurrent_feeding> {
- public:
-  static void consume(const logging::record_view& record) {
-    const Uncancellable held;
-    const Level level = logging::extract_or_default<Level>(kLevelAttribute, record, Level::error);
-    const std::string line = timestamp() + " redat[" + std::to_string(getpid()) + "] " + name_of(level) +
-                             ": " + escaped(logging::extract_or_throw<std::string>("Message", record)) + "\n";
-    [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
+// If nobody reads standard error any more, our line must not be what kills the process.
+void write_without_sigpipe(const std::string& line) {
+  sigset_t pipe, previous;
+  sigemptyset(&pipe);
+  sigaddset(&pipe, SIGPIPE);
+  pthread_sigmask(SIG_BLOCK, &pipe, &previous);
+  if (write(STDERR_FILENO, line.data(), line.size()) < 0 && errno == EPIPE) {
+    const timespec at_once{};
+    sigtimedwait(&pipe, nullptr, &at_once);
   }
-};
-
-logging::core_ptr core_with_sink() {
-  auto sink = boost::make_shared<logging::sinks::unlocked_sink<StderrBackend>>();
-  sink->set_filter(
-      [](const logging::attribute_value_set& values) { return values.count(kLevelAttribute) != 0; });
-  logging::core::get()->add_sink(sink);
-  return logging::core::get();
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
 }
 
 }  // namespace
@@ -81,14 +67,10 @@ const char* name_of(Level level) { return kLevelNames[static_cast<std::size_t>(l
 
 void write_log(Level level, const std::string& message) noexcept {
   try {
-    // Never destroyed: a background thread may log while the process exits.
-    static const auto* const core = new logging::core_ptr(core_with_sink());
-    logging::attribute_set attributes;
-    attributes.insert(kLevelAttribute, logging::attributes::constant<Level>(level));
-    logging::record record = (*core)->open_record(attributes);
-    if (!record) return;
-    logging::record_ostream(record) << message << std::flush;
-    (*core)->push_record(std::move(record));
+    const Uncancellable held;
+    // One write() a line keeps the lines of several threads and processes whole, with no lock.
+    write_without_sigpipe(timestamp() + " redat[" + std::to_string(getpid()) + "] " + name_of(level) + ": " +
+                          escaped(message) + "\n");
   } catch (const std::exception&) {
     // Out of memory: the line is lost, and the caller goes on.
   }

@@ -61,13 +61,13 @@ std::optional<long> integer_setting(const char* name, long least, long most) {
   return {};
 }
 
-bool switch_setting(const char* name, bool fallback) {
+std::optional<bool> switch_setting(const char* name) {
   const char* text = value_of(name);
-  if (text == nullptr) return fallback;
+  if (text == nullptr) return {};
   if (strcasecmp(text, "on") == 0) return true;
   if (strcasecmp(text, "off") == 0) return false;
   report_unusable_setting(name, "expected on or off");
-  return fallback;
+  return {};
 }
 
 void read_log_setting() {

@@ -8,7 +8,7 @@ namespace redat::ia {
 
 // Environment settings. An invalid value is reported once on standard error, and counts as unset.
 std::optional<long> integer_setting(const char* name, long least, long most);  // C notation
-bool switch_setting(const char* name, bool fallback);                          // on or off
+std::optional<bool> switch_setting(const char* name);                          // on or off
 
 // Says once, if the variable is set, that it has no effect and why.
 void report_unusable_setting(const char* name, const std::string& why);

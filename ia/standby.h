@@ -1,27 +1,40 @@
 #pragma once
 
-#include <memory>
+#include <atomic>
+#include <optional>
 
 #include "ia/engine.h"
+#include "ia/priority.h"
+#include "ia/thread.h"
 
 namespace redat::ia {
 
-// An engine's background thread. It blocks every signal and never spins.
+// An engine's background thread. It never spins.
 class Standby {
  public:
-  // Calls the engine whenever `fd` becomes readable.
-  Standby(Engine& engine, int fd);
-  ~Standby();
+  // Sleeps on the epoll set `set`, and calls the engine when an entry with null data is ready.
+  Standby(Engine& engine, int set);
+  ~Standby() { stop(); }
 
   void stop();
 
-  // Both under the engine's lock.
+  // All under the engine's lock.
   void start_ticking();
   void set_alarm(Clock::time_point when);
+  void outrank_caller() { priority_.outrank_caller(thread_->handle()); }
 
  private:
-  struct Loop;
-  std::unique_ptr<Loop> loop_;
+  void run();
+  void take_turn();
+
+  Engine& engine_;
+  int set_;
+  Fd ticker_;
+  Fd alarm_;
+  Priority priority_;
+  uid_t user_;
+  std::atomic<bool> stopping_{false};
+  std::optional<Thread> thread_;
 };
 
 }  // namespace redat::ia

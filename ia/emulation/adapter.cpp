@@ -3,7 +3,7 @@
 #include <sys/socket.h>
 
 #include <algorithm>
-#include <boost/algorithm/string/case_conv.hpp>
+#include <locale>
 
 #include "ia/emulation/datagrams.h"
 #include "ia/emulation/listener.h"
@@ -22,8 +22,9 @@ Address local_address(const std::string& device) {
          "the device \"" + device +
              "\" is not an interface that is up and has an address, an address, or a host name");
   }
-  const Fd probe = Fd::checked(socket(address->family(), SOCK_DGRAM | SOCK_CLOEXEC, 0), "create a socket");
-  if (!address->is_loopback() && bind(probe.get(), address->get(), address->size()) != 0) {
+  if (address->is_loopback()) return *address;
+  const Fd probe = Fd::make("create a socket", socket, address->family(), SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (bind(probe.get(), address->get(), address->size()) != 0) {
     fail_errno(errno, "use the address " + address->host_text());
   }
   return *address;
@@ -32,7 +33,7 @@ Address local_address(const std::string& device) {
 Capabilities software_capabilities(std::string_view transport, const Address& address) {
   constexpr DAT_COUNT kPlenty = 1 << 20;
   Capabilities result;
-  result.provider_name = boost::to_upper_copy(std::string(transport), std::locale::classic());
+  for (const char letter : transport) result.provider_name += std::toupper(letter, std::locale::classic());
   result.device_name = "redat-" + std::string(transport);
   result.vendor_name = "redat";
   result.node_guid = "0000:0000:0000:0000";

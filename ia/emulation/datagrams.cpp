@@ -54,8 +54,8 @@ class UdpDatagrams final : public Datagrams, private Source {
         work_(work),
         local_(host.address),
         token_(random_bits() | 1U),
-        socket_(Fd::checked(socket(local_.family(), SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-                            "create a UDP socket")),
+        socket_(Fd::make("create a UDP socket", socket, local_.family(),
+                         SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)),
         watch_(host.engine),
         inbox_(new Packet[kBatch]) {
     setsockopt(socket_.get(), SOL_SOCKET, SO_RCVBUF, &kSocketBuffer, sizeof kSocketBuffer);

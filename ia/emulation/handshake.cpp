@@ -69,6 +69,7 @@ GreetingReader::Result GreetingReader::read(int socket) {
   message.msg_iovlen = 1;
   message.msg_control = &control;
   message.msg_controllen = CMSG_LEN(sizeof(int));  // the kernel closes any further descriptors
+  const StandardStreamGuard guard;
   const ssize_t count = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
   if (count < 0) return errno == EAGAIN ? Result::incomplete : give_up(errno, errno_text(errno));
   if (count == 0) return give_up(0, "the peer closed the connection during the handshake");

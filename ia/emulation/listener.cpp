@@ -87,8 +87,8 @@ class Acceptor {
     for (int count = 0; count < kAcceptsPerTurn; ++count) {
       sockaddr_storage peer{};
       socklen_t size = sizeof peer;
-      Fd socket(
-          accept4(socket_.get(), reinterpret_cast<sockaddr*>(&peer), &size, SOCK_NONBLOCK | SOCK_CLOEXEC));
+      Fd socket = Fd::attempt(accept4, socket_.get(), reinterpret_cast<sockaddr*>(&peer), &size,
+                              SOCK_NONBLOCK | SOCK_CLOEXEC);
       if (socket) {
         welcome(std::move(socket), reinterpret_cast<const sockaddr*>(&peer));
       } else if (errno == EAGAIN) {

@@ -34,19 +34,19 @@ class SocketName {
 };
 
 Fd unix_socket() {
-  return Fd::checked(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "create a Unix socket");
+  return Fd::make("create a Unix socket", socket, AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
 bool is_local(const Address& address) {
   if (address.is_loopback()) return true;
-  const Fd probe(socket(address.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0));
+  const Fd probe = Fd::attempt(socket, address.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0);
   return bind(probe.get(), address.with_port(0).get(), address.size()) == 0;
 }
 
 class ShmCarrier final : public emulation::Carrier {
  public:
   explicit ShmCarrier(emulation::Host& host)
-      : host_(host), allow_cma_(switch_setting("REDAT_SHM_CMA", true)) {}
+      : host_(host), allow_cma_(switch_setting("REDAT_SHM_CMA").value_or(true)) {}
 
   Fd listen(const Address& local) override {
     Fd socket = unix_socket();

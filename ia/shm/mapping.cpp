@@ -13,7 +13,7 @@ namespace redat::ia::shm {
 
 Fd Mapping::create_file() {
   if (!file_size_allowed(sizeof(Layout))) fail_errno(EFBIG, "size shared memory (see ulimit -f)");
-  Fd file = Fd::checked(memfd_create("redat-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING), "create shared memory");
+  Fd file = Fd::make("create shared memory", memfd_create, "redat-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING);
   if (ftruncate(file.get(), sizeof(Layout)) != 0 ||
       fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
     fail_errno(errno, "size shared memory");

@@ -6,10 +6,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cerrno>
+#include <climits>
 #include <cstdio>
-#include <filesystem>
 #include <vector>
 
 #include "ia/error.h"
@@ -26,6 +27,14 @@ void lock_byte(int file, int command, int byte) {
   ia::check_errno(fcntl(file, command, &lock), "lock the state file");
 }
 
+// std::filesystem would have the C library allocate.
+std::string absolute(const std::string& path) {
+  if (path.starts_with('/')) return path;
+  std::array<char, PATH_MAX> here{};
+  if (getcwd(here.data(), here.size()) == nullptr) ia::fail_errno(errno, "find the working directory");
+  return here.data() + ('/' + path);
+}
+
 void try_sweep(int folder) noexcept {
   try {
     sweep(folder);
@@ -37,8 +46,8 @@ void try_sweep(int folder) noexcept {
 ia::Fd make_card(int folder, const std::string& name, std::span<const std::byte> content) {
   const char* const action = "write the state file";
   if (!ia::file_size_allowed(content.size())) ia::fail_errno(EFBIG, action);
-  ia::Fd card = ia::Fd::checked(openat(folder, name.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600),
-                                "make a file in the runtime folder");
+  ia::Fd card = ia::Fd::make("make a file in the runtime folder", openat, folder, name.c_str(),
+                             O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
   lock_byte(card.get(), F_OFD_SETLK, kOpenLockByte);
   lock_byte(card.get(), F_SETLK, kPidLockByte);
   const ssize_t written = write(card.get(), content.data(), content.size());
@@ -48,7 +57,7 @@ ia::Fd make_card(int folder, const std::string& name, std::span<const std::byte>
 
 ia::Fd make_control_socket(int folder, const std::string& name) {
   const char* const action = "make the control socket";
-  ia::Fd control = ia::Fd::checked(socket(AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), action);
+  ia::Fd control = ia::Fd::make(action, socket, AF_UNIX, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
   const int on = 1;
   ia::check_errno(setsockopt(control.get(), SOL_SOCKET, SO_PASSCRED, &on, sizeof on), action);
   ia::check_errno(fchmod(control.get(), 0600), action);  // bind() gives the file the socket's mode
@@ -59,7 +68,7 @@ ia::Fd make_control_socket(int folder, const std::string& name) {
 
 }  // namespace
 
-CardFile::CardFile(const Card& card) : folder_path_(std::filesystem::absolute(runtime_folder())) {
+CardFile::CardFile(const Card& card) : folder_path_(absolute(runtime_folder())) {
   static std::atomic<uint64_t> opened{0};
   static std::atomic<pid_t> swept_by{0};
   ia::Fd folder = open_runtime_folder(folder_path_);

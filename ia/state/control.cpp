@@ -27,6 +27,7 @@ bool receive(int control, Received& received) {
   message.msg_iovlen = 1;
   message.msg_control = ancillary;
   message.msg_controllen = sizeof ancillary;
+  const ia::StandardStreamGuard guard;
   const ssize_t size = recvmsg(control, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC | MSG_TRUNC);
   if (size < 0) return false;
   received.whole = size == sizeof received.request;

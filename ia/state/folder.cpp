@@ -1,8 +1,6 @@
 #include "ia/state/folder.h"
 
-#include <dirent.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -15,12 +13,11 @@
 #include <cstdlib>
 #include <ctime>
 #include <functional>
-#include <memory>
-#include <span>
 #include <stdexcept>
 #include <vector>
 
 #include "ia/error.h"
+#include "ia/proc.h"
 #include "ia/state/layout.h"
 
 namespace redat::state {
@@ -32,23 +29,15 @@ uint32_t random_word() {
   return static_cast<uint32_t>(std::chrono::system_clock::now().time_since_epoch().count());
 }
 
-std::vector<std::string> names_in(int folder) {
-  dirent** entries = nullptr;
-  const int count = scandirat(folder, ".", &entries, nullptr, nullptr);
-  ia::check_errno(count, "list the folder");
-  const auto release = [count](dirent** all) {
-    std::for_each(all, all + count, std::free);
-    std::free(all);
+// "<pid>-<hex digits>.<number>.<suffix>"
+bool named_like_an_adapter(std::string_view name) {
+  const auto take = [&name](std::string_view alphabet, char end) {
+    const std::size_t length = name.find_first_not_of(alphabet);
+    if (length == 0 || length == name.npos || name[length] != end) return false;
+    name.remove_prefix(length + 1);
+    return true;
   };
-  const std::unique_ptr<dirent*, decltype(release)> owner(entries, release);
-  std::vector<std::string> names;
-  for (const dirent* entry : std::span(entries, static_cast<size_t>(count)))
-    names.emplace_back(entry->d_name);
-  return names;
-}
-
-bool named_like_an_adapter(const std::string& name) {
-  return fnmatch("+([0-9])-+([0-9a-f]).+([0-9]).*", name.c_str(), FNM_EXTMATCH) == 0;
+  return take("0123456789", '-') && take("0123456789abcdef", '.') && take("0123456789", '.');
 }
 
 }  // namespace
@@ -76,7 +65,7 @@ ia::Fd open_runtime_folder(const std::string& path, bool any_owner) {
   if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
     ia::fail_errno(errno, "make the runtime folder " + path);
   }
-  ia::Fd folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC));
+  ia::Fd folder = ia::Fd::attempt(open, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
   struct stat status {};
   if (!folder || fstat(folder.get(), &status) != 0) {
     ia::fail_errno(errno, "open the runtime folder " + path);
@@ -112,14 +101,17 @@ std::vector<std::string> sweep(int folder) {
   const auto lifetime = std::chrono::seconds(kFailureLifetime).count();
   std::vector<std::string> remaining;
   std::vector<std::pair<std::pair<time_t, long>, std::string>> closed;
-  for (const std::string& name : names_in(folder)) {
+  const auto names = ia::names_in(".", folder);
+  if (!names) ia::fail_errno(errno, "list the folder");
+  for (const std::string& name : *names) {
     const bool draft = name.ends_with(kDraftSuffix);
     if (!(draft || name.ends_with(kCardSuffix))) continue;
     const std::string control = name.substr(0, name.rfind('.')).append(kControlSuffix);
     // Closing any descriptor of one of our own open cards would drop its process lock.
     const bool own = name.starts_with(own_prefix) && faccessat(folder, control.c_str(), F_OK, 0) == 0;
-    const ia::Fd card(own ? -1
-                          : openat(folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+    const ia::Fd card =
+        own ? ia::Fd()
+            : ia::Fd::attempt(openat, folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     struct stat status {};
     if (!card || card_is_live(card.get()) || fstat(card.get(), &status) != 0) {
       if (!draft) remaining.push_back(name);

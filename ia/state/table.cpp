@@ -25,7 +25,7 @@ bool make_private(std::byte* start, size_t size) noexcept {
 
 Table::Table(bool shared) {
   if (shared) {
-    file_ = ia::Fd::checked(memfd_create("redat-state", MFD_CLOEXEC | MFD_ALLOW_SEALING), "make the table");
+    file_ = ia::Fd::make("make the table", memfd_create, "redat-state", MFD_CLOEXEC | MFD_ALLOW_SEALING);
     ia::check_errno(fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL), "seal the table");
     // The header, and one page at the journal's end to give the file its length. The rest waits for events.
     int error = allocate(0, kJournalOffset);

@@ -68,8 +68,8 @@ class TcpCarrier final : public emulation::Carrier {
 
  private:
   Fd open_socket(const Address& address) const {
-    Fd socket = Fd::checked(::socket(address.family(), SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0),
-                            "create a TCP socket");
+    Fd socket = Fd::make("create a TCP socket", ::socket, address.family(),
+                         SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     // On outgoing sockets too, or their ports would stay closed to service points during TIME_WAIT.
     switch_on(socket, SOL_SOCKET, SO_REUSEADDR);
     switch_on(socket, IPPROTO_TCP, TCP_NODELAY);

@@ -1,18 +1,13 @@
 #include "ia/verbs/ports.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <net/if.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdlib>
-#include <memory>
 
 #include "ia/error.h"
-#include "ia/fd.h"
+#include "ia/proc.h"
 
 namespace redat::ia::verbs {
 namespace {
@@ -31,22 +26,14 @@ struct Port {
 };
 
 std::vector<std::string> entries_of(const std::string& folder) {
-  std::vector<std::string> names;
-  const std::unique_ptr<DIR, int (*)(DIR*)> listing(opendir(folder.c_str()), closedir);
-  if (!listing && (errno == EMFILE || errno == ENFILE)) fail_errno(errno, "list the RDMA devices");
-  while (const dirent* entry = listing ? readdir(listing.get()) : nullptr) {
-    if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
-  }
-  std::sort(names.begin(), names.end());
-  return names;
+  auto names = names_in(folder);
+  if (!names && (errno == EMFILE || errno == ENFILE)) fail_errno(errno, "list the RDMA devices");
+  return std::move(names).value_or(std::vector<std::string>());
 }
 
 // Empty if the file cannot be read.
 std::string line_of(const std::string& path) {
-  const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  std::array<char, 128> text{};
-  if (!file || read(file.get(), text.data(), text.size() - 1) <= 0) return {};
-  const std::string content(text.data());
+  const std::string content = read_file(path).value_or("");
   return content.substr(0, content.find('\n'));
 }
 

@@ -1,0 +1,143 @@
+// This host's interfaces and their addresses. getifaddrs would call the process's malloc, and needs netlink,
+// which sandboxes often forbid.
+#include <arpa/inet.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <memory>
+#include <sstream>
+#include <utility>
+
+#include "ia/address.h"
+#include "ia/fd.h"
+#include "ia/proc.h"
+
+namespace redat::ia {
+namespace {
+
+int preference(const Address& address) {
+  if (address.family() == AF_INET) return 2;
+  return reinterpret_cast<const sockaddr_in6*>(address.get())->sin6_scope_id == 0 ? 1 : 0;
+}
+
+// What a sandbox hides is simply not there, but a passing shortage must not read as that.
+void fail_if_short_of_resources() {
+  if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
+    fail_errno(errno, "list the network interfaces");
+}
+
+void add_ipv4(const Fd& socket, std::vector<Interface>& found) {
+  std::vector<ifreq> entries;
+  ifconf list{};
+  do {
+    entries.resize(2 * entries.size() + 32);
+    list = {static_cast<int>(entries.size() * sizeof(ifreq)), {.ifcu_req = entries.data()}};
+    if (ioctl(socket.get(), SIOCGIFCONF, &list) != 0) return;
+  } while (std::cmp_equal(list.ifc_len, entries.size() * sizeof(ifreq)));
+  entries.resize(static_cast<std::size_t>(list.ifc_len) / sizeof(ifreq));
+  for (const ifreq& entry : entries) {
+    if (const auto address = Address::from(&entry.ifr_addr)) found.push_back({entry.ifr_name, *address});
+  }
+}
+
+// A line holds the address, the interface's index, the prefix length, the scope, flags and the name.
+void add_ipv6(std::vector<Interface>& found) {
+  const auto table = read_file("/proc/thread-self/net/if_inet6");
+  if (!table) return fail_if_short_of_resources();
+  std::istringstream lines(*table);
+  std::vector<Interface> listed;
+  std::string digits, unused, name;
+  for (std::uint32_t index = 0; lines >> digits >> std::hex >> index >> unused >> unused >> unused >> name;) {
+    sockaddr_in6 address{};
+    address.sin6_family = AF_INET6;
+    for (std::size_t byte = 0; byte < sizeof address.sin6_addr; ++byte)
+      address.sin6_addr.s6_addr[byte] =
+          static_cast<std::uint8_t>(std::stoi(digits.substr(2 * byte, 2), {}, 16));
+    if (IN6_IS_ADDR_LINKLOCAL(&address.sin6_addr)) address.sin6_scope_id = index;
+    listed.push_back({name, Address::from(reinterpret_cast<const sockaddr*>(&address)).value_or(Address())});
+  }
+  // The kernel's order is that of a hash, which differs from boot to boot.
+  std::sort(listed.begin(), listed.end(), [](const Interface& left, const Interface& right) {
+    return std::pair(left.name, left.address.host()) < std::pair(right.name, right.address.host());
+  });
+  found.insert(found.end(), listed.begin(), listed.end());
+}
+
+std::optional<Address> numeric(const std::string& text) {
+  Address::HostBytes host{};
+  for (const int family : {AF_INET, AF_INET6}) {
+    if (inet_pton(family, text.c_str(), host.data()) == 1) return Address().with_host(family, host);
+  }
+  return {};
+}
+
+// A name such as ib0 or mlx4_0 is a missing device far more often than a host. Asking DNS about each would
+// stall a program that tries every line of a long dat.conf, so an undotted name must be this host's own.
+bool worth_resolving(const std::string& name) {
+  if (name == "localhost" || name.find_first_of(".:") != std::string::npos) return true;
+  std::array<char, 256> host{};
+  if (gethostname(host.data(), host.size() - 1) != 0) return false;
+  const std::string own(host.data());
+  return name.starts_with(own.substr(0, own.find('.')));
+}
+
+std::optional<Address> resolved(const std::string& name) {
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* found = nullptr;
+  if (getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return {};
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
+  std::optional<Address> best;
+  for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
+    const auto address = Address::from(entry->ai_addr);
+    if (address && (!best || preference(*address) > preference(*best))) best = address;
+  }
+  return best;
+}
+
+}  // namespace
+
+std::optional<Address> Address::of_device(const std::string& device) {
+  if (const auto address = numeric(device)) return address;
+  for (const Interface& interface : interfaces()) {
+    if (interface.name == device) return interface.address;
+  }
+  if (if_nametoindex(device.c_str()) != 0 || !worth_resolving(device)) return {};
+  return resolved(device);
+}
+
+std::vector<Interface> interface_addresses() {
+  // Any socket answers these requests.
+  Fd any = Fd::attempt(socket, AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (!any) any = Fd::attempt(socket, AF_INET6, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+  if (!any) fail_if_short_of_resources();
+  std::vector<Interface> found;
+  add_ipv4(any, found);
+  add_ipv6(found);
+  std::erase_if(found, [&any](const Interface& interface) {
+    ifreq request{};
+    interface.name.copy(request.ifr_name, sizeof request.ifr_name - 1);
+    return ioctl(any.get(), SIOCGIFFLAGS, &request) != 0 || (request.ifr_flags & IFF_UP) == 0;
+  });
+  return found;
+}
+
+std::vector<Interface> interfaces() {
+  std::vector<Interface> result;
+  for (Interface& interface : interface_addresses()) {
+    const auto known = std::find_if(result.begin(), result.end(),
+                                    [&](const Interface& other) { return other.name == interface.name; });
+    if (known == result.end()) {
+      result.push_back(std::move(interface));
+    } else if (preference(interface.address) > preference(known->address)) {
+      known->address = interface.address;
+    }
+  }
+  return result;
+}
+
+}  // namespace redat::ia

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+
+namespace redat::ia {
+
+// System calls that only add speed. A seccomp filter may answer one by killing the process, and nothing
+// tells beforehand whether it would.
+class OptionalCalls {
+ public:
+  // `setting` names the variable that forces them on or off.
+  explicit OptionalCalls(const char* setting);
+
+  // Whether the calling thread may make them now. A filter can be installed at any time, so ask each time.
+  bool allowed() const;
+
+ private:
+  std::optional<bool> settled_;
+};
+
+}  // namespace redat::ia

@@ -1,0 +1,52 @@
+#include "ia/thread.h"
+
+#include <link.h>
+
+#include <csignal>
+
+#include "ia/error.h"
+#include "ia/fd.h"
+
+namespace redat::ia {
+namespace {
+
+// The C library takes every module's thread-local data out of the stack.
+std::size_t small_stack_size() {
+  std::size_t size = 256 << 10;
+  dl_iterate_phdr(
+      [](dl_phdr_info* module, std::size_t, void* total) {
+        for (int index = 0; index < module->dlpi_phnum; ++index) {
+          const auto& header = module->dlpi_phdr[index];
+          if (header.p_type == PT_TLS) *static_cast<std::size_t*>(total) += header.p_memsz + header.p_align;
+        }
+        return 0;
+      },
+      &size);
+  return size;
+}
+
+void* run(void* body) {
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+  (*static_cast<std::function<void()>*>(body))();
+  return nullptr;
+}
+
+}  // namespace
+
+Thread::Thread(const char* name, Stack stack, std::function<void()> body) : body_(std::move(body)) {
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  if (stack == Stack::small) pthread_attr_setstacksize(&attributes, small_stack_size());
+  // A new thread inherits the mask, so no signal can reach it even for an instant.
+  sigset_t all, previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  const int error = pthread_create(&handle_, &attributes, run, &body_);
+  pthread_sigmask(SIG_SETMASK, &previous, nullptr);
+  pthread_attr_destroy(&attributes);
+  if (error != 0) fail_errno(error, "start a thread");
+  const StandardStreamGuard guard;  // naming another thread opens a file
+  pthread_setname_np(handle_, name);
+}
+
+}  // namespace redat::ia
