@@ -36,6 +36,19 @@ class CommandLine(JobTest):
             run = self.datrun("-n", 1, *separator, "printf", "<%s>", *words)
             self.assertEqual(run.out, "".join(f"<{word}>" for word in words))
 
+    def test_an_adapter_puts_the_ranks_on_redat(self) -> None:
+        # By itself, this program loads the host's library and opens an adapter of Debian's dat.conf.
+        run = self.datrun("-n", 2, "--adapter", "redat-tcp", *ranks("""
+            import ctypes
+            library = ctypes.CDLL("libdat2.so.2")
+            evd, ia = ctypes.c_void_p(), ctypes.c_void_p()
+            result = library.dat_ia_openv(b"ofa-v2-ib0", 8, ctypes.byref(evd), ctypes.byref(ia), 2, 0, 0)
+            os.write(1, f"{result} {os.environ['REDAT_ADAPTER']} {os.environ['REDAT_ADAPTERS']}\\n".encode())
+            """), env={"REDAT_ADAPTERS": "other"})
+        self.assertEqual(run.lines, ["0 redat-tcp other"] * 2)
+        self.assertEqual(self.datrun("-n", 1, "-P", "typo", "echo", status=1, says="adapter 'typo'").out, "")
+        self.assertEqual(self.datrun("-n", 1, "sh", "-c", "echo ${REDAT_ADAPTER-unset}").lines, ["unset"])
+
     def test_numbers_are_decimal(self) -> None:
         self.assertEqual(self.datrun("-n", "010", "printenv", "PMI_SIZE").lines, ["10"] * 10)
 

@@ -13,6 +13,7 @@
 #include "conf/dat_conf.h"
 #include "ia/state/folder.h"
 #include "tools/common/unique_fd.h"
+#include "tools/common/use_redat.h"
 #include "tools/datctl/api.h"
 #include "tools/datctl/probe.h"
 #include "tools/fabric/queries.h"
@@ -230,6 +231,11 @@ void check_host(Findings& findings) {
     findings.push_back({Verdict::warning, "REDAT_ADAPTER", "every dat_ia_open will open " + forced,
                         "unset it, unless that is what you want"});
   }
+  if (const std::string patterns = setting("REDAT_ADAPTERS"); !patterns.empty()) {
+    findings.push_back({Verdict::warning, "REDAT_ADAPTERS",
+                        "programs will list only the adapters that match " + patterns,
+                        "unset it, unless that is what you want"});
+  }
   findings.push_back(check_memlock());
   findings.push_back(check_cross_memory());
   findings.push_back(check_publishing());
@@ -324,7 +330,7 @@ Exit doctor(const Options& options, const std::vector<std::string>& names) {
     if (wanted(entry.name)) findings.push_back(check_entry(entry, options));
   }
 
-  std::vector<std::string> built_in = adapter_names();
+  std::vector<std::string> built_in = tools::adapter_names();
   std::erase_if(built_in, [&](const std::string& name) {
     return !name.starts_with(kBuiltInPrefix) || checked.contains(name);
   });

@@ -100,24 +100,6 @@ std::string open_here(std::string name, unsigned major, unsigned minor, bool thr
 
 }  // namespace
 
-std::vector<std::string> adapter_names() {
-  for (size_t room = 64;; room *= 4) {
-    std::vector<DAT_PROVIDER_INFO> entries(room);
-    std::vector<DAT_PROVIDER_INFO*> pointers;
-    pointers.reserve(room);
-    for (DAT_PROVIDER_INFO& entry : entries) pointers.push_back(&entry);
-    DAT_COUNT count = 0;
-    const DAT_RETURN code =
-        dat_registry_list_providers(static_cast<DAT_COUNT>(room), &count, pointers.data());
-    if (static_cast<size_t>(count) >= room) continue;
-    std::vector<std::string> names;
-    entries.resize(code == DAT_SUCCESS ? static_cast<size_t>(count) : 0);
-    names.reserve(entries.size());
-    for (const DAT_PROVIDER_INFO& entry : entries) names.emplace_back(entry.ia_name);
-    return names;
-  }
-}
-
 Opening try_opening(const std::string& name, unsigned major, unsigned minor, bool thread_safe,
                     std::chrono::duration<double> timeout) {
   Child child([&] { return open_here(name, major, minor, thread_safe); });

@@ -8,9 +8,6 @@
 
 namespace redat::datctl {
 
-// The adapters that the registry offers.
-std::vector<std::string> adapter_names();
-
 struct Opening {
   bool opened = false;
   std::string detail;  // its address, or why it did not open

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "tools/common/escape.h"
+#include "tools/common/use_redat.h"
 #include "tools/datrun/job.h"
 
 namespace redat::datrun {
@@ -16,7 +17,16 @@ void open_standard_streams() {
   }
 }
 
+void put_ranks_on(const std::string& adapter) {
+  if (!tools::has_adapter(adapter)) {
+    throw std::runtime_error("cannot open adapter '" + adapter +
+                             "': there is none; `datctl doctor` lists them");
+  }
+  tools::use_redat(adapter, false);
+}
+
 int launch(const Settings& settings) {
+  if (!settings.tree.adapter.empty()) put_ranks_on(settings.tree.adapter);
   const Host& host = settings.layout.hosts()[settings.self];
   Keeper keeper(settings.command, host, settings.layout.ranks());
   Output output(keeper.ranks(), host.first_rank, settings.label);

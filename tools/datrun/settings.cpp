@@ -37,14 +37,17 @@ void declare(CLI::App& app, Arguments& arguments) {
   app.set_version_flag("--version", "datrun " REDAT_VERSION);
   app.add_option("-n,--ranks", arguments.ranks, "Ranks in the whole job")
       ->transform(whole_number(1, kMaxRanks));
+  // An unset shell variable must not make each host run the whole job alone, or on another library.
+  const auto not_empty = [](const std::string& text) { return text.empty() ? "the value is empty" : ""; };
+  app.add_option("-P,--adapter", arguments.adapter,
+                 "Run the ranks on redat and this adapter, which the tree uses too")
+      ->check(not_empty);
   app.add_flag("-l,--label", arguments.label, "Start each line of output with its rank");
   app.add_option("--grace", arguments.grace, "Seconds between asking the ranks to end and killing them")
       ->transform(whole_number(0, kDay))
       ->capture_default_str();
 
-  const auto tree_option = [&app](const char* name, auto& value, const char* help) {
-    // An unset shell variable must not make each host run the whole job alone.
-    const auto not_empty = [](const std::string& text) { return text.empty() ? "the value is empty" : ""; };
+  const auto tree_option = [&](const char* name, auto& value, const char* help) {
     return app.add_option(name, value, help)
         ->check(not_empty)
         ->group("Across hosts (start one datrun on each)");
@@ -58,7 +61,6 @@ void declare(CLI::App& app, Arguments& arguments) {
   tree_option("-k,--fanout", arguments.fanout, "Children of each host in the tree")
       ->transform(whole_number(1, 256))
       ->capture_default_str();
-  tree_option("-P,--adapter", arguments.adapter, "DAT adapter for the tree; by default redat-soft-<netdev>");
   tree_option("--port", arguments.port, "Port on which a host waits for its children")
       ->transform(whole_number(1, 65535))
       ->capture_default_str();

@@ -16,7 +16,7 @@ constexpr int kBadUsage = 2;
 
 struct TreeSettings {
   std::string token;
-  std::string adapter;  // empty for default_adapter()
+  std::string adapter;  // the ranks' too; empty for default_adapter()
   size_t port = 0;
   std::chrono::seconds join_timeout{};
 };
