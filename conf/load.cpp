@@ -9,6 +9,7 @@
 #include <system_error>
 
 #include "conf/dat_conf.h"
+#include "conf/descriptors.h"
 
 namespace redat::conf {
 namespace {
@@ -17,6 +18,11 @@ struct CloseStream {
   void operator()(std::FILE* stream) const { std::fclose(stream); }
 };
 
+std::FILE* open_stream(const std::string& path) {
+  const StandardDescriptorsFilled filled;
+  return std::fopen(path.c_str(), "re");
+}
+
 File unreadable(const std::string& path, const std::string& why) {
   return {path, {}, {{0, "file", why, ""}}};
 }
@@ -24,7 +30,7 @@ File unreadable(const std::string& path, const std::string& why) {
 }  // namespace
 
 File load(const std::string& path) {
-  const std::unique_ptr<std::FILE, CloseStream> stream(std::fopen(path.c_str(), "re"));
+  const std::unique_ptr<std::FILE, CloseStream> stream(open_stream(path));
   if (!stream) return unreadable(path, std::generic_category().message(errno));
 
   std::string text;

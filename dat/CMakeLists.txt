@@ -2,7 +2,7 @@ add_library(dat2_headers INTERFACE)
 target_include_directories(dat2_headers INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
 add_library(dat2 SHARED adapters.cpp catalog.cpp dispatch.cpp extension.cpp ia_handles.cpp library.cpp locks.cpp
-  providers.cpp report.cpp strerror.cpp)
+  providers.cpp report.cpp selection.cpp strerror.cpp)
 redat_strict(dat2)
 target_link_libraries(dat2 PUBLIC dat2_headers PRIVATE redat_conf Threads::Threads ${CMAKE_DL_LIBS})
 # The version script decides what is exported. The library is never unloaded, since the providers, the fork

@@ -10,7 +10,9 @@
 
 #include "conf/dat_conf.h"
 #include "dat/ia_handles.h"
+#include "dat/locks.h"
 #include "dat/report.h"
+#include "dat/selection.h"
 #include "dat/status.h"
 
 namespace redat::dat {
@@ -63,6 +65,7 @@ DAT_IA_HANDLE open_ia(std::string& name, std::unique_ptr<Lease>& lease, DAT_COUN
   DAT_EVD_HANDLE evd = *async_evd;
   const DAT_RETURN result = table.ia_open_func(name.data(), async_evd_length, &evd, &object);
   if (result != DAT_SUCCESS) throw Failure{result, lease->explain(result)};
+  if (lease->is_redat()) lock_tables_first_at_fork();
   try {
     DAT_IA_HANDLE handle = add_ia(object, lease, lease->is_redat() || reports_extensions(table, object));
     *async_evd = evd;
@@ -97,16 +100,14 @@ std::optional<bool> claims_partner(DAT_NAME_PTR name, DAT_NAME_PTR other) {
 DAT_RETURN open_adapter(const char* name, DAT_UINT32 major, DAT_UINT32 minor, bool thread_safe,
                         const OpenStep& step) {
   set_open_failure("out of memory");
-  return guarded([&]() -> DAT_RETURN {
-    try {
-      open_or_throw(name, {{}, major, minor, thread_safe}, step);
-    } catch (const Failure& failure) {
-      set_open_failure(failure.reason);
-      return failure.code;
-    }
-    set_open_failure("");
-    return DAT_SUCCESS;
-  });
+  try {
+    open_or_throw(name, {{}, major, minor, thread_safe}, step);
+  } catch (const Failure& failure) {
+    set_open_failure(failure.reason);
+    return failure.code;
+  }
+  set_open_failure("");
+  return DAT_SUCCESS;
 }
 
 }  // namespace redat::dat
@@ -125,10 +126,13 @@ DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_length, DAT_EVD_H
   const auto step = [&](std::string& adapter, std::unique_ptr<Lease>& lease) {
     *ia = open_ia(adapter, lease, async_evd_length, async_evd);
   };
-  return open_adapter(name, api_major, api_minor, thread_safe != DAT_FALSE, std::cref(step));
+  return guarded(
+      [&] { return open_adapter(name, api_major, api_minor, thread_safe != DAT_FALSE, std::cref(step)); });
 }
 
-DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) { return close_ia(ia, flags); }
+DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) {
+  return guarded([&] { return close_ia(ia, flags); });
+}
 
 DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count, DAT_PROVIDER_INFO** list) {
   if (count == nullptr) return error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
@@ -137,6 +141,7 @@ DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count, DAT
     for (Key& key : self_registered_adapters()) {
       if (std::find(keys.begin(), keys.end(), key) == keys.end()) keys.push_back(std::move(key));
     }
+    keep_selected(keys);
     // Programs size their array from the count that such a refusal leaves.
     *count = static_cast<DAT_COUNT>(keys.size());
     if (capacity <= 0) return error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);

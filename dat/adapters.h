@@ -14,7 +14,7 @@ namespace redat::dat {
 using OpenStep = std::function<void(std::string& name, std::unique_ptr<Lease>& lease)>;
 
 // Applies REDAT_ADAPTER, finds the provider and runs the step, which keeps the lease or throws Failure.
-// Records the outcome for redat_open_failure().
+// Records the outcome for redat_open_failure(). Call it inside guarded().
 DAT_RETURN open_adapter(const char* name, DAT_UINT32 major, DAT_UINT32 minor, bool thread_safe,
                         const OpenStep& step);
 

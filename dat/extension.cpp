@@ -24,10 +24,9 @@ void query_provider(std::string& name, std::unique_ptr<Lease>& lease, va_list ar
   if (object == nullptr) {
     throw Failure{error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2), "the pointer for the IA handle is null"};
   }
+  if (const DAT_RETURN refusal = check_extensions(lease->table()))
+    throw Failure{refusal, "its provider has no extensions"};
   const DAT_HANDLE_EXTENDEDOP_FUNC operation = lease->table().handle_extendedop_func;
-  if (operation == nullptr || lacks_extensions(&lease->table())) {
-    throw Failure{error(DAT_NOT_IMPLEMENTED), "its provider has no extensions"};
-  }
   // Allocated beforehand, so that nothing can fail once the provider has opened the adapter.
   Queries spare;
   Queries::node_type record = spare.extract(spare.emplace());
@@ -64,13 +63,13 @@ DAT_RETURN close_query(DAT_IA_HANDLE object, va_list arguments) {
 }
 
 DAT_RETURN run(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list arguments) {
-  if (op == DAT_OPEN_EXTENSION_BASE) return open_query(arguments);
-  if (op == DAT_CLOSE_EXTENSION_BASE) return close_query(handle, arguments);
+  if (op == DAT_OPEN_EXTENSION_BASE) return guarded([&] { return open_query(arguments); });
+  if (op == DAT_CLOSE_EXTENSION_BASE) return guarded([&] { return close_query(handle, arguments); });
 
   DAT_HANDLE object = is_small(handle) ? provider_ia(handle) : handle;
   const DAT_PROVIDER* table = object != nullptr ? DAT_HANDLE_TO_PROVIDER(object) : nullptr;
   if (table == nullptr) return error(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE1);
-  if (lacks_extensions(table) || table->handle_extendedop_func == nullptr) return error(DAT_NOT_IMPLEMENTED);
+  if (const DAT_RETURN refusal = check_extensions(*table)) return refusal;
   return table->handle_extendedop_func(object, op, arguments);
 }
 

@@ -59,17 +59,47 @@ struct OpenIa {
 constinit std::array<std::atomic<DAT_IA_HANDLE>, kHandleLimit> objects{};
 constinit std::atomic<int> ias_without_extensions = 0;
 
+// Finds an IA's number by the provider's object. Providers ask with their own locks held, so readers take
+// none; writers hold table_lock(). A removed number keeps its link, for a reader that stands on it.
+class NumberIndex {
+ public:
+  // The newest comes first: the provider may reuse an address before the closed IA's number is removed.
+  void add(DAT_IA_HANDLE object, std::uint32_t number) {
+    next_[number] = first(object).load();
+    first(object) = number;
+  }
+
+  void remove(DAT_IA_HANDLE object, std::uint32_t number) {
+    std::atomic<std::uint32_t>* link = &first(object);
+    while (*link != number) link = &next_[*link];
+    *link = next_[number].load();
+  }
+
+  // 0 if there is none.
+  std::uint32_t find(DAT_IA_HANDLE object) {
+    std::uint32_t number = first(object);
+    while (number != 0 && objects[number] != object) number = next_[number];
+    return number;
+  }
+
+ private:
+  std::atomic<std::uint32_t>& first(DAT_IA_HANDLE object) {
+    return chains_[DAT_IA_HANDLE_TO_UL(object) % chains_.size()];
+  }
+
+  std::array<std::atomic<std::uint32_t>, 1021> chains_{};  // a prime, since objects are aligned
+  std::array<std::atomic<std::uint32_t>, kHandleLimit> next_{};
+};
+constinit NumberIndex number_by_object;
+
 // Under table_lock().
 constinit Numbers numbers;
 auto& open_ias = immortal<std::map<std::uint32_t, OpenIa>>();
-auto& number_by_object = immortal<std::map<DAT_IA_HANDLE, std::uint32_t>>();
 
 // Accepts the provider's object as well, which stock providers put in some events. 0 if it is neither.
 std::uint32_t number_of(DAT_IA_HANDLE handle) {
-  if (is_small(handle)) return static_cast<std::uint32_t>(DAT_IA_HANDLE_TO_UL(handle));
-  const std::lock_guard lock(table_lock());
-  const auto found = number_by_object.find(handle);
-  return found != number_by_object.end() ? found->second : 0;
+  return is_small(handle) ? static_cast<std::uint32_t>(DAT_IA_HANDLE_TO_UL(handle))
+                          : number_by_object.find(handle);
 }
 
 DAT_IA_HANDLE to_handle(std::uintptr_t number) { return reinterpret_cast<DAT_IA_HANDLE>(number); }
@@ -84,16 +114,11 @@ DAT_IA_HANDLE add_ia(DAT_IA_HANDLE object, std::unique_ptr<Lease>& lease, bool h
   const std::lock_guard lock(table_lock());
   const std::uint32_t number = numbers.next();
   OpenIa& ia = open_ias[number];
-  try {
-    number_by_object[object] = number;
-  } catch (const std::bad_alloc&) {
-    open_ias.erase(number);
-    throw;
-  }
   numbers.take_next();
   ia = {std::move(lease), has_extensions};
   if (!has_extensions) ++ias_without_extensions;
   objects[number].store(object, std::memory_order_release);
+  number_by_object.add(object, number);
   return to_handle(number);
 }
 
@@ -116,9 +141,7 @@ DAT_RETURN close_ia(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags) {
   if (result != DAT_SUCCESS) return result;
 
   objects[number].store(nullptr, std::memory_order_relaxed);
-  // The provider may have reused the address already, for another thread's open.
-  const auto reverse = number_by_object.find(object);
-  if (reverse != number_by_object.end() && reverse->second == number) number_by_object.erase(reverse);
+  number_by_object.remove(object, number);
   if (!ia.has_extensions) --ias_without_extensions;
   lease = std::move(ia.lease);
   open_ias.erase(found);
@@ -126,11 +149,17 @@ DAT_RETURN close_ia(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags) {
   return DAT_SUCCESS;
 }
 
-bool lacks_extensions(const DAT_PROVIDER* table) {
-  if (ias_without_extensions.load(std::memory_order_relaxed) == 0) return false;
-  const std::lock_guard lock(table_lock());
-  return std::any_of(open_ias.begin(), open_ias.end(), [&](const auto& entry) {
-    return !entry.second.has_extensions && &entry.second.lease->table() == table;
+DAT_RETURN check_extensions(const DAT_PROVIDER& table) {
+  const auto check_slot = [&] {
+    return table.handle_extendedop_func != nullptr ? DAT_RETURN{DAT_SUCCESS} : error(DAT_NOT_IMPLEMENTED);
+  };
+  if (ias_without_extensions.load(std::memory_order_relaxed) == 0) return check_slot();
+  return guarded([&] {
+    const std::lock_guard lock(table_lock());
+    const bool lacking = std::any_of(open_ias.begin(), open_ias.end(), [&](const auto& entry) {
+      return !entry.second.has_extensions && &entry.second.lease->table() == &table;
+    });
+    return lacking ? error(DAT_NOT_IMPLEMENTED) : check_slot();
   });
 }
 

@@ -16,7 +16,7 @@ inline constexpr std::uintptr_t kHandleLimit = std::uintptr_t{1} << 17;
 // Also true of null and of the two special EVD values.
 inline bool is_small(DAT_HANDLE handle) { return reinterpret_cast<std::uintptr_t>(handle) < kHandleLimit; }
 
-// The provider's object for an open IA, else null. Takes no lock when given a program's handle.
+// The provider's object for an open IA, else null. Takes no lock.
 DAT_IA_HANDLE provider_ia(DAT_IA_HANDLE handle);
 
 // Gives an opened IA its handle and takes over the lease. If it throws, the caller keeps the lease.
@@ -25,7 +25,8 @@ DAT_IA_HANDLE add_ia(DAT_IA_HANDLE object, std::unique_ptr<Lease>& lease, bool h
 // Closes the IA and, if the provider agrees, retires the handle.
 DAT_RETURN close_ia(DAT_IA_HANDLE handle, DAT_CLOSE_FLAGS flags);
 
-// Whether an open IA with this table has said that it has no extensions. Such a table may lack the last slot.
-bool lacks_extensions(const DAT_PROVIDER* table);
+// DAT_NOT_IMPLEMENTED if the table's slot for extensions is empty, or an open IA with this table has said
+// that it has none. Such a table may end before that slot.
+DAT_RETURN check_extensions(const DAT_PROVIDER& table);
 
 }  // namespace redat::dat

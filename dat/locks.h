@@ -12,6 +12,10 @@ std::mutex& table_lock();
 // provider may be layered on another adapter.
 std::recursive_mutex& lifecycle_lock();
 
+// A thread may free memory under table_lock(), and the program's free() may wait for an adapter's lock, so
+// fork() must take them in that order. Call this once the provider has installed its own fork handlers.
+void lock_tables_first_at_fork();
+
 // Makes an object that is never destroyed: programs and providers call in from exit handlers. Call it while
 // the library loads, as a function-local static's guard could be left locked by a fork.
 template <class T>

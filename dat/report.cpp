@@ -10,6 +10,7 @@
 #include <set>
 
 #include "conf/dat_conf.h"
+#include "conf/descriptors.h"
 #include "dat/locks.h"
 
 namespace redat::dat {
@@ -42,7 +43,10 @@ bool wants_steps() { return log_level_is({"debug"}) || (bits("DAT_DBG_TYPE") & ~
 
 void emit(int priority, const std::string& message) {
   const unsigned long destinations = bits("DAT_DBG_DEST");
-  if ((destinations & kStockSyslog) != 0) syslog(priority, "redat: %s", message.c_str());
+  if ((destinations & kStockSyslog) != 0) {
+    const conf::StandardDescriptorsFilled filled;  // syslog keeps its socket open
+    syslog(priority, "redat: %s", message.c_str());
+  }
   if (destinations != kStockSyslog) print(message);
 }
 

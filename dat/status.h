@@ -2,6 +2,8 @@
 #pragma once
 
 #include <dat2/udat.h>
+#include <poll.h>
+#include <pthread.h>
 
 #include <exception>
 #include <new>
@@ -23,9 +25,9 @@ struct Failure {
   std::string reason;
 };
 
-// There is no catch (...), because a cancelled thread has to unwind through here.
+// There is no catch (...), because a thread that calls pthread_exit has to unwind through here.
 template <class Body>
-DAT_RETURN guarded(const Body& body) {
+[[gnu::noinline]] DAT_RETURN without_exceptions(const Body& body) {
   try {
     return body();
   } catch (const Failure& failure) {
@@ -35,6 +37,24 @@ DAT_RETURN guarded(const Body& body) {
   } catch (const std::exception&) {
     return error(DAT_INTERNAL_ERROR);
   }
+}
+
+// Runs the body of a call that locks or allocates. A cancellation waits until it is over. This frame and the
+// caller's must hold no destructor and no try block: an asynchronous cancellation between two calls of such a
+// frame ends the process.
+template <class Body>
+DAT_RETURN guarded(const Body& body) {
+  int type = PTHREAD_CANCEL_DEFERRED;
+  int state = PTHREAD_CANCEL_ENABLE;
+  pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+  // glibc acts on a cancellation signal that is already under way at the next cancellation point, disabled or
+  // not. This one waits for it.
+  if (type == PTHREAD_CANCEL_ASYNCHRONOUS) poll(nullptr, 0, 0);
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+  const DAT_RETURN result = without_exceptions(body);
+  pthread_setcancelstate(state, nullptr);
+  pthread_setcanceltype(type, nullptr);
+  return result;
 }
 
 }  // namespace redat::dat

@@ -13,6 +13,12 @@ add_dependencies(sanitize_tests registry_test)
 add_test(NAME registry.library COMMAND registry_test)
 set_tests_properties(registry.library PROPERTIES LABELS sanitize TIMEOUT 300)
 
+# Apart, because it replaces free(), and sanitizers give every frame a destructor.
+add_executable(registry_guest_test guest_test.cpp)
+target_link_libraries(registry_guest_test PRIVATE test_support GTest::gmock GTest::gtest_main)
+add_test(NAME registry.guest COMMAND registry_guest_test)
+set_tests_properties(registry.guest PROPERTIES TIMEOUT 120)
+
 set(abi ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_SOURCE_DIR}/dat/include ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
   $<TARGET_FILE:registry_host> /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
 add_test(NAME registry.abi COMMAND ${abi})

@@ -29,7 +29,8 @@ inline std::string library_path(const std::string& name) {
 class RegistryTest : public testing::Test {
  protected:
   RegistryTest() {
-    for (const char* name : {"REDAT_ADAPTER", "REDAT_STOCK", "REDAT_LOG", "DAT_DBG_TYPE", "DAT_DBG_DEST"}) {
+    for (const char* name :
+         {"REDAT_ADAPTER", "REDAT_ADAPTERS", "REDAT_STOCK", "REDAT_LOG", "DAT_DBG_TYPE", "DAT_DBG_DEST"}) {
       unsetenv(name);
     }
     configure("");

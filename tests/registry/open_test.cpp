@@ -142,6 +142,26 @@ TEST_F(Open, RedatAdapterReplacesEveryName) {
   EXPECT_STREQ(visit("compiled-in").adapter_name, "b");
 }
 
+TEST_F(Open, RedatAdaptersNarrowsOnlyTheListing) {
+  configure(line("a1") + line("b") + line("a2"));
+  const std::vector<std::string> all = list();
+  const auto listed_with = [](const char* patterns) {
+    setenv("REDAT_ADAPTERS", patterns, 1);
+    return list();
+  };
+  EXPECT_THAT(listed_with("redat-sh?,a*"), ElementsAre("a1", "a2", "redat-shm"));
+  EXPECT_THAT(listed_with(" b ,,\ta[2-9], b,none,"), ElementsAre("b", "a2"));
+  EXPECT_STREQ(visit("a1").adapter_name, "a1");
+  DAT_COUNT count = -1;
+  EXPECT_NE(dat_registry_list_providers(0, &count, nullptr), DAT_SUCCESS);
+  EXPECT_EQ(count, 2);
+  for (const char* blank : {"", " ", " , ,"}) EXPECT_EQ(listed_with(blank), all);
+
+  CaptureStderr();
+  EXPECT_THAT(listed_with("a"), ElementsAre());
+  EXPECT_THAT(GetCapturedStderr(), HasSubstr("REDAT_ADAPTERS: no adapter matches \"a\""));
+}
+
 TEST_F(Open, AnInvalidSettingIsReportedOnce) {
   configure(line("a", "", "u2.0 nonthreadsafe default", "libdaplofa.so.2"));
   const std::string gone = path_ + ".gone";
