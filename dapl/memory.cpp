@@ -16,10 +16,10 @@ void Exposure::expose(const ia::Binding& binding, DAT_RMR_CONTEXT key) {
 Lmr::Lmr(Ia& ia, Pz& pz, const ia::Region& region, DAT_MEM_TYPE type,
          const DAT_REGION_DESCRIPTION& description)
     : Exposure(ia, kType), pz_(&pz), region_(region), memory_type_(type), description_(description) {
+  registration_ = ia.adapter().register_region(region_);
+  region_.registration = registration_.get();
   ia.regions().add(region_);
   try {
-    registration_ = ia.adapter().register_region(region_);
-    region_.registration = registration_.get();
     expose({&region_, region_.address, region_.length, region_.rights, region_.zero_based},
            region_.remote_key);
   } catch (...) {

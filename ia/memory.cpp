@@ -1,33 +1,32 @@
 #include "ia/memory.h"
 
-#include "ia/error.h"
+#include <utility>
 
 namespace redat::ia {
 
 void RegionTable::add(Region& region) {
-  constexpr std::uint32_t kSpareEntries = 64;
-  auto index = static_cast<std::uint32_t>(entries_.size());
-  if (free_count_ > kSpareEntries || (free_count_ > 0 && index == kCapacity)) {
-    index = first_free_;
-    first_free_ = entries_[index].next_free;
-    --free_count_;
-  } else if (index < kCapacity) {
-    entries_.push_back({nullptr, index, 0});
-  } else {
-    fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY_REGION, "the adapter has its maximum of LMRs");
+  if (4 * (count_ + 1) > entries_.size()) {
+    const std::vector<Entry> old = std::exchange(entries_, std::vector<Entry>(2 * entries_.size()));
+    --shift_;
+    for (const Entry& entry : old) {
+      if (entry.region != nullptr) entries_[index_of(entry.context)] = entry;
+    }
   }
-  Entry& entry = entries_[index];
-  entry.context += kCapacity;
-  if (entry.context < kCapacity) entry.context += kCapacity;  // 0 is never a context
-  entry.region = &region;
-  region.context = entry.context;
+  // An odd step visits every number, and this one keeps clear of a device's, which count up from 0.
+  while (region.context == 0 || find(region.context) != nullptr) region.context = last_made_ -= 0x101;
+  entries_[index_of(region.context)] = {&region, region.context};
+  ++count_;
 }
 
+// Each later entry of the run is entered afresh, so that no search stops short at the gap.
 void RegionTable::remove(const Region& region) noexcept {
-  const std::uint32_t index = region.context % kCapacity;
-  entries_[index].region = nullptr;
-  (free_count_++ == 0 ? first_free_ : entries_[last_free_].next_free) = index;
-  last_free_ = index;
+  std::size_t index = index_of(region.context);
+  entries_[index] = {};
+  --count_;
+  for (index = after(index); entries_[index].region != nullptr; index = after(index)) {
+    const Entry entry = std::exchange(entries_[index], {});
+    entries_[index_of(entry.context)] = entry;
+  }
 }
 
 }  // namespace redat::ia

@@ -14,6 +14,9 @@ constexpr std::uint32_t kRemoteAtomic = DAT_MEM_PRIV_EXTENSION_BASE;
 constexpr std::uint32_t kRemoteRights =
     DAT_MEM_PRIV_REMOTE_READ_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG | kRemoteAtomic;
 
+constexpr std::uint32_t kWriteRights =
+    DAT_MEM_PRIV_LOCAL_WRITE_FLAG | DAT_MEM_PRIV_REMOTE_WRITE_FLAG | kRemoteAtomic;
+
 using SharedId = std::array<char, DAT_LMR_COOKIE_SIZE>;
 
 // Whether [address, address + length) lies inside [start, start + size), with no overflow.
@@ -41,37 +44,45 @@ struct Region {
   std::uint32_t rights = 0;
   bool zero_based = false;  // peers address it from 0
   std::optional<SharedId> shared_id;
-  DAT_LMR_CONTEXT context = 0;           // set by RegionTable
+  // Set by the transport, to the remote key where there is one: programs send either to their peers.
+  // RegionTable replaces it if it is 0 or taken.
+  DAT_LMR_CONTEXT context = 0;
+  bool writable = false;                 // set by a software transport: no write to it can fault
   std::uint32_t local_key = 0;           // set by the transport; the key in a posted segment
   std::uint32_t remote_key = 0;          // set by the transport
   Registration* registration = nullptr;  // what the transport returned for it
 };
 
-// Finds a region by its LMR context in one step: the low bits index the table, the high bits tell a stale
-// one.
+// Finds a region by its LMR context, as a rule in one step: a hash table with linear probing, at most a
+// quarter full.
 class RegionTable {
  public:
-  static constexpr std::uint32_t kCapacity = 1U << 20;
-
   void add(Region& region);
   void remove(const Region& region) noexcept;
 
-  const Region* find(DAT_LMR_CONTEXT context) const {
-    const std::uint32_t index = context % kCapacity;
-    return index < entries_.size() && entries_[index].context == context ? entries_[index].region : nullptr;
-  }
+  const Region* find(DAT_LMR_CONTEXT context) const { return entries_[index_of(context)].region; }
 
  private:
   struct Entry {
     const Region* region = nullptr;
     DAT_LMR_CONTEXT context = 0;
-    std::uint32_t next_free = 0;
   };
-  std::vector<Entry> entries_;
-  // Oldest first, so that a context comes round again as late as possible.
-  std::uint32_t first_free_ = 0;
-  std::uint32_t last_free_ = 0;
-  std::uint32_t free_count_ = 0;
+
+  std::size_t after(std::size_t index) const { return (index + 1) & (entries_.size() - 1); }
+  // Of the context's entry, or of the empty one where it would go.
+  std::size_t index_of(DAT_LMR_CONTEXT context) const {
+    constexpr std::uint32_t kGoldenRatio = 0x9e3779b9;
+    std::size_t index = context * kGoldenRatio >> shift_;
+    while (entries_[index].context != context && entries_[index].region != nullptr) [[unlikely]] {
+        index = after(index);
+      }
+    return index;
+  }
+
+  unsigned shift_ = 26;  // leaves the bits of an index
+  std::vector<Entry> entries_ = std::vector<Entry>(std::size_t{1} << (32 - shift_));
+  std::size_t count_ = 0;
+  DAT_LMR_CONTEXT last_made_ = 0;
 };
 
 // What an RMR is bound to. A length of 0 unbinds.

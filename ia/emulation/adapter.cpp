@@ -41,7 +41,7 @@ Capabilities software_capabilities(std::string_view transport, const Address& ad
   result.port_status = "ACTIVE";
   result.mtu = wire::kMostDatagram;
   result.max_endpoints = result.max_zones = result.max_windows = result.max_shared_queues = kPlenty;
-  result.max_regions = RegionTable::kCapacity;
+  result.max_regions = kPlenty;
   result.max_queue_depth = result.max_shared_depth = 1 << 16;
   result.max_segments = result.max_read_segments = result.max_shared_segments = kMostSegments;
   result.max_reads_in = result.max_reads_out = wire::kMostReads;

@@ -58,7 +58,7 @@ template <typename Pipe>
   }
   const Work& receive = work_.receives.front();
   return receive.segment_count == 1 && frame.size <= receive.length &&
-         host_.keys.registered(receive.segments()[0]);
+         host_.keys.surely_writable(receive.segments()[0]);
 }
 
 // False if the link has ended.
@@ -179,8 +179,9 @@ inline bool Channel<Pipe>::begin_send(const wire::Head& head) {
                                                       " bytes met a receive of " +
                                                       std::to_string(receive.length));
   }
-  if (!host_.keys.registered(receive)) [[unlikely]] {
-    return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION, "a message met a receive whose LMR was freed");
+  if (!host_.keys.writable(receive, head.frame.length)) [[unlikely]] {
+    return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION,
+                        "a message met a receive whose LMR was freed, or whose memory is read-only");
   }
   if (head.frame.type == wire::Type::send_invalidate && !host_.keys.may_invalidate(request_.target.key, id_))
       [[unlikely]] {
@@ -268,8 +269,10 @@ bool Channel<Pipe>::begin_response(const wire::Frame& frame) {
     while (answered_ != acked_ && !awaits_response(work_.requests.at(answered_).op)) ++answered_;
     if (answered_ == acked_) return violation("a response to nothing");
     const Work& read = work_.requests.at(answered_);
-    if (!host_.keys.registered(read))
-      return fail_request(answered_, DAT_DTO_ERR_LOCAL_PROTECTION, "a read's LMR was freed");
+    if (!host_.keys.writable(read, read.length)) {
+      return fail_request(answered_, DAT_DTO_ERR_LOCAL_PROTECTION,
+                          "a read's LMR was freed, or its memory is read-only");
+    }
     response_sink_.open(read.segments().data(), read.length);
   }
   return frame.size <= response_sink_.left() || violation("a response longer than the read");
@@ -331,9 +334,9 @@ void Channel<Pipe>::take_bye(const wire::Frame& bye) {
     fail_request(acked_, DAT_DTO_ERR_REMOTE_ACCESS,
                  "the peer refused an access: the key, range, rights or zone is wrong");
   } else if (bye.status == DAT_DTO_ERR_REMOTE_RESPONDER && request_failed) {
-    fail_request(
-        acked_, DAT_DTO_ERR_REMOTE_RESPONDER,
-        "the peer could not take a request: its receive was too short or freed, or an atomic was unaligned");
+    fail_request(acked_, DAT_DTO_ERR_REMOTE_RESPONDER,
+                 "the peer could not take a request: its receive was too short, freed or read-only, or an "
+                 "atomic was unaligned");
   } else if (bye.status != 0) {
     fail(0, "the peer ended the connection after an error of its own");
   } else {

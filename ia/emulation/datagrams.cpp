@@ -199,7 +199,7 @@ class UdpDatagrams final : public Datagrams, private Source {
                     Arrival::Kind::datagram, (header.flags & wire::kSolicited) != 0};
     if (arrival.length > receive.length) {
       arrival.status = DAT_DTO_ERR_LOCAL_LENGTH;
-    } else if (!host_.keys.registered(receive)) {
+    } else if (!host_.keys.writable(receive, arrival.length)) {
       arrival.status = DAT_DTO_ERR_LOCAL_PROTECTION;
     } else {
       std::memset(static_cast<void*>(&packet), 0, kRoutingHeader);

@@ -1,62 +1,22 @@
 #include "ia/emulation/keys.h"
 
-#include <sys/mman.h>
 #include <sys/random.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
-#include <cinttypes>
-#include <cstdio>
-#include <cstring>
 #include <utility>
 
 #include "ia/error.h"
 
 namespace redat::ia::emulation {
-namespace {
-
-void check_mapped(const Region& region) {
-  const std::uint64_t start = region.address - region.address % static_cast<std::uint64_t>(getpagesize());
-  // MS_ASYNC does nothing but fail on a hole.
-  if (msync(reinterpret_cast<void*>(start), region.address + region.length - start, MS_ASYNC) != 0 &&
-      errno == ENOMEM) {
-    fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3, "part of the region is not mapped");
-  }
-}
-
-// A System V segment's inode is its id, which is unique only within one of these.
-std::uint64_t ipc_namespace() {
-  struct stat status {};
-  return stat("/proc/self/ns/ipc", &status) == 0 ? status.st_ino : random_bits();
-}
-
-// Equal ids alone would not prove that two processes registered the same pages, so the kernel is asked.
-Backing backing_of(const Region& region) {
-  const auto close = [](FILE* file) { std::fclose(file); };
-  const std::unique_ptr<FILE, decltype(close)> maps(std::fopen("/proc/self/maps", "re"), close);
-  std::uint64_t start = 0, end = 0, offset = 0, inode = 0;
-  unsigned major = 0, minor = 0;
-  char mode[5] = {};
-  char rest[128] = {};
-  while (maps &&
-         std::fscanf(maps.get(), "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 "%127[^\n]%*[^\n]",
-                     &start, &end, mode, &offset, &major, &minor, &inode, rest) == 8) {
-    if (!within(region.address, region.length, start, end - start)) continue;
-    if (mode[0] != 'r' || mode[1] != 'w' || mode[3] != 's') break;
-    const bool is_system_v = std::strstr(rest, " /SYSV") != nullptr;
-    return {(std::uint64_t{major} << 32 | minor) ^ (is_system_v ? ipc_namespace() << 16 : 0), inode,
-            offset + region.address - start};
-  }
-  return {};
-}
-
-}  // namespace
 
 class Keys::RegionKey final : public Registration {
  public:
+  // Equal ids alone would not prove that two processes registered the same pages, so the kernel is asked.
   RegionKey(Keys& keys, const Region& registered)
-      : region(registered), backing(registered.shared_id ? backing_of(registered) : Backing{}), keys_(keys) {}
+      : region(registered),
+        backing(region.shared_id ? backing_of(region.address, region.length) : Backing{}),
+        keys_(keys) {}
   ~RegionKey() override {
     if (backing.inode != 0) std::erase(keys_.shared_, this);
     keys_.revoke(region.remote_key, region.context);
@@ -79,8 +39,15 @@ class Keys::WindowKey final : public Window {
     if (binding.length != 0) {
       Backing backing = static_cast<const RegionKey*>(binding.region->registration)->backing;
       backing.offset += binding.address - binding.region->address;
-      key = keys_.add({0, binding.rights, binding.zero_based ? 0 : binding.address, binding.address,
-                       binding.length, backing, binding.region->zone, for_link_ ? link : 0});
+      key = keys_.unused_key();
+      keys_.grants_[key] = {key,
+                            binding.rights,
+                            binding.zero_based ? 0 : binding.address,
+                            binding.address,
+                            binding.length,
+                            backing,
+                            binding.region,
+                            for_link_ ? link : 0};
     }
     keys_.revoke(std::exchange(key_, key));
     return key;
@@ -101,13 +68,24 @@ std::uint64_t random_bits() {
 }
 
 std::unique_ptr<Registration> Keys::register_region(Region& region) {
-  check_mapped(region);
+  const Pages::Access access =
+      pages_.access(region.address, region.length, (region.rights & kWriteRights) != 0);
+  if (access == Pages::Access::none)
+    fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3, "part of the region is not mapped, or cannot be read");
+  region.writable = access == Pages::Access::write;
+  region.context = region.local_key = unused_key();
   auto registration = std::make_unique<RegionKey>(*this, region);
-  region.local_key = region.context;
   if (registration->backing.inode != 0) shared_.push_back(registration.get());
   if ((region.rights & kRemoteRights) != 0) {
-    region.remote_key = add({0, region.rights, region.zero_based ? 0 : region.address, region.address,
-                             region.length, registration->backing, region.zone, 0});
+    grants_[region.context] = {region.context,
+                               region.rights,
+                               region.zero_based ? 0 : region.address,
+                               region.address,
+                               region.length,
+                               registration->backing,
+                               &region,
+                               0};
+    region.remote_key = region.context;
   }
   return registration;
 }
@@ -120,11 +98,22 @@ std::uint32_t Keys::bind(Window& window, const Binding& binding, std::uint64_t l
   return static_cast<WindowKey&>(window).bind(binding, link);
 }
 
-std::uint32_t Keys::add(Grant grant) {
-  do {
-    grant.key = static_cast<std::uint32_t>(random_bits());
-  } while (grant.key == 0 || !grants_.emplace(grant.key, grant).second);
-  return grant.key;
+// No bits and all bits have meanings of their own in shared memory.
+std::uint32_t Keys::unused_key() const {
+  for (;;) {
+    const auto key = static_cast<std::uint32_t>(random_bits());
+    if (key != 0 && key != ~0U && !grants_.contains(key) && regions_.find(key) == nullptr) return key;
+  }
+}
+
+bool Keys::writable(const Work& work, std::uint32_t length) const {
+  for (const Segment& segment : work.segments()) {
+    const Region* const region = region_of(segment);
+    const std::uint32_t part = std::min(length, segment.length);
+    if (region == nullptr || !(region->writable || pages_take_writes(segment.address, part))) return false;
+    length -= part;
+  }
+  return true;
 }
 
 const Grant* Keys::check(std::uint32_t key, std::uint64_t address, std::uint64_t length, std::uint32_t right,
@@ -132,7 +121,7 @@ const Grant* Keys::check(std::uint32_t key, std::uint64_t address, std::uint64_t
   const auto found = grants_.find(key);
   if (found == grants_.end()) {
     why = "the key is unknown or was revoked";
-  } else if (const Grant& grant = found->second; grant.zone != zone) {
+  } else if (const Grant& grant = found->second; grant.region->zone != zone) {
     why = "the key belongs to another protection zone";
   } else if (grant.link != 0 && grant.link != link) {
     why = "the key was bound for another endpoint";
@@ -140,6 +129,9 @@ const Grant* Keys::check(std::uint32_t key, std::uint64_t address, std::uint64_t
     why = "the key does not allow this kind of access";
   } else if (!within(address, length, grant.origin, grant.length)) {
     why = "the range lies outside what the key covers";
+  } else if ((right & kWriteRights) != 0 && !grant.region->writable &&
+             !pages_take_writes(grant.local_address(address), length)) {
+    why = "the memory is read-only";
   } else {
     return &grant;
   }

@@ -7,17 +7,11 @@
 #include <unordered_set>
 #include <vector>
 
+#include "ia/emulation/pages.h"
 #include "ia/memory.h"
 #include "ia/work.h"
 
 namespace redat::ia::emulation {
-
-// A place in a shared mapping, which is the same in every process that maps it. An inode of 0 means private.
-struct Backing {
-  std::uint64_t device = 0;
-  std::uint64_t inode = 0;
-  std::uint64_t offset = 0;
-};
 
 // What one key allows.
 struct Grant {
@@ -27,7 +21,7 @@ struct Grant {
   std::uint64_t address = 0;
   std::uint64_t length = 0;
   Backing backing;
-  const Zone* zone = nullptr;
+  const Region* region = nullptr;
   std::uint64_t link = 0;  // the only link that may use it, or 0 for any in the zone
 
   std::uint64_t local_address(std::uint64_t remote) const { return remote - origin + address; }
@@ -62,13 +56,20 @@ class Keys {
   void revoke(std::uint32_t key, DAT_LMR_CONTEXT region = 0) noexcept;
 
   // Whether the operation's LMRs still exist.
-  bool registered(const Segment& segment) const { return regions_.find(segment.key) != nullptr; }
+  bool registered(const Segment& segment) const { return region_of(segment) != nullptr; }
   bool registered(const Work& work) const {
     for (const Segment& segment : work.segments()) {
       if (!registered(segment)) return false;
     }
     return true;
   }
+  // Whether that holds, and the first `length` bytes can be written without a fault. The first form may say
+  // no where the second would say yes.
+  bool surely_writable(const Segment& segment) const {
+    const Region* const region = region_of(segment);
+    return region != nullptr && region->writable;
+  }
+  bool writable(const Work& work, std::uint32_t length) const;
   // Changes whenever an earlier check may have stopped holding.
   std::uint32_t revocations() const { return revocations_; }
 
@@ -81,9 +82,17 @@ class Keys {
   class RegionKey;
   class WindowKey;
 
-  std::uint32_t add(Grant grant);
+  // A new region may have drawn a freed one's context, so the range is checked too.
+  const Region* region_of(const Segment& segment) const {
+    const Region* const region = regions_.find(segment.key);
+    return region != nullptr && within(segment.address, segment.length, region->address, region->length)
+               ? region
+               : nullptr;
+  }
+  std::uint32_t unused_key() const;
 
   const RegionTable& regions_;
+  Pages pages_;
   std::unordered_map<std::uint32_t, Grant> grants_;
   std::vector<const RegionKey*> shared_;
   std::uint32_t revocations_ = 0;

@@ -96,7 +96,8 @@ void Direct::lend(const emulation::Grant& grant) {
   // Each store releases the 0 before it, so a reader that sees a new field then sees that the key has
   // changed.
   loan.key.store(0, relaxed);
-  loan.rights.store(grant.rights, std::memory_order_release);
+  loan.rights.store(grant.region->writable ? grant.rights : grant.rights & ~kWriteRights,
+                    std::memory_order_release);
   for (const auto& [field, value] : {std::pair{&loan.origin, grant.origin},
                                      {&loan.address, grant.address},
                                      {&loan.length, grant.length},

@@ -227,6 +227,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
     if (work.length == 0 || work.length > kDirectUpTo || work.remote_key == 0 ||
         !direct_.is_lent(work.remote_key))
       return false;
+    if (work.op == Op::read && !host_.keys.writable(work, work.length)) return false;
     const std::uint32_t earlier = work_.requests.size() - 1;
     const bool by_cma = work.length >= kDirectFrom || theirs_->awake.load(relaxed) == 0;
     if (earlier > 0 && (by_cma || earlier <= 2) && !acknowledge(placed_by_peer())) return true;

@@ -21,10 +21,11 @@ Owned<ibv_mr> register_memory(const Region& region, unsigned access) {
                                           region.address, flags));
   };
   Owned<ibv_mr> result = attempt(access);
-  // The kernel pins for writing whatever a window may be bound to, which read-only pages do not allow.
-  if (!result && errno == EFAULT && (access & IBV_ACCESS_MW_BIND) != 0) {
-    result = attempt(access & ~unsigned{IBV_ACCESS_MW_BIND});
-  }
+  // The kernel pins pages for writing if the region or a window on it may be written, which read-only pages
+  // do not allow. Programs register constants with all rights only to send them, so a write fails instead.
+  constexpr unsigned kWriting =
+      IBV_ACCESS_MW_BIND | IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC;
+  if (!result && errno == EFAULT && (access & kWriting) != 0) result = attempt(access & ~kWriting);
   if (!result) {
     const int error = errno;
     fail_verbs(error, "register " + std::to_string(region.length) + " bytes");
@@ -70,6 +71,7 @@ VerbsRegistration::VerbsRegistration(const Device& device, Region& region) {
   if (hidden_write && remote != 0) exposed_ = register_memory(region, remote);
   region.local_key = region_->lkey;
   region.remote_key = exposed_ ? exposed_->rkey : hidden_write ? 0 : region_->rkey;
+  region.context = region.remote_key;
 }
 
 VerbsWindow::VerbsWindow(const Device& device, const VerbsZone& zone, bool for_link)

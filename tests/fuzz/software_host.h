@@ -28,9 +28,9 @@ class Memory {
       : bytes(size),
         region{&zone, reinterpret_cast<std::uintptr_t>(bytes.data()), size, rights, true},
         regions_(regions) {
-    regions.add(region);
     registration_ = host.keys.register_region(region);
     region.registration = registration_.get();
+    regions.add(region);
   }
   ~Memory() { regions_.remove(region); }
 
