@@ -100,8 +100,12 @@ void Connection::on_ended(const ia::Ending& ending) {
 
 void Connection::apply(Cause cause, const ia::Ending& ending) {
   const Step next = step(state_, cause);
-  if (next.action == Action::invalid) return;
+  if (next.action == Action::invalid || (postponed_ && cause != Cause::free)) return;
   const ia::Uncancellable held;
+  if (next.action == Action::finish && !quiesce()) {
+    postponed_.emplace(cause, ia::ending_of(ending.fact, ending.status, ending.reason));
+    return;
+  }
   peer_data_.reserve(ending.private_data.size());  // the one step that can fail comes first
   const State from = std::exchange(state_, next.next);
   if (from != state_) {
@@ -127,6 +131,15 @@ void Connection::apply(Cause cause, const ia::Ending& ending) {
     owner_.flush_queues();
   }
   owner_.on_connection_event(next.event, data);
+}
+
+bool Connection::try_to_end() {
+  if (!postponed_) return true;
+  if (!quiesce()) return false;
+  const auto [cause, ending] = std::move(*postponed_);
+  postponed_.reset();
+  apply(cause, ending);
+  return true;
 }
 
 void Connection::record_end(State from, Cause cause, DAT_EVENT_NUMBER event, const ia::Ending& ending) {

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "cm/attempt.h"
@@ -40,9 +42,15 @@ class Connection final : private ia::LinkOwner {
 
   void connect(const Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data);
   void accept(PendingRequest& request, ia::Bytes private_data);
-  // For the causes that need nothing more than the table.
+  // For the causes that need nothing more than the table. An end gives memory back to the application, so
+  // while the peer may be inside a copy it is postponed whole: the state, the flush and the event.
   void apply(Cause cause, const ia::Ending& ending = {});
   void show_ends(const ia::LinkInfo& ends);
+
+  // Completes a postponed end if it can. False if there still is one.
+  bool try_to_end();
+  // Before the endpoint is destroyed; see ia::Link::quiesce.
+  bool quiesce() noexcept { return !link_ || link_->quiesce(); }
 
   void on_requests_done() {
     if (state_ == State::disconnecting && !closing_) apply(Cause::drained);
@@ -51,6 +59,7 @@ class Connection final : private ia::LinkOwner {
  private:
   void on_established(ia::Bytes private_data) override;
   void on_ended(const ia::Ending& ending) override;
+  void on_quiet() override { try_to_end(); }
 
   void adopt(std::unique_ptr<ia::Link> link);
   void close_link() noexcept;
@@ -63,6 +72,7 @@ class Connection final : private ia::LinkOwner {
   ConnectionOwner& owner_;
   state::EndpointSlot published_;
   std::unique_ptr<Attempt> attempt_;
+  std::optional<std::pair<Cause, ia::Ending>> postponed_;
   ia::Address local_;
   Destination remote_;
   std::vector<std::byte> peer_data_;

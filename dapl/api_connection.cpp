@@ -1,5 +1,6 @@
 // Entry points that make and end connections: service points, requests, connects and disconnects.
 #include "dapl/call.h"
+#include "dapl/retry.h"
 #include "dapl/service_point.h"
 
 namespace redat::dapl {
@@ -241,13 +242,20 @@ void apply_call(Endpoint& endpoint, cm::Cause call) {
   endpoint.ia().engine().destroy_retired();
 }
 
-DAT_RETURN ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags) {
+// Returns whether the call has taken its effect, which is not so while the peer is inside a copy.
+bool start_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags) {
   const Locked<Endpoint> endpoint(handle);
   check_argument(bits(flags) <= DAT_CLOSE_GRACEFUL_FLAG, 2, "unknown close flags");
-  if (endpoint->is_datagram()) return DAT_SUCCESS;
+  if (endpoint->is_datagram()) return true;
   apply_call(*endpoint, flags == DAT_CLOSE_GRACEFUL_FLAG ? cm::Cause::disconnect_gracefully
                                                          : cm::Cause::disconnect_abruptly);
   ++endpoint->counters[DCNT_EP_DISCONNECT];
+  return endpoint->connection().try_to_end();
+}
+
+DAT_RETURN ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags) {
+  if (!start_disconnect(handle, flags))
+    retry_until([handle] { return Locked<Endpoint>(handle)->connection().try_to_end(); });
   return DAT_SUCCESS;
 }
 

@@ -3,6 +3,7 @@
 
 #include "dapl/call.h"
 #include "dapl/endpoint.h"
+#include "dapl/retry.h"
 
 namespace redat::dapl {
 namespace {
@@ -174,10 +175,14 @@ DAT_RETURN ep_set_watermark(DAT_EP_HANDLE handle, DAT_COUNT soft, DAT_COUNT hard
 }
 
 DAT_RETURN ep_free(DAT_EP_HANDLE handle) {
-  const Locked<Endpoint> endpoint(handle);
-  endpoint->connection().require(cm::Cause::free);
-  endpoint.ia().destroy(*endpoint);
-  endpoint.ia().engine().destroy_retired();
+  retry_until([handle] {
+    const Locked<Endpoint> endpoint(handle);
+    endpoint->connection().require(cm::Cause::free);
+    if (!endpoint->connection().quiesce()) return false;
+    endpoint.ia().destroy(*endpoint);
+    endpoint.ia().engine().destroy_retired();
+    return true;
+  });
   return DAT_SUCCESS;
 }
 

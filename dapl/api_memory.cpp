@@ -4,6 +4,7 @@
 #include "dapl/call.h"
 #include "dapl/endpoint.h"
 #include "dapl/memory.h"
+#include "dapl/retry.h"
 
 namespace redat::dapl {
 namespace {
@@ -89,6 +90,18 @@ DAT_RETURN lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_PAR
   return DAT_SUCCESS;
 }
 
+DAT_RETURN lmr_free(DAT_LMR_HANDLE handle) {
+  retry_until([handle] {
+    const Locked<Lmr> lmr(handle);
+    if (lmr->users > 0)
+      ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_LMR_IN_USE, "an RMR is still bound to it");
+    if (!lmr->region().registration->quiesce()) return false;
+    lmr.ia().destroy(*lmr);
+    return true;
+  });
+  return DAT_SUCCESS;
+}
+
 // Memory is coherent, and the lock orders this thread after the one that placed the data.
 DAT_RETURN lmr_sync(DAT_IA_HANDLE handle, const DAT_LMR_TRIPLET* triplets, DAT_VLEN count) {
   const Locked<Ia> ia(handle);
@@ -162,7 +175,7 @@ void add_memory_calls(DAT_PROVIDER& table) {
   table.pz_free_func = entry<free_unused<Pz, DAT_INVALID_STATE_PZ_IN_USE>>;
   table.lmr_create_func = entry<lmr_create>;
   table.lmr_query_func = entry<lmr_query>;
-  table.lmr_free_func = entry<free_unused<Lmr, DAT_INVALID_STATE_LMR_IN_USE>>;
+  table.lmr_free_func = entry<lmr_free>;
   table.lmr_sync_rdma_read_func = entry<lmr_sync>;
   table.lmr_sync_rdma_write_func = entry<lmr_sync>;
   table.rmr_create_func = entry<rmr_create<false>>;

@@ -8,6 +8,7 @@
 #include "dapl/endpoint.h"
 #include "dapl/evd.h"
 #include "dapl/process.h"
+#include "dapl/retry.h"
 #include "dapl/scope_exit.h"
 #include "ia/log.h"
 #include "ia/settings.h"
@@ -121,16 +122,18 @@ void Ia::close(DAT_IA_HANDLE handle, bool graceful) {
   }
   std::unique_ptr<Ia> self;
   DAT_EVD_HANDLE borrowed = DAT_HANDLE_NULL;
-  {
+  retry_until([&] {
     const Locked<Ia> locked(handle);
     if (graceful && locked->has_consumer_objects()) {
       ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_IA_IN_USE, "objects of the adapter have not been freed");
     }
+    if (!locked->quiesce()) return false;
     self.reset(&*locked);
     if (!self->out_of_scope_ && self->find<Evd>(self->async_evd_) == nullptr) borrowed = self->async_evd_;
     self->gate_.ia = nullptr;
     self->tear_down();
-  }
+    return true;
+  });
   Gate& gate = self->gate_;
   for (bool waiting = true; waiting; std::this_thread::yield()) {
     const std::lock_guard lock(gate.lock);
@@ -156,6 +159,22 @@ bool Ia::has_consumer_objects() const {
     }
   }
   return false;
+}
+
+bool Ia::quiesce() noexcept {
+  bool quiet = true;
+  for (const auto& object : objects_[Endpoint::kType])
+    quiet &= static_cast<Endpoint&>(*object).connection().quiesce();
+  return quiet;
+}
+
+// Acknowledgements may still be waiting for traffic to ride on. And a peer's copy that has yet to enter the
+// kernel must not strike the next process to get this pid.
+void Ia::before_exit() {
+  for (const auto& object : objects_[Endpoint::kType]) {
+    if (ia::Link* const link = static_cast<Endpoint&>(*object).connection().link()) link->stop_lending();
+  }
+  engine_.flush_all();
 }
 
 void Ia::tear_down() noexcept {

@@ -71,6 +71,7 @@ class Ia final : public Object, private ia::AdapterOwner {
   // Runs a consumer's callback once the lock is let go.
   void call_agent(const DAT_OS_WAIT_PROXY_AGENT& agent, DAT_EVD_HANDLE evd);
 
+  void before_exit();
   // In a forked child.
   void abandon() noexcept { publisher_->abandon(); }
 
@@ -85,6 +86,7 @@ class Ia final : public Object, private ia::AdapterOwner {
 
   void start();
   bool has_consumer_objects() const;
+  bool quiesce() noexcept;
   void tear_down() noexcept;
   void count_creation(DAT_HANDLE_TYPE type);
 

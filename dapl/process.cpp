@@ -49,13 +49,12 @@ bool lock_soon(ia::Lock& lock) {
   return true;
 }
 
-// Acknowledgements may still be waiting for traffic to ride on.
 [[gnu::destructor]] void at_exit() {
   if (!lock_soon(process_lock())) return;
   for (std::size_t index = 0; gates != nullptr && index < gates->size(); ++index) {
     Gate& gate = (*gates)[index];
     if (!lock_soon(gate.lock)) continue;
-    if (gate.ia != nullptr) gate.ia->engine().flush_all();
+    if (gate.ia != nullptr) gate.ia->before_exit();
     gate.lock.unlock();
   }
   process_lock().unlock();

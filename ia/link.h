@@ -122,6 +122,8 @@ class LinkOwner {
   virtual void on_established(Bytes private_data) = 0;
   // The owner answers with close(). Completions that succeeded are reported first.
   virtual void on_ended(const Ending& ending) = 0;
+  // Link::quiesce(), which had returned false, would now return true.
+  virtual void on_quiet() {}
 
  protected:
   ~LinkOwner() = default;
@@ -151,6 +153,12 @@ class Link : public Retirable {
 
   // Every queued request must now be reported when it ends, the suppressed ones too.
   virtual void drain() = 0;
+
+  // Calls off what the peer may write by itself, for good. The connection goes on.
+  virtual void stop_lending() noexcept {}
+  // Comes before close(): calls off all the peer's own copies, and returns whether they are known to be over.
+  // It neither waits nor calls the owner. After a false the link moves no more data, and on_quiet() follows.
+  virtual bool quiesce() noexcept { return true; }
 
   // Tells the peer, without waiting for it. May first report completions that have already succeeded; after
   // it returns, the link calls no owner and touches no queue, zone or consumer memory. Harmless if repeated.

@@ -34,6 +34,9 @@ class Zone {
 class Registration {
  public:
   virtual ~Registration() = default;
+  // Calls off the copies that peers make by themselves, for good, and returns whether they are known to be
+  // over. It does not wait. Destroy the registration only after a true, or after every link has closed.
+  virtual bool quiesce() noexcept { return true; }
 };
 
 // What an LMR registers.

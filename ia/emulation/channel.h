@@ -31,7 +31,7 @@ class Channel : public SocketLink, protected Source {
   void request_posted() override { transmit(); }
 
   void receive_posted() override {
-    if (intake_ == Intake::open) [[likely]] {
+    if (intake_ == Intake::open || !open_) [[likely]] {
       return;
     }
     if (intake_ == Intake::stalled) {
@@ -65,9 +65,11 @@ class Channel : public SocketLink, protected Source {
       : SocketLink(host, owner), Source(host.engine), work_(work), id_(++host.last_link) {}
 
   // Hooks.
-  bool offers_pull(const Work&) { return false; }
-  bool pull(Sink&, std::uint64_t /*address*/, std::uint32_t /*size*/) {
-    return violation("a pulled payload");
+  bool offers_pull(const Work&, DAT_LMR_CONTEXT /*region*/) { return false; }
+  // After `pending`, no frame is taken until end_pull().
+  Pull pull(Sink&, std::uint64_t /*address*/, std::uint32_t /*size*/) {
+    violation("a pulled payload");
+    return Pull::failed;
   }
   void on_granted(const Grant&) {}
   void on_placed(std::uint32_t /*count*/) {}
@@ -91,8 +93,17 @@ class Channel : public SocketLink, protected Source {
   void take_bye(const wire::Frame& bye);
   // The peer has gone, so a message that waits for a receive must not hide the frames behind it.
   void stop_stalling();
-  // Has the peer send again, from the request that is arriving.
-  void start_over();
+  // False if the link has ended.
+  bool end_pull(Pull outcome);
+  // Moves no more data, and tells the owner once quiesce() holds.
+  void suspend() noexcept {
+    open_ = false;
+    suspended_ = true;
+    watch_.stop();
+    withdraw();
+    defer();
+  }
+  std::uint16_t farewell() const { return farewell_; }
 
   // These end the link, and return false.
   bool fail(int status, std::string_view reason, std::uint16_t farewell = wire::kBroken);
@@ -133,9 +144,11 @@ class Channel : public SocketLink, protected Source {
  private:
   enum class Intake : std::uint8_t {
     open,
-    stalled,    // the next frame needs a receive; it stays in the pipe for a moment
     paused,     // requests are discarded until a receive is posted
     rewinding,  // and then until the peer has started again
+    // In these, no frame is taken.
+    stalled,  // the next frame needs a receive; it stays in the pipe for a moment
+    pulling,  // the peer is still writing its share of a payload
   };
   enum Signal : std::uint8_t { kPause = 1, kResume = 2, kRewound = 4, kAck = 8 };
 
@@ -177,12 +190,14 @@ class Channel : public SocketLink, protected Source {
   bool finish_request();
   bool finish_response();
   bool have_receive();
-  std::byte* reach(const wire::Target& target, std::uint32_t length, std::uint32_t right);
+  const Grant* reach(const wire::Target& target, std::uint32_t length, std::uint32_t right);
   bool fail_receive(DAT_DTO_COMPLETION_STATUS status, std::string_view reason);
   void ask_again();
+  void start_over();
 
   bool open_ = false;
   bool closing_ = false;
+  bool suspended_ = false;
   bool in_turn_ = false;
   std::uint8_t signals_ = 0;  // frames without payload that wait for room
 
@@ -204,8 +219,9 @@ class Channel : public SocketLink, protected Source {
   std::uint32_t reported_ = 0;  // the last `placed_` that we sent
   std::uint32_t bytes_unreported_ = 0;
   std::uint32_t payload_left_ = 0;  // of the frame that is arriving
-  Sink* filling_ = nullptr;         // where that goes; null to discard it
-  std::uint32_t checked_at_ = 0;    // Keys::revocations() when both sinks were last known to be valid
+  std::uint32_t pull_size_ = 0;
+  Sink* filling_ = nullptr;       // where that goes; null to discard it
+  std::uint32_t checked_at_ = 0;  // Keys::revocations() when both sinks were last known to be valid
   wire::Head request_{};
   Segment request_target_{};
   Sink request_sink_;

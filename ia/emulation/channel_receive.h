@@ -14,7 +14,7 @@ inline bool Channel<Pipe>::receive(int most_frames) {
     return true;
   }
   bool found = false;
-  for (; most_frames > 0 && intake_ != Intake::stalled; --most_frames) {
+  for (; most_frames > 0 && intake_ < Intake::stalled; --most_frames) {
     if (payload_left_ == 0) {
       Bytes bytes = pipe().window(sizeof(wire::Frame));
       if (bytes.empty()) break;
@@ -111,9 +111,24 @@ template <typename Pipe>
 
   payload_left_ = pulled ? 0 : frame.size;
   if (pulled && filling_ == &response_sink_) return violation("a pulled response");
-  if (pulled && filling_ != nullptr && !pipe().pull(request_sink_, head.operands.first, frame.size))
-    filling_ = nullptr;
-  return open_;
+  if (!pulled || filling_ == nullptr) return open_;
+  filling_ = nullptr;
+  intake_ = Intake::pulling;
+  pull_size_ = frame.size;
+  const Pull outcome = pipe().pull(request_sink_, head.operands.first, frame.size);
+  return open_ && (outcome == Pull::pending || end_pull(outcome));
+}
+
+template <typename Pipe>
+bool Channel<Pipe>::end_pull(Pull outcome) {
+  intake_ = Intake::open;
+  if (checked_at_ != host_.keys.revocations() && !still_allowed()) return false;
+  if (outcome == Pull::failed) {
+    start_over();
+    return true;
+  }
+  request_sink_.filled(pull_size_);
+  return request_sink_.left() != 0 || finish_request();
 }
 
 // Returns whether the frame is complete.
@@ -135,9 +150,10 @@ inline bool Channel<Pipe>::take_payload() {
 
 template <typename Pipe>
 inline bool Channel<Pipe>::have_receive() {
-  if (!work_.receives.empty() || work_.take_shared_receive(WorkOwner::kOldestSlot)) [[likely]] {
+  if (!work_.receives.empty()) [[likely]] {
     return true;
   }
+  if (work_.take_shared_receive(WorkOwner::kOldestSlot)) return open_;
   if (!open_) return false;
   intake_ = Intake::stalled;
   idle_turns_ = 0;
@@ -163,9 +179,9 @@ inline bool Channel<Pipe>::begin_request(const wire::Head& head) {
   if (frame.type == Type::write_immediate && !have_receive()) return false;
   // As on a device, an empty write names no memory.
   if (frame.length == 0) return true;
-  std::byte* const address = reach(head.target, frame.length, DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
-  if (address == nullptr) return false;
-  request_target_ = {reinterpret_cast<std::uintptr_t>(address), frame.length, 0};
+  const Grant* const grant = reach(head.target, frame.length, DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
+  if (grant == nullptr) return false;
+  request_target_ = {grant->local_address(head.target.address), frame.length, grant->key};
   request_sink_.open(&request_target_, frame.length);
   return true;
 }
@@ -192,12 +208,12 @@ inline bool Channel<Pipe>::begin_send(const wire::Head& head) {
 }
 
 template <typename Pipe>
-std::byte* Channel<Pipe>::reach(const wire::Target& target, std::uint32_t length, std::uint32_t right) {
+const Grant* Channel<Pipe>::reach(const wire::Target& target, std::uint32_t length, std::uint32_t right) {
   const char* why = nullptr;
   if (const Grant* const grant =
           host_.keys.check(target.key, target.address, length, right, work_.zone, id_, why)) {
     pipe().on_granted(*grant);
-    return pointer(grant->local_address(target.address));
+    return grant;
   }
   transmit();  // the reads before it still succeed
   fail(0, std::string("refused an access by the peer: ") + why, DAT_DTO_ERR_REMOTE_ACCESS);
@@ -213,9 +229,10 @@ bool Channel<Pipe>::run_read_or_atomic(const wire::Head& head) {
   Response response{head.target, atomic ? std::uint32_t{sizeof(std::uint64_t)} : frame.length, atomic};
   std::byte* address = nullptr;
   if (response.length > 0) {
-    address = reach(head.target, response.length,
-                    atomic ? kRemoteAtomic : std::uint32_t{DAT_MEM_PRIV_REMOTE_READ_FLAG});
-    if (address == nullptr) return false;
+    const Grant* const grant = reach(head.target, response.length,
+                                     atomic ? kRemoteAtomic : std::uint32_t{DAT_MEM_PRIV_REMOTE_READ_FLAG});
+    if (grant == nullptr) return false;
+    address = pointer(grant->local_address(head.target.address));
   }
   if (atomic && reinterpret_cast<std::uintptr_t>(address) % sizeof(std::uint64_t) != 0) {
     return fail(0, "the peer's atomic is not aligned to 8 bytes", DAT_DTO_ERR_REMOTE_RESPONDER);
@@ -320,6 +337,7 @@ void Channel<Pipe>::ask_again() {
   signals_ |= kResume;
 }
 
+// Has the peer send again, from the request that is arriving.
 template <typename Pipe>
 void Channel<Pipe>::start_over() {
   request_sink_.open(nullptr, 0);

@@ -136,7 +136,7 @@ inline bool Channel<Pipe>::send_request_part() {
                  work.op == Op::write_immediate ? work.immediate : 0};
   if (work.op == Op::fetch_add || work.op == Op::compare_swap) head.operands = {work.operand, work.swap};
 
-  if (payload > offset_ && pipe().offers_pull(work)) [[unlikely]] {
+  if (payload > offset_ && pipe().offers_pull(work, source_.key())) [[unlikely]] {
     head.frame.flags |= wire::kPulled;
     head.frame.size = std::min(source_.contiguous(), Pipe::kPulledPayload);
     head.operands = {reinterpret_cast<std::uintptr_t>(source_.address()), 0};
@@ -226,6 +226,7 @@ void Channel<Pipe>::flush() {
   constexpr std::uint32_t kIdleTurnsToSend = 2;
   constexpr std::uint32_t kIdleTurnsToPause = 256;
   const bool overdue = engine().overdue();
+  if (suspended_) return overdue && quiesce() ? owner_.on_quiet() : defer();
   ++idle_turns_;
   if (intake_ == Intake::stalled && (overdue || idle_turns_ >= kIdleTurnsToPause)) {
     stop_stalling();

@@ -19,11 +19,26 @@ class Keys::RegionKey final : public Registration {
         keys_(keys) {}
   ~RegionKey() override {
     if (backing.inode != 0) std::erase(keys_.shared_, this);
-    keys_.revoke(region.remote_key, region.context);
+    for (Lender* const lender : lenders) lender->lent_regions.erase(region.context);
+    keys_.grants_.erase(region.remote_key);
+    ++keys_.revocations_;
+  }
+
+  bool quiesce() noexcept override {
+    recalled = true;
+    for (auto next = lenders.begin(); next != lenders.end();) {
+      Lender* const lender = *next++;  // its link may end, and so leave the set
+      if (!lender->recall(region.context)) continue;
+      lenders.erase(lender);
+      lender->lent_regions.erase(region.context);
+    }
+    return lenders.empty();
   }
 
   const Region& region;
   const Backing backing;
+  std::unordered_set<Lender*> lenders;
+  bool recalled = false;
 
  private:
   Keys& keys_;
@@ -143,11 +158,28 @@ bool Keys::may_invalidate(std::uint32_t key, std::uint64_t link) const {
   return found != grants_.end() && found->second.link == link;
 }
 
-void Keys::revoke(std::uint32_t key, DAT_LMR_CONTEXT region) noexcept {
-  if (grants_.erase(key) == 0 && region == 0) return;
-  ++revocations_;
-  for (auto next = lenders.begin(); next != lenders.end();)
-    (*next++)->on_revoked(key, region);  // it may leave the set
+void Keys::revoke(std::uint32_t key) noexcept {
+  if (grants_.erase(key) != 0) ++revocations_;
+}
+
+Keys::RegionKey* Keys::registration_of(DAT_LMR_CONTEXT region) const {
+  const Region* const found = regions_.find(region);
+  return found != nullptr ? static_cast<RegionKey*>(found->registration) : nullptr;
+}
+
+bool Keys::add_lender(DAT_LMR_CONTEXT region, Lender& lender) {
+  RegionKey* const registration = registration_of(region);
+  if (registration == nullptr || registration->recalled) return false;
+  lender.lent_regions.insert(region);
+  registration->lenders.insert(&lender);
+  return true;
+}
+
+void Keys::remove_lender(Lender& lender) noexcept {
+  for (const DAT_LMR_CONTEXT region : lender.lent_regions) {
+    if (RegionKey* const registration = registration_of(region)) registration->lenders.erase(&lender);
+  }
+  lender.lent_regions.clear();
 }
 
 std::uint64_t Keys::local_view(const Backing& backing, std::uint64_t length) const {

@@ -25,13 +25,16 @@ struct Grant {
   std::uint64_t link = 0;  // the only link that may use it, or 0 for any in the zone
 
   std::uint64_t local_address(std::uint64_t remote) const { return remote - origin + address; }
+  bool is_window() const { return key != region->context; }
 };
 
 // Something that lets a peer reach memory by itself, and so must hear when the memory is taken back.
 class Lender {
  public:
-  // Either may be 0. Once this returns, the peer does not use the key or read the region.
-  virtual void on_revoked(std::uint32_t key, DAT_LMR_CONTEXT region) noexcept = 0;
+  // Calls off the peer's access to the region, and returns whether that is known to be over.
+  virtual bool recall(DAT_LMR_CONTEXT region) noexcept = 0;
+
+  std::unordered_set<DAT_LMR_CONTEXT> lent_regions;  // kept by Keys
 
  protected:
   ~Lender() = default;
@@ -53,7 +56,11 @@ class Keys {
                      const Zone* zone, std::uint64_t link, const char*& why) const;
   // Only the link that a window was bound for may invalidate it.
   bool may_invalidate(std::uint32_t key, std::uint64_t link) const;
-  void revoke(std::uint32_t key, DAT_LMR_CONTEXT region = 0) noexcept;
+  void revoke(std::uint32_t key) noexcept;
+
+  // Enters a lender of the region, which may then let its peer reach it. False if the region is being freed.
+  bool add_lender(DAT_LMR_CONTEXT region, Lender& lender);
+  void remove_lender(Lender& lender) noexcept;
 
   // Whether the operation's LMRs still exist.
   bool registered(const Segment& segment) const { return region_of(segment) != nullptr; }
@@ -76,8 +83,6 @@ class Keys {
   // Where this process has registered the same shared memory as SHARED_VIRTUAL, or 0.
   std::uint64_t local_view(const Backing& backing, std::uint64_t length) const;
 
-  std::unordered_set<Lender*> lenders;
-
  private:
   class RegionKey;
   class WindowKey;
@@ -89,6 +94,7 @@ class Keys {
                ? region
                : nullptr;
   }
+  RegionKey* registration_of(DAT_LMR_CONTEXT region) const;
   std::uint32_t unused_key() const;
 
   const RegionTable& regions_;

@@ -71,6 +71,7 @@ class Cursor {
 
   std::byte* address() const { return pointer(segment_->address + offset_); }
   std::uint32_t contiguous() const { return segment_->length - offset_; }
+  std::uint32_t key() const { return segment_->key; }
 
   void skip(std::size_t size) {
     walk(size, [](std::byte*, std::size_t) {});
@@ -89,6 +90,9 @@ class Cursor {
   std::uint32_t offset_ = 0;
 };
 
+// How the reading of a payload out of the peer's process went.
+enum class Pull : std::uint8_t { done, failed, pending };
+
 // Takes one message in parts. It holds back the last 8 bytes until all the others are in place.
 class Sink {
  public:
@@ -98,6 +102,9 @@ class Sink {
     tail_size_ = std::min(length, kTailSize);
   }
   std::uint32_t left() const { return left_; }
+  // Of the segment that is being filled, while anything is left.
+  std::uint32_t contiguous() const { return std::min(cursor_.contiguous(), body_left()); }
+  std::uint32_t key() const { return cursor_.key(); }
 
   // `size` is from 1 to left().
   void write(const std::byte* from, std::uint32_t size) {

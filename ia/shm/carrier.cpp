@@ -46,7 +46,9 @@ bool is_local(const Address& address) {
 class ShmCarrier final : public emulation::Carrier {
  public:
   explicit ShmCarrier(emulation::Host& host)
-      : host_(host), allow_cma_(switch_setting("REDAT_SHM_CMA").value_or(true)) {}
+      : host_(host),
+        settings_{OptionalCalls("REDAT_SHM_CMA"), switch_setting("REDAT_SHM_SHARED_STORES").value_or(false)} {
+  }
 
   Fd listen(const Address& local) override {
     Fd socket = unix_socket();
@@ -87,13 +89,13 @@ class ShmCarrier final : public emulation::Carrier {
   }
 
   std::unique_ptr<emulation::SocketLink> make_link(LinkOwner& owner, WorkOwner& work) override {
-    return shm::make_link(host_, owner, work, allow_cma_);
+    return shm::make_link(host_, owner, work, settings_);
   }
 
  private:
   emulation::Host& host_;
   const uid_t user_ = geteuid();
-  const bool allow_cma_;
+  const Settings settings_;
   std::uint32_t dialed_ = static_cast<std::uint32_t>(emulation::random_bits());
 };
 

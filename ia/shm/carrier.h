@@ -3,12 +3,14 @@
 #include <sys/socket.h>
 
 #include "ia/emulation/carrier.h"
+#include "ia/shm/direct.h"
 
 namespace redat::ia::shm {
 
 std::unique_ptr<emulation::Carrier> make_carrier(emulation::Host& host);
+// The settings outlive the link.
 std::unique_ptr<emulation::SocketLink> make_link(emulation::Host& host, LinkOwner& owner, WorkOwner& work,
-                                                 bool allow_cma);
+                                                 const Settings& settings);
 
 // Of the process at the other end of a Unix socket; the user is -1 if the kernel does not say.
 ucred credentials_of(int socket);

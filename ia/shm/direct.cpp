@@ -1,22 +1,14 @@
 #include "ia/shm/direct.h"
 
-#include <dirent.h>
-#include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <chrono>
-#include <cstdio>
-#include <memory>
-#include <string_view>
 
 #include "ia/cancellation.h"
 #include "ia/error.h"
-#include "ia/fd.h"
-#include "ia/lock.h"
 #include "ia/log.h"
+#include "ia/shm/copier.h"
 
 namespace redat::ia::shm {
 namespace {
@@ -24,6 +16,7 @@ namespace {
 using emulation::Cursor;
 using emulation::IoVector;
 using emulation::pointer;
+using emulation::Pull;
 
 constexpr auto relaxed = std::memory_order_relaxed;
 
@@ -32,38 +25,7 @@ constexpr std::uint32_t kPulling = ~0U;
 // Below this, half a copy costs less than the hand-over.
 constexpr std::size_t kShareFrom = 24 << 10;
 
-// A thread that is stopped, asleep or gone is not inside a cross-memory copy. When in doubt, says true.
-bool may_be_copying(pid_t process) {
-  const Uncancellable held;
-  std::array<char, 320> path{};
-  std::snprintf(path.data(), path.size(), "/proc/%d/task", process);
-  const auto close = [](DIR* folder) { closedir(folder); };
-  const std::unique_ptr<DIR, decltype(close)> tasks(opendir(path.data()), close);
-  if (!tasks) return process == 0 || errno != ENOENT;
-  while (const dirent* task = readdir(tasks.get())) {
-    if (task->d_name[0] == '.') continue;
-    std::snprintf(path.data(), path.size(), "%s/stat", task->d_name);
-    const Fd file(openat(dirfd(tasks.get()), path.data(), O_RDONLY | O_CLOEXEC));
-    if (!file && errno != ENOENT) return true;
-    std::array<char, 128> text{};
-    if (read(file.get(), text.data(), text.size() - 1) <= 0) continue;
-    const std::string_view line(text.data());
-    const char state = text[std::min(line.rfind(')') + 2, line.size())];
-    if (state == 'R' || state == 'D') return true;
-  }
-  return false;
-}
-
-// Spoils the first address of a copy that the peer has begun, and waits until it is over or cannot be in the
-// kernel. A copy stops at its first fault, so a peer that has not yet entered the kernel then copies nothing,
-// however long it stays stopped.
-template <typename Pending>
-void call_off(iovec& first, pid_t peer, const Pending& pending) {
-  std::atomic_ref(first.iov_base).store(nullptr);
-  // The deadline is for a peer that scribbles on the page.
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(2);
-  while (pending() && may_be_copying(peer) && std::chrono::steady_clock::now() < deadline) sched_yield();
-}
+void spoil(iovec& first) { std::atomic_ref(first.iov_base).store(nullptr); }
 
 void copy_shared(const Work& work, std::byte* view) {
   if (work.op == Op::read) {
@@ -81,18 +43,30 @@ void copy_shared(const Work& work, std::byte* view) {
 
 }  // namespace
 
-void Direct::attach(Side& mine, Side& theirs, int socket, pid_t peer, bool allow_cma) {
+void Direct::attach(Side& mine, Side& theirs, int socket, pid_t peer) {
   mine_ = &mine;
   theirs_ = &theirs;
   socket_ = socket;
   peer_ = peer;
-  cma_ = allow_cma && peer != 0;
+  mine.process.store(getpid(), relaxed);
+  cma_ = peer != 0 && settings_.cma && settings_.cma->allowed();
   if (!cma_) mine.refuses_cma.store(1, relaxed);
 }
 
+bool Direct::allows_stores(const emulation::Grant& grant) const {
+  return settings_.shared_stores && grant.backing.inode != 0;
+}
+
+// A window's key is not lent, since a bind or an invalidation must end it at once.
+bool Direct::should_lend(const emulation::Grant& grant) {
+  return mine_->loans[grant.key % kLoans].key.load(relaxed) != grant.key && !grant.is_window() &&
+         (allows_stores(grant) || (peer_pulls() && peer_is_observable()));
+}
+
 void Direct::lend(const emulation::Grant& grant) {
+  const emulation::Backing backing = allows_stores(grant) ? grant.backing : emulation::Backing{};
+  if (backing.inode != 0) stored_keys_.insert(grant.key);
   Loan& loan = mine_->loans[grant.key % kLoans];
-  if (loan.key.load(relaxed) == grant.key) return;
   // Each store releases the 0 before it, so a reader that sees a new field then sees that the key has
   // changed.
   loan.key.store(0, relaxed);
@@ -101,36 +75,67 @@ void Direct::lend(const emulation::Grant& grant) {
   for (const auto& [field, value] : {std::pair{&loan.origin, grant.origin},
                                      {&loan.address, grant.address},
                                      {&loan.length, grant.length},
-                                     {&loan.device, grant.backing.device},
-                                     {&loan.inode, grant.backing.inode},
-                                     {&loan.offset, grant.backing.offset}}) {
+                                     {&loan.device, backing.device},
+                                     {&loan.inode, backing.inode},
+                                     {&loan.offset, backing.offset}}) {
     field->store(value, std::memory_order_release);
   }
   loan.key.store(grant.key, std::memory_order_release);
 }
 
 // Sequentially consistent against perform(): either the peer sees the loan gone, or we see its key in use.
-void Direct::recall(std::uint32_t key) noexcept {
-  for (Loan& loan :
-       key == 0 ? std::span<Loan>(mine_->loans) : std::span<Loan>(&mine_->loans[key % kLoans], 1)) {
-    if (key == 0 || loan.key.load(relaxed) == key) loan.key.store(0);
+bool Direct::recall_loan(std::uint32_t key) noexcept {
+  Loan& loan = mine_->loans[key % kLoans];
+  if (loan.key.load(relaxed) == key) loan.key.store(0);
+  if (theirs_->key_in_use.load() == key) {
+    spoil(theirs_->vector[0]);
+    if (!(stored_keys_.contains(key) ? peer_has_gone() : copy_is_over())) return false;
   }
-  const auto in_use = [&] {
-    const std::uint32_t used = theirs_->key_in_use.load();
-    return used != 0 && (key == 0 || used == key);
-  };
-  if (in_use()) call_off(theirs_->vector[0], peer_, in_use);
+  stored_keys_.erase(key);
+  return true;
 }
 
-// After an exec or a death the pid names other memory. The socket tells, and is asked once a clock tick.
-bool Direct::peer_is_there() {
-  timespec now{};
-  clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-  if (now.tv_nsec == seen_at_.tv_nsec && now.tv_sec == seen_at_.tv_sec) return true;
+// A peer that we cannot observe is not waited for. It only reads, and then finds `closed` and drops what it
+// read.
+bool Direct::recall_pull() noexcept {
+  if (theirs_->key_in_use.load() != kPulling) return true;
+  spoil(theirs_->vector[0]);
+  return !peer_is_observable() || copy_is_over();
+}
+
+bool Direct::recall_share() noexcept {
+  if (!share_pending_ || theirs_->share.state.load() != Share::kTaken) return true;
+  spoil(theirs_->share.target);
+  return copy_is_over();
+}
+
+bool Direct::peer_is_observable() noexcept {
+  try {
+    if (!observable_)
+      observable_ = peer_ != 0 && theirs_->process.load(relaxed) == peer_ && can_observe(peer_);
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+  return *observable_;
+}
+
+// Only after the spoil. The peer makes one copy at a time, so a `copier` of a later one does no harm.
+bool Direct::copy_is_over() noexcept {
+  return peer_has_gone() || is_outside_copy(peer_, theirs_->copier.load());
+}
+
+// The peer closes its socket only between copies, or once all its threads have ended.
+bool Direct::peer_has_gone() const noexcept {
   pollfd hang_up{socket_, POLLRDHUP, 0};
-  if (uncancelled(poll, &hang_up, nfds_t{1}, 0) != 0) return false;
-  seen_at_ = now;
-  return true;
+  return hung_up_ || (uncancelled(poll, &hang_up, nfds_t{1}, 0) > 0 && (hang_up.revents & POLLRDHUP) != 0);
+}
+
+// Before each copy. After an exec or a death the pid names other memory.
+bool Direct::prepare_cma() {
+  if (cma_ && !(settings_.cma && settings_.cma->allowed())) give_up_cma(EPERM);
+  if (!cma_) return false;
+  mine_->copier.store(gettid(), relaxed);  // released by the store that announces the copy
+  return !peer_has_gone();
 }
 
 bool Direct::perform(const Work& work, bool by_cma) {
@@ -149,7 +154,7 @@ bool Direct::perform(const Work& work, bool by_cma) {
                                    loan.offset.load(acquire) + offset};
   const std::uint64_t view = backing.inode != 0 ? keys_.local_view(backing, work.length) : 0;
   if (view == 0) {
-    if (!by_cma || !peer_pulls() || !peer_is_there()) return false;
+    if (!by_cma || !peer_pulls() || !prepare_cma()) return false;
     // One copy promises no order within itself, so the tail is a part of its own.
     std::byte* const address = pointer(loan.address.load(acquire) + offset);
     const std::uint32_t body =
@@ -178,16 +183,18 @@ bool Direct::copy_by_cma(const Work& work) {
   return moved == work.length;
 }
 
-bool Direct::pull(emulation::Sink& sink, std::uint64_t address, std::uint32_t size) {
-  if (!cma_ || !peer_is_there()) return false;
+bool Direct::should_share(const emulation::Sink& sink, std::uint32_t size) {
+  return size >= kShareFrom && sink.contiguous() >= kShareFrom && theirs_->awake.load(relaxed) != 0 && cma_ &&
+         peer_is_observable();
+}
+
+Pull Direct::pull(emulation::Sink& sink, std::uint64_t address, std::uint32_t size, bool shared) {
+  if (!prepare_cma()) return Pull::failed;
   IoVector local;
   sink.describe(local, size);
   const iovec remote{pointer(address), size};
-  const bool shared = local.parts[0].iov_len >= kShareFrom && theirs_->awake.load(relaxed) != 0 &&
-                      theirs_->share.state.load(std::memory_order_acquire) != Share::kTaken;
-  if (!(shared ? read_with_help(local, remote) : read_peer(local, remote))) return false;
-  sink.filled(size);
-  return true;
+  if (shared) return read_with_help(local, remote);
+  return read_peer(local, remote) ? Pull::done : Pull::failed;
 }
 
 // A peer that closes may reuse its buffer at once, so it must be able to call this off, as in perform().
@@ -200,12 +207,14 @@ bool Direct::read_peer(const IoVector& local, const iovec& remote) {
   mine_->key_in_use.store(0);
   if (theirs_->closed.load() != 0) return false;
   if (moved == static_cast<ssize_t>(remote.iov_len)) return true;
-  give_up_cma(moved < 0 ? errno : EFAULT);
+  // The peer may have spoilt this while it aimed at our access before it.
+  if (std::atomic_ref(mine_->vector[0].iov_base).load() == remote.iov_base)
+    give_up_cma(moved < 0 ? errno : EFAULT);
   return false;
 }
 
 // A sender that is polling has a core to spare, so it writes the first half while we read the second.
-bool Direct::read_with_help(IoVector& local, const iovec& remote) {
+Pull Direct::read_with_help(IoVector& local, const iovec& remote) {
   const std::size_t half = std::min(remote.iov_len / 2, local.parts[0].iov_len);
   const auto split = [half](const iovec& whole) {
     return std::pair{iovec{whole.iov_base, half},
@@ -219,35 +228,30 @@ bool Direct::read_with_help(IoVector& local, const iovec& remote) {
   share.state.store(Share::kOffered, std::memory_order_release);
 
   local.parts[0] = local_rest;
-  const bool read = read_peer(local, remote_rest);
-  if (share_was_written() || !read) return read;
+  own_half_read_ = read_peer(local, remote_rest);
+  std::uint32_t offered = Share::kOffered;
+  if (!share.state.compare_exchange_strong(offered, Share::kNone)) return share_outcome();
   local.count = 0;
   local.add(target.iov_base, half);
-  return read_peer(local, source);
+  return own_half_read_ && read_peer(local, source) ? Pull::done : Pull::failed;
 }
 
-// Ends the offer. Once this returns, the peer writes nothing more for it.
-bool Direct::share_was_written() {
-  Share& share = theirs_->share;
-  std::uint32_t offered = Share::kOffered;
-  if (share.state.compare_exchange_strong(offered, Share::kNone)) return false;
-  const auto taken = [&] { return share.state.load() == Share::kTaken; };
-  // The two halves take about as long as each other.
-  const auto patience = std::chrono::steady_clock::now() + std::chrono::microseconds(200);
-  while (taken() && std::chrono::steady_clock::now() < patience) cpu_relax();
-  if (taken()) call_off(share.target, peer_, taken);
-  return share.state.load() == Share::kWritten;
+// Sequentially consistent against take_share() and the doorbell that follows it.
+Pull Direct::share_outcome() {
+  const std::uint32_t state = theirs_->share.state.load();
+  share_pending_ = state == Share::kTaken && !hung_up_;
+  if (share_pending_) return Pull::pending;
+  return state == Share::kWritten && own_half_read_ ? Pull::done : Pull::failed;
 }
 
 bool Direct::take_share() {
   Share& share = mine_->share;
   std::uint32_t offered = Share::kOffered;
-  if (!cma_ || !peer_is_there() || !share.state.compare_exchange_strong(offered, Share::kTaken)) return false;
+  if (!prepare_cma() || !share.state.compare_exchange_strong(offered, Share::kTaken)) return false;
   const iovec source = share.source;
   const ssize_t moved = process_vm_writev(peer_, &source, 1, &share.target, 1, 0);
   if (moved < 0 && errno != EFAULT) give_up_cma(errno);
-  share.state.store(moved == static_cast<ssize_t>(source.iov_len) ? Share::kWritten : Share::kNone,
-                    std::memory_order_release);
+  share.state.store(moved == static_cast<ssize_t>(source.iov_len) ? Share::kWritten : Share::kNone);
   return true;
 }
 

@@ -3,26 +3,43 @@
 // A target that has checked a key lends it: it copies the grant into the shared page. From then on the
 // initiator checks its own accesses. This guards against bugs, not malice: CMA reaches the whole process
 // anyway.
+//
+// To call a copy off, its target spoils the copy's first address, which lies in the shared page. A copy stops
+// at its first fault, so a peer that is not in the kernel then copies nothing, however long it stays away.
 #pragma once
 
 #include <sys/types.h>
 
+#include <optional>
+#include <unordered_set>
+
 #include "ia/emulation/keys.h"
 #include "ia/emulation/placement.h"
+#include "ia/sandbox.h"
 #include "ia/shm/layout.h"
 
 namespace redat::ia::shm {
 
+struct Settings {
+  std::optional<OptionalCalls> cma;  // empty for never
+  bool shared_stores = false;        // peers may copy by themselves into our SHARED_VIRTUAL memory
+};
+
 class Direct {
  public:
-  explicit Direct(const emulation::Keys& keys) : keys_(keys) {}
+  Direct(const emulation::Keys& keys, const Settings& settings) : keys_(keys), settings_(settings) {}
 
   // `peer` is 0 if it is outside our pid namespace.
-  void attach(Side& mine, Side& theirs, int socket, pid_t peer, bool allow_cma);
+  void attach(Side& mine, Side& theirs, int socket, pid_t peer);
+  void on_hang_up() { hung_up_ = true; }
 
-  // The target's side. Once recall() returns, the peer makes no further access with the key; 0 means any key.
+  // The target's side. It lends only what it can take back.
+  bool should_lend(const emulation::Grant& grant);
   void lend(const emulation::Grant& grant);
-  void recall(std::uint32_t key) noexcept;
+  // Each calls off what the peer may be copying, and returns whether that is known to be over. None waits.
+  bool recall_loan(std::uint32_t key) noexcept;
+  bool recall_pull() noexcept;  // only once `closed` is set
+  bool recall_share() noexcept;
 
   bool is_lent(std::uint32_t key) const {
     return theirs_->loans[key % kLoans].key.load(std::memory_order_relaxed) == key;
@@ -32,26 +49,38 @@ class Direct {
   bool perform(const Work& work, bool by_cma);
 
   bool peer_pulls() const { return cma_ && theirs_->refuses_cma.load(std::memory_order_relaxed) == 0; }
-  // Reads a payload out of the peer. After a failure, both sides stop using CMA.
-  bool pull(emulation::Sink& sink, std::uint64_t address, std::uint32_t size);
+  bool should_share(const emulation::Sink& sink, std::uint32_t size);
+  // Reads a payload out of the peer. After a fault, both sides stop using CMA. `shared`: the peer is invited
+  // to write half of it; while that is pending, share_outcome() tells the rest.
+  emulation::Pull pull(emulation::Sink& sink, std::uint64_t address, std::uint32_t size, bool shared);
+  bool share_pending() const { return share_pending_; }
+  emulation::Pull share_outcome();
   // Writes the share that the peer has offered. False if the offer has gone.
   bool take_share();
 
  private:
   bool read_peer(const emulation::IoVector& local, const iovec& remote);
-  bool read_with_help(emulation::IoVector& local, const iovec& remote);
-  bool share_was_written();
-  bool peer_is_there();
+  emulation::Pull read_with_help(emulation::IoVector& local, const iovec& remote);
+  bool allows_stores(const emulation::Grant& grant) const;
+  bool peer_is_observable() noexcept;
+  bool copy_is_over() noexcept;
+  bool peer_has_gone() const noexcept;
+  bool prepare_cma();
   bool copy_by_cma(const Work& work);
   void give_up_cma(int error);
 
   const emulation::Keys& keys_;
+  const Settings& settings_;
   Side* mine_ = nullptr;
   Side* theirs_ = nullptr;
   int socket_ = -1;
   pid_t peer_ = 0;
   bool cma_ = false;
-  timespec seen_at_{};
+  bool hung_up_ = false;
+  bool share_pending_ = false;
+  bool own_half_read_ = false;
+  std::optional<bool> observable_;
+  std::unordered_set<std::uint32_t> stored_keys_;  // lent for plain copies, which cannot be called off
 };
 
 }  // namespace redat::ia::shm

@@ -45,6 +45,7 @@ struct Side {
   Shared<std::uint32_t> peer_wants_room;        // set by the peer
   Shared<std::uint32_t> refuses_cma;
   Shared<std::uint32_t> closed;  // 1 + the status of the bye
+  Shared<std::int32_t> process;  // its pid; 0 from a release that does not set `copier`
 
   // Of a payload that this side is sending.
   alignas(kApart) Share share;
@@ -55,6 +56,7 @@ struct Side {
 
   // The direct access that this side is making. The peer clears the first address to call it off.
   alignas(kApart) Shared<std::uint32_t> key_in_use;
+  Shared<std::int32_t> copier;  // the thread that makes it, or that has taken a share
   std::array<iovec, 2> vector;
 
   alignas(kApart) std::array<Loan, kLoans> loans;
@@ -68,6 +70,7 @@ struct Layout {
   Shared<std::uint64_t> salt;
   alignas(4096) std::array<std::array<std::byte, kRingSize>, 2> rings;  // by the side that writes it
 };
+static_assert(sizeof(Side) == 1536 && offsetof(Side, vector) == 392);
 static_assert(sizeof(Layout) == 4096 + 2 * kRingSize);
 
 }  // namespace redat::ia::shm

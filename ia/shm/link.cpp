@@ -13,6 +13,7 @@ namespace redat::ia::shm {
 namespace {
 
 using emulation::Cursor;
+using emulation::Pull;
 using emulation::Sink;
 
 constexpr auto relaxed = std::memory_order_relaxed;
@@ -33,15 +34,29 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
   static constexpr std::uint32_t kAckEvery = 16;
   static constexpr std::uint32_t kAckBytes = 32 << 10;
 
-  ShmLink(emulation::Host& host, LinkOwner& owner, WorkOwner& work, bool allow_cma)
-      : Channel(host, owner, work), direct_(host.keys), allow_cma_(allow_cma) {}
+  ShmLink(emulation::Host& host, LinkOwner& owner, WorkOwner& work, const Settings& settings)
+      : Channel(host, owner, work), direct_(host.keys, settings) {}
 
   void request_posted() override {
+    if (!is_open()) [[unlikely]] {
+      return;
+    }
     const Work& work = work_.requests.at(work_.requests.tail() - 1);
     if ((work.op == Op::write || work.op == Op::read) && try_direct(work)) return;
     if (work_.requests.size() > 2) writer_.prefetch();
     static_assert(kFramePayload < kPullFrom);
     if (!send_whole(work)) transmit();
+  }
+
+  void stop_lending() noexcept override { recall_writes(); }
+
+  bool quiesce() noexcept override {
+    bool over = recall_writes();
+    if (lent_regions.empty()) return true;
+    mine_->closed.store(1U + farewell());
+    over &= direct_.recall_pull();
+    over ? host_.keys.remove_lender(*this) : suspend();
+    return over;
   }
 
  private:
@@ -66,7 +81,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
     const std::uint64_t salt = mapping_->salt.load(relaxed);
     writer_.attach(mapping_->rings[side].data(), salt, theirs_->consumed);
     reader_.attach(mapping_->rings[1 - side].data(), salt, mine_->consumed);
-    direct_.attach(*mine_, *theirs_, socket, credentials_of(socket).pid, allow_cma_);
+    direct_.attach(*mine_, *theirs_, socket, credentials_of(socket).pid);
   }
 
   // It starts cold, so an idle connection never touches its rings. Level-triggered: a bell may already be
@@ -78,8 +93,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
   void shut(const wire::Frame& bye) {
     if (!mapping_) return;
     mine_->closed.store(1U + bye.status);
-    if (lending_) direct_.recall(0);
-    host_.keys.lenders.erase(this);
+    host_.keys.remove_lender(*this);
     mapping_.unmap();
   }
 
@@ -97,6 +111,7 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
 
   // What the peer sent before it went still counts, and the shared page says how far it got with ours.
   void on_hang_up() {
+    direct_.on_hang_up();
     for (std::size_t turn = 0; rung_ && is_open() && turn < kRingSize / kLine; ++turn) {
       streaming_ = false;  // a rest would pass for the end of the input
       stop_stalling();
@@ -142,8 +157,8 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
 
   // Most turns find nothing, and the shorter they are, the sooner one notices a message.
   bool poll() override {
-    const bool quiet =
-        !streaming_ && !reader_.has_input() && settled() && !peer_wants_room() && !peer_offers_share();
+    const bool quiet = !streaming_ && !reader_.has_input() && settled() && !peer_wants_room() &&
+                       !peer_offers_share() && !direct_.share_pending();
     return !quiet && Channel::poll();
   }
 
@@ -153,10 +168,11 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
   // poll() must know of each kind of work that this does.
   bool pump() {
     if (streaming_ && rests()) return respond();
-    const bool received = receive(kFramesPerTurn);
+    const bool received = direct_.share_pending() ? finish_share() : receive(kFramesPerTurn);
     if (!is_open()) return true;
     streaming_ = received && peer_streams() && reader_.last_size() <= kSmallRecord;
     if (peer_offers_share() && direct_.take_share()) [[unlikely]] {
+      ring_doorbell();
       respond();
       return true;
     }
@@ -236,31 +252,50 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
     return true;
   }
 
-  void become_lender() {
-    if (!lending_) host_.keys.lenders.insert(this);
-    lending_ = true;
-  }
+  // False also for a window's key, which names no region.
+  bool may_lend(DAT_LMR_CONTEXT region) { return lending_ && host_.keys.add_lender(region, *this); }
 
   void on_granted(const emulation::Grant& grant) {
-    become_lender();
-    direct_.lend(grant);
+    if (direct_.should_lend(grant) && may_lend(grant.key)) direct_.lend(grant);
   }
 
-  bool offers_pull(const Work& work) {
-    if (work.length < kPullFrom || !direct_.peer_pulls()) return false;
-    become_lender();
-    return true;
+  bool offers_pull(const Work& work, DAT_LMR_CONTEXT region) {
+    return work.length >= kPullFrom && direct_.peer_pulls() && may_lend(region);
   }
 
-  bool pull(Sink& sink, std::uint64_t address, std::uint32_t size) {
-    if (direct_.pull(sink, address, size)) return true;
-    start_over();
-    return false;
+  Pull pull(Sink& sink, std::uint64_t address, std::uint32_t size) {
+    shared_region_ = direct_.should_share(sink, size) && may_lend(sink.key()) ? sink.key() : 0;
+    return direct_.pull(sink, address, size, shared_region_ != 0);
   }
 
-  void on_revoked(std::uint32_t key, DAT_LMR_CONTEXT region) noexcept override {
-    if (key != 0) direct_.recall(key);
-    if (region == 0 || work_.requests.empty() || !acknowledge(placed_by_peer())) return;
+  // Frames may be waiting behind it, so this counts as work and another turn follows.
+  bool finish_share() {
+    const Pull outcome = direct_.share_outcome();
+    if (outcome != Pull::pending) end_pull(outcome);
+    return outcome != Pull::pending;
+  }
+
+  // These return whether the peer's copies are known to be over.
+  bool recall_writes(DAT_LMR_CONTEXT region) noexcept {
+    const bool share_is_over = region != shared_region_ || direct_.recall_share();
+    return direct_.recall_loan(region) && share_is_over;
+  }
+
+  bool recall_writes() noexcept {
+    lending_ = false;
+    bool over = true;
+    for (const DAT_LMR_CONTEXT region : lent_regions) over &= recall_writes(region);
+    return over;
+  }
+
+  bool recall(DAT_LMR_CONTEXT region) noexcept override {
+    if (is_open()) fail_pulls_from(region);
+    return is_open() ? recall_writes(region) : quiesce();
+  }
+
+  // Only the end of the connection calls off a pull.
+  void fail_pulls_from(DAT_LMR_CONTEXT region) noexcept {
+    if (work_.requests.empty() || !acknowledge(placed_by_peer())) return;
     for (std::uint32_t sequence = work_.requests.head(); sequence != work_.requests.tail(); ++sequence) {
       const Work& work = work_.requests.at(sequence);
       const auto in_region = [region](const Segment& segment) { return segment.key == region; };
@@ -280,20 +315,20 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
   bool armed_ = true;
   bool blocked_ = false;
   bool rung_ = false;
-  bool lending_ = false;
+  bool lending_ = true;
   bool streaming_ = false;
   std::optional<Clock::time_point> rest_until_;
   std::uint64_t room_told_at_ = 0;
+  DAT_LMR_CONTEXT shared_region_ = 0;  // of the last pull, if the peer was offered a share
   Direct direct_;
   Mapping mapping_;
-  bool allow_cma_;
 };
 
 }  // namespace
 
 std::unique_ptr<emulation::SocketLink> make_link(emulation::Host& host, LinkOwner& owner, WorkOwner& work,
-                                                 bool allow_cma) {
-  return std::make_unique<ShmLink>(host, owner, work, allow_cma);
+                                                 const Settings& settings) {
+  return std::make_unique<ShmLink>(host, owner, work, settings);
 }
 
 }  // namespace redat::ia::shm

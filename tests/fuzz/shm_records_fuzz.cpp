@@ -11,7 +11,8 @@ using namespace redat;
 class OverRing final : public fuzz::Conversation {
   // Without cross-memory attach, since the peer's memory would be the fuzzer's own.
   std::unique_ptr<ia::emulation::SocketLink> make_link() override {
-    return ia::shm::make_link(host, *this, *this, false);
+    static const ia::shm::Settings settings;
+    return ia::shm::make_link(host, *this, *this, settings);
   }
 
   void join(ia::Fd& offered) override {
@@ -33,8 +34,6 @@ class OverRing final : public fuzz::Conversation {
     std::ranges::copy(take(sizeof index), reinterpret_cast<std::byte*>(&index));
     auto* const memory = reinterpret_cast<std::byte*>(shared_.operator->());
     std::ranges::copy(take(8), memory + std::size_t{index} * 8 % sizeof(ia::shm::Layout));
-    // Freeing memory waits two seconds for a running peer that claims to be copying.
-    shared_->sides[1].key_in_use = 0;
     ring_doorbell();
   }
 

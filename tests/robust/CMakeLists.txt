@@ -1,7 +1,8 @@
 include(../support/launch.cmake)
 
 # Not for the sanitizers, whose run-times need the descriptors, memory and quiet forks that these tests withhold.
-add_executable(robust_test exhaustion_test.cpp network_test.cpp process_test.cpp shared_segment_test.cpp)
+add_executable(robust_test exhaustion_test.cpp network_test.cpp process_test.cpp shared_segment_test.cpp
+  slow_copy_test.cpp)
 target_link_libraries(robust_test PRIVATE test_main)
 
 add_executable(random_calls_test modelled_endpoint.cpp random_calls_test.cpp)

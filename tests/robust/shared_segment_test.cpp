@@ -1,5 +1,5 @@
 // System V segments registered as DAT_MEM_TYPE_SHARED_VIRTUAL. On shm, a write into one that the writer has
-// registered too is a store of the writer's own.
+// registered too can be a store of the writer's own.
 #include "tests/support/fixture.h"
 
 #include <sched.h>
@@ -9,6 +9,7 @@ namespace redat::test {
 namespace {
 
 constexpr size_t kSize = 4 * kKiB;
+constexpr const char* kStores = "REDAT_SHM_SHARED_STORES";
 
 // Attached and registered. It goes when the last process has detached it.
 class Segment {
@@ -53,6 +54,7 @@ void offer_own_segment(Parent& parent) {
 using SharedSegment = OnTarget;
 
 TEST_P(SharedSegment, TheSameIdInAnotherIpcNamespaceIsOtherMemory) {
+  const Setting stores(kStores, "on");
   if (!can_make_namespaces()) GTEST_SKIP() << "making an IPC namespace needs root";
   Peer(target.far, [](Parent& parent) {
     enter_new_ipc_namespace();
@@ -90,6 +92,7 @@ void count_into_segment(Parent& parent) {
 }
 
 TEST_P(SharedSegment, APeerThatMapsItTooStoresNothingAfterAFree) {
+  const Setting stores(kStores, "on");
   const Side side(target.near);
   for (int round = 0; round < 6; ++round) {
     const Segment segment(side);
@@ -102,6 +105,25 @@ TEST_P(SharedSegment, APeerThatMapsItTooStoresNothingAfterAFree) {
     eventually("the writes are under way", [&] { return word.last_word() > 10; });
     OK(round % 2 == 0 ? dat_lmr_free(word.lmr) : dat_ep_free(endpoint.handle));
     word.set_last_word(0);
+    peer.finish();
+    SAME(word.last_word(), 0);
+  }
+}
+
+TEST_P(SharedSegment, AStoppedPeerHoldsUpNoFreeAndStoresNothingAfterIt) {
+  const Side side(target.near);
+  for (int round = 0; round < 4; ++round) {
+    const Segment segment(side);
+    const Buffer word = segment.memory.from(kSize - 8);
+    Peer peer(target.far, count_into_segment);
+    peer.put(segment.id);
+    peer.accept(side, side.endpoint());
+    peer.put(word.remote());
+    eventually("the writes are under way", [&] { return word.last_word() > 10; });
+    peer.stop();
+    OK(dat_lmr_free(word.lmr));
+    word.set_last_word(0);
+    peer.resume();
     peer.finish();
     SAME(word.last_word(), 0);
   }

@@ -103,24 +103,32 @@ TEST_F(Shm, MemoryThatCouldFaultIsNotMapped) {
   }
 }
 
-// The hand claims to be in the middle of a copy by cross-memory attach, or through pages that both map.
+// The hand claims to be in the middle of a copy by cross-memory attach, on the test's own thread.
 class Copying : public Shm {
  protected:
-  // `take_back` must spoil the copy's address, and not return while the copy may be running.
+  // `named`: it says which process and thread it is, as the first release does not.
+  Hand shake_hands(bool named = true) {
+    Hand hand = Shm::shake_hands();
+    ia::shm::Side& own = hand.shared().sides[kActive];
+    own.refuses_cma = 0;
+    own.process = named ? getpid() : 0;
+    own.copier = named ? gettid() : 0;
+    return hand;
+  }
+
+  // `take_back` must spoil the copy's address, and then return, since this thread sleeps outside any copy.
   static void expect_called_off(const Hand& hand, uint32_t key, const Buffer& memory,
                                 const std::function<void()>& take_back) {
-    constexpr auto kLongestWait = 2s;  // the library's, for a peer that never finishes
     ia::shm::Side& own = hand.shared().sides[kActive];
     own.vector[0] = {memory.data, memory.size};
     own.key_in_use = key;
+    std::atomic<bool> returned = false;
     Worker caller([&] {
-      const auto start = Clock::now();
       take_back();
-      require(own.key_in_use == 0 || Clock::now() - start >= kLongestWait, "the call waits for the copy");
+      returned = true;
     });
-    eventually("the address is spoilt",
-               [&] { return std::atomic_ref(own.vector[0].iov_base).load() == nullptr; });
-    std::this_thread::sleep_for(kQuiet);
+    EXPECT_NO_THROW(eventually("the call returns", [&] { return returned.load(); }));
+    HOLDS(std::atomic_ref(own.vector[0].iov_base).load() == nullptr);
     own.key_in_use = 0;
     caller.join();
   }
@@ -144,7 +152,6 @@ TEST_F(Copying, APullIsCalledOffByAFreeOrADisconnect) {
   constexpr uint32_t kPulling = ~0U;
   for (const bool by_free : {true, false}) {
     const Hand hand = shake_hands();
-    hand.shared().sides[kActive].refuses_cma = 0;
     const Buffer source = side.buffer(kMiB);
     endpoint.send(source, 1);
     expect_called_off(hand, kPulling, source,
@@ -177,6 +184,22 @@ TEST_F(Copying, AWriteOutlastsTheFreeOfAnotherRegion) {
   SAME(own.vector[0].iov_base, region.data);
   HOLDS(is_lent(hand, region));
   own.key_in_use = 0;
+}
+
+TEST_F(Copying, APeerThatDoesNotNameItsThreadGetsNoLoanAndNoShare) {
+  Hand hand = shake_hands(false);
+  hand.shared().sides[kActive].awake = 1;
+  const Buffer source = side.buffer(64 * kKiB).fill(1);
+  const Buffer region = side.buffer(source.size);
+  wire::Head head =
+      head_of(Type::write, region.size, {region.remote().virtual_address, region.rmr_context, 0});
+  head.frame.flags |= wire::kPulled;
+  head.operands.first = source.remote().virtual_address;
+  hand.put(head);
+  hand.get(Type::ack);
+  HOLDS(region.holds(1));
+  HOLDS(!is_lent(hand, region));
+  HOLDS(hand.shared().sides[kActive].share.target.iov_base == nullptr);
 }
 
 class AnotherUser : public Shm {

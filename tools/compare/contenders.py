@@ -193,7 +193,8 @@ class Bench:
     def datperf(self, transport: str, *arguments: str) -> Sample:
         command = [str(self.programs / "datperf"), *arguments, "-P", ADAPTERS[transport], "--json", "--quiet",
                    "--cpus", str(self.client_cpu), "--server-cpus", str(self.server_cpu)]
-        document = json.loads(output_of(command, dat_settings(transport)))
+        stores = {"REDAT_SHM_SHARED_STORES": "on"} if "--shared-memory" in arguments else {}
+        document = json.loads(output_of(command, dat_settings(transport) | stores))
         if document["format_version"] != 1:
             raise Failure(f"datperf printed format {document['format_version']}, not 1")
         return dict(document["results"][0])
