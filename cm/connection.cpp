@@ -98,6 +98,12 @@ void Connection::on_ended(const ia::Ending& ending) {
   apply(cause_of(ending.fact), ending);
 }
 
+void Connection::on_replaced(std::unique_ptr<ia::Link> link) {
+  close_link();
+  adopt(std::move(link));
+  show_ends(link_->info());
+}
+
 void Connection::apply(Cause cause, const ia::Ending& ending) {
   const Step next = step(state_, cause);
   if (next.action == Action::invalid || (postponed_ && cause != Cause::free)) return;

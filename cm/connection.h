@@ -59,6 +59,7 @@ class Connection final : private ia::LinkOwner {
  private:
   void on_established(ia::Bytes private_data) override;
   void on_ended(const ia::Ending& ending) override;
+  void on_replaced(std::unique_ptr<ia::Link> link) override;
   void on_quiet() override { try_to_end(); }
 
   void adopt(std::unique_ptr<ia::Link> link);

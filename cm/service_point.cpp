@@ -1,5 +1,7 @@
 #include "cm/service_point.h"
 
+#include <atomic>
+
 #include "ia/error.h"
 #include "ia/log.h"
 
@@ -35,10 +37,11 @@ void PendingRequest::reject(ia::Bytes data, std::string_view reason) {
 }
 
 ServicePoint::ServicePoint(const Context& context, ServicePointOwner& owner, state::ServiceKind kind,
-                           const Destination& where, std::uint64_t backlog)
+                           const Destination& where, std::uint64_t backlog, PortClaim claim)
     : context_(context),
       owner_(owner),
       where_(where),
+      claim_(std::move(claim)),
       listener_(context.adapter.listen(*this, where.address)),
       published_(context.publisher, kind, state::make_address(where.address.get(), where.qualifier),
                  backlog) {
@@ -46,14 +49,17 @@ ServicePoint::ServicePoint(const Context& context, ServicePointOwner& owner, sta
 }
 
 std::unique_ptr<ServicePoint> ServicePoint::on_any(const Context& context, ServicePointOwner& owner,
-                                                   std::uint64_t backlog, DAT_CONN_QUAL& next) {
+                                                   std::uint64_t backlog) {
   constexpr DAT_CONN_QUAL kFirst = 1024, kLast = 65535;
+  static std::atomic<DAT_CONN_QUAL> count{0};
   for (DAT_CONN_QUAL tried = kFirst; tried <= kLast; ++tried) {
-    if (next < kFirst || next > kLast) next = kFirst;
-    const DAT_CONN_QUAL qualifier = next++;
+    const DAT_CONN_QUAL qualifier = kFirst + count++ % (kLast + 1 - kFirst);
+    const Destination where{context.adapter.address().with_port(ia::port_of(qualifier)), qualifier};
+    PortClaim claim(where.address);
+    if (!claim.is_alone()) continue;
     try {
-      const Destination where{context.adapter.address().with_port(ia::port_of(qualifier)), qualifier};
-      return std::make_unique<ServicePoint>(context, owner, state::ServiceKind::psp, where, backlog);
+      return std::make_unique<ServicePoint>(context, owner, state::ServiceKind::psp, where, backlog,
+                                            std::move(claim));
     } catch (const ia::Error& error) {
       if (DAT_GET_TYPE(error.code()) != DAT_CONN_QUAL_IN_USE) throw;
     }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cm/context.h"
+#include "cm/port_claim.h"
 
 namespace redat::cm {
 
@@ -49,11 +50,14 @@ class ServicePointOwner {
 class ServicePoint final : private ia::ListenerOwner {
  public:
   ServicePoint(const Context& context, ServicePointOwner& owner, state::ServiceKind kind,
-               const Destination& where, std::uint64_t backlog);
+               const Destination& where, std::uint64_t backlog)
+      : ServicePoint(context, owner, kind, where, backlog, PortClaim(where.address)) {}
+  ServicePoint(const Context& context, ServicePointOwner& owner, state::ServiceKind kind,
+               const Destination& where, std::uint64_t backlog, PortClaim claim);
 
-  // Tries the qualifiers from 1024 up, going on from `next`, which it advances.
+  // Takes a qualifier that no adapter holds on this address. The process counts through them from 1024 up.
   static std::unique_ptr<ServicePoint> on_any(const Context& context, ServicePointOwner& owner,
-                                              std::uint64_t backlog, DAT_CONN_QUAL& next);
+                                              std::uint64_t backlog);
 
   std::uint64_t id() const { return published_.id(); }
   Destination& where() { return where_; }
@@ -64,6 +68,7 @@ class ServicePoint final : private ia::ListenerOwner {
   const Context& context_;
   ServicePointOwner& owner_;
   Destination where_;
+  PortClaim claim_;
   std::unique_ptr<ia::Listener> listener_;
   state::ServicePointSlot published_;
 };

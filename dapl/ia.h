@@ -78,7 +78,6 @@ class Ia final : public Object, private ia::AdapterOwner {
   std::unordered_map<DAT_RMR_CONTEXT, Exposure*> exposures;  // the LMR or RMR behind each remote key
   std::vector<DAT_NAMED_ATTR> named_attributes;
   std::vector<std::string> attribute_text;
-  DAT_CONN_QUAL next_qualifier = 0;
   std::array<std::uint64_t, DCNT_IA_ALL_COUNTERS> counters{};
 
  private:

@@ -16,7 +16,7 @@ Sp::Sp(Ia& ia, DAT_HANDLE_TYPE type, Evd& evd, const Options& options)
                                                                 : state::ServiceKind::csp;
   listener_ = options.where
                   ? std::make_unique<cm::ServicePoint>(ia.cm(), *this, kind, *options.where, backlog)
-                  : cm::ServicePoint::on_any(ia.cm(), *this, backlog, ia.next_qualifier);
+                  : cm::ServicePoint::on_any(ia.cm(), *this, backlog);
   if (options.reserved != nullptr) options.reserved->connection().apply(cm::Cause::reserve);
   ++ia.counters[DCNT_IA_CM_LISTEN];
 }

@@ -23,7 +23,10 @@ std::optional<Address> Address::from(const sockaddr* address) {
   // Programs leave anything in sin_zero, so it is not copied.
   const std::size_t size = address->sa_family == AF_INET ? offsetof(sockaddr_in, sin_zero) : sizeof storage_;
   std::memcpy(&result.storage_, address, size);
-  return result;
+  if (result.family() == AF_INET || !IN6_IS_ADDR_V4MAPPED(&result.storage_.sin6_addr)) return result;
+  HostBytes host = result.host();
+  std::copy(host.end() - sizeof(in_addr), host.end(), host.begin());
+  return result.with_host(AF_INET, host);
 }
 
 Address Address::with_port(std::uint16_t port) const {

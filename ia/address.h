@@ -18,7 +18,7 @@ class Address {
  public:
   Address() { storage_.sin6_family = AF_INET; }
 
-  // Empty for another family. Reads only the bytes that the family has.
+  // Empty for another family. Reads only the bytes that the family has. An IPv4-mapped address becomes IPv4.
   static std::optional<Address> from(const sockaddr* address);
   // A numeric address, an interface name or a host name, tried in that order. IPv4 is preferred, because
   // legacy programs pass on only 16 bytes of an address.

@@ -115,6 +115,8 @@ class WorkOwner {
   ~WorkOwner() = default;
 };
 
+class Link;
+
 // Told what becomes of a connection attempt; never from inside the call that started it.
 class LinkOwner {
  public:
@@ -122,6 +124,8 @@ class LinkOwner {
   virtual void on_established(Bytes private_data) = 0;
   // The owner answers with close(). Completions that succeeded are reported first.
   virtual void on_ended(const Ending& ending) = 0;
+  // The handshake goes on over another link. The owner closes this one.
+  virtual void on_replaced(std::unique_ptr<Link> link) = 0;
   // Link::quiesce(), which had returned false, would now return true.
   virtual void on_quiet() {}
 

@@ -8,8 +8,10 @@
 #include "ia/emulation/datagrams.h"
 #include "ia/emulation/listener.h"
 #include "ia/emulation/placement.h"
+#include "ia/emulation/scope.h"
 #include "ia/emulation/socket_link.h"
 #include "ia/error.h"
+#include "ia/log.h"
 #include "ia/settings.h"
 
 namespace redat::ia::emulation {
@@ -70,6 +72,8 @@ class SoftwareAdapter final : public Adapter, private Dialer {
               std::chrono::seconds(integer_setting("REDAT_HANDSHAKE_TIMEOUT", 1, 86400).value_or(30))},
         capabilities_(software_capabilities(transport, host_.address)) {
     for (const CarrierFactory make : factories) carriers_.push_back(make(host_));
+    for (std::size_t next = 1; next < carriers_.size(); ++next)
+      carriers_[next - 1]->fallback = carriers_[next].get();
   }
 
   const Capabilities& capabilities() override { return capabilities_; }
@@ -88,14 +92,15 @@ class SoftwareAdapter final : public Adapter, private Dialer {
   }
 
   std::unique_ptr<Listener> listen(ListenerOwner& owner, const Address& local) override {
-    return listen_on(host_, carriers_, owner, local);
+    return listen_on(host_, *carriers_.front(), owner, local);
   }
+  void on_user_changed() override { listen_as_current_user(host_); }
 
   std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
                                 Bytes private_data) override {
     auto [carrier, dialed] = dial(remote);
     std::unique_ptr<SocketLink> link = carrier->make_link(owner, work);
-    link->call(std::move(dialed), private_data);
+    link->call(std::move(dialed), private_data, carrier->fallback);
     return link;
   }
 
@@ -105,11 +110,18 @@ class SoftwareAdapter final : public Adapter, private Dialer {
   void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) override { host_.peers.remove(peer); }
 
  private:
-  std::pair<Carrier*, Dialed> dial(const Address& remote) override {
-    for (auto carrier = carriers_.begin();; ++carrier) {
-      Dialed dialed = (*carrier)->dial(remote);
-      if (!dialed.failure || carrier + 1 == carriers_.end()) return {carrier->get(), std::move(dialed)};
+  std::pair<Carrier*, Dialed> dial(const Address& given) override {
+    const Address remote = in_own_scope(given, host_.address);
+    Carrier* carrier = carriers_.front().get();
+    for (; carrier->fallback != nullptr; carrier = carrier->fallback) {
+      try {
+        Dialed dialed = carrier->dial(remote);
+        if (!dialed.failure) return {carrier, std::move(dialed)};
+      } catch (const Error& error) {
+        log(Level::info, "trying the next transport to ", remote, ": ", error.what());
+      }
     }
+    return {carrier, carrier->dial(remote)};
   }
 
   Host host_;

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <memory>
 #include <optional>
+#include <unordered_set>
 
 #include "ia/adapter.h"
 #include "ia/address_book.h"
@@ -16,6 +17,7 @@ struct DatagramPeer {
   std::uint64_t token;
 };
 
+class Acceptor;
 class SocketLink;
 
 // One software adapter, as its parts see it.
@@ -26,6 +28,7 @@ struct Host {
   std::chrono::seconds patience;  // for each step of a handshake that the client owes
   std::uint64_t last_link = 0;
   AddressBook<DatagramPeer> peers{};
+  std::unordered_set<Acceptor*> acceptors{};
 };
 
 // A socket on its way to a listener, or why there is none.
@@ -46,6 +49,10 @@ class Carrier {
   // Fills in the transport and, if the socket tells, the remote address. False if the peer may not connect.
   virtual bool admit(int socket, const sockaddr* peer, LinkInfo& ends) = 0;
   virtual std::unique_ptr<SocketLink> make_link(LinkOwner& owner, WorkOwner& work) = 0;
+  // Whether a listener can be found only by the user who made it.
+  virtual bool is_per_user() const { return false; }
+
+  Carrier* fallback = nullptr;  // serves the connections that this cannot
 };
 
 using CarrierFactory = std::unique_ptr<Carrier> (*)(Host& host);

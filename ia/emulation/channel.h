@@ -62,7 +62,7 @@ class Channel : public SocketLink, protected Source {
 
  protected:
   Channel(Host& host, LinkOwner& owner, WorkOwner& work)
-      : SocketLink(host, owner), Source(host.engine), work_(work), id_(++host.last_link) {}
+      : SocketLink(host, owner, work), Source(host.engine), id_(++host.last_link) {}
 
   // Hooks.
   bool offers_pull(const Work&, DAT_LMR_CONTEXT /*region*/) { return false; }
@@ -138,7 +138,6 @@ class Channel : public SocketLink, protected Source {
     return found;
   }
 
-  WorkOwner& work_;
   std::uint32_t idle_turns_ = 0;  // since something last joined the deferred output
 
  private:

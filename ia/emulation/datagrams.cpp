@@ -8,6 +8,7 @@
 #include "ia/cancellation.h"
 #include "ia/emulation/handshake.h"
 #include "ia/emulation/placement.h"
+#include "ia/emulation/scope.h"
 #include "ia/error.h"
 
 namespace redat::ia::emulation {
@@ -16,6 +17,10 @@ namespace {
 constexpr std::uint32_t kBatch = 16;
 constexpr std::uint32_t kRoutingHeader = 40;  // InfiniBand puts one before the payload; here it is zeros
 constexpr int kSocketBuffer = 4 << 20;
+
+Fd udp_socket(int family) {
+  return Fd::make("create a UDP socket", socket, family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+}
 
 class SocketLookup final : public Lookup {
  public:
@@ -54,9 +59,9 @@ class UdpDatagrams final : public Datagrams, private Source {
         work_(work),
         local_(host.address),
         token_(random_bits() | 1U),
-        socket_(Fd::make("create a UDP socket", socket, local_.family(),
-                         SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0)),
+        socket_(udp_socket(local_.family())),
         watch_(host.engine),
+        other_watch_(host.engine),
         inbox_(new Packet[kBatch]) {
     setsockopt(socket_.get(), SOL_SOCKET, SO_RCVBUF, &kSocketBuffer, sizeof kSocketBuffer);
     socklen_t size = local_.size();
@@ -77,7 +82,14 @@ class UdpDatagrams final : public Datagrams, private Source {
     greeting.datagram_token = token_;
   }
 
-  DAT_IB_ADDR_HANDLE remember(const Address& host, const wire::Greeting& greeting) {
+  DAT_IB_ADDR_HANDLE remember(const Address& caller, const wire::Greeting& greeting) {
+    // A peer of the other family calls from one address of its host, and receives on its adapter's.
+    const Address named = sender_of(greeting);
+    const bool elsewhere =
+        named.family() != caller.family() && (!named.is_loopback() || caller.is_loopback());
+    Address host = elsewhere ? named : caller;
+    if (scope_of(host) == 0)
+      host = in_own_scope(host, local_);  // a socket gives a scope, but a greeting none
     return host_.peers.add(*work_.zone, {host.with_port(greeting.datagram_port), greeting.datagram_token},
                            greeting.datagram_port, host.with_port(0));
   }
@@ -88,15 +100,15 @@ class UdpDatagrams final : public Datagrams, private Source {
     return std::make_unique<SocketLookup>(engine(), *this, owner, dialer_.dial(remote).second, request);
   }
 
-  // The host part of an address fills `operand` and `swap`.
+  // The host part of an address fills `operand` and `swap`, and its family the top half of `remote_key`.
   void address(Work& send, const DAT_IB_ADDR_HANDLE& peer) override {
     const auto& [remote, token] = host_.peers.find(*work_.zone, peer);
-    if (remote.family() != local_.family())
-      fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG5, "the peer is of another address family");
+    if (remote.family() != local_.family()) open_other_socket(remote.family());
     const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(remote.host());
     send.operand = halves[0];
     send.swap = halves[1];
-    send.remote_key = remote.port();
+    send.remote_key = static_cast<std::uint32_t>(remote.family()) << 16 | remote.port();
+    send.immediate = scope_of(remote);
     send.remote_address = token;
   }
 
@@ -117,9 +129,21 @@ class UdpDatagrams final : public Datagrams, private Source {
     return receive_some() || sent;
   }
 
-  Address destination(const Work& send) const {
+  // It only sends, so it needs no address: a receiver goes by the token.
+  void open_other_socket(int family) {
+    if (other_socket_) return;
+    const Uncancellable held;
+    Fd socket = udp_socket(family);
+    other_watch_.start(socket.get(), 0, [this](std::uint32_t) { return poll(); });
+    other_socket_ = std::move(socket);
+  }
+
+  static int family_of(const Work& send) { return static_cast<int>(send.remote_key >> 16); }
+
+  static Address destination(const Work& send) {
     const auto host = std::bit_cast<Address::HostBytes>(std::array{send.operand, send.swap});
-    return local_.with_host(local_.family(), host).with_port(static_cast<std::uint16_t>(send.remote_key));
+    return with_scope(Address().with_host(family_of(send), host), send.immediate)
+        .with_port(static_cast<std::uint16_t>(send.remote_key));
   }
 
   // Returns whether anything left.
@@ -134,7 +158,9 @@ class UdpDatagrams final : public Datagrams, private Source {
         work_.complete_request(DAT_DTO_ERR_LOCAL_PROTECTION);
       }
     }
-    watch_.change(blocked_ ? EPOLLIN | EPOLLOUT : EPOLLIN);
+    const bool other_blocked = blocked_ && family_of(queue.front()) != local_.family();
+    watch_.change(blocked_ && !other_blocked ? EPOLLIN | EPOLLOUT : EPOLLIN);
+    other_watch_.change(other_blocked ? std::uint32_t{EPOLLOUT} : 0);
     return queue.head() != first;
   }
 
@@ -146,10 +172,11 @@ class UdpDatagrams final : public Datagrams, private Source {
     };
     std::array<Outgoing, kBatch> outgoing;
     std::array<mmsghdr, kBatch> messages{};
+    const int family = family_of(work_.requests.front());
     std::uint32_t count = 0;
     for (; count < std::min(kBatch, work_.requests.size()); ++count) {
       const Work& send = work_.requests.at(work_.requests.head() + count);
-      if (!host_.keys.registered(send)) break;
+      if (!host_.keys.registered(send) || family_of(send) != family) break;
       Outgoing& out = outgoing[count];
       out.header.flags = send.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG) ? wire::kSolicited : 0;
       out.header.token = send.remote_address;
@@ -159,7 +186,8 @@ class UdpDatagrams final : public Datagrams, private Source {
       messages[count].msg_hdr = {
           out.to.get(), out.to.size(), out.vector.parts.data(), out.vector.count, nullptr, 0, 0};
     }
-    int sent = uncancelled(sendmmsg, socket_.get(), messages.data(), count, MSG_NOSIGNAL);
+    const Fd& socket = family == local_.family() ? socket_ : other_socket_;
+    int sent = uncancelled(sendmmsg, socket.get(), messages.data(), count, MSG_NOSIGNAL);
     blocked_ = sent < 0 && errno == EAGAIN;
     if (sent < 0 && !blocked_) {
       // As on a fabric, a datagram that cannot be delivered is still sent.
@@ -218,6 +246,8 @@ class UdpDatagrams final : public Datagrams, private Source {
   bool blocked_ = false;
   Fd socket_;
   Watch watch_;
+  Fd other_socket_;  // for peers of the other address family
+  Watch other_watch_;
   std::unique_ptr<Packet[]> inbox_;
 };
 

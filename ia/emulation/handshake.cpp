@@ -144,7 +144,7 @@ bool Call::advance() {
     end({reader_.error == ETIMEDOUT ? Fact::unreachable : Fact::refused, reader_.error, reader_.problem});
     return true;
   }
-  GreetingReader answer = std::move(reader_);
+  GreetingReader answer = std::exchange(reader_, {});
   if (answer.greeting.kind == wire::Kind::accept) {
     const Accepted accepted = accepted_;
     accepted(answer);

@@ -48,7 +48,8 @@ class GreetingReader {
 // The active side: waits for the socket to connect, sends a request, and reads the answer.
 class Call {
  public:
-  // Either handler may destroy the Call. Neither runs inside the constructor.
+  // Either handler may destroy the Call. Neither runs inside the constructor. A Call that outlives an accept
+  // reads the next answer.
   using Accepted = std::function<void(GreetingReader& answer)>;
   using Ended = std::function<void(const Ending& ending)>;
 
@@ -57,6 +58,7 @@ class Call {
        Ended ended);
 
   bool awaits_host() const { return !sent_ && !soon_.running(); }
+  const wire::Greeting& request() const { return request_; }
 
  private:
   bool advance();

@@ -1,6 +1,7 @@
 #include "ia/emulation/listener.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <cerrno>
 #include <list>
@@ -30,7 +31,7 @@ class SocketRequest final : public Request {
 
   std::unique_ptr<Link> accept(LinkOwner& owner, WorkOwner& work, Bytes data) override {
     std::unique_ptr<SocketLink> link = carrier_.make_link(owner, work);
-    link->answer(socket_, info, data);
+    link->answer(socket_, info, data, (request_.flags & wire::kMayMove) != 0 ? carrier_.fallback : nullptr);
     return link;
   }
 
@@ -55,11 +56,14 @@ class SocketRequest final : public Request {
   wire::Greeting request_;
 };
 
+}  // namespace
+
 // One listening socket, and its clients until they have greeted.
 class Acceptor {
  public:
   Acceptor(Host& host, Carrier& carrier, ListenerOwner& owner, const Address& local)
-      : engine_(host.engine),
+      : host_(host),
+        engine_(host.engine),
         carrier_(carrier),
         owner_(owner),
         local_(local),
@@ -67,10 +71,33 @@ class Acceptor {
         socket_(carrier.listen(local)),
         watch_(engine_),
         rest_(engine_) {
-    watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) { return accept_some(); });
+    start_watching();
+    if (carrier.is_per_user()) host.acceptors.insert(this);
   }
-  // A child between fork and exec would keep the port after close().
-  ~Acceptor() { shutdown(socket_.get(), SHUT_RDWR); }
+  ~Acceptor() {
+    host_.acceptors.erase(this);
+    stop_listening();
+  }
+
+  std::uint16_t chosen_port() const {
+    Address bound;
+    socklen_t size = sizeof(sockaddr_in6);
+    check_errno(getsockname(socket_.get(), bound.get(), &size), "find a listener's port");
+    return bound.port();
+  }
+
+  void listen_as_current_user() {
+    if (user_ == geteuid()) return;
+    try {
+      Fd socket = carrier_.listen(local_);
+      stop_listening();
+      socket_ = std::move(socket);
+      user_ = geteuid();
+      start_watching();
+    } catch (const std::exception& error) {
+      log(Level::warning, "the new user cannot reach ", local_, ": ", error.what());
+    }
+  }
 
  private:
   struct Client {
@@ -82,6 +109,16 @@ class Acceptor {
     Timer deadline;
   };
   using Position = std::list<Client>::iterator;
+
+  void start_watching() {
+    watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) { return accept_some(); });
+  }
+
+  // A child between fork and exec would keep the port after close().
+  void stop_listening() noexcept {
+    watch_.stop();
+    shutdown(socket_.get(), SHUT_RDWR);
+  }
 
   bool accept_some() {
     for (int count = 0; count < kAcceptsPerTurn; ++count) {
@@ -167,28 +204,42 @@ class Acceptor {
     silent_.erase(client);
   }
 
+  Host& host_;
   Engine& engine_;
   Carrier& carrier_;
   ListenerOwner& owner_;
   Address local_;
   std::chrono::seconds patience_;
+  uid_t user_ = geteuid();
   Fd socket_;
   Watch watch_;
   Timer rest_;
   std::list<Client> silent_;  // oldest first
 };
 
-struct Acceptors final : Listener {
-  std::list<Acceptor> all;
-};
-
-}  // namespace
-
-std::unique_ptr<Listener> listen_on(Host& host, const std::vector<std::unique_ptr<Carrier>>& carriers,
-                                    ListenerOwner& owner, const Address& local) {
+std::unique_ptr<SocketListener> listen_on(Host& host, Carrier& first, ListenerOwner& owner,
+                                          const Address& local) {
+  struct Acceptors final : SocketListener {
+    std::uint16_t chosen_port() const override { return all.back().chosen_port(); }
+    std::list<Acceptor> all;
+  };
   auto listener = std::make_unique<Acceptors>();
-  for (const auto& carrier : carriers) listener->all.emplace_back(host, *carrier, owner, local);
+  for (Carrier* carrier = &first; carrier != nullptr; carrier = carrier->fallback) {
+    try {
+      listener->all.emplace_back(host, *carrier, owner, local);
+    } catch (const Error& error) {
+      // The caller can mend these two. A sandbox that forbids the carrier's sockets stays.
+      const auto type = DAT_GET_TYPE(error.code());
+      if (carrier->fallback == nullptr || type == DAT_CONN_QUAL_IN_USE || type == DAT_INSUFFICIENT_RESOURCES)
+        throw;
+      log(Level::info, "only the next transport listens on ", local, ": ", error.what());
+    }
+  }
   return listener;
+}
+
+void listen_as_current_user(Host& host) {
+  for (Acceptor* const acceptor : host.acceptors) acceptor->listen_as_current_user();
 }
 
 }  // namespace redat::ia::emulation

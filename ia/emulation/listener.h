@@ -1,13 +1,20 @@
 #pragma once
 
-#include <vector>
-
 #include "ia/emulation/carrier.h"
 
 namespace redat::ia::emulation {
 
-// Listens on one port of every carrier. A client that has not greeted in time is dropped.
-std::unique_ptr<Listener> listen_on(Host& host, const std::vector<std::unique_ptr<Carrier>>& carriers,
-                                    ListenerOwner& owner, const Address& local);
+class SocketListener : public Listener {
+ public:
+  // For a TCP listener on port 0: the one that the kernel chose.
+  virtual std::uint16_t chosen_port() const = 0;
+};
+
+// Listens on one port of the carrier and of its fallbacks. A client that has not greeted in time is dropped.
+std::unique_ptr<SocketListener> listen_on(Host& host, Carrier& first, ListenerOwner& owner,
+                                          const Address& local);
+
+// Moves the listeners that an earlier user made to where the current one finds them.
+void listen_as_current_user(Host& host);
 
 }  // namespace redat::ia::emulation

@@ -2,67 +2,173 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cerrno>
 
 #include "ia/error.h"
+#include "ia/log.h"
 
 namespace redat::ia::emulation {
+namespace {
 
-void SocketLink::call(Dialed dialed, Bytes private_data) {
+constexpr std::chrono::milliseconds kLongestPause{128};
+constexpr const char* kTooManyInFlight =
+    "this user has more descriptors in flight than its limit allows (see ulimit -n)";
+
+Bytes bytes_of(const std::uint64_t& token) { return std::as_bytes(std::span(&token, 1)); }
+
+}  // namespace
+
+void SocketLink::or_end(const auto& step) {
+  try {
+    step();
+  } catch (const std::exception& error) {
+    owner_.on_ended(ending_of(Fact::failed, 0, error.what()));
+  }
+}
+
+void SocketLink::call(Dialed dialed, Bytes private_data, Carrier* fallback) {
   ends_ = dialed.ends;
+  fallback_ = fallback;
+  wire::Greeting request = make_greeting(wire::Kind::request, ends_.local, private_data);
+  if (fallback != nullptr) request.flags = wire::kMayMove;
   call_ = std::make_unique<Call>(
-      host_.engine, watch_, dialed, make_greeting(wire::Kind::request, ends_.local, private_data),
-      [this](GreetingReader& answer) { on_accepted(answer); },
-      [this](const Ending& ending) { owner_.on_ended(ending); });
+      host_.engine, watch_, dialed, request, [this](GreetingReader& answer) { on_accepted(answer); },
+      [this](const Ending& ending) { on_call_ended(ending); });
   socket_ = std::move(dialed.socket);
 }
 
 void SocketLink::on_accepted(GreetingReader& answer) {
-  call_.reset();
+  const std::uint16_t flags = fallback_ != nullptr ? answer.greeting.flags : 0;
+  if ((flags & wire::kMove) != 0) return call_fallback(answer.greeting.port, data_of(answer.greeting), true);
+  // If the peer has gone meanwhile, the next read tells how.
+  const auto reply = [this](std::byte word) { send(socket_.get(), &word, 1, MSG_NOSIGNAL); };
   try {
     join(socket_.get(), std::move(answer.passed));
   } catch (const std::exception& error) {
-    return owner_.on_ended(ending_of(Fact::failed, 0, error.what()));
+    if ((flags & wire::kMayMove) == 0) return owner_.on_ended(ending_of(Fact::failed, 0, error.what()));
+    log(Level::info, "trying the next transport to ", ends_.remote, ": ", error.what());
+    return reply(wire::kAskToMove);
   }
-  // If the peer has gone meanwhile, the next read tells how.
-  send(socket_.get(), &wire::kReady, 1, MSG_NOSIGNAL);
+  call_.reset();
+  reply(wire::kReady);
   start(data_of(answer.greeting));
 }
 
-void SocketLink::answer(Fd& socket, const LinkInfo& ends, Bytes private_data) {
-  const Fd offered = offer(socket.get());
-  watch_.start(socket.get(), kInputEdges, [this](std::uint32_t) { return await_ready(); });
-  ready_deadline_.start(host_.patience, [this] {
-    if (!await_ready())
-      owner_.on_ended({Fact::failed, ETIMEDOUT,
-                       "the requester did not answer the accept before the handshake's deadline"});
+void SocketLink::on_call_ended(const Ending& ending) {
+  // The listener has another version, or closed without reading, so its application has seen no request.
+  const bool unheard = ending.status == EPROTO || ending.status == ECONNRESET || ending.status == EPIPE;
+  if (unheard && fallback_ != nullptr) {
+    log(Level::info, "trying the next transport to ", ends_.remote, ": ", ending.reason);
+    const wire::Greeting request = call_->request();
+    return call_fallback(ends_.remote.port(), data_of(request), false);
+  }
+  // Another try would raise a second request.
+  if (accepted_ && ending.fact == Fact::no_listener)
+    return owner_.on_ended(ending_of(Fact::refused, ending.status, "the peer gave up after its accept"));
+  owner_.on_ended(ending);
+}
+
+void SocketLink::call_fallback(std::uint16_t port, Bytes private_data, bool accepted) {
+  hang_up();  // first, since a descriptor may be what is lacking
+  or_end([&] {
+    std::unique_ptr<SocketLink> link = fallback_->make_link(owner_, work_);
+    link->call(fallback_->dial(ends_.remote.with_port(port)), private_data, fallback_->fallback);
+    link->ends_.remote = ends_.remote;
+    link->accepted_ = accepted;
+    owner_.on_replaced(std::move(link));
   });
-  const int error =
-      send_greeting(socket.get(), make_greeting(wire::Kind::accept, ends.local, private_data), offered.get());
-  // A requester that has gone shows as a hang-up. One that merely could not be told must see one too.
-  if (error != 0) shutdown(socket.get(), SHUT_RDWR);
+}
+
+void SocketLink::answer(Fd& socket, const LinkInfo& ends, Bytes private_data, Carrier* fallback) {
   ends_ = ends;
+  fallback_ = fallback;
+  answer_ = std::make_unique<Answer>(host_.engine);
+  answer_->greeting = make_greeting(wire::Kind::accept, ends.local, private_data);
+  if (fallback != nullptr) answer_->greeting.flags = wire::kMayMove;
+  watch_.start(socket.get(), kInputEdges, [this](std::uint32_t) { return await_ready(); });
+  answer_->deadline.start(host_.patience, [this] {
+    if (!answer_->moved_to && await_ready()) return;
+    owner_.on_ended(
+        ending_of(Fact::failed, ETIMEDOUT,
+                  answer_->retry.running()
+                      ? kTooManyInFlight
+                      : "the requester did not answer the accept before the handshake's deadline"));
+  });
+  send_accept(socket.get());
   socket_ = std::move(socket);
 }
 
-bool SocketLink::await_ready() {
-  std::byte ready{};
-  const ssize_t count = recv(socket_.get(), &ready, 1, 0);
-  if (count < 0 && errno == EAGAIN) return false;
-  ready_deadline_.cancel();
-  if (count == 1 && ready == wire::kReady) {
-    start({});
-  } else if (count == 1) {
-    owner_.on_ended(ending_of(Fact::failed, EPROTO, "the peer answered the accept with a wrong byte"));
+// Throws only if nothing has been sent.
+void SocketLink::send_accept(int socket) {
+  Fd offered;
+  try {
+    offered = offer(socket);
+  } catch (const Error& error) {
+    if (fallback_ == nullptr) throw;
+    return invite_to_fallback(socket, error.what());
+  }
+  const int error = send_greeting(socket, answer_->greeting, offered.get());
+  if (error != ETOOMANYREFS) {
+    // A requester that has gone shows as a hang-up. One that merely could not be told must see one too.
+    if (error != 0) shutdown(socket, SHUT_RDWR);
+    return;
+  }
+  // Other requesters have yet to read their accepts, and nothing tells when they have.
+  offered.reset();
+  if (fallback_ != nullptr && answer_->pause == kLongestPause)
+    return invite_to_fallback(socket, kTooManyInFlight);
+  answer_->retry.start(answer_->pause, [this] { or_end([this] { send_accept(socket_.get()); }); });
+  answer_->pause = std::min(2 * answer_->pause, kLongestPause);
+}
+
+void SocketLink::invite_to_fallback(int socket, const char* why) {
+  log(Level::info, "trying the next transport to ", ends_.remote, ": ", why);
+  answer_->retry.cancel();
+  answer_->token = random_bits();
+  answer_->moved_to = listen_on(host_, *fallback_, *this, ends_.local.with_port(0));
+  wire::Greeting invitation = make_greeting(
+      wire::Kind::accept, ends_.local.with_port(answer_->moved_to->chosen_port()), bytes_of(answer_->token));
+  invitation.flags = wire::kMove;
+  if (send_greeting(socket, invitation) == 0) {
+    watch_.stop();  // the requester closes this socket before it calls
   } else {
+    shutdown(socket, SHUT_RDWR);
+  }
+}
+
+bool SocketLink::await_ready() {
+  std::byte word{};
+  const ssize_t count = recv(socket_.get(), &word, 1, 0);
+  if (count < 0 && errno == EAGAIN) return false;
+  if (count != 1 || answer_->moved_to) {
     owner_.on_ended(ending_of(Fact::failed, count < 0 ? errno : 0, "the requester had given up or died"));
+  } else if (word == wire::kReady) {
+    answer_.reset();
+    start({});
+  } else if (word == wire::kAskToMove && fallback_ != nullptr) {
+    or_end([this] { invite_to_fallback(socket_.get(), "the requester cannot map shared memory"); });
+  } else {
+    owner_.on_ended(ending_of(Fact::failed, EPROTO, "the peer answered the accept with a wrong byte"));
   }
   return true;
 }
 
+// A stranger's request is refused by being dropped.
+void SocketLink::on_request(std::unique_ptr<Request> request) {
+  if (!answer_ || request->datagram || !std::ranges::equal(request->private_data, bytes_of(answer_->token)))
+    return;
+  request->info.local = ends_.local;
+  or_end([&] { owner_.on_replaced(request->accept(owner_, work_, data_of(answer_->greeting))); });
+}
+
 void SocketLink::hang_up() noexcept {
   call_.reset();
-  ready_deadline_.cancel();
+  if (answer_) {
+    answer_->deadline.cancel();
+    answer_->retry.cancel();
+    host_.engine.retire(std::move(answer_));  // this may be running inside its listener
+  }
   watch_.stop();
   socket_.reset();
 }

@@ -1,24 +1,30 @@
 #pragma once
 
 #include "ia/emulation/handshake.h"
+#include "ia/emulation/listener.h"
 
 namespace redat::ia::emulation {
 
 // A software link up to the end of its handshake. Channel takes over from there.
-class SocketLink : public Link {
+//
+// If either side cannot set up its half, and both have a fallback, the connection moves: the passive side
+// listens there on a port of the kernel's choice, the active side calls that port with a token, and each
+// hands its owner the new link. Neither application sees it.
+class SocketLink : public Link, private ListenerOwner {
  public:
   LinkInfo info() const override { return ends_; }
   bool awaits_host() const override { return call_ && call_->awaits_host(); }
 
   // One of the two starts it. answer() takes the socket only by returning.
-  void call(Dialed dialed, Bytes private_data);
-  void answer(Fd& socket, const LinkInfo& ends, Bytes private_data);
+  void call(Dialed dialed, Bytes private_data, Carrier* fallback = nullptr);
+  void answer(Fd& socket, const LinkInfo& ends, Bytes private_data, Carrier* fallback = nullptr);
 
  protected:
-  SocketLink(Host& host, LinkOwner& owner)
-      : host_(host), owner_(owner), watch_(host.engine), ready_deadline_(host.engine) {}
+  SocketLink(Host& host, LinkOwner& owner, WorkOwner& work)
+      : host_(host), owner_(owner), work_(work), watch_(host.engine) {}
 
-  // Sets up the passive side's half, and returns a descriptor for the peer, if it needs one.
+  // Sets up the passive side's half, afresh each time, and returns a descriptor for the peer, if it needs
+  // one.
   virtual Fd offer(int socket) = 0;
   // Sets up the active side's half from that descriptor.
   virtual void join(int socket, Fd offered) = 0;
@@ -29,16 +35,38 @@ class SocketLink : public Link {
 
   Host& host_;
   LinkOwner& owner_;
+  WorkOwner& work_;
   Fd socket_;
   Watch watch_;
 
  private:
+  // The passive side, until the requester is ready.
+  struct Answer : Retirable {
+    explicit Answer(Engine& engine) : deadline(engine), retry(engine) {}
+    wire::Greeting greeting;
+    Timer deadline;
+    Timer retry;
+    std::chrono::milliseconds pause{1};
+    std::unique_ptr<SocketListener> moved_to;
+    std::uint64_t token = 0;
+  };
+
   void on_accepted(GreetingReader& answer);
+  void on_call_ended(const Ending& ending);
+  void call_fallback(std::uint16_t port, Bytes private_data, bool accepted);
+
+  void send_accept(int socket);
+  void invite_to_fallback(int socket, const char* why);
   bool await_ready();
+  void on_request(std::unique_ptr<Request> request) override;
+
+  void or_end(const auto& step);
 
   LinkInfo ends_;
+  Carrier* fallback_ = nullptr;
+  bool accepted_ = false;  // on the socket from which this call has moved
   std::unique_ptr<Call> call_;
-  Timer ready_deadline_;
+  std::unique_ptr<Answer> answer_;
 };
 
 }  // namespace redat::ia::emulation

@@ -20,6 +20,11 @@ constexpr std::uint32_t kMostDatagram = 4096;
 
 enum class Kind : std::uint8_t { request = 1, datagram_request, accept, reject, refuse };
 
+// Of a greeting. In a request or an accept: the sender can move this connection to TCP.
+constexpr std::uint16_t kMayMove = 1;
+// In an accept: it must. The requester connects to `port`, and sends `data` as its private data.
+constexpr std::uint16_t kMove = 2;
+
 // Each side sends one. After an accept, the requester sends kReady, and frames follow.
 struct Greeting {
   std::uint32_t magic = kMagic;
@@ -29,7 +34,7 @@ struct Greeting {
   std::uint16_t data_size = 0;
   std::uint16_t port = 0;
   std::uint16_t datagram_port = 0;
-  std::uint16_t reserved = 0;
+  std::uint16_t flags = 0;
   std::uint64_t datagram_token = 0;
   std::array<std::byte, 16> host{};
   std::array<std::byte, kMostPrivateData> data{};
@@ -37,6 +42,8 @@ struct Greeting {
 static_assert(sizeof(Greeting) == 296);
 
 constexpr std::byte kReady{'R'};
+// In its place, after kMayMove from both sides: the shared memory could not be mapped.
+constexpr std::byte kAskToMove{'M'};
 
 enum class Type : std::uint8_t {
   // Requests, which are counted in order. The first two have no Target.

@@ -2,12 +2,12 @@
 // file.
 #include "ia/shm/carrier.h"
 
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 
+#include "ia/abstract_name.h"
 #include "ia/emulation/adapter.h"
 #include "ia/emulation/socket_link.h"
 #include "ia/error.h"
@@ -17,21 +17,9 @@
 namespace redat::ia::shm {
 namespace {
 
-class SocketName {
- public:
-  SocketName(uid_t user, const Address& address) {
-    const std::string name = "redat/" + std::to_string(user) + "/" + address.text();
-    name_.sun_family = AF_UNIX;
-    size_ = static_cast<socklen_t>(offsetof(sockaddr_un, sun_path) + 1 +
-                                   name.copy(&name_.sun_path[1], sizeof name_.sun_path - 1));
-  }
-  const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&name_); }
-  socklen_t size() const { return size_; }
-
- private:
-  sockaddr_un name_{};
-  socklen_t size_;
-};
+AbstractName socket_name(const Address& address) {
+  return AbstractName("redat/" + std::to_string(geteuid()) + "/" + address.text());
+}
 
 Fd unix_socket() {
   return Fd::make("create a Unix socket", socket, AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -52,7 +40,7 @@ class ShmCarrier final : public emulation::Carrier {
 
   Fd listen(const Address& local) override {
     Fd socket = unix_socket();
-    const SocketName name(user_, local);
+    const AbstractName name = socket_name(local);
     if (bind(socket.get(), name.get(), name.size()) != 0 || ::listen(socket.get(), INT32_MAX) != 0) {
       fail_errno(errno, "listen on " + local.text());
     }
@@ -63,9 +51,9 @@ class ShmCarrier final : public emulation::Carrier {
     // No port is used, but applications and operators tell connections apart by one.
     const auto port = static_cast<std::uint16_t>(32768 + dialed_++ % 32768);
     emulation::Dialed dialed{unix_socket(), {"shm", host_.address.with_port(port), remote, 0}, {}};
-    const SocketName name(user_, remote);
+    const AbstractName name = socket_name(remote);
     if (connect(dialed.socket.get(), name.get(), name.size()) == 0) {
-      if (credentials_of(dialed.socket.get()).uid != user_) {
+      if (credentials_of(dialed.socket.get()).uid != geteuid()) {
         dialed.failure = {Fact::refused, EACCES, "another user's process listens on " + remote.text()};
       }
     } else if (const int error = errno; error == EAGAIN) {
@@ -83,10 +71,11 @@ class ShmCarrier final : public emulation::Carrier {
   bool admit(int socket, const sockaddr*, LinkInfo& ends) override {
     ends.transport = "shm";
     const ucred peer = credentials_of(socket);
-    if (peer.uid != user_)
-      log(Level::warning, "dropped process ", peer.pid, ": it belongs to user ", peer.uid);
-    return peer.uid == user_;
+    const bool same_user = peer.uid == geteuid();
+    if (!same_user) log(Level::warning, "dropped process ", peer.pid, ": it belongs to user ", peer.uid);
+    return same_user;
   }
+  bool is_per_user() const override { return true; }
 
   std::unique_ptr<emulation::SocketLink> make_link(LinkOwner& owner, WorkOwner& work) override {
     return shm::make_link(host_, owner, work, settings_);
@@ -94,7 +83,6 @@ class ShmCarrier final : public emulation::Carrier {
 
  private:
   emulation::Host& host_;
-  const uid_t user_ = geteuid();
   const Settings settings_;
   std::uint32_t dialed_ = static_cast<std::uint32_t>(emulation::random_bits());
 };

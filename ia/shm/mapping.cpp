@@ -31,6 +31,7 @@ void Mapping::map(const Fd& file, bool foreign) {
       fail(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE, "the peer's shared memory is unsealed or has the wrong size");
     }
   }
+  unmap();
   void* const memory = mmap(nullptr, sizeof(Layout), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (memory == MAP_FAILED) fail_errno(errno, "map shared memory");
   layout_ = static_cast<Layout*>(memory);

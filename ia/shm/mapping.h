@@ -17,7 +17,7 @@ class Mapping {
   Mapping& operator=(const Mapping&) = delete;
   ~Mapping() { unmap(); }
 
-  // `foreign`: the file came from the peer, and is checked first.
+  // Replaces any earlier mapping. `foreign`: the file came from the peer, and is checked first.
   void map(const Fd& file, bool foreign);
   void unmap() noexcept;
 

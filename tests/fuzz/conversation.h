@@ -126,6 +126,8 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
     require(!std::exchange(established_, true), "it is established once");
   }
 
+  void on_replaced(std::unique_ptr<ia::Link>) override { require(false, "a link with no fallback stays"); }
+
   // As the connection manager does, this ignores an end that the close itself brings to light.
   void on_ended(const ia::Ending&) override {
     require(!closed, "a closed link reports nothing");

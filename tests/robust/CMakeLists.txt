@@ -12,6 +12,9 @@ add_dependencies(sanitize_tests random_calls_test)
 add_executable(allocation_test allocation_test.cpp)
 target_link_libraries(allocation_test PRIVATE test_main)
 
+add_executable(connecting_test addresses_test.cpp fallback_test.cpp)
+target_link_libraries(connecting_test PRIVATE test_main)
+
 add_executable(scale scale.cpp)
 target_link_libraries(scale PRIVATE test_support)
 
@@ -26,6 +29,8 @@ endforeach()
 adapter_test(robust.link robust_test redat-tcp+veth,redat-soft+veth SETTINGS GTEST_FILTER=Network.*)
 adapter_test(random_calls.shm_without_cma random_calls_test redat-shm LABEL sanitize SETTINGS REDAT_SHM_CMA=off)
 
+adapter_test(robust.connecting connecting_test redat-soft
+  SETTINGS DAT_OVERRIDE=${CMAKE_CURRENT_SOURCE_DIR}/addresses.conf)
 adapter_test(robust.allocation allocation_test redat-shm,redat-tcp)
 
 add_test(NAME robust.scale COMMAND scale --connections 1000 --cycles 10000 --kills 20 redat-shm redat-tcp)

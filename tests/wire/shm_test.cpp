@@ -103,6 +103,20 @@ TEST_F(Shm, MemoryThatCouldFaultIsNotMapped) {
   }
 }
 
+TEST_F(Shm, SoftTriesTcpIfTheListenerHasAnotherVersion) {
+  Side soft({"redat-soft"}), tcp({"redat-tcp"});
+  const Listener both = tcp.listen();
+  const Socket server = Socket::listening(medium, both.qualifier);
+  const Endpoint client = soft.endpoint();
+  client.connect(both, "private");
+  server.accept().put(bytes_of(wire::Greeting{.version = wire::kVersion + 1, .kind = wire::Kind::refuse}));
+  DAT_CR_HANDLE request = expect_request(both.evd);
+  const DAT_CR_PARAM param = query_request(request);
+  HOLDS(carries(param.private_data, param.private_data_size, "private"));
+  tcp.endpoint().accept(request);
+  client.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+}
+
 // The hand claims to be in the middle of a copy by cross-memory attach, on the test's own thread.
 class Copying : public Shm {
  protected:
