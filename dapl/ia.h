@@ -94,8 +94,10 @@ class Ia final : public Object, private ia::AdapterOwner {
   Gate& gate_;
   const Provider& provider_;
   DAT_PROVIDER_INFO info_;
-  ia::Engine engine_;
   ia::RegionTable regions_;
+  // No member after it may throw as it is made: the engine cannot be destroyed under the lock that open()
+  // holds.
+  ia::Engine engine_;
   std::unique_ptr<ia::Adapter> adapter_;
   ia::Capabilities capabilities_;
   ia::Address address_;  // a copy, because the application gets a pointer to it and some write through that
