@@ -1,5 +1,6 @@
 #include "ia/shm/copier.h"
 
+#include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -27,6 +28,13 @@ bool is_frozen(const std::string& task) {
 }
 
 }  // namespace
+
+// The C library keeps the number, and gives it out only inside the id of the thread's clock. The kernel fixes
+// that encoding.
+pid_t own_thread() {
+  clockid_t clock = 0;
+  return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? ~(clock >> 3) : gettid();
+}
 
 bool can_observe(pid_t process) {
   // A /proc that was mounted in another pid namespace has other numbers.

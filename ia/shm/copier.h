@@ -5,6 +5,9 @@
 
 namespace redat::ia::shm {
 
+// As gettid(), without its system call.
+pid_t own_thread();
+
 // Whether /proc shows the process, and under the number by which we know it.
 bool can_observe(pid_t process);
 

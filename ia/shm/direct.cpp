@@ -24,6 +24,8 @@ constexpr auto relaxed = std::memory_order_relaxed;
 constexpr std::uint32_t kPulling = ~0U;
 // Below this, half a copy costs less than the hand-over.
 constexpr std::size_t kShareFrom = 24 << 10;
+// Far less than an exec takes to start a program.
+constexpr auto kSeenFor = std::chrono::microseconds(50);
 
 void spoil(iovec& first) { std::atomic_ref(first.iov_base).store(nullptr); }
 
@@ -130,12 +132,17 @@ bool Direct::peer_has_gone() const noexcept {
   return hung_up_ || (uncancelled(poll, &hang_up, nfds_t{1}, 0) > 0 && (hang_up.revents & POLLRDHUP) != 0);
 }
 
-// Before each copy. After an exec or a death the pid names other memory.
+// Before each copy.
 bool Direct::prepare_cma() {
   if (cma_ && !(settings_.cma && settings_.cma->allowed())) give_up_cma(EPERM);
   if (!cma_) return false;
-  mine_->copier.store(gettid(), relaxed);  // released by the store that announces the copy
-  return !peer_has_gone();
+  mine_->copier.store(own_thread(), relaxed);  // released by the store that announces the copy
+  // After an exec or a death the pid names other memory. Asking can cost as much as a small copy.
+  const auto now = std::chrono::steady_clock::now();
+  if (now - seen_at_ < kSeenFor) return true;
+  if (peer_has_gone()) return false;
+  seen_at_ = now;
+  return true;
 }
 
 bool Direct::perform(const Work& work, bool by_cma) {

@@ -10,6 +10,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <optional>
 #include <unordered_set>
 
@@ -80,6 +81,7 @@ class Direct {
   bool share_pending_ = false;
   bool own_half_read_ = false;
   std::optional<bool> observable_;
+  std::chrono::steady_clock::time_point seen_at_;
   std::unordered_set<std::uint32_t> stored_keys_;  // lent for plain copies, which cannot be called off
 };
 
