@@ -11,7 +11,7 @@ find_package(Threads REQUIRED)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
-redat_add_folders(conf dat ia cm dapl proto tools)
+redat_add_folders(conf dat dat12 ia cm dapl proto tools)
 add_subdirectory(packaging)
 if(BUILD_TESTING)
   redat_add_folders(tests)

@@ -19,7 +19,7 @@ struct Version {
   bool operator==(const Version&) const = default;
 };
 
-// Whose library a line names. `stock` is one of the three uDAPL providers that redat stands in for.
+// Whose library a line names. `stock` is one of the uDAPL providers that redat stands in for.
 enum class Vendor { redat, stock, other };
 
 struct Entry {
@@ -36,8 +36,9 @@ struct Entry {
   int line = 0;
 
   Vendor vendor() const;
-  // Whether a DAT 2 registry offers the line. DAT 1, kernel and nondefault lines are valid, but not offered.
-  bool offered() const { return version.major == 2 && !kernel && is_default; }
+  // Whether the library of this API version offers the line. Kernel and nondefault lines are valid, but not
+  // offered.
+  bool offered(std::uint32_t major = 2) const { return version.major == major && !kernel && is_default; }
 
   bool operator==(const Entry&) const = default;
 };
@@ -62,6 +63,8 @@ File parse(std::string_view text);
 File load(const std::string& path);
 // Reads $DAT_OVERRIDE, else /etc/dat.conf, else /etc/rdma/dat.conf.
 File load();
+// That file, and after it, unless DAT_OVERRIDE is set, the DAT 1 lines of /etc/rdma/compat-dapl/dat.conf.
+std::vector<File> load_all();
 // The value of DAT_OVERRIDE; empty if it is unset or the program is set-user-ID.
 std::string override_path();
 

@@ -57,6 +57,17 @@ File load() {
   return {};
 }
 
+std::vector<File> load_all() {
+  constexpr const char* kCompatibility = "/etc/rdma/compat-dapl/dat.conf";
+  std::vector<File> files{load()};
+  if (override_path().empty() && access(kCompatibility, F_OK) == 0) {
+    if (files.front().path.empty()) files.clear();
+    File& file = files.emplace_back(load(kCompatibility));
+    std::erase_if(file.entries, [](const Entry& entry) { return entry.version.major != 1; });
+  }
+  return files;
+}
+
 std::string override_path() {
   const char* path = secure_getenv("DAT_OVERRIDE");
   return path != nullptr ? path : "";

@@ -155,6 +155,7 @@ Vendor Entry::vendor() const {
   const std::string_view stem = file.substr(0, file.find(".so"));
   if (stem == "libredat") return Vendor::redat;
   if (stem == "libdaplofa" || stem == "libdaploscm" || stem == "libdaploucm") return Vendor::stock;
+  if (version.major == 1 && (stem == "libdaplcma" || stem == "libdaplscm")) return Vendor::stock;
   return Vendor::other;
 }
 

@@ -1,4 +1,6 @@
 // Entry points of PZs, LMRs and RMRs.
+#include <dat2/redat.h>
+
 #include <cstring>
 
 #include "dapl/call.h"
@@ -158,6 +160,11 @@ DAT_RETURN rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const DAT_
   Lmr* lmr = nullptr;
   ia::Binding binding;
   if (required(triplet, 3).segment_length != 0) {
+    if (lmr_handle == REDAT_LMR_OF_CONTEXT) {
+      const ia::Region* const region = rmr.ia().regions().find(triplet->lmr_context);
+      check_argument(region != nullptr, 3, "the range's context names no LMR");
+      lmr_handle = region->handle;
+    }
     lmr = &sibling<Lmr>(rmr.ia(), lmr_handle);
     binding = checked_binding(*rmr, lmr->region(), *triplet, checked_rights(privileges, 4));
     binding.zero_based = is_zero_based(rmr.ia(), address_type, 5);

@@ -108,7 +108,9 @@ void Ia::start() {
   capabilities_ = adapter_->capabilities();
   address_ = adapter_->address();
   publisher_.emplace(provider_.name, transport.name, address_.host_text(),
-                     ia::switch_setting("REDAT_ADMIN").value_or(true));
+                     ia::switch_setting("REDAT_ADMIN").value_or(true),
+                     state::ApiVersion{static_cast<uint16_t>(info_.dapl_version_major),
+                                       static_cast<uint16_t>(info_.dapl_version_minor)});
   cm_.emplace(cm::Context{engine_, *adapter_, *publisher_});
   administration_.emplace(*this, *publisher_);
   engine_.watch_user([this] { adapter_->on_user_changed(); });

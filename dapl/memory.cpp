@@ -18,6 +18,7 @@ Lmr::Lmr(Ia& ia, Pz& pz, const ia::Region& region, DAT_MEM_TYPE type,
     : Exposure(ia, kType), pz_(&pz), region_(region), memory_type_(type), description_(description) {
   registration_ = ia.adapter().register_region(region_);
   region_.registration = registration_.get();
+  region_.handle = handle();
   ia.regions().add(region_);
   try {
     expose({&region_, region_.address, region_.length, region_.rights, region_.zero_based},

@@ -22,9 +22,11 @@ std::list<Provider>& providers() {
   return *list;
 }
 
-Provider* find_provider(const char* name) {
+// Each version of the API has adapters of its own, which may have the same names.
+Provider* find_provider(const DAT_PROVIDER_INFO& info) {
   for (Provider& provider : providers()) {
-    if (provider.name == name) return &provider;
+    if (provider.name == info.ia_name && provider.info.dapl_version_major == info.dapl_version_major)
+      return &provider;
   }
   return nullptr;
 }
@@ -34,6 +36,7 @@ Provider& add_provider(const char* name) {
   Provider& provider = providers().emplace_back();
   provider.name = std::move(copy);
   provider.table.device_name = provider.name.c_str();
+  provider.table.extension = REDAT_TABLE_MARK;
   for (const auto add : {add_ia_calls, add_event_calls, add_memory_calls, add_endpoint_calls,
                          add_connection_calls, add_transfer_calls, add_srq_calls, add_extension_calls}) {
     add(provider.table);
@@ -72,7 +75,7 @@ DAT_RETURN start(const DAT_PROVIDER_INFO* info, const char* instance) {
   const std::string fields = instance != nullptr ? instance : "";
   const std::string transport = transport_in(last_field(info->ia_name, fields));
   std::unique_lock lock(process_lock());
-  Provider* const known = find_provider(info->ia_name);
+  Provider* const known = find_provider(*info);
   Provider& provider = known != nullptr ? *known : add_provider(info->ia_name);
   provider.info = *info;
   provider.transport = transport;
@@ -87,7 +90,7 @@ DAT_RETURN start(const DAT_PROVIDER_INFO* info, const char* instance) {
 
 DAT_RETURN stop(const DAT_PROVIDER_INFO* info) {
   std::unique_lock lock(process_lock());
-  const Provider* const provider = find_provider(info->ia_name);
+  const Provider* const provider = find_provider(*info);
   lock.unlock();
   return provider != nullptr ? dat_registry_remove_provider(&provider->table, info) : DAT_RETURN{DAT_SUCCESS};
 }
@@ -105,7 +108,11 @@ DAT_RETURN list_adapters(void (*each)(void*, const char*, const char*), void* co
 }  // namespace
 
 Provider& provider_named(const char* name) {
-  Provider* const provider = name != nullptr ? find_provider(name) : nullptr;
+  Provider* provider = nullptr;
+  for (Provider& other : providers()) {
+    if (other.table.device_name == name) return other;  // as redat's registry names it
+    if (name != nullptr && other.name == name) provider = &other;
+  }
   if (provider == nullptr)
     ia::fail(DAT_PROVIDER_NOT_FOUND, DAT_NAME_NOT_REGISTERED, "the adapter is not registered");
   return *provider;

@@ -1,9 +1,10 @@
 add_library(dat2_headers INTERFACE)
 target_include_directories(dat2_headers INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
 
-add_library(dat2 SHARED adapters.cpp catalog.cpp dispatch.cpp extension.cpp ia_handles.cpp library.cpp locks.cpp
-  providers.cpp report.cpp selection.cpp strerror.cpp)
+add_library(dat2 SHARED adapters.cpp calls.cpp catalog.cpp common_calls.cpp extension.cpp ia_handles.cpp layer.cpp
+  library.cpp locks.cpp providers.cpp report.cpp selection.cpp strerror.cpp)
 redat_strict(dat2)
+set_source_files_properties(common_calls.cpp PROPERTIES COMPILE_DEFINITIONS REDAT_DISPATCH="dat/dispatch.h")
 target_link_libraries(dat2 PUBLIC dat2_headers PRIVATE redat_conf Threads::Threads ${CMAKE_DL_LIBS})
 # The version script decides what is exported. The library is never unloaded, since the providers, the fork
 # handlers and the record of closed handles all outlast a dlclose.

@@ -25,16 +25,18 @@ void set_open_failure(std::string_view reason) {
   open_failure[reason.copy(open_failure.data(), open_failure.size() - 1)] = '\0';
 }
 
-void open_or_throw(const char* name, Key wanted, const OpenStep& step) {
+void open_or_throw(const char* name, Request request, const OpenStep& step) {
   if (name == nullptr) throw Failure{error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1), "the name is null"};
   const std::string_view forced = setting("REDAT_ADAPTER");
+  request.forced = !forced.empty();
+  Key& wanted = request.key;
   wanted.name = forced.empty() ? name : forced;
   try {
     if (wanted.name.size() >= DAT_NAME_MAX_LENGTH) {
       throw Failure{error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1), "the name is longer than 255 bytes"};
     }
-    std::unique_ptr<Lease> lease = Lease::acquire(wanted);
-    step(wanted.name, lease);
+    std::unique_ptr<Lease> lease = Lease::acquire(request);
+    step(lease);
   } catch (Failure& failure) {
     const std::string adapter = conf::quote(wanted.name) + (forced.empty() ? "" : " (from REDAT_ADAPTER)");
     failure.reason = "cannot open adapter " + adapter + ": " + failure.reason;
@@ -55,19 +57,20 @@ bool reports_extensions(const DAT_PROVIDER& table, DAT_IA_HANDLE object) {
          attr.extension_supported != DAT_EXTENSION_NONE;
 }
 
-DAT_IA_HANDLE open_ia(std::string& name, std::unique_ptr<Lease>& lease, DAT_COUNT async_evd_length,
-                      DAT_EVD_HANDLE* async_evd) {
+DAT_IA_HANDLE open_leased(conf::Version served, std::unique_ptr<Lease>& lease, DAT_COUNT async_evd_length,
+                          DAT_EVD_HANDLE* async_evd) {
   const DAT_PROVIDER& table = lease->table();
   if (table.ia_open_func == nullptr || table.ia_close_func == nullptr) {
     throw Failure{error(DAT_NOT_IMPLEMENTED), "its provider's table has no open or no close"};
   }
   DAT_IA_HANDLE object = nullptr;
   DAT_EVD_HANDLE evd = *async_evd;
-  const DAT_RETURN result = table.ia_open_func(name.data(), async_evd_length, &evd, &object);
+  const DAT_RETURN result = table.ia_open_func(lease->name(), async_evd_length, &evd, &object);
   if (result != DAT_SUCCESS) throw Failure{result, lease->explain(result)};
   if (lease->is_redat()) lock_tables_first_at_fork();
   try {
-    DAT_IA_HANDLE handle = add_ia(object, lease, lease->is_redat() || reports_extensions(table, object));
+    const bool has_extensions = lease->is_redat() || (served == kOwnApi && reports_extensions(table, object));
+    DAT_IA_HANDLE handle = add_ia(object, lease, has_extensions);
     *async_evd = evd;
     return handle;
   } catch (...) {
@@ -97,11 +100,11 @@ std::optional<bool> claims_partner(DAT_NAME_PTR name, DAT_NAME_PTR other) {
 
 }  // namespace
 
-DAT_RETURN open_adapter(const char* name, DAT_UINT32 major, DAT_UINT32 minor, bool thread_safe,
+DAT_RETURN open_adapter(conf::Version served, const char* name, conf::Version asked, bool thread_safe,
                         const OpenStep& step) {
   set_open_failure("out of memory");
   try {
-    open_or_throw(name, {{}, major, minor, thread_safe}, step);
+    open_or_throw(name, {served, {{}, asked.major, asked.minor, thread_safe}}, step);
   } catch (const Failure& failure) {
     set_open_failure(failure.reason);
     return failure.code;
@@ -110,38 +113,31 @@ DAT_RETURN open_adapter(const char* name, DAT_UINT32 major, DAT_UINT32 minor, bo
   return DAT_SUCCESS;
 }
 
-}  // namespace redat::dat
-
-using namespace redat::dat;
-
-const char* redat_open_failure() { return open_failure.data(); }
-
-DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_length, DAT_EVD_HANDLE* async_evd,
-                        DAT_IA_HANDLE* ia, DAT_UINT32 api_major, DAT_UINT32 api_minor,
-                        DAT_BOOLEAN thread_safe) {
+DAT_RETURN open_ia(conf::Version served, const char* name, DAT_COUNT async_evd_length,
+                   DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* ia, conf::Version asked,
+                   DAT_BOOLEAN thread_safe) {
   if (async_evd == nullptr || ia == nullptr) {
     set_open_failure("the pointer for the async EVD or the IA handle is null");
     return error(DAT_INVALID_PARAMETER, async_evd == nullptr ? DAT_INVALID_ARG3 : DAT_INVALID_ARG4);
   }
-  const auto step = [&](std::string& adapter, std::unique_ptr<Lease>& lease) {
-    *ia = open_ia(adapter, lease, async_evd_length, async_evd);
+  const auto step = [&](std::unique_ptr<Lease>& lease) {
+    *ia = open_leased(served, lease, async_evd_length, async_evd);
   };
   return guarded(
-      [&] { return open_adapter(name, api_major, api_minor, thread_safe != DAT_FALSE, std::cref(step)); });
+      [&] { return open_adapter(served, name, asked, thread_safe != DAT_FALSE, std::cref(step)); });
 }
 
-DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) {
-  return guarded([&] { return close_ia(ia, flags); });
-}
-
-DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count, DAT_PROVIDER_INFO** list) {
+DAT_RETURN list_providers(conf::Version served, Chooser choose, DAT_COUNT capacity, DAT_COUNT* count,
+                          DAT_PROVIDER_INFO** list) {
   if (count == nullptr) return error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
   return guarded([&]() -> DAT_RETURN {
-    std::vector<Key> keys = list_adapters();
-    for (Key& key : self_registered_adapters()) {
+    Listing listing = list_adapters(served);
+    std::vector<Key>& keys = listing.keys;
+    for (Key& key : self_registered_adapters(served.major)) {
       if (std::find(keys.begin(), keys.end(), key) == keys.end()) keys.push_back(std::move(key));
     }
-    keep_selected(keys);
+    listing.selected = keep_selected(keys);
+    if (choose != nullptr) choose(listing);
     // Programs size their array from the count that such a refusal leaves.
     *count = static_cast<DAT_COUNT>(keys.size());
     if (capacity <= 0) return error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);
@@ -154,6 +150,26 @@ DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count, DAT
     *count = listed;
     return DAT_SUCCESS;
   });
+}
+
+}  // namespace redat::dat
+
+using namespace redat::dat;
+
+const char* redat_open_failure() { return open_failure.data(); }
+
+DAT_RETURN dat_ia_openv(DAT_NAME_PTR name, DAT_COUNT async_evd_length, DAT_EVD_HANDLE* async_evd,
+                        DAT_IA_HANDLE* ia, DAT_UINT32 api_major, DAT_UINT32 api_minor,
+                        DAT_BOOLEAN thread_safe) {
+  return open_ia(kOwnApi, name, async_evd_length, async_evd, ia, {api_major, api_minor}, thread_safe);
+}
+
+DAT_RETURN dat_ia_close(DAT_IA_HANDLE ia, DAT_CLOSE_FLAGS flags) {
+  return guarded([&] { return close_ia(ia, flags); });
+}
+
+DAT_RETURN dat_registry_list_providers(DAT_COUNT capacity, DAT_COUNT* count, DAT_PROVIDER_INFO** list) {
+  return list_providers(kOwnApi, nullptr, capacity, count, list);
 }
 
 DAT_RETURN dat_registry_providers_related(DAT_NAME_PTR first, DAT_NAME_PTR second,

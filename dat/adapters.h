@@ -1,21 +1,33 @@
-// What dat_ia_open shares with the extension that opens an adapter only to query it.
+// Listing and opening adapters, for any version of the API.
 #pragma once
 
 #include <dat2/udat.h>
 
 #include <functional>
 #include <memory>
-#include <string>
 
 #include "dat/providers.h"
 
 namespace redat::dat {
 
-using OpenStep = std::function<void(std::string& name, std::unique_ptr<Lease>& lease)>;
+inline constexpr conf::Version kOwnApi{DAT_VERSION_MAJOR, DAT_VERSION_MINOR};
+
+using OpenStep = std::function<void(std::unique_ptr<Lease>& lease)>;
 
 // Applies REDAT_ADAPTER, finds the provider and runs the step, which keeps the lease or throws Failure.
 // Records the outcome for redat_open_failure(). Call it inside guarded().
-DAT_RETURN open_adapter(const char* name, DAT_UINT32 major, DAT_UINT32 minor, bool thread_safe,
+DAT_RETURN open_adapter(conf::Version served, const char* name, conf::Version asked, bool thread_safe,
                         const OpenStep& step);
+
+// Narrows a listing, and may open adapters to do so.
+using Chooser = void (*)(Listing& listing);
+
+// dat_ia_openv and dat_registry_list_providers, for the library of the version `served`. `choose` may be
+// null.
+DAT_RETURN open_ia(conf::Version served, const char* name, DAT_COUNT async_evd_length,
+                   DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* ia, conf::Version asked,
+                   DAT_BOOLEAN thread_safe);
+DAT_RETURN list_providers(conf::Version served, Chooser choose, DAT_COUNT capacity, DAT_COUNT* count,
+                          DAT_PROVIDER_INFO** list);
 
 }  // namespace redat::dat

@@ -16,11 +16,13 @@
 namespace redat::dat {
 namespace {
 
-struct CachedFile {
+using Files = std::vector<conf::File>;
+
+struct CachedFiles {
   std::string override_path;
-  std::shared_ptr<const conf::File> file;
+  std::shared_ptr<const Files> files;
 };
-auto& cached = immortal<CachedFile>();  // under table_lock()
+auto& cached = immortal<CachedFiles>();  // under table_lock()
 
 std::string describe(const conf::File& file, const conf::Problem& problem) {
   if (problem.line == 0) return conf::quote(file.path) + " cannot be read: " + problem.message;
@@ -30,24 +32,26 @@ std::string describe(const conf::File& file, const conf::Problem& problem) {
 
 bool unreadable(const conf::File& file) { return !file.problems.empty() && file.problems.front().line == 0; }
 
-// The file is read once, and again only if DAT_OVERRIDE changes. A failure to read it is not kept, because
+// The files are read once, and again only if DAT_OVERRIDE changes. A failure to read one is not kept, because
 // the cause may be a passing shortage of descriptors.
-std::shared_ptr<const conf::File> dat_conf() {
+std::shared_ptr<const Files> dat_conf() {
   std::string override_path = conf::override_path();
   {
     const std::lock_guard lock(table_lock());
-    if (cached.file && cached.override_path == override_path) return cached.file;
+    if (cached.files && cached.override_path == override_path) return cached.files;
   }
-  auto file = std::make_shared<const conf::File>(conf::load());
-  if (unreadable(*file) && !override_path.empty()) {
-    report_invalid_setting("DAT_OVERRIDE: " + describe(*file, file->problems.front()));
-    return file;
+  auto files = std::make_shared<const Files>(conf::load_all());
+  for (const conf::File& file : *files) {
+    if (unreadable(file) && !override_path.empty()) {
+      report_invalid_setting("DAT_OVERRIDE: " + describe(file, file.problems.front()));
+      return files;
+    }
+    for (const conf::Problem& problem : file.problems) log_failure(describe(file, problem));
   }
-  for (const conf::Problem& problem : file->problems) log_failure(describe(*file, problem));
-  if (unreadable(*file)) return file;
+  if (std::any_of(files->begin(), files->end(), unreadable)) return files;
   const std::lock_guard lock(table_lock());
-  cached = {std::move(override_path), file};
-  return file;
+  cached = {std::move(override_path), files};
+  return files;
 }
 
 bool keep_stock() {
@@ -70,8 +74,14 @@ Source to_source(const conf::Entry& entry) {
   return {std::move(key), entry.library, entry.ia_params, false};
 }
 
+// redat's provider serves every version.
+void give_version(Source& source, conf::Version version) {
+  source.key.major = version.major;
+  source.key.minor = version.minor;
+}
+
 // Asks the provider each time, since interfaces come and go. Throws Failure if the provider does not load.
-std::vector<Source> built_in_sources() {
+std::vector<Source> built_in_sources(conf::Version served) {
   const Library library = Library::load_redat(kOwnProvider);
   const auto list = library.find<decltype(&redat_list_adapters)>("redat_list_adapters");
   if (list == nullptr) throw Failure{kNotFound, "its library does not export redat_list_adapters"};
@@ -84,8 +94,7 @@ std::vector<Source> built_in_sources() {
       [](void* context, const char* name, const char* instance) {
         auto& into = *static_cast<Found*>(context);
         try {
-          into.sources.push_back(
-              {{name, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, true}, kOwnProvider, instance, true});
+          into.sources.push_back({{name, 0, 0, true}, kOwnProvider, instance, true});
         } catch (const std::bad_alloc&) {
           into.out_of_memory = true;
         }
@@ -94,6 +103,7 @@ std::vector<Source> built_in_sources() {
   if (found.out_of_memory) throw std::bad_alloc();
   // A passing shortage must not read as an unknown name.
   if (DAT_GET_TYPE(result) == DAT_INSUFFICIENT_RESOURCES) throw Failure{result, library.provider_reason()};
+  for (Source& source : found.sources) give_version(source, served);
   return std::move(found.sources);
 }
 
@@ -132,60 +142,97 @@ std::string why_not_offered(const conf::File& file, const std::string& name) {
   return {};
 }
 
-std::string unknown_name(const conf::File& file) {
-  if (file.path.empty()) return "unknown name: there is no dat.conf";
-  if (unreadable(file)) return "unknown name: " + describe(file, file.problems.front());
-  return "unknown name: it is not in " + conf::quote(file.path);
+std::string unknown_name(const Files& files) {
+  std::string reason;
+  for (const conf::File& file : files) {
+    reason += reason.empty() ? "unknown name: " : ", ";
+    if (file.path.empty()) {
+      reason += "there is no dat.conf";
+    } else {
+      reason +=
+          unreadable(file) ? describe(file, file.problems.front()) : "it is not in " + conf::quote(file.path);
+    }
+  }
+  return reason;
+}
+
+std::vector<Source> offered_lines(const Files& files, std::uint32_t major) {
+  std::vector<Source> sources;
+  for (const conf::File& file : files) {
+    for (const conf::Entry& entry : file.entries) {
+      if (entry.offered(major)) sources.push_back(to_source(entry));
+    }
+  }
+  return sources;
+}
+
+// An operator who names an adapter need not know which API the program uses.
+std::vector<Source> lines_of_any_version(const Files& files, const Request& request) {
+  std::vector<Source> sources;
+  for (const conf::File& file : files) {
+    for (const conf::Entry& entry : file.entries) {
+      if (entry.name != request.key.name || !entry.offered(entry.version.major)) continue;
+      Source source = to_source(entry);
+      give_version(source, request.served);
+      if (source.is_redat) sources.push_back(std::move(source));
+    }
+  }
+  return sources;
+}
+
+std::vector<Source> sources_named(const Request& request) {
+  const auto files = dat_conf();
+  const auto keep_named = [&](std::vector<Source> sources) {
+    std::erase_if(sources, [&](const Source& source) { return source.key.name != request.key.name; });
+    return sources;
+  };
+  std::vector<Source> named = keep_named(offered_lines(*files, request.served.major));
+  if (!named.empty()) return named;
+  std::string miss = ", and no built-in adapter has it";
+  try {
+    named = keep_named(built_in_sources(request.served));
+  } catch (const Failure& failure) {
+    if (failure.code != kNotFound) throw;
+    miss = ", and the built-in provider is missing: " + failure.reason;
+  }
+  if (named.empty() && request.forced) named = lines_of_any_version(*files, request);
+  if (!named.empty()) return named;
+  for (const conf::File& file : *files) {
+    const std::string reason = why_not_offered(file, request.key.name);
+    if (!reason.empty()) throw Failure{kNotFound, reason};
+  }
+  throw Failure{kNotFound, unknown_name(*files) + miss};
 }
 
 }  // namespace
 
-std::vector<Key> list_adapters() {
-  std::vector<Key> keys;
+Listing list_adapters(conf::Version served) {
+  Listing listing;
   std::set<Key> seen;
   std::set<std::string> configured;
-  const auto file = dat_conf();
-  for (const conf::Entry& entry : file->entries) {
-    if (!entry.offered()) continue;
-    Source source = to_source(entry);
+  for (Source& source : offered_lines(*dat_conf(), served.major)) {
     source.key.thread_safe |= source.is_redat;
-    configured.insert(entry.name);
-    if (seen.insert(source.key).second) keys.push_back(source.key);
+    configured.insert(source.key.name);
+    if (seen.insert(source.key).second) listing.keys.push_back(source.key);
   }
   try {
-    for (const Source& source : built_in_sources()) {
-      if (!configured.contains(source.key.name)) keys.push_back(source.key);
+    for (const Source& source : built_in_sources(served)) {
+      if (configured.contains(source.key.name)) continue;
+      listing.keys.push_back(source.key);
+      listing.built_in.insert(source.key.name);
     }
   } catch (const Failure& failure) {
     if (failure.code != kNotFound) throw;
     log_failure("no built-in adapter is listed: " + failure.reason);
   }
-  return keys;
+  return listing;
 }
 
-std::vector<Source> find_sources(const Key& wanted) {
-  const auto file = dat_conf();
-  std::vector<Source> named;
-  for (const conf::Entry& entry : file->entries) {
-    if (entry.name == wanted.name && entry.offered()) named.push_back(to_source(entry));
-  }
-  if (named.empty()) {
-    std::string miss = ", and no built-in adapter has it";
-    try {
-      named = built_in_sources();
-    } catch (const Failure& failure) {
-      if (failure.code != kNotFound) throw;
-      miss = ", and the built-in provider is missing: " + failure.reason;
-    }
-    std::erase_if(named, [&](const Source& source) { return source.key.name != wanted.name; });
-    if (named.empty()) {
-      const std::string reason = why_not_offered(*file, wanted.name);
-      throw Failure{kNotFound, reason.empty() ? unknown_name(*file) + miss : reason};
-    }
-  }
+std::vector<Source> find_sources(const Request& request) {
+  std::vector<Source> named = sources_named(request);
   const Key first = named.front().key;
-  std::erase_if(named, [&](const Source& source) { return !serves(source, wanted); });
-  if (named.empty()) throw Failure{kNotFound, mismatch(first, wanted)};
+  std::erase_if(named, [&](const Source& source) { return !serves(source, request.key); });
+  if (named.empty()) throw Failure{kNotFound, mismatch(first, request.key)};
   return named;
 }
 

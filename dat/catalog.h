@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
+
+#include "conf/dat_conf.h"
 
 namespace redat::dat {
 
@@ -25,10 +28,23 @@ struct Source {
   bool is_redat = false;
 };
 
-// Every adapter once, in order.
-std::vector<Key> list_adapters();
+struct Listing {
+  std::vector<Key> keys;
+  std::set<std::string> built_in;  // the names that no line gives
+  bool selected = false;           // by REDAT_ADAPTERS
+};
+
+// Every adapter of this API version once, in order.
+Listing list_adapters(conf::Version served);
+
+// An open, as the program asked for it.
+struct Request {
+  conf::Version served;  // by the library that it called
+  Key key;
+  bool forced = false;  // the name is from REDAT_ADAPTER
+};
 
 // The sources that match, in the order to try them. Throws Failure, with the reason, if there is none.
-std::vector<Source> find_sources(const Key& wanted);
+std::vector<Source> find_sources(const Request& request);
 
 }  // namespace redat::dat

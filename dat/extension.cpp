@@ -16,7 +16,7 @@ using Queries = std::multimap<DAT_IA_HANDLE, std::unique_ptr<Lease>>;
 auto& queries = immortal<Queries>();
 
 // The provider gets the name in place of a handle, and the arguments that follow the name.
-void query_provider(std::string& name, std::unique_ptr<Lease>& lease, va_list arguments) {
+void query_provider(std::unique_ptr<Lease>& lease, va_list arguments) {
   va_list peek;
   va_copy(peek, arguments);
   const DAT_IA_HANDLE* object = va_arg(peek, DAT_IA_HANDLE*);
@@ -31,7 +31,7 @@ void query_provider(std::string& name, std::unique_ptr<Lease>& lease, va_list ar
   Queries spare;
   Queries::node_type record = spare.extract(spare.emplace());
 
-  const DAT_RETURN result = operation(name.data(), DAT_OPEN_EXTENSION_BASE, arguments);
+  const DAT_RETURN result = operation(lease->name(), DAT_OPEN_EXTENSION_BASE, arguments);
   if (result != DAT_SUCCESS) throw Failure{result, lease->explain(result)};
   record.key() = *object;
   record.mapped() = std::move(lease);
@@ -41,10 +41,8 @@ void query_provider(std::string& name, std::unique_ptr<Lease>& lease, va_list ar
 
 DAT_RETURN open_query(va_list arguments) {
   const char* name = va_arg(arguments, const char*);
-  const auto step = [&](std::string& adapter, std::unique_ptr<Lease>& lease) {
-    query_provider(adapter, lease, arguments);
-  };
-  return open_adapter(name, DAT_VERSION_MAJOR, DAT_VERSION_MINOR, DAT_THREADSAFE, std::cref(step));
+  const auto step = [&](std::unique_ptr<Lease>& lease) { query_provider(lease, arguments); };
+  return open_adapter(kOwnApi, name, kOwnApi, DAT_THREADSAFE, std::cref(step));
 }
 
 DAT_RETURN close_query(DAT_IA_HANDLE object, va_list arguments) {

@@ -16,6 +16,11 @@ inline constexpr std::uintptr_t kHandleLimit = std::uintptr_t{1} << 17;
 // Also true of null and of the two special EVD values.
 inline bool is_small(DAT_HANDLE handle) { return reinterpret_cast<std::uintptr_t>(handle) < kHandleLimit; }
 
+// Null for a handle that is no provider's object.
+inline const DAT_PROVIDER* table_of(DAT_HANDLE object) {
+  return is_small(object) ? nullptr : DAT_HANDLE_TO_PROVIDER(object);
+}
+
 // The provider's object for an open IA, else null. Takes no lock.
 DAT_IA_HANDLE provider_ia(DAT_IA_HANDLE handle);
 

@@ -35,12 +35,14 @@ DAT_PROVIDER_INFO to_info(const Key& key) {
   return info;
 }
 
-std::unique_ptr<Lease> Lease::acquire(const Key& wanted) {
+std::unique_ptr<Lease> Lease::acquire(const Request& request) {
   std::vector<Source> sources;
   try {
-    sources = find_sources(wanted);
+    sources = find_sources(request);
   } catch (const Failure&) {
-    std::unique_ptr<Lease> lease(new Lease(wanted));
+    // A table of another version has other structures behind it.
+    if (request.key.major != request.served.major) throw;
+    std::unique_ptr<Lease> lease(new Lease(request.key));
     if (lease->join(nullptr)) return lease;
     throw;
   }
@@ -117,12 +119,12 @@ std::string Lease::explain(DAT_RETURN code) const {
   return std::string("its provider returned ") + type + (*subtype != '\0' ? " " : "") + subtype;
 }
 
-std::vector<Key> self_registered_adapters() {
+std::vector<Key> self_registered_adapters(std::uint32_t major) {
   const std::lock_guard lifecycle(lifecycle_lock());
   const std::lock_guard lock(table_lock());
   std::vector<Key> keys;
   for (const auto& [key, registration] : registrations) {
-    if (registration.fini == nullptr) keys.push_back(key);
+    if (registration.fini == nullptr && key.major == major) keys.push_back(key);
   }
   return keys;
 }

@@ -17,32 +17,35 @@ namespace redat::dat {
 class Lease {
  public:
   // Throws Failure.
-  static std::unique_ptr<Lease> acquire(const Key& wanted);
+  static std::unique_ptr<Lease> acquire(const Request& request);
 
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease();
 
   const DAT_PROVIDER& table() const { return *table_; }
+  // What to call the adapter when opening it. Other vendors' providers may write to it.
+  char* name() { return is_redat_ ? const_cast<char*>(table_->device_name) : name_.data(); }
   bool is_redat() const { return is_redat_; }
 
   // Why the call into the provider that has just returned this code failed.
   std::string explain(DAT_RETURN code) const;
 
  private:
-  explicit Lease(Key key) : key_(std::move(key)) {}
+  explicit Lease(Key key) : key_(std::move(key)), name_(key_.name) {}
 
   static std::unique_ptr<Lease> from(const Source& source);
   bool join(DAT_PROVIDER_FINI_FUNC fini);
 
   Key key_;
+  std::string name_;
   Library library_;
   bool is_redat_ = false;
   const DAT_PROVIDER* table_ = nullptr;
 };
 
 // Adapters that the program registered itself, without the registry loading anything.
-std::vector<Key> self_registered_adapters();
+std::vector<Key> self_registered_adapters(std::uint32_t major);
 
 DAT_PROVIDER_INFO to_info(const Key& key);
 

@@ -54,6 +54,7 @@ struct Region {
   std::uint32_t local_key = 0;           // set by the transport; the key in a posted segment
   std::uint32_t remote_key = 0;          // set by the transport
   Registration* registration = nullptr;  // what the transport returned for it
+  DAT_LMR_HANDLE handle = DAT_HANDLE_NULL;
 };
 
 // Finds a region by its LMR context, as a rule in one step: a hash table with linear probing, at most a

@@ -3,13 +3,13 @@ include(CMakePackageConfigHelpers)
 
 set(cmake_dir ${CMAKE_INSTALL_LIBDIR}/cmake/redat)
 set_target_properties(dat2 PROPERTIES INSTALL_RPATH "")
-# The unversioned libdat2.so is part of the runtime, because MPI libraries dlopen that name.
-install(TARGETS dat2 dat2_headers EXPORT redat LIBRARY COMPONENT runtime
+set_target_properties(dat redat PROPERTIES INSTALL_RPATH $ORIGIN)
+# The unversioned libdat2.so and libdat.so are part of the runtime, because MPI libraries dlopen those names.
+install(TARGETS dat dat2 dat2_headers EXPORT redat LIBRARY COMPONENT runtime
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-set_target_properties(redat PROPERTIES INSTALL_RPATH $ORIGIN)
 install(TARGETS redat LIBRARY COMPONENT runtime NAMELINK_SKIP)
 
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/dat/include/dat2 TYPE INCLUDE COMPONENT dev)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/dat/include/ TYPE INCLUDE COMPONENT dev)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/examples TYPE DOC COMPONENT dev)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC COMPONENT tools)
 
@@ -18,7 +18,11 @@ write_basic_package_version_file(redat-config-version.cmake COMPATIBILITY SameMa
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/redat-config-version.cmake DESTINATION ${cmake_dir} COMPONENT dev)
 
 file(RELATIVE_PATH pc_to_include ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig ${CMAKE_INSTALL_FULL_INCLUDEDIR})
-configure_file(dat2.pc.in dat2.pc @ONLY)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/dat2.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT dev)
+set(libraries dat dat2)
+set(apis 1.2 2.0)
+foreach(library api IN ZIP_LISTS libraries apis)
+  configure_file(library.pc.in ${library}.pc @ONLY)
+  install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT dev)
+endforeach()
 
 include(debian.cmake)

@@ -25,6 +25,6 @@ set(CPACK_DEBIAN_DEV_PACKAGE_RECOMMENDS pkg-config)
 set(CPACK_DEBIAN_TOOLS_PACKAGE_SECTION net)
 
 include(CPack)
-cpack_add_component(runtime DESCRIPTION "The DAT registry, libdat2.so.2, and the provider, libredat.so.2.")
+cpack_add_component(runtime DESCRIPTION "The DAT libraries, libdat2.so.2 and libdat.so.1, and their provider.")
 cpack_add_component(dev DEPENDS runtime DESCRIPTION "Headers, examples, and files for pkg-config and CMake.")
 cpack_add_component(tools DEPENDS runtime DESCRIPTION "datctl, datd, datperf and datrun, and the manual.")

@@ -11,13 +11,16 @@ foreach(file IN LISTS files)
   file(CREATE_LINK ${root}/${file} ${tools}/usr/${file} SYMBOLIC)
 endforeach()
 
-# A copy, since pkg-config would take ${pcfiledir} from a link's own place.
+# Copies, since pkg-config would take ${pcfiledir} from a link's own place.
 set(dev ${CPACK_TEMPORARY_DIRECTORY}/dev)
-file(GLOB_RECURSE pc_file RELATIVE ${dev} ${dev}${root}/dat2.pc)
-cmake_path(GET pc_file PARENT_PATH pc_folder)
-file(READ ${dev}/${pc_file} text)
-string(REPLACE [[${pcfiledir}]] /${pc_folder} text "${text}")
-file(WRITE ${dev}/usr/share/pkgconfig/dat2.pc "${text}")
+file(GLOB_RECURSE pc_files RELATIVE ${dev} ${dev}${root}/*.pc)
+foreach(pc_file IN LISTS pc_files)
+  cmake_path(GET pc_file PARENT_PATH pc_folder)
+  cmake_path(GET pc_file FILENAME pc_name)
+  file(READ ${dev}/${pc_file} text)
+  string(REPLACE [[${pcfiledir}]] /${pc_folder} text "${text}")
+  file(WRITE ${dev}/usr/share/pkgconfig/${pc_name} "${text}")
+endforeach()
 
 # dpkg-shlibdeps would credit libdat2.so.2 to the stock libdapl2. CPack runs it in each package's folder, and
 # removes debian/ afterwards.

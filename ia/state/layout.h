@@ -166,6 +166,12 @@ static_assert(kJournalOffset + kJournalEvents * sizeof(Event) <= kCellsOffset);
 
 // ---- The card: the file <adapter id>.state, which holds a Card, then a ring of failed Events ----
 
+// The DAT version through which the adapter was opened. Release 1.0.0 wrote zeros here, which stand for 2.0.
+struct ApiVersion {
+  uint16_t major;
+  uint16_t minor;
+};
+
 struct Card {
   uint64_t magic;
   uint32_t version;
@@ -173,7 +179,7 @@ struct Card {
   uint64_t opened;
   uint64_t table_inode;
   int32_t table_descriptor;  // the table is /proc/<pid>/fd/<table_descriptor>
-  uint32_t reserved;
+  ApiVersion api;
   Text<16> provider_version;
   Text<16> transport;
   Text<56> program;

@@ -55,7 +55,7 @@ Address make_address(const sockaddr* address, uint64_t qualifier) noexcept {
 }
 
 Publisher::Publisher(std::string_view adapter, std::string_view transport, std::string_view address,
-                     bool enabled) {
+                     bool enabled, ApiVersion api) {
   transport_.assign(transport);
   try {
     table_ = std::make_unique<Table>(enabled);
@@ -69,6 +69,7 @@ Publisher::Publisher(std::string_view adapter, std::string_view transport, std::
     card.opened = now();
     card.table_inode = table.st_ino;
     card.table_descriptor = table_->descriptor();
+    card.api = api;
     card.provider_version.assign(REDAT_VERSION);
     card.transport = transport_;
     card.program.assign(program_invocation_short_name);

@@ -40,7 +40,8 @@ inline uint64_t coarse_now() noexcept {
 class Publisher {
  public:
   // Throws only std::bad_alloc, when even private memory is refused.
-  Publisher(std::string_view adapter, std::string_view transport, std::string_view address, bool enabled);
+  Publisher(std::string_view adapter, std::string_view transport, std::string_view address, bool enabled,
+            ApiVersion api = {});
   // Removes its files, except that a card with failures in it stays for kFailureLifetime.
   ~Publisher();
   Publisher(const Publisher&) = delete;

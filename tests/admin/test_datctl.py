@@ -266,13 +266,31 @@ class Usage(AdminTest):
                 self.assertEqual({word for word in offered if word != "--"} - words - everywhere, set(), command)
                 self.assertEqual([word for word in [command, *words] if word not in manual], [])
 
+    def test_a_1_2_program_runs_and_is_shown_as_such(self) -> None:
+        self.conf.write_text('old u1.2 nonthreadsafe default libredat.so.2 redat.1.0 "lo 0" "transport=tcp"')
+        script = """if True:
+            import ctypes, sys
+            for name, major, minor in ("libdat.so", 1, 2), ("libdat2.so", 2, 0):
+                evd, ia = ctypes.byref(ctypes.c_void_p()), ctypes.byref(ctypes.c_void_p())
+                print(ctypes.CDLL(name).dat_ia_openv(b"OpenIB-cma", 8, evd, ia, major, minor, 0), flush=True)
+                sys.stdin.readline()"""
+        for launcher in [BIN / "datctl", "run"], [BIN / "datrun", "-n", 1]:
+            program = self.start(*launcher, "--adapter", "old", "--", "python3", "-c", script)
+            self.assertEqual(program.line(), "0")
+            self.assertEqual([one["api_versions"] for one in self.json("processes")["processes"]], [["1.2"]])
+            self.assertEqual(program.ask(""), "0")
+            self.assertEqual([one["api_version"] for one in self.json("adapters")["adapters"]], ["1.2", "2.0"])
+            self.assertRegex(self.datctl("processes").stdout, r" DAT\n.* 1\.2,2\.0\n")
+            self.assertEqual(program.finish(), 0)
+
     def test_run_becomes_the_program_with_its_arguments_untouched(self) -> None:
         script = 'printf "%s\\n" "$REDAT_ADAPTER" "$LD_LIBRARY_PATH" "$LD_PRELOAD" "$@"; exit 7'
         arguments = ["--json", "-h", "two words", "", "[a,b]", "--", "endpoints"]
         done = self.datctl("run", "--adapter", "redat-tcp", "--preload", "--", "sh", "-c", script, "sh", *arguments,
                            status=7, env={"LD_LIBRARY_PATH": str(self.scratch)})
         lib = (BIN.parent / "lib").resolve()
-        self.assertEqual(done.stdout.splitlines(), ["redat-tcp", f"{lib}:{self.scratch}", f"{lib}/libdat2.so.2", *arguments])
+        self.assertEqual(done.stdout.splitlines(),
+                         ["redat-tcp", f"{lib}:{self.scratch}", f"{lib}/libdat2.so.2:{lib}/libdat.so.1", *arguments])
         self.datctl("run", "--", self.scratch / "missing", status=127)
         self.datctl("run", "--", self.conf, status=126)
         self.assertIn("no adapter 'typo'", self.datctl("run", "--adapter", "typo", "--", "true", status=3).stderr)

@@ -52,11 +52,16 @@ class Doctor(AdminTest):
             'plain u2.0 nonthreadsafe default libdaplofa.so.2 dapl.2.0 "veth0 0" ""',
             f'typo {OURS} "veth0 0" "transport=tpc"',
             f'odd\x1b {OURS} "veth0 0" "transport=tcp"',
+            'older u1.1 nonthreadsafe default libdapl.so.1 dapl.1.1 "ib0 0" ""',
+            'lab u1.2 nonthreadsafe default libredat.so.2 redat.1.0 "veth0 0" "transport=tcp"',
         ]))
         findings = self.findings(status=1)
         self.assert_finding(findings["good (line 1)"], "ok", "opens at 198.51.100.1")
         self.assert_finding(findings["mangled (line 2)"], "failed", "field .*version", "correct")
-        self.assert_finding(findings["old (line 3)"], "unused", "API version 1.2", "u2.0")
+        self.assert_finding(findings["old (line 3)"], "unused", "ib0.*API version 1.2, and redat's verbs", "interfaces")
+        self.assert_finding(findings["older (line 12)"], "unused", "API version 1.1", "u1.2")
+        self.assert_finding(findings["lab (line 13)"], "ok", "opens at 198.51.100.1; .* API version 1.2")
+        self.assert_finding(findings["DAT 1.2 listing"], "ok", "^lab$")
         self.assert_finding(findings["vendor (line 4)"], "failed", "libmissing.so.2", "install")
         self.assert_finding(findings["absent (line 5)"], "unused", "ib9", "interfaces")
         self.assert_finding(findings["down (line 6)"], "failed", "down0 is down", "ip link set down0 up")

@@ -72,6 +72,24 @@ class Examples(unittest.TestCase):
             with self.subTest(adapter), self.server(self.built / "dat_echo", "server", adapter, "0") as (_, qualifier):
                 self.ask(adapter, qualifier, ["hello", "", "x" * 4096, "world"])
 
+    def test_a_1_2_program_builds_with_pkg_config_and_with_cmake(self):
+        source = self.folder / "old"
+        source.mkdir()
+        (source / "old.c").write_text("""#include <dat/udat.h>
+            int main(void) { DAT_EVD_HANDLE evd = NULL; DAT_IA_HANDLE ia; return !!dat_ia_open("redat-shm", 8, &evd, &ia); }""")
+        (source / "CMakeLists.txt").write_text("""cmake_minimum_required(VERSION 3.25)
+            project(old C)
+            find_package(redat 1.0 REQUIRED)
+            add_executable(old old.c)
+            target_link_libraries(old PRIVATE redat::dat)""")
+        flags = run("pkg-config", "--cflags", "--libs", "dat", PKG_CONFIG_PATH=str(self.root / "lib/pkgconfig"))
+        run("cc", "-o", source / "old", source / "old.c", *shlex.split(flags))
+        run("cmake", "-S", source, "-B", source / "build", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={self.root}")
+        run("cmake", "--build", source / "build")
+        run(source / "old")
+        # The stock libdat2.so.2 is there, and must not be taken for ours.
+        run(source / "build/old", LD_LIBRARY_PATH=f"/usr/lib/{run('cc', '-print-multiarch').strip()}")
+
     def test_cno_descriptor_in_an_asio_loop(self):
         conversations = [[f"client {client} says {n}" for n in range(200)] for client in range(8)]
         for adapter in ADAPTERS:
@@ -110,7 +128,8 @@ class Packages(unittest.TestCase):
         self.assertNotIn("libdapl2", self.depends("redat-tools"))
 
     def test_runtime_has_the_name_that_mpi_loads(self):
-        libraries = {f"/opt/redat/lib/{name}" for name in ("libdat2.so", "libdat2.so.2", "libredat.so.2")}
+        libraries = {f"/opt/redat/lib/{name}" for name in ("libdat2.so", "libdat2.so.2", "libredat.so.2",
+                                                           "libdat.so", "libdat.so.1")}
         self.assertLessEqual(libraries, self.contents("redat-runtime").keys())
 
     def test_everyone_can_read_them_and_no_stock_file_is_replaced(self):
@@ -133,8 +152,9 @@ class Packages(unittest.TestCase):
         self.assertIn(f"libdat2.so.2 => {self.root}/opt/redat/", run("ldd", self.root / "opt/redat/bin/datperf"))
 
     def test_pkg_config_names_the_installed_place(self):
-        folder = run("pkg-config", "--variable=libdir", "dat2", PKG_CONFIG_PATH=str(self.root / "usr/share/pkgconfig"))
-        self.assertEqual("/opt/redat/lib", os.path.normpath(folder.strip()))
+        for name in "dat", "dat2":
+            folder = run("pkg-config", "--variable=libdir", name, PKG_CONFIG_PATH=str(self.root / "usr/share/pkgconfig"))
+            self.assertEqual("/opt/redat/lib", os.path.normpath(folder.strip()))
 
 
 if __name__ == "__main__":

@@ -183,7 +183,8 @@ class Library(unittest.TestCase):
     def test_exports_the_c_interface_and_nothing_else(self):
         self.assertEqual(81, len(functions() - {"dat_registry_add_provider", "dat_registry_remove_provider"}))
         expected = {f"{name}@@DAT_2.0" for name in functions()} | exports(STOCK_LIB / "libdat2.so.2")
-        self.assertEqual(expected | {"redat_open_failure@@REDAT_1.0"}, exports(LIB / "libdat2.so.2"))
+        self.assertEqual(expected | {"redat_open_failure@@REDAT_1.0", "redat_registry@@REDAT_PRIVATE_1"},
+                         exports(LIB / "libdat2.so.2"))
 
     def test_soname_and_dependencies(self):
         dynamic = run("readelf", "-d", LIB / "libdat2.so.2", env={**os.environ, "LC_ALL": "C"})

@@ -96,6 +96,11 @@ AdapterReader::AdapterReader(ObjectId id, tools::UniqueFd card) : id_(id), card_
   if (pid_ <= 0) pid_ = card_.pid;
 }
 
+std::string AdapterReader::api_version() const {
+  return card_.api.major == 0 ? "2.0"
+                              : std::to_string(card_.api.major) + '.' + std::to_string(card_.api.minor);
+}
+
 void AdapterReader::open_table() {
   const std::string link = "/proc/" + std::to_string(pid_) + "/fd/" + std::to_string(card_.table_descriptor);
   const std::string doing = "cannot open its table, " + link;

@@ -31,6 +31,7 @@ class AdapterReader {
 
   const ObjectId& id() const { return id_; }
   const state::Card& card() const { return card_; }
+  std::string api_version() const;
   int pid() const { return pid_; }
   bool live() const { return state::card_is_live(card_file_.get()); }
   bool has_table() const { return static_cast<bool>(table_); }

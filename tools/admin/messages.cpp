@@ -168,6 +168,7 @@ void Describer::describe(v1::Adapter& out) const {
   identify(0, out);
   out.set_transport(escape(adapter_.card().transport.view()));
   out.set_address(escape(adapter_.card().address.view()));
+  out.set_api_version(adapter_.api_version());
   set_time(adapter_.card().opened, *out.mutable_open_time());
   add_totals(cells_, *out.mutable_totals());
 }

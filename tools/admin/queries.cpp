@@ -145,6 +145,12 @@ void describe_process(const AdapterReader& adapter, v1::Process& out) {
   out.set_log_level(tools::escape(adapter.header().log_level.view()));
 }
 
+void add_api_version(const std::string& version, v1::Process& out) {
+  auto& versions = *out.mutable_api_versions();
+  if (std::find(versions.begin(), versions.end(), version) == versions.end()) out.add_api_versions(version);
+  std::sort(versions.begin(), versions.end());
+}
+
 // Orders closed connections, and as text is their page token.
 struct ClosedKey {
   uint64_t time = 0;
@@ -183,6 +189,7 @@ void query(const std::string& folder, const v1::ListProcessesRequest& request,
       describe_process(adapter, *process);
     }
     process->set_adapter_count(process->adapter_count() + 1);
+    add_api_version(adapter.api_version(), *process);
     add_totals(adapter.cells(), *process->mutable_totals());
   });
   page.finish(warnings, out);

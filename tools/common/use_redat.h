@@ -1,13 +1,18 @@
 // Puts the programs that a tool starts on the redat that the tool itself uses.
 #pragma once
 
+#include <dat2/udat.h>
+
 #include <string>
 #include <vector>
 
 namespace redat::tools {
 
-// The adapters that the registry offers, whatever REDAT_ADAPTERS says.
+std::vector<std::string> listed_names(decltype(&dat_registry_list_providers) list);
+
+// The adapters that the 2.0 registry offers, whatever REDAT_ADAPTERS says.
 std::vector<std::string> adapter_names();
+// Whether it is one of those, or a line for DAT 1.2.
 bool has_adapter(const std::string& name);
 
 // Sets the variables in this process's environment. With an adapter, every open opens that one. `preload` is

@@ -60,6 +60,12 @@ std::string kind_text(v1::ServicePointKind kind) {
   return short_name(v1::ServicePointKind_Name(kind), "SERVICE_POINT_KIND_");
 }
 
+std::string api_versions_text(const v1::Process& process) {
+  std::string text;
+  for (const std::string& version : process.api_versions()) text += (text.empty() ? "" : ",") + version;
+  return text;
+}
+
 std::string age_text(const google::protobuf::Duration& age) {
   return duration_text(static_cast<double>(age.seconds()) + age.nanos() / 1e9);
 }

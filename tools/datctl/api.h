@@ -23,6 +23,7 @@ v1::EndpointState parse_state(const std::string& name);
 std::string state_text(v1::EndpointState state);
 std::string outcome_text(v1::Outcome outcome);
 std::string kind_text(v1::ServicePointKind kind);
+std::string api_versions_text(const v1::Process& process);
 std::string age_text(const google::protobuf::Duration& age);
 std::string time_text(const google::protobuf::Timestamp& time);
 std::string fill_text(const v1::EvdFill& evd);

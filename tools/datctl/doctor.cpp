@@ -146,14 +146,20 @@ Finding judge(const std::string& subject, const Opening& opening, const std::opt
   return finding;
 }
 
-Finding check_entry(const conf::Entry& entry, const Options& options) {
-  const std::string subject = entry.name + " (line " + std::to_string(entry.line) + ')';
+// `where` is empty for the first file.
+std::string line_subject(const std::string& name, int line, const std::string& where) {
+  return name + " (line " + std::to_string(line) + where + ')';
+}
+
+Finding check_entry(const conf::Entry& entry, const std::string& where, const Options& options) {
+  const std::string subject = line_subject(entry.name, entry.line, where);
+  const bool for_1_2 = entry.version == conf::Version{1, 2};
   if (entry.kernel) return {Verdict::unused, subject, "it is for the kernel's DAT", ""};
-  if (entry.version.major != 2) {
+  if (entry.version.major != 2 && !for_1_2) {
     return {Verdict::unused, subject,
             "it has API version " + std::to_string(entry.version.major) + '.' +
-                std::to_string(entry.version.minor) + ", and redat serves 2.0",
-            "rebuild the program against <dat2/udat.h>, and give it a u2.0 line"};
+                std::to_string(entry.version.minor) + ", and redat serves 2.0 and 1.2",
+            "rebuild the program against <dat/udat.h>, and give it a u1.2 line"};
   }
   if (!entry.is_default) {
     return {Verdict::unused, subject, "it is marked nondefault", "write default in its fourth field"};
@@ -169,17 +175,29 @@ Finding check_entry(const conf::Entry& entry, const Options& options) {
     finding.verdict = Verdict::unused;
     finding.detail += ", and this host has no " + recipe.device;
   }
+  if (for_1_2) {
+    finding.detail += "; the line is for programs of API version 1.2";
+    if (ours) finding.detail += ", and redat's " + recipe.transport + " transport serves it";
+  }
   return finding;
 }
 
-Finding check_problem(const conf::File& file, const conf::Problem& problem) {
+Finding check_problem(const conf::File& file, const conf::Problem& problem, const std::string& where) {
   if (problem.line == 0) {
     return {Verdict::failed, "dat.conf", file.path + " cannot be read: " + problem.message,
             "make it readable, or set DAT_OVERRIDE to another file"};
   }
-  return {Verdict::failed, problem.name + " (line " + std::to_string(problem.line) + ')',
+  return {Verdict::failed, line_subject(problem.name, problem.line, where),
           "the line is skipped: field " + problem.field + ": " + problem.message,
           "correct that field; working lines are below"};
+}
+
+Finding check_listing_for_1_2(const Options& options) {
+  const std::string subject = "DAT 1.2 listing";
+  const std::string names = listing_for_1_2(options.client.timeout);
+  if (!names.empty()) return {Verdict::ok, subject, names, ""};
+  return {Verdict::warning, subject, "it is empty, so a 1.2 program that looks for adapters finds none",
+          "see whether REDAT_ADAPTER and REDAT_ADAPTERS name an adapter that opens"};
 }
 
 Finding check_memlock() {
@@ -313,26 +331,31 @@ std::string as_text(const Findings& findings, const std::vector<std::string>& li
 Exit doctor(const Options& options, const std::vector<std::string>& names) {
   Findings findings;
   std::set<std::string> checked;
+  std::set<std::string> hidden;  // built-in names that a 2.0 program finds in dat.conf
   const auto wanted = [&](const std::string& name) {
     checked.insert(name);
     return names.empty() || std::find(names.begin(), names.end(), name) != names.end();
   };
 
-  const conf::File file = conf::load();
-  if (file.problems.empty() || file.problems.front().line != 0) {
-    findings.push_back(
-        {Verdict::ok, "dat.conf", file.path.empty() ? "there is none, and none is needed" : file.path, ""});
-  }
-  for (const conf::Problem& problem : file.problems) {
-    if (problem.line == 0 || wanted(problem.name)) findings.push_back(check_problem(file, problem));
-  }
-  for (const conf::Entry& entry : file.entries) {
-    if (wanted(entry.name)) findings.push_back(check_entry(entry, options));
+  const std::vector<conf::File> files = conf::load_all();
+  for (const conf::File& file : files) {
+    const std::string where = &file == &files.front() ? "" : " of " + file.path;
+    if (file.problems.empty() || file.problems.front().line != 0) {
+      findings.push_back(
+          {Verdict::ok, "dat.conf", file.path.empty() ? "there is none, and none is needed" : file.path, ""});
+    }
+    for (const conf::Problem& problem : file.problems) {
+      if (problem.line == 0 || wanted(problem.name)) findings.push_back(check_problem(file, problem, where));
+    }
+    for (const conf::Entry& entry : file.entries) {
+      if (entry.offered()) hidden.insert(entry.name);
+      if (wanted(entry.name)) findings.push_back(check_entry(entry, where, options));
+    }
   }
 
   std::vector<std::string> built_in = tools::adapter_names();
   std::erase_if(built_in, [&](const std::string& name) {
-    return !name.starts_with(kBuiltInPrefix) || checked.contains(name);
+    return !name.starts_with(kBuiltInPrefix) || hidden.contains(name);
   });
   // With none listed, trying one tells why.
   if (built_in.empty()) built_in.emplace_back("redat-shm");
@@ -359,6 +382,7 @@ Exit doctor(const Options& options, const std::vector<std::string>& names) {
       if (!opens && is_its(finding)) finding.verdict = Verdict::failed;
     }
   }
+  if (names.empty()) findings.push_back(check_listing_for_1_2(options));
   check_host(findings);
   check_fabric(options, names.empty() ? Verdict::failed : Verdict::warning, findings);
 

@@ -23,29 +23,30 @@ std::string outstanding(uint64_t posted, uint64_t completed) {
 
 void list_processes(Session& session, const Selection& selection) {
   const auto answer = fetch<v1::ListProcessesResponse>(session, selection, v1::ListProcessesRequest());
-  ObjectTable table(
-      session, {">PID", "STATE", ">ADAPTERS", ">LISTENERS", ">REQUESTS", ">ENDPOINTS", ">CONNECTED", "LOG"});
+  ObjectTable table(session, {">PID", "STATE", ">ADAPTERS", ">LISTENERS", ">REQUESTS", ">ENDPOINTS",
+                              ">CONNECTED", "LOG", "DAT"});
   for (const v1::Process& process : answer.processes()) {
     const v1::Totals& totals = process.totals();
     table.add(process.id(), process.owner(),
               {to_string(process.owner().pid()), process.stopped() ? "stopped" : "running",
                to_string(process.adapter_count()), to_string(totals.service_points()),
                to_string(totals.pending_requests()), to_string(totals.endpoints()),
-               to_string(totals.connected_endpoints()), process.log_level()});
+               to_string(totals.connected_endpoints()), process.log_level(), api_versions_text(process)});
   }
   output(session, answer, table);
 }
 
 void list_adapters(Session& session, const Selection& selection) {
   const auto answer = fetch<v1::ListAdaptersResponse>(session, selection, v1::ListAdaptersRequest());
-  ObjectTable table(session,
-                    {"NAME", "TRANSPORT", "ADDRESS", ">LISTENERS", ">REQUESTS", ">ENDPOINTS", ">CONNECTED"});
+  ObjectTable table(session, {"NAME", "TRANSPORT", "ADDRESS", ">LISTENERS", ">REQUESTS", ">ENDPOINTS",
+                              ">CONNECTED", "DAT"});
   for (const v1::Adapter& adapter : answer.adapters()) {
     const v1::Totals& totals = adapter.totals();
-    table.add(adapter.id(), adapter.owner(),
-              {adapter.owner().adapter(), adapter.transport(), adapter.address(),
-               to_string(totals.service_points()), to_string(totals.pending_requests()),
-               to_string(totals.endpoints()), to_string(totals.connected_endpoints())});
+    table.add(
+        adapter.id(), adapter.owner(),
+        {adapter.owner().adapter(), adapter.transport(), adapter.address(),
+         to_string(totals.service_points()), to_string(totals.pending_requests()),
+         to_string(totals.endpoints()), to_string(totals.connected_endpoints()), adapter.api_version()});
   }
   output(session, answer, table);
 }

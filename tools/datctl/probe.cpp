@@ -1,6 +1,7 @@
 #include "tools/datctl/probe.h"
 
 #include <dat2/redat.h>
+#include <dlfcn.h>
 #include <glob.h>
 #include <ifaddrs.h>
 #include <net/if.h>
@@ -19,6 +20,7 @@
 #include <tuple>
 
 #include "tools/common/unique_fd.h"
+#include "tools/common/use_redat.h"
 
 namespace redat::datctl {
 namespace {
@@ -76,22 +78,41 @@ std::string numeric_host(const sockaddr* address) {
   return host;
 }
 
+// A function of the library for this API version, or null. The two agree on all that is used here: the
+// listing, opening, closing, and an adapter's attributes up to its address.
+template <class Function>
+Function* of_version(unsigned major, Function* own, const char* name) {
+  if (major == DAT_VERSION_MAJOR) return own;
+  void* library = dlopen("libdat.so.1", RTLD_NOW);
+  return library != nullptr ? reinterpret_cast<Function*>(dlsym(library, name)) : nullptr;
+}
+
+std::string list_for_1_2() {
+  const auto list = of_version(1, dat_registry_list_providers, "dat_registry_list_providers");
+  std::string names;
+  for (const std::string& name : list != nullptr ? tools::listed_names(list) : std::vector<std::string>()) {
+    names += (names.empty() ? "" : ", ") + name;
+  }
+  return names;
+}
+
 // '+' and a description, or '-' and the reason.
 std::string open_here(std::string name, unsigned major, unsigned minor, bool thread_safe) {
   unsetenv("REDAT_ADAPTER");
   DAT_EVD_HANDLE events = DAT_HANDLE_NULL;
   DAT_IA_HANDLE adapter = DAT_HANDLE_NULL;
-  if (dat_ia_openv(name.data(), 8, &events, &adapter, major, minor, thread_safe ? DAT_TRUE : DAT_FALSE) !=
+  const auto open = of_version(major, dat_ia_openv, "dat_ia_openv");
+  if (open == nullptr) return "-libdat.so.1 does not load";
+  if (open(name.data(), 8, &events, &adapter, major, minor, thread_safe ? DAT_TRUE : DAT_FALSE) !=
       DAT_SUCCESS) {
     const std::string reason = redat_open_failure();
     const size_t after_name = reason.find("\": ");
     return '-' + (after_name == std::string::npos ? reason : reason.substr(after_name + 3));
   }
   DAT_IA_ATTR attributes{};
-  DAT_PROVIDER_ATTR provider{};
   std::string detail = "+opens";
-  if (dat_ia_query(adapter, &events, DAT_IA_FIELD_ALL, &attributes, DAT_PROVIDER_FIELD_ALL, &provider) ==
-      DAT_SUCCESS) {
+  const auto query = of_version(major, dat_ia_query, "dat_ia_query");
+  if (query(adapter, &events, DAT_IA_FIELD_IA_ADDRESS_PTR, &attributes, 0, nullptr) == DAT_SUCCESS) {
     detail.append(" at ").append(numeric_host(attributes.ia_address_ptr));
   }
   dat_ia_close(adapter, DAT_CLOSE_ABRUPT_FLAG);
@@ -109,6 +130,10 @@ Opening try_opening(const std::string& name, unsigned major, unsigned minor, boo
   const int status = child.end();
   return {false, WIFSIGNALED(status) ? std::string("its provider crashed: ") + strsignal(WTERMSIG(status))
                                      : "its provider ended the process"};
+}
+
+std::string listing_for_1_2(std::chrono::duration<double> timeout) {
+  return Child(list_for_1_2).answer(timeout).value_or("");
 }
 
 int cross_memory_error() {

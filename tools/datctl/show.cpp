@@ -36,6 +36,7 @@ std::string describe(const v1::GetProcessResponse& response) {
   Table table = details("id", process.id(), process.owner());
   table.add({"state", process.stopped() ? "stopped" : "running"});
   table.add({"provider version", process.provider_version()});
+  table.add({"DAT version", api_versions_text(process)});
   table.add({"log level", process.log_level()});
   table.add({"adapters", to_string(process.adapter_count())});
   add_totals(process.totals(), table);
@@ -47,6 +48,7 @@ std::string describe(const v1::GetAdapterResponse& response) {
   Table table = details("adapter", adapter.id(), adapter.owner());
   table.add({"transport", adapter.transport()});
   table.add({"address", adapter.address()});
+  table.add({"DAT version", adapter.api_version()});
   table.add({"opened", time_text(adapter.open_time())});
   add_totals(adapter.totals(), table);
   return table.text();

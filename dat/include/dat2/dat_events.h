@@ -1,4 +1,4 @@
-/* What an EVD delivers. */
+/* The parts of an event that DAT 2.0 and 1.2 share. dat_structures.h has the rest. */
 #ifndef _DAT_EVENTS_H_
 #define _DAT_EVENTS_H_
 
@@ -21,28 +21,18 @@ typedef enum dat_event_number {
   DAT_ASYNC_ERROR_EP_BROKEN = 0x08003,
   DAT_ASYNC_ERROR_TIMED_OUT = 0x08004,
   DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR = 0x08005,
+  DAT_SOFTWARE_EVENT = 0x10001
+#if DAT_VERSION_MAJOR >= 2
+  ,
   DAT_HA_DOWN_TO_1 = 0x08101,
   DAT_HA_UP_TO_MULTI_PATH = 0x08102,
-  DAT_SOFTWARE_EVENT = 0x10001,
   DAT_EXTENSION_EVENT = 0x20000,
   DAT_IB_EXTENSION_RANGE_BASE = 0x40000,
   DAT_IW_EXTENSION_RANGE_BASE = 0x80000
+#endif
 } DAT_EVENT_NUMBER;
 
 /* ---- Completions ---- */
-
-/* The kinds of data transfer operation (DTO). */
-typedef enum dat_dtos {
-  DAT_DTO_SEND,
-  DAT_DTO_RDMA_WRITE,
-  DAT_DTO_RDMA_READ,
-  DAT_DTO_RECEIVE,
-  DAT_DTO_RECEIVE_WITH_INVALIDATE,
-  DAT_DTO_BIND_MW,
-  DAT_DTO_LMR_FMR,
-  DAT_DTO_LMR_INVALIDATE,
-  DAT_DTO_EXTENSION_BASE
-} DAT_DTOS;
 
 typedef enum dat_dto_completion_status {
   DAT_DTO_SUCCESS = 0,
@@ -56,8 +46,11 @@ typedef enum dat_dto_completion_status {
   DAT_DTO_ERR_TRANSPORT = 8,
   DAT_DTO_ERR_RECEIVER_NOT_READY = 9,
   DAT_DTO_ERR_PARTIAL_PACKET = 10,
-  DAT_RMR_OPERATION_FAILED = 11,
+  DAT_RMR_OPERATION_FAILED = 11
+#if DAT_VERSION_MAJOR >= 2
+  ,
   DAT_DTO_ERR_LOCAL_MM_ERROR = 12
+#endif
 } DAT_DTO_COMPLETION_STATUS;
 
 #define DAT_DTO_FAILURE DAT_DTO_ERR_FLUSHED
@@ -65,16 +58,6 @@ typedef enum dat_dto_completion_status {
 #define DAT_RMR_BIND_COMPLETION_STATUS DAT_DTO_COMPLETION_STATUS
 #define DAT_RMR_BIND_FAILURE DAT_DTO_ERR_FLUSHED
 #define DAT_RMR_BIND_SUCCESS DAT_DTO_SUCCESS
-
-/* The length is valid only on success. Its spelling is the standard's. */
-typedef struct dat_dto_completion_event_data {
-  DAT_EP_HANDLE ep_handle;
-  DAT_DTO_COOKIE user_cookie;
-  DAT_DTO_COMPLETION_STATUS status;
-  DAT_SEG_LENGTH transfered_length;
-  DAT_DTOS operation;
-  DAT_RMR_CONTEXT rmr_context;
-} DAT_DTO_COMPLETION_EVENT_DATA;
 
 typedef struct dat_rmr_bind_completion_event_data {
   DAT_RMR_HANDLE rmr_handle;
@@ -87,16 +70,10 @@ typedef struct dat_rmr_bind_completion_event_data {
 typedef union dat_sp_handle {
   DAT_RSP_HANDLE rsp_handle;
   DAT_PSP_HANDLE psp_handle;
+#if DAT_VERSION_MAJOR >= 2
   DAT_CSP_HANDLE csp_handle;
+#endif
 } DAT_SP_HANDLE;
-
-typedef struct dat_cr_arrival_event_data {
-  DAT_SP_HANDLE sp_handle;
-  DAT_IA_ADDRESS_PTR local_ia_address_ptr;
-  DAT_CONN_QUAL conn_qual;
-  DAT_CR_HANDLE cr_handle;
-  DAT_BOOLEAN truncate_flag;
-} DAT_CR_ARRIVAL_EVENT_DATA;
 
 /* The library owns the private data, until the endpoint is reset or freed. */
 typedef struct dat_connection_event_data {
@@ -141,27 +118,10 @@ typedef enum srq_async_error_reason {
   DAT_SRQ_LOW_WATERMARK_EVENT
 } DAT_SRQ_ASYNC_ERROR_REASON;
 
-/* ---- The event ---- */
+/* ---- Software events ---- */
 
 typedef struct dat_software_event_data {
   DAT_PVOID pointer;
 } DAT_SOFTWARE_EVENT_DATA;
-
-typedef union dat_event_data {
-  DAT_DTO_COMPLETION_EVENT_DATA dto_completion_event_data;
-  DAT_RMR_BIND_COMPLETION_EVENT_DATA rmr_completion_event_data;
-  DAT_CR_ARRIVAL_EVENT_DATA cr_arrival_event_data;
-  DAT_CONNECTION_EVENT_DATA connect_event_data;
-  DAT_ASYNCH_ERROR_EVENT_DATA asynch_error_event_data;
-  DAT_SOFTWARE_EVENT_DATA software_event_data;
-} DAT_EVENT_DATA;
-
-/* The event number selects the member of event_data. IB events also fill the extension data. */
-typedef struct dat_event {
-  DAT_EVENT_NUMBER event_number;
-  DAT_EVD_HANDLE evd_handle;
-  DAT_EVENT_DATA event_data;
-  DAT_UINT64 event_extension_data[8];
-} DAT_EVENT;
 
 #endif

@@ -2,6 +2,7 @@
 #ifndef _DAT_PLATFORM_SPECIFIC_H_
 #define _DAT_PLATFORM_SPECIFIC_H_
 
+#include <dat2/udat_config.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h> /* Unused here, but existing programs count on getting it. */

@@ -5,28 +5,20 @@
 #include <dat2/udat.h>
 #include <stdarg.h>
 
-/* These slots have no public call of the same shape. */
+/* This slot has no public call of the same shape. */
 typedef DAT_RETURN (*DAT_IA_OPEN_FUNC)(DAT_NAME_PTR name, DAT_COUNT async_evd_length,
                                        DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* ia);
-typedef DAT_RETURN (*DAT_IA_HA_RELATED_FUNC)(DAT_IA_HANDLE ia, DAT_NAME_PTR other, DAT_BOOLEAN* related);
-typedef DAT_RETURN (*DAT_HANDLE_EXTENDEDOP_FUNC)(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list arguments);
 
-/* Every other slot has the type of the call that it serves. */
+/* These have the type of the call that it serves. */
 typedef __typeof__(&dat_cno_create) DAT_CNO_CREATE_FUNC;
-typedef __typeof__(&dat_cno_fd_create) DAT_CNO_FD_CREATE_FUNC;
 typedef __typeof__(&dat_cno_free) DAT_CNO_FREE_FUNC;
 typedef __typeof__(&dat_cno_modify_agent) DAT_CNO_MODIFY_AGENT_FUNC;
 typedef __typeof__(&dat_cno_query) DAT_CNO_QUERY_FUNC;
-typedef __typeof__(&dat_cno_trigger) DAT_CNO_TRIGGER_FUNC;
 typedef __typeof__(&dat_cno_wait) DAT_CNO_WAIT_FUNC;
 typedef __typeof__(&dat_cr_accept) DAT_CR_ACCEPT_FUNC;
 typedef __typeof__(&dat_cr_handoff) DAT_CR_HANDOFF_FUNC;
 typedef __typeof__(&dat_cr_query) DAT_CR_QUERY_FUNC;
 typedef __typeof__(&dat_cr_reject) DAT_CR_REJECT_FUNC;
-typedef __typeof__(&dat_csp_create) DAT_CSP_CREATE_FUNC;
-typedef __typeof__(&dat_csp_free) DAT_CSP_FREE_FUNC;
-typedef __typeof__(&dat_csp_query) DAT_CSP_QUERY_FUNC;
-typedef __typeof__(&dat_ep_common_connect) DAT_EP_COMMON_CONNECT_FUNC;
 typedef __typeof__(&dat_ep_connect) DAT_EP_CONNECT_FUNC;
 typedef __typeof__(&dat_ep_create) DAT_EP_CREATE_FUNC;
 typedef __typeof__(&dat_ep_create_with_srq) DAT_EP_CREATE_WITH_SRQ_FUNC;
@@ -36,11 +28,9 @@ typedef __typeof__(&dat_ep_free) DAT_EP_FREE_FUNC;
 typedef __typeof__(&dat_ep_get_status) DAT_EP_GET_STATUS_FUNC;
 typedef __typeof__(&dat_ep_modify) DAT_EP_MODIFY_FUNC;
 typedef __typeof__(&dat_ep_post_rdma_read) DAT_EP_POST_RDMA_READ_FUNC;
-typedef __typeof__(&dat_ep_post_rdma_read_to_rmr) DAT_EP_POST_RDMA_READ_TO_RMR_FUNC;
 typedef __typeof__(&dat_ep_post_rdma_write) DAT_EP_POST_RDMA_WRITE_FUNC;
 typedef __typeof__(&dat_ep_post_recv) DAT_EP_POST_RECV_FUNC;
 typedef __typeof__(&dat_ep_post_send) DAT_EP_POST_SEND_FUNC;
-typedef __typeof__(&dat_ep_post_send_with_invalidate) DAT_EP_POST_SEND_WITH_INVALIDATE_FUNC;
 typedef __typeof__(&dat_ep_query) DAT_EP_QUERY_FUNC;
 typedef __typeof__(&dat_ep_recv_query) DAT_EP_RECV_QUERY_FUNC;
 typedef __typeof__(&dat_ep_reset) DAT_EP_RESET_FUNC;
@@ -76,7 +66,6 @@ typedef __typeof__(&dat_pz_free) DAT_PZ_FREE_FUNC;
 typedef __typeof__(&dat_pz_query) DAT_PZ_QUERY_FUNC;
 typedef __typeof__(&dat_rmr_bind) DAT_RMR_BIND_FUNC;
 typedef __typeof__(&dat_rmr_create) DAT_RMR_CREATE_FUNC;
-typedef __typeof__(&dat_rmr_create_for_ep) DAT_RMR_CREATE_FOR_EP_FUNC;
 typedef __typeof__(&dat_rmr_free) DAT_RMR_FREE_FUNC;
 typedef __typeof__(&dat_rmr_query) DAT_RMR_QUERY_FUNC;
 typedef __typeof__(&dat_rsp_create) DAT_RSP_CREATE_FUNC;
@@ -89,6 +78,20 @@ typedef __typeof__(&dat_srq_post_recv) DAT_SRQ_POST_RECV_FUNC;
 typedef __typeof__(&dat_srq_query) DAT_SRQ_QUERY_FUNC;
 typedef __typeof__(&dat_srq_resize) DAT_SRQ_RESIZE_FUNC;
 typedef __typeof__(&dat_srq_set_lw) DAT_SRQ_SET_LW_FUNC;
+
+#if DAT_VERSION_MAJOR >= 2
+typedef DAT_RETURN (*DAT_IA_HA_RELATED_FUNC)(DAT_IA_HANDLE ia, DAT_NAME_PTR other, DAT_BOOLEAN* related);
+typedef DAT_RETURN (*DAT_HANDLE_EXTENDEDOP_FUNC)(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list arguments);
+typedef __typeof__(&dat_cno_fd_create) DAT_CNO_FD_CREATE_FUNC;
+typedef __typeof__(&dat_cno_trigger) DAT_CNO_TRIGGER_FUNC;
+typedef __typeof__(&dat_csp_create) DAT_CSP_CREATE_FUNC;
+typedef __typeof__(&dat_csp_free) DAT_CSP_FREE_FUNC;
+typedef __typeof__(&dat_csp_query) DAT_CSP_QUERY_FUNC;
+typedef __typeof__(&dat_ep_common_connect) DAT_EP_COMMON_CONNECT_FUNC;
+typedef __typeof__(&dat_ep_post_rdma_read_to_rmr) DAT_EP_POST_RDMA_READ_TO_RMR_FUNC;
+typedef __typeof__(&dat_ep_post_send_with_invalidate) DAT_EP_POST_SEND_WITH_INVALIDATE_FUNC;
+typedef __typeof__(&dat_rmr_create_for_ep) DAT_RMR_CREATE_FOR_EP_FUNC;
+#endif
 
 /* The order of the slots is binary interface. */
 typedef struct dat_provider {
@@ -162,6 +165,7 @@ typedef struct dat_provider {
   DAT_SRQ_QUERY_FUNC srq_query_func;
   DAT_SRQ_RESIZE_FUNC srq_resize_func;
   DAT_SRQ_SET_LW_FUNC srq_set_lw_func;
+#if DAT_VERSION_MAJOR >= 2
   DAT_CSP_CREATE_FUNC csp_create_func;
   DAT_CSP_QUERY_FUNC csp_query_func;
   DAT_CSP_FREE_FUNC csp_free_func;
@@ -173,6 +177,7 @@ typedef struct dat_provider {
   DAT_CNO_TRIGGER_FUNC cno_trigger_func;
   DAT_IA_HA_RELATED_FUNC ia_ha_related_func;
   DAT_HANDLE_EXTENDEDOP_FUNC handle_extendedop_func;
+#endif
 } DAT_PROVIDER;
 
 /* A provider's handle points at an object whose first word points at the table. */

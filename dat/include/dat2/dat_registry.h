@@ -21,6 +21,7 @@ typedef void (*DAT_PROVIDER_FINI_FUNC)(const DAT_PROVIDER_INFO* adapter);
 DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER* table, const DAT_PROVIDER_INFO* adapter);
 DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER* table, const DAT_PROVIDER_INFO* adapter);
 
+#if DAT_VERSION_MAJOR >= 2
 typedef enum dat_ha_relationship {
   DAT_HA_FALSE,
   DAT_HA_TRUE,
@@ -32,6 +33,7 @@ typedef enum dat_ha_relationship {
 /* Asks two adapters whether each is the other's high-availability partner. */
 DAT_RETURN dat_registry_providers_related(DAT_NAME_PTR first, DAT_NAME_PTR second,
                                           DAT_HA_RELATIONSHIP* answer);
+#endif
 
 #ifdef __cplusplus
 }

@@ -58,9 +58,12 @@ typedef enum dat_handle_type {
   DAT_HANDLE_TYPE_RMR,
   DAT_HANDLE_TYPE_RSP,
   DAT_HANDLE_TYPE_CNO,
-  DAT_HANDLE_TYPE_SRQ,
+  DAT_HANDLE_TYPE_SRQ
+#if DAT_VERSION_MAJOR >= 2
+  ,
   DAT_HANDLE_TYPE_CSP,
   DAT_HANDLE_TYPE_EXTENSION_BASE
+#endif
 } DAT_HANDLE_TYPE;
 
 /* Given to dat_ia_open() as the async EVD: another open of this adapter has one, so make none. */
@@ -84,8 +87,11 @@ typedef enum dat_qos {
 
 typedef enum dat_connect_flags {
   DAT_CONNECT_DEFAULT_FLAG = 0x00,
-  DAT_CONNECT_MULTIPATH_FLAG = 0x01,
+  DAT_CONNECT_MULTIPATH_FLAG = 0x01
+#if DAT_VERSION_MAJOR >= 2
+  ,
   DAT_CONNECT_MULTIPATH_REQUIRED_FLAG = 0x02
+#endif
 } DAT_CONNECT_FLAGS;
 
 #define DAT_CONNECT_MULTIPATH_REQUESTED_FLAG DAT_CONNECT_MULTIPATH_FLAG
@@ -101,23 +107,8 @@ typedef enum dat_close_flags { DAT_CLOSE_ABRUPT_FLAG = 0x00, DAT_CLOSE_GRACEFUL_
 
 typedef DAT_UINT64 DAT_VADDR;
 typedef DAT_UINT64 DAT_VLEN;
-typedef DAT_UINT32 DAT_SEG_LENGTH;
 typedef DAT_UINT32 DAT_LMR_CONTEXT; /* the key that this process uses for a region */
 typedef DAT_UINT32 DAT_RMR_CONTEXT; /* the key that a peer uses for it */
-
-/* A stretch of this process's registered memory. */
-typedef struct dat_lmr_triplet {
-  DAT_VADDR virtual_address;
-  DAT_SEG_LENGTH segment_length;
-  DAT_LMR_CONTEXT lmr_context;
-} DAT_LMR_TRIPLET;
-
-/* A stretch of the peer's. */
-typedef struct dat_rmr_triplet {
-  DAT_VADDR virtual_address;
-  DAT_SEG_LENGTH segment_length;
-  DAT_RMR_CONTEXT rmr_context;
-} DAT_RMR_TRIPLET;
 
 typedef enum dat_mem_priv_flags {
   DAT_MEM_PRIV_NONE_FLAG = 0x00,
@@ -125,17 +116,15 @@ typedef enum dat_mem_priv_flags {
   DAT_MEM_PRIV_REMOTE_READ_FLAG = 0x02,
   DAT_MEM_PRIV_LOCAL_WRITE_FLAG = 0x10,
   DAT_MEM_PRIV_REMOTE_WRITE_FLAG = 0x20,
-  DAT_MEM_PRIV_ALL_FLAG = 0x33,
+  DAT_MEM_PRIV_ALL_FLAG = 0x33
+#if DAT_VERSION_MAJOR >= 2
+  ,
   DAT_MEM_PRIV_EXTENSION_BASE = 0x40
+#endif
 } DAT_MEM_PRIV_FLAGS;
 
 #define DAT_MEM_PRIV_READ_FLAG (DAT_MEM_PRIV_REMOTE_READ_FLAG | DAT_MEM_PRIV_LOCAL_READ_FLAG)
 #define DAT_MEM_PRIV_WRITE_FLAG (DAT_MEM_PRIV_REMOTE_WRITE_FLAG | DAT_MEM_PRIV_LOCAL_WRITE_FLAG)
-
-/* Whether peers address a region by virtual address or by offset from zero. */
-typedef enum dat_va_type { DAT_VA_TYPE_VA = 0x0, DAT_VA_TYPE_ZB = 0x1 } DAT_VA_TYPE;
-
-typedef enum dat_rmr_scope { DAT_RMR_SCOPE_EP, DAT_RMR_SCOPE_PZ, DAT_RMR_SCOPE_ANY } DAT_RMR_SCOPE;
 
 /* Selects the member of DAT_REGION_DESCRIPTION. */
 typedef enum dat_mem_type {
@@ -164,8 +153,11 @@ typedef enum dat_completion_flags {
   DAT_COMPLETION_SOLICITED_WAIT_FLAG = 0x02,
   DAT_COMPLETION_UNSIGNALLED_FLAG = 0x04,
   DAT_COMPLETION_BARRIER_FENCE_FLAG = 0x08,
-  DAT_COMPLETION_EVD_THRESHOLD_FLAG = 0x10,
+  DAT_COMPLETION_EVD_THRESHOLD_FLAG = 0x10
+#if DAT_VERSION_MAJOR >= 2
+  ,
   DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG = 0x20
+#endif
 } DAT_COMPLETION_FLAGS;
 
 /* ---- Waiting ---- */
@@ -178,8 +170,11 @@ typedef enum dat_evd_flags {
   DAT_EVD_CONNECTION_FLAG = 0x040,
   DAT_EVD_RMR_BIND_FLAG = 0x080,
   DAT_EVD_ASYNC_FLAG = 0x100,
-  DAT_EVD_DEFAULT_FLAG = 0x1F0,
+  DAT_EVD_DEFAULT_FLAG = 0x1F0
+#if DAT_VERSION_MAJOR >= 2
+  ,
   DAT_EVD_EXTENSION_BASE = 0x200
+#endif
 } DAT_EVD_FLAGS;
 
 typedef void (*DAT_AGENT_FUNC)(DAT_PVOID instance_data, DAT_EVD_HANDLE evd);

@@ -22,12 +22,19 @@ DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE* other);
 /* ---- Exported by the provider, libredat.so.2, for the registry ----
  *
  * redat's registry gives this provider's dat_provider_init() both parameter fields of a dat.conf line, joined
- * by a newline. The provider is never unloaded, and its tables and handles stay readable. */
+ * by a newline. It opens an adapter by the very pointer in the table's device_name, which tells apart two of
+ * one name. The provider is never unloaded, and its tables and handles stay readable. */
 
 /* Calls each() once for every built-in adapter, with the string to pass to dat_provider_init(). After a
  * failure the list is incomplete. */
 DAT_RETURN redat_list_adapters(void (*each)(void* context, const char* name, const char* instance),
                                void* context);
+
+/* The member "extension" of this provider's tables. They are of DAT 2.0, whichever version was asked for. */
+#define REDAT_TABLE_MARK ((DAT_PVOID)0x72656474)
+
+/* As the LMR of dat_rmr_bind(): the one that the range's context names. */
+#define REDAT_LMR_OF_CONTEXT ((DAT_LMR_HANDLE)0x4c4d)
 
 /* Why this thread's last failed call into the provider failed, in words. */
 const char* redat_provider_reason(void);

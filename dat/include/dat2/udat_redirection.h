@@ -8,20 +8,13 @@
 #define DAT_SLOT_(h, call) (DAT_HANDLE_TO_PROVIDER(h)->call##_func)
 
 #define DAT_CNO_CREATE(h, a, b) DAT_SLOT_(h, cno_create)(h, a, b)
-#define DAT_CNO_FD_CREATE(h, a, b) DAT_SLOT_(h, cno_fd_create)(h, a, b)
 #define DAT_CNO_FREE(h) DAT_SLOT_(h, cno_free)(h)
 #define DAT_CNO_MODIFY_AGENT(h, a) DAT_SLOT_(h, cno_modify_agent)(h, a)
 #define DAT_CNO_QUERY(h, a, b) DAT_SLOT_(h, cno_query)(h, a, b)
-#define DAT_CNO_TRIGGER(h, a) DAT_SLOT_(h, cno_trigger)(h, a)
 #define DAT_CNO_WAIT(h, a, b) DAT_SLOT_(h, cno_wait)(h, a, b)
 #define DAT_CR_ACCEPT(h, a, b, c) DAT_SLOT_(h, cr_accept)(h, a, b, c)
 #define DAT_CR_HANDOFF(h, a) DAT_SLOT_(h, cr_handoff)(h, a)
 #define DAT_CR_QUERY(h, a, b) DAT_SLOT_(h, cr_query)(h, a, b)
-#define DAT_CR_REJECT(h, a, b) DAT_SLOT_(h, cr_reject)(h, a, b)
-#define DAT_CSP_CREATE(h, a, b, c, d) DAT_SLOT_(h, csp_create)(h, a, b, c, d)
-#define DAT_CSP_FREE(h) DAT_SLOT_(h, csp_free)(h)
-#define DAT_CSP_QUERY(h, a, b) DAT_SLOT_(h, csp_query)(h, a, b)
-#define DAT_EP_COMMON_CONNECT(h, a, b, c, d) DAT_SLOT_(h, ep_common_connect)(h, a, b, c, d)
 #define DAT_EP_CONNECT(h, a, b, c, d, e, f, g) DAT_SLOT_(h, ep_connect)(h, a, b, c, d, e, f, g)
 #define DAT_EP_CREATE(h, a, b, c, d, e, f) DAT_SLOT_(h, ep_create)(h, a, b, c, d, e, f)
 #define DAT_EP_CREATE_WITH_SRQ(h, a, b, c, d, e, f, g) \
@@ -32,12 +25,9 @@
 #define DAT_EP_GET_STATUS(h, a, b, c) DAT_SLOT_(h, ep_get_status)(h, a, b, c)
 #define DAT_EP_MODIFY(h, a, b) DAT_SLOT_(h, ep_modify)(h, a, b)
 #define DAT_EP_POST_RDMA_READ(h, a, b, c, d, e) DAT_SLOT_(h, ep_post_rdma_read)(h, a, b, c, d, e)
-#define DAT_EP_POST_RDMA_READ_TO_RMR(h, a, b, c, d) DAT_SLOT_(h, ep_post_rdma_read_to_rmr)(h, a, b, c, d)
 #define DAT_EP_POST_RDMA_WRITE(h, a, b, c, d, e) DAT_SLOT_(h, ep_post_rdma_write)(h, a, b, c, d, e)
 #define DAT_EP_POST_RECV(h, a, b, c, d) DAT_SLOT_(h, ep_post_recv)(h, a, b, c, d)
 #define DAT_EP_POST_SEND(h, a, b, c, d) DAT_SLOT_(h, ep_post_send)(h, a, b, c, d)
-#define DAT_EP_POST_SEND_WITH_INVALIDATE(h, a, b, c, d, e, f) \
-  DAT_SLOT_(h, ep_post_send_with_invalidate)(h, a, b, c, d, e, f)
 #define DAT_EP_QUERY(h, a, b) DAT_SLOT_(h, ep_query)(h, a, b)
 #define DAT_EP_RECV_QUERY(h, a, b) DAT_SLOT_(h, ep_recv_query)(h, a, b)
 #define DAT_EP_RESET(h) DAT_SLOT_(h, ep_reset)(h)
@@ -57,8 +47,6 @@
 #define DAT_GET_CONSUMER_CONTEXT(h, a) DAT_SLOT_(h, get_consumer_context)(h, a)
 #define DAT_GET_HANDLE_TYPE(h, a) DAT_SLOT_(h, get_handle_type)(h, a)
 #define DAT_IA_QUERY(h, a, b, c, d, e) DAT_SLOT_(h, ia_query)(h, a, b, c, d, e)
-#define DAT_LMR_CREATE(h, a, b, c, d, e, f, g, i, j, k, l) \
-  DAT_SLOT_(h, lmr_create)(h, a, b, c, d, e, f, g, i, j, k, l)
 #define DAT_LMR_FREE(h) DAT_SLOT_(h, lmr_free)(h)
 #define DAT_LMR_QUERY(h, a, b) DAT_SLOT_(h, lmr_query)(h, a, b)
 #define DAT_LMR_SYNC_RDMA_READ(h, a, b) DAT_SLOT_(h, lmr_sync_rdma_read)(h, a, b)
@@ -70,9 +58,7 @@
 #define DAT_PZ_CREATE(h, a) DAT_SLOT_(h, pz_create)(h, a)
 #define DAT_PZ_FREE(h) DAT_SLOT_(h, pz_free)(h)
 #define DAT_PZ_QUERY(h, a, b) DAT_SLOT_(h, pz_query)(h, a, b)
-#define DAT_RMR_BIND(h, a, b, c, d, e, f, g, i) DAT_SLOT_(h, rmr_bind)(h, a, b, c, d, e, f, g, i)
 #define DAT_RMR_CREATE(h, a) DAT_SLOT_(h, rmr_create)(h, a)
-#define DAT_RMR_CREATE_FOR_EP(h, a) DAT_SLOT_(h, rmr_create_for_ep)(h, a)
 #define DAT_RMR_FREE(h) DAT_SLOT_(h, rmr_free)(h)
 #define DAT_RMR_QUERY(h, a, b) DAT_SLOT_(h, rmr_query)(h, a, b)
 #define DAT_RSP_CREATE(h, a, b, c, d) DAT_SLOT_(h, rsp_create)(h, a, b, c, d)
@@ -85,7 +71,29 @@
 #define DAT_SRQ_QUERY(h, a, b) DAT_SLOT_(h, srq_query)(h, a, b)
 #define DAT_SRQ_RESIZE(h, a) DAT_SLOT_(h, srq_resize)(h, a)
 #define DAT_SRQ_SET_LW(h, a) DAT_SLOT_(h, srq_set_lw)(h, a)
+
+#if DAT_VERSION_MAJOR >= 2
+#define DAT_CNO_FD_CREATE(h, a, b) DAT_SLOT_(h, cno_fd_create)(h, a, b)
+#define DAT_CNO_TRIGGER(h, a) DAT_SLOT_(h, cno_trigger)(h, a)
+#define DAT_CR_REJECT(h, a, b) DAT_SLOT_(h, cr_reject)(h, a, b)
+#define DAT_CSP_CREATE(h, a, b, c, d) DAT_SLOT_(h, csp_create)(h, a, b, c, d)
+#define DAT_CSP_FREE(h) DAT_SLOT_(h, csp_free)(h)
+#define DAT_CSP_QUERY(h, a, b) DAT_SLOT_(h, csp_query)(h, a, b)
+#define DAT_EP_COMMON_CONNECT(h, a, b, c, d) DAT_SLOT_(h, ep_common_connect)(h, a, b, c, d)
+#define DAT_EP_POST_RDMA_READ_TO_RMR(h, a, b, c, d) DAT_SLOT_(h, ep_post_rdma_read_to_rmr)(h, a, b, c, d)
+#define DAT_EP_POST_SEND_WITH_INVALIDATE(h, a, b, c, d, e, f) \
+  DAT_SLOT_(h, ep_post_send_with_invalidate)(h, a, b, c, d, e, f)
+#define DAT_LMR_CREATE(h, a, b, c, d, e, f, g, i, j, k, l) \
+  DAT_SLOT_(h, lmr_create)(h, a, b, c, d, e, f, g, i, j, k, l)
+#define DAT_RMR_BIND(h, a, b, c, d, e, f, g, i) DAT_SLOT_(h, rmr_bind)(h, a, b, c, d, e, f, g, i)
+#define DAT_RMR_CREATE_FOR_EP(h, a) DAT_SLOT_(h, rmr_create_for_ep)(h, a)
 #define DAT_HANDLE_EXTENDEDOP(h, a, b) DAT_SLOT_(h, handle_extendedop)(h, a, b)
 #define DAT_IA_HA_RELATED(h, a, b) DAT_SLOT_(h, ia_ha_related)(h, a, b)
+#else
+#define DAT_CR_REJECT(h) DAT_SLOT_(h, cr_reject)(h)
+#define DAT_LMR_CREATE(h, a, b, c, d, e, f, g, i, j, k) \
+  DAT_SLOT_(h, lmr_create)(h, a, b, c, d, e, f, g, i, j, k)
+#define DAT_RMR_BIND(h, a, b, c, d, e, f) DAT_SLOT_(h, rmr_bind)(h, a, b, c, d, e, f)
+#endif
 
 #endif

@@ -1,0 +1,3 @@
+/* Shared with DAT 2.0: see <dat/dat.h>. */
+#include <dat/dat.h>
+#include <dat2/dat_redirection.h>

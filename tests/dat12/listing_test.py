@@ -1,0 +1,110 @@
+#!/usr/bin/env python3
+"""What a DAT 1.2 program is told of, and can open.
+
+usage: listing_test.py LIB_DIR [TEST...]
+"""
+
+import os
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+LIB = Path(sys.argv[1])
+# Lists into 8 slots, or opens the names that it is given.
+PROGRAM = """if True:
+    import ctypes, sys
+    dat = ctypes.CDLL(sys.argv[1])
+    for name in sys.argv[2:]:
+        evd, ia = ctypes.byref(ctypes.c_void_p()), ctypes.byref(ctypes.c_void_p())
+        print(name if dat.dat_ia_openv(name.encode(), 8, evd, ia, 1, 2, 0) == 0 else "-")
+    if not sys.argv[2:]:
+        entries, count = [ctypes.create_string_buffer(268) for _ in range(8)], ctypes.c_int()
+        slots = (ctypes.c_void_p * 8)(*map(ctypes.addressof, entries))
+        assert dat.dat_registry_list_providers(8, ctypes.byref(count), slots) == 0
+        for entry in entries[:count.value]:
+            assert entry[256:264] == bytes([1, 0, 0, 0, 2, 0, 0, 0])
+            print(entry.value.decode())"""
+
+
+def ours(name: str, version: str = "u1.2", device: str = "lo") -> str:
+    return f'{name} {version} nonthreadsafe default libredat.so.2 redat.1.0 "{device} 0" "transport=tcp"\n'
+
+
+def stock(name: str, library: str, device: str) -> str:
+    return f'{name} u1.2 nonthreadsafe default {library} dapl.1.2 "{device}" ""\n'
+
+
+class Listing(unittest.TestCase):
+    def ask(self, conf: str, *names: str, setup: str | None = None, **variables: str) -> list[str]:
+        """With `setup`, runs those commands first, in new network and mount namespaces."""
+        with tempfile.NamedTemporaryFile("w") as file:
+            file.write(conf)
+            file.flush()
+            launcher = ["unshare", "-rnm", "sh", "-ec", f'ip link set lo up; {setup}; exec "$@"', "sh"] if setup else []
+            environment = {"PATH": os.environ["PATH"] + ":/usr/sbin", "DAT_OVERRIDE": file.name} | variables
+            done = subprocess.run([*launcher, sys.executable, "-ISc", PROGRAM, LIB / "libdat.so.1", *names],
+                                  env=environment, capture_output=True, text=True, timeout=100)
+        self.assertEqual((done.returncode, done.stderr), (0, ""))
+        return done.stdout.split()
+
+
+class Configured(Listing):
+    CONF = (ours("new", "u2.0") + stock("OpenIB-cma", "libdaplcma.so.1", "lo 0") + ours("old") +
+            stock("absent", "libabsent.so.1", "lo 0") + ours("older", "u1.1") + ours("redat-second"))
+
+    def test_only_the_lines_that_open_are_listed(self) -> None:
+        self.assertEqual(self.ask(self.CONF), ["old", "redat-second"])
+        self.assertEqual(len(self.ask("".join(ours(f"line{n}") for n in range(9)))), 8)
+
+    def test_another_vendors_library_is_loaded(self) -> None:
+        self.assertEqual(self.ask(stock("vendor", str(LIB / "libtest_vendor.so"), "any") + self.CONF)[0], "vendor")
+
+    def test_built_in_adapters_open_by_name_and_lines_for_2_0_do_not(self) -> None:
+        self.assertEqual(self.ask(self.CONF, "redat-shm", "old", "new"), ["redat-shm", "old", "-"])
+
+    def test_redat_adapters_replaces_the_choice(self) -> None:
+        self.assertEqual(self.ask(self.CONF, REDAT_ADAPTERS="redat-tcp,redat-shm,O*,old"), ["old", "redat-shm", "redat-tcp"])
+
+    def test_redat_adapter_is_listed_alone(self) -> None:
+        for name in "redat-shm", "old", "new":
+            self.assertEqual(self.ask(self.CONF, REDAT_ADAPTER=name), [name])
+            self.assertEqual(self.ask(self.CONF, "OpenIB-cma", REDAT_ADAPTER=name), ["OpenIB-cma"])
+
+
+class OnItsOwnHost(Listing):
+    MANY = "; ".join(f"ip link add a{n} up type veth peer name b{n}; ip link set b{n} up; "
+                     f"ip address add 198.51.100.{4 * n + 1}/30 dev a{n}" for n in range(10))
+
+    def setUp(self) -> None:
+        if subprocess.run(["unshare", "-rnm", "true"], capture_output=True).returncode != 0:
+            self.skipTest("needs namespaces")
+
+    def test_one_software_adapter_is_chosen_by_route(self) -> None:
+        conf = "".join(stock(f"OpenIB-{n}", "libdaplscm.so.1", "lo 1") + ours(f"new{n}", "u2.0") for n in range(31))
+        self.assertEqual(self.ask(conf, setup="true"), ["redat-soft"])
+        self.assertEqual(self.ask(conf, setup=self.MANY), ["redat-soft-a0"])
+        self.assertEqual(self.ask(conf, setup=self.MANY + "; ip route add default dev a7"), ["redat-soft-a7"])
+
+    def test_the_compatibility_file_is_read_too(self) -> None:
+        setup = (f"mount -t tmpfs none /etc; mkdir -p /etc/rdma/compat-dapl; echo '{ours('main')}' >/etc/dat.conf; "
+                 f"echo '{ours('compat')}' >/etc/rdma/compat-dapl/dat.conf")
+        self.assertEqual(self.ask(ours("only"), setup=setup), ["only"])
+        self.assertEqual(self.ask("", setup=setup, DAT_OVERRIDE=""), ["main", "compat"])
+        self.assertEqual(self.ask("", setup=setup + "; rm /etc/dat.conf", DAT_OVERRIDE=""), ["compat"])
+
+
+class WithADevice(Listing):
+    def test_verbs_comes_before_software_and_serves_the_stock_lines(self) -> None:
+        netdev = os.environ["REDAT_TEST_NETDEV"]
+        listed = self.ask("")
+        self.assertIn(f"redat-verbs-{netdev}", listed)
+        self.assertEqual([name for name in listed if not name.startswith("redat-verbs-")], [])
+        conf = (stock("cma", "libdaplcma.so.1", f"{netdev} 0") + stock("gone", "libdaplcma.so.1", "lo 0") +
+                stock("scm", "libdaplscm.so.2", f"{netdev} 1"))
+        self.assertEqual(self.ask(conf), ["cma", "scm"])
+
+
+if __name__ == "__main__":
+    unittest.main(argv=sys.argv[:1] + sys.argv[2:])
