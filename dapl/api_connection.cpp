@@ -267,25 +267,25 @@ DAT_RETURN ep_reset(DAT_EP_HANDLE handle) {
 }  // namespace
 
 void add_connection_calls(DAT_PROVIDER& table) {
-  table.psp_create_func = entry<psp_create>;
-  table.psp_create_any_func = entry<psp_create_any>;
-  table.psp_query_func = entry<psp_query>;
-  table.psp_free_func = entry<sp_free<DAT_HANDLE_TYPE_PSP>>;
-  table.rsp_create_func = entry<rsp_create>;
-  table.rsp_query_func = entry<rsp_query>;
-  table.rsp_free_func = entry<sp_free<DAT_HANDLE_TYPE_RSP>>;
-  table.csp_create_func = entry<csp_create>;
-  table.csp_query_func = entry<csp_query>;
-  table.csp_free_func = entry<sp_free<DAT_HANDLE_TYPE_CSP>>;
-  table.cr_query_func = entry<cr_query>;
-  table.cr_accept_func = entry<cr_accept>;
-  table.cr_reject_func = entry<cr_reject>;
-  table.cr_handoff_func = entry<cr_handoff>;
-  table.ep_connect_func = entry<ep_connect>;
-  table.ep_dup_connect_func = entry<ep_dup_connect>;
-  table.ep_common_connect_func = entry<ep_common_connect>;
-  table.ep_disconnect_func = entry<ep_disconnect>;
-  table.ep_reset_func = entry<ep_reset>;
+  table.psp_create_func = entry<psp_create, "dat_psp_create">;
+  table.psp_create_any_func = entry<psp_create_any, "dat_psp_create_any">;
+  table.psp_query_func = entry<psp_query, "dat_psp_query">;
+  table.psp_free_func = entry<sp_free<DAT_HANDLE_TYPE_PSP>, "dat_psp_free">;
+  table.rsp_create_func = entry<rsp_create, "dat_rsp_create">;
+  table.rsp_query_func = entry<rsp_query, "dat_rsp_query">;
+  table.rsp_free_func = entry<sp_free<DAT_HANDLE_TYPE_RSP>, "dat_rsp_free">;
+  table.csp_create_func = entry<csp_create, "dat_csp_create">;
+  table.csp_query_func = entry<csp_query, "dat_csp_query">;
+  table.csp_free_func = entry<sp_free<DAT_HANDLE_TYPE_CSP>, "dat_csp_free">;
+  table.cr_query_func = entry<cr_query, "dat_cr_query">;
+  table.cr_accept_func = entry<cr_accept, "dat_cr_accept">;
+  table.cr_reject_func = entry<cr_reject, "dat_cr_reject">;
+  table.cr_handoff_func = entry<cr_handoff, "dat_cr_handoff">;
+  table.ep_connect_func = entry<ep_connect, "dat_ep_connect">;
+  table.ep_dup_connect_func = entry<ep_dup_connect, "dat_ep_dup_connect">;
+  table.ep_common_connect_func = entry<ep_common_connect, "dat_ep_common_connect">;
+  table.ep_disconnect_func = entry<ep_disconnect, "dat_ep_disconnect">;
+  table.ep_reset_func = entry<ep_reset, "dat_ep_reset">;
 }
 
 }  // namespace redat::dapl

@@ -189,14 +189,14 @@ DAT_RETURN ep_free(DAT_EP_HANDLE handle) {
 }  // namespace
 
 void add_endpoint_calls(DAT_PROVIDER& table) {
-  table.ep_create_func = entry<ep_create>;
-  table.ep_create_with_srq_func = entry<ep_create_with_srq>;
-  table.ep_query_func = entry<ep_query>;
-  table.ep_modify_func = entry<ep_modify>;
-  table.ep_get_status_func = entry<ep_get_status>;
-  table.ep_recv_query_func = entry<ep_recv_query>;
-  table.ep_set_watermark_func = entry<ep_set_watermark>;
-  table.ep_free_func = entry<ep_free>;
+  table.ep_create_func = entry<ep_create, "dat_ep_create">;
+  table.ep_create_with_srq_func = entry<ep_create_with_srq, "dat_ep_create_with_srq">;
+  table.ep_query_func = entry<ep_query, "dat_ep_query">;
+  table.ep_modify_func = entry<ep_modify, "dat_ep_modify">;
+  table.ep_get_status_func = entry<ep_get_status, "dat_ep_get_status">;
+  table.ep_recv_query_func = entry<ep_recv_query, "dat_ep_recv_query">;
+  table.ep_set_watermark_func = entry<ep_set_watermark, "dat_ep_set_watermark">;
+  table.ep_free_func = entry<ep_free, "dat_ep_free">;
 }
 
 }  // namespace redat::dapl

@@ -1,6 +1,7 @@
 // Entry points of EVDs and CNOs.
 #include "dapl/call.h"
 #include "dapl/evd.h"
+#include "ia/yield.h"
 
 namespace redat::dapl {
 namespace {
@@ -44,10 +45,14 @@ DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT thresh
   ia::Lock* lock = nullptr;
   {
     const Locked<Evd> evd(handle);
-    if (evd->dequeue(required(event, 2))) return DAT_SUCCESS;
+    if (evd->dequeue(required(event, 2))) {
+      ia::Yield::on_work();
+      return DAT_SUCCESS;
+    }
     lock = &evd.ia().gate().lock;
   }
   lock->give_way();
+  ia::Yield::on_empty_poll();
   return DAT_QUEUE_EMPTY;  // bare: legacy programs compare without masking
 }
 
@@ -86,7 +91,9 @@ DAT_RETURN cno_fd_create(DAT_IA_HANDLE handle, DAT_FD* fd, DAT_CNO_HANDLE* resul
 }
 
 DAT_RETURN cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent) {
-  Locked<Cno>(handle)->agent = agent;
+  std::shared_ptr<Callbacks> callbacks;
+  if (const Locked<Cno> cno(handle); cno->set_agent(agent)) callbacks = cno.ia().callbacks();
+  if (callbacks) callbacks->await_start(handle);
   return DAT_SUCCESS;
 }
 
@@ -98,19 +105,24 @@ DAT_RETURN cno_query(DAT_CNO_HANDLE handle, DAT_CNO_PARAM_MASK mask, DAT_CNO_PAR
   if (cno->fd() >= 0) {
     param.proxy_type = DAT_PROXY_TYPE_FD;
     param.proxy.fd = cno->fd();
-  } else if (cno->agent.proxy_agent_func != nullptr) {
+  } else if (cno->agent().proxy_agent_func != nullptr) {
     param.proxy_type = DAT_PROXY_TYPE_AGENT;
-    param.proxy.agent = cno->agent;
+    param.proxy.agent = cno->agent();
   }
   return DAT_SUCCESS;
 }
 
 DAT_RETURN cno_free(DAT_CNO_HANDLE handle) {
-  const Locked<Cno> cno(handle);
-  if (cno->users > 0 || cno->has_waiters()) {
-    ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_CNO_IN_USE, "the CNO has EVDs or waiters");
+  std::shared_ptr<Callbacks> callbacks;
+  {
+    const Locked<Cno> cno(handle);
+    if (cno->users > 0 || cno->has_waiters()) {
+      ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_CNO_IN_USE, "the CNO has EVDs or waiters");
+    }
+    callbacks = cno.ia().callbacks();
+    cno.ia().destroy(*cno);
   }
-  cno.ia().destroy(*cno);
+  callbacks->await_start(handle);
   return DAT_SUCCESS;
 }
 
@@ -134,25 +146,25 @@ DAT_RETURN cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE* result) {
 }  // namespace
 
 void add_event_calls(DAT_PROVIDER& table) {
-  table.evd_create_func = entry<evd_create>;
-  table.evd_query_func = entry<evd_query>;
-  table.evd_modify_cno_func = entry<evd_modify_cno>;
-  table.evd_enable_func = entry<evd_set<&Evd::set_enabled, true>>;
-  table.evd_disable_func = entry<evd_set<&Evd::set_enabled, false>>;
-  table.evd_set_unwaitable_func = entry<evd_set<&Evd::set_waitable, false>>;
-  table.evd_clear_unwaitable_func = entry<evd_set<&Evd::set_waitable, true>>;
-  table.evd_wait_func = data_path_entry<evd_wait>;
-  table.evd_dequeue_func = data_path_entry<evd_dequeue>;
-  table.evd_resize_func = entry<evd_resize>;
-  table.evd_post_se_func = entry<evd_post_se>;
-  table.evd_free_func = entry<free_unused<Evd, DAT_INVALID_STATE_EVD_IN_USE>>;
-  table.cno_create_func = entry<cno_create>;
-  table.cno_fd_create_func = entry<cno_fd_create>;
-  table.cno_modify_agent_func = entry<cno_modify_agent>;
-  table.cno_query_func = entry<cno_query>;
-  table.cno_free_func = entry<cno_free>;
-  table.cno_wait_func = data_path_entry<cno_wait>;
-  table.cno_trigger_func = entry<cno_trigger>;
+  table.evd_create_func = entry<evd_create, "dat_evd_create">;
+  table.evd_query_func = entry<evd_query, "dat_evd_query">;
+  table.evd_modify_cno_func = entry<evd_modify_cno, "dat_evd_modify_cno">;
+  table.evd_enable_func = entry<evd_set<&Evd::set_enabled, true>, "dat_evd_enable">;
+  table.evd_disable_func = entry<evd_set<&Evd::set_enabled, false>, "dat_evd_disable">;
+  table.evd_set_unwaitable_func = entry<evd_set<&Evd::set_waitable, false>, "dat_evd_set_unwaitable">;
+  table.evd_clear_unwaitable_func = entry<evd_set<&Evd::set_waitable, true>, "dat_evd_clear_unwaitable">;
+  table.evd_wait_func = data_path_entry<evd_wait, "dat_evd_wait">;
+  table.evd_dequeue_func = data_path_entry<evd_dequeue, "dat_evd_dequeue">;
+  table.evd_resize_func = entry<evd_resize, "dat_evd_resize">;
+  table.evd_post_se_func = entry<evd_post_se, "dat_evd_post_se">;
+  table.evd_free_func = entry<free_unused<Evd, DAT_INVALID_STATE_EVD_IN_USE>, "dat_evd_free">;
+  table.cno_create_func = entry<cno_create, "dat_cno_create">;
+  table.cno_fd_create_func = entry<cno_fd_create, "dat_cno_fd_create">;
+  table.cno_modify_agent_func = entry<cno_modify_agent, "dat_cno_modify_agent">;
+  table.cno_query_func = entry<cno_query, "dat_cno_query">;
+  table.cno_free_func = entry<cno_free, "dat_cno_free">;
+  table.cno_wait_func = data_path_entry<cno_wait, "dat_cno_wait">;
+  table.cno_trigger_func = entry<cno_trigger, "dat_cno_trigger">;
 }
 
 }  // namespace redat::dapl

@@ -1,5 +1,6 @@
 // The entry point of the IB extensions. Each operation reads its own arguments from the list.
 #include <cstdarg>
+#include <cstdio>
 
 #include "dapl/attributes.h"
 #include "dapl/call.h"
@@ -112,7 +113,9 @@ void run_control(DAT_HANDLE handle, DAT_EXTENDED_OP op, Arguments& arguments) {
     }
     case DAT_IB_PRINT_COUNTERS_OP: {
       const int id = arguments.next<int>();
-      return print_counters(*LockedObject(handle), id, arguments.next<int>() != 0);
+      const std::string lines = format_counters(*LockedObject(handle), id, arguments.next<int>() != 0);
+      std::fputs(lines.c_str(), stdout);  // it may allocate or block, so the lock has gone
+      return;
     }
     case DAT_IB_START_COUNTERS_OP:
     case DAT_IB_STOP_COUNTERS_OP: {
@@ -162,6 +165,8 @@ DAT_RETURN extension_op(DAT_HANDLE handle, DAT_EXTENDED_OP op, va_list list) {
 
 }  // namespace
 
-void add_extension_calls(DAT_PROVIDER& table) { table.handle_extendedop_func = entry<extension_op>; }
+void add_extension_calls(DAT_PROVIDER& table) {
+  table.handle_extendedop_func = entry<extension_op, "dat_extension_op">;
+}
 
 }  // namespace redat::dapl

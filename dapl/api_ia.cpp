@@ -54,13 +54,13 @@ DAT_RETURN get_handle_type(DAT_HANDLE handle, DAT_HANDLE_TYPE* type) {
 }  // namespace
 
 void add_ia_calls(DAT_PROVIDER& table) {
-  table.ia_open_func = entry<ia_open>;
-  table.ia_query_func = entry<ia_query>;
-  table.ia_close_func = entry<ia_close>;
-  table.ia_ha_related_func = entry<ia_ha_related>;
-  table.set_consumer_context_func = entry<set_consumer_context>;
-  table.get_consumer_context_func = entry<get_consumer_context>;
-  table.get_handle_type_func = entry<get_handle_type>;
+  table.ia_open_func = entry<ia_open, "dat_ia_open">;
+  table.ia_query_func = entry<ia_query, "dat_ia_query">;
+  table.ia_close_func = entry<ia_close, "dat_ia_close">;
+  table.ia_ha_related_func = entry<ia_ha_related, "dat_ia_ha_related">;
+  table.set_consumer_context_func = entry<set_consumer_context, "dat_set_consumer_context">;
+  table.get_consumer_context_func = entry<get_consumer_context, "dat_get_consumer_context">;
+  table.get_handle_type_func = entry<get_handle_type, "dat_get_handle_type">;
 }
 
 }  // namespace redat::dapl

@@ -67,7 +67,7 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type, DAT_REGION_DESCRI
                       DAT_VA_TYPE address_type, DAT_LMR_HANDLE* result, DAT_LMR_CONTEXT* local_context,
                       DAT_RMR_CONTEXT* remote_context, DAT_VLEN* registered_length,
                       DAT_VADDR* registered_address) {
-  const Locked<Ia> ia(handle);
+  const LockedForRegistration<Ia> ia(handle);
   Pz& pz = sibling<Pz>(*ia, pz_handle);
   check_argument(bits(type) <= DAT_MEM_TYPE_SHARED_VIRTUAL, 2, "unknown memory type");
   ia::Region region = described_region(*ia, type, description, length);
@@ -87,14 +87,14 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type, DAT_REGION_DESCRI
 }
 
 DAT_RETURN lmr_query(DAT_LMR_HANDLE handle, DAT_LMR_PARAM_MASK mask, DAT_LMR_PARAM* result) {
-  const Locked<Lmr> lmr(handle);
+  const LockedForRegistration<Lmr> lmr(handle);
   lmr->describe(query_result(bits(mask), DAT_LMR_FIELD_ALL, result));
   return DAT_SUCCESS;
 }
 
 DAT_RETURN lmr_free(DAT_LMR_HANDLE handle) {
   retry_until([handle] {
-    const Locked<Lmr> lmr(handle);
+    const LockedForRegistration<Lmr> lmr(handle);
     if (lmr->users > 0)
       ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_LMR_IN_USE, "an RMR is still bound to it");
     if (!lmr->region().registration->quiesce()) return false;
@@ -106,7 +106,7 @@ DAT_RETURN lmr_free(DAT_LMR_HANDLE handle) {
 
 // Memory is coherent, and the lock orders this thread after the one that placed the data.
 DAT_RETURN lmr_sync(DAT_IA_HANDLE handle, const DAT_LMR_TRIPLET* triplets, DAT_VLEN count) {
-  const Locked<Ia> ia(handle);
+  const LockedForRegistration<Ia> ia(handle);
   if (count > 0) required(triplets, 2);
   for (const DAT_LMR_TRIPLET& triplet : std::span(triplets, count)) {
     const ia::Region* const region = ia->regions().find(triplet.lmr_context);
@@ -177,19 +177,19 @@ DAT_RETURN rmr_bind(DAT_RMR_HANDLE handle, DAT_LMR_HANDLE lmr_handle, const DAT_
 }  // namespace
 
 void add_memory_calls(DAT_PROVIDER& table) {
-  table.pz_create_func = entry<pz_create>;
-  table.pz_query_func = entry<pz_query>;
-  table.pz_free_func = entry<free_unused<Pz, DAT_INVALID_STATE_PZ_IN_USE>>;
-  table.lmr_create_func = entry<lmr_create>;
-  table.lmr_query_func = entry<lmr_query>;
-  table.lmr_free_func = entry<lmr_free>;
-  table.lmr_sync_rdma_read_func = entry<lmr_sync>;
-  table.lmr_sync_rdma_write_func = entry<lmr_sync>;
-  table.rmr_create_func = entry<rmr_create<false>>;
-  table.rmr_create_for_ep_func = entry<rmr_create<true>>;
-  table.rmr_query_func = entry<rmr_query>;
-  table.rmr_bind_func = entry<rmr_bind>;
-  table.rmr_free_func = entry<free_unused<Rmr, DAT_NO_SUBTYPE>>;
+  table.pz_create_func = entry<pz_create, "dat_pz_create">;
+  table.pz_query_func = entry<pz_query, "dat_pz_query">;
+  table.pz_free_func = entry<free_unused<Pz, DAT_INVALID_STATE_PZ_IN_USE>, "dat_pz_free">;
+  table.lmr_create_func = entry<lmr_create, "dat_lmr_create">;
+  table.lmr_query_func = entry<lmr_query, "dat_lmr_query">;
+  table.lmr_free_func = entry<lmr_free, "dat_lmr_free">;
+  table.lmr_sync_rdma_read_func = entry<lmr_sync, "dat_lmr_sync_rdma_read">;
+  table.lmr_sync_rdma_write_func = entry<lmr_sync, "dat_lmr_sync_rdma_write">;
+  table.rmr_create_func = entry<rmr_create<false>, "dat_rmr_create">;
+  table.rmr_create_for_ep_func = entry<rmr_create<true>, "dat_rmr_create_for_ep">;
+  table.rmr_query_func = entry<rmr_query, "dat_rmr_query">;
+  table.rmr_bind_func = entry<rmr_bind, "dat_rmr_bind">;
+  table.rmr_free_func = entry<free_unused<Rmr, DAT_NO_SUBTYPE>, "dat_rmr_free">;
 }
 
 }  // namespace redat::dapl

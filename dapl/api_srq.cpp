@@ -49,12 +49,12 @@ DAT_RETURN srq_set_lw(DAT_SRQ_HANDLE handle, DAT_COUNT watermark) {
 }  // namespace
 
 void add_srq_calls(DAT_PROVIDER& table) {
-  table.srq_create_func = entry<srq_create>;
-  table.srq_free_func = entry<free_unused<Srq, DAT_INVALID_STATE_SRQ_IN_USE>>;
-  table.srq_post_recv_func = data_path_entry<srq_post_recv>;
-  table.srq_query_func = entry<srq_query>;
-  table.srq_resize_func = entry<srq_resize>;
-  table.srq_set_lw_func = entry<srq_set_lw>;
+  table.srq_create_func = entry<srq_create, "dat_srq_create">;
+  table.srq_free_func = entry<free_unused<Srq, DAT_INVALID_STATE_SRQ_IN_USE>, "dat_srq_free">;
+  table.srq_post_recv_func = data_path_entry<srq_post_recv, "dat_srq_post_recv">;
+  table.srq_query_func = entry<srq_query, "dat_srq_query">;
+  table.srq_resize_func = entry<srq_resize, "dat_srq_resize">;
+  table.srq_set_lw_func = entry<srq_set_lw, "dat_srq_set_lw">;
 }
 
 }  // namespace redat::dapl

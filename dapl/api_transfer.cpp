@@ -73,12 +73,13 @@ DAT_RETURN post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET* lo
 }  // namespace
 
 void add_transfer_calls(DAT_PROVIDER& table) {
-  table.ep_post_send_func = data_path_entry<post_send>;
-  table.ep_post_send_with_invalidate_func = entry<post_send_with_invalidate>;
-  table.ep_post_recv_func = data_path_entry<post_recv>;
-  table.ep_post_rdma_write_func = data_path_entry<post_rdma<Op::write>>;
-  table.ep_post_rdma_read_func = data_path_entry<post_rdma<Op::read>>;
-  table.ep_post_rdma_read_to_rmr_func = entry<post_rdma_read_to_rmr>;
+  table.ep_post_send_func = data_path_entry<post_send, "dat_ep_post_send">;
+  table.ep_post_send_with_invalidate_func =
+      entry<post_send_with_invalidate, "dat_ep_post_send_with_invalidate">;
+  table.ep_post_recv_func = data_path_entry<post_recv, "dat_ep_post_recv">;
+  table.ep_post_rdma_write_func = data_path_entry<post_rdma<Op::write>, "dat_ep_post_rdma_write">;
+  table.ep_post_rdma_read_func = data_path_entry<post_rdma<Op::read>, "dat_ep_post_rdma_read">;
+  table.ep_post_rdma_read_to_rmr_func = entry<post_rdma_read_to_rmr, "dat_ep_post_rdma_read_to_rmr">;
 }
 
 }  // namespace redat::dapl

@@ -3,21 +3,33 @@
 #include <dat2/redat.h>
 
 #include <array>
-#include <cstdio>
+#include <string_view>
 
 #include "ia/log.h"
 
 namespace redat::dapl {
 namespace {
-thread_local std::array<char, 512> reason_text{};
-}
+// Small, since it comes out of the static thread-local storage that all late-loaded libraries share.
+constinit thread_local std::array<char, 320> reason_text{};
+constinit thread_local bool reason_is_new = false;
+}  // namespace
 
 const char* last_reason() { return reason_text.data(); }
 
 DAT_RETURN refuse(DAT_RETURN code, const char* reason) noexcept {
-  std::snprintf(reason_text.data(), reason_text.size(), "%s", reason);
-  ia::log(ia::Level::error, "a call failed with 0x", std::hex, code, ": ", reason);
+  reason_text[std::string_view(reason).copy(reason_text.data(), reason_text.size() - 1)] = '\0';
+  reason_is_new = true;
   return code;
+}
+
+void log_refusal(const char* call, DAT_RETURN code) noexcept {
+  if (!std::exchange(reason_is_new, false) || ia::log_level == ia::Level::off) return;
+  const char* type = "an unknown code";
+  const char* subtype = "";
+  dat_strerror(code, &type, &subtype);
+  const bool detailed = DAT_GET_SUBTYPE(code) != DAT_NO_SUBTYPE;
+  ia::log(ia::Level::error, call, " failed with ", type, detailed ? ", " : "", detailed ? subtype : "", ": ",
+          reason_text.data());
 }
 
 DAT_RETURN refuse_current_exception() noexcept {

@@ -4,6 +4,8 @@
 
 #include <cxxabi.h>
 
+#include <algorithm>
+
 #include "dapl/ia.h"
 #include "ia/cancellation.h"
 #include "ia/error.h"
@@ -11,37 +13,60 @@
 namespace redat::dapl {
 
 const char* last_reason();
-// Keeps the reason, logs it, and returns the code.
+// Keeps the reason, and returns the code.
 DAT_RETURN refuse(DAT_RETURN code, const char* reason) noexcept;
 DAT_RETURN refuse_current_exception() noexcept;
+// Logs the reason, if one was kept since the last time.
+void log_refusal(const char* call, DAT_RETURN code) noexcept;
 
-template <auto Function>
+template <std::size_t Size>
+struct CallName {
+  consteval CallName(const char (&name)[Size]) { std::copy_n(name, Size, text); }
+  char text[Size]{};
+};
+
+template <auto Function, CallName Name, bool Cancellable>
 struct Entry;
 
-template <typename... Arguments, DAT_RETURN (*Function)(Arguments...)>
-struct Entry<Function> {
+template <typename... Arguments, DAT_RETURN (*Function)(Arguments...), CallName Name, bool Cancellable>
+struct Entry<Function, Name, Cancellable> {
+  // An asynchronous cancellation may strike at any instruction here. Unwinding from just anywhere aborts the
+  // process if the frame has a destructor or a handler, so this one has none.
   static DAT_RETURN call(Arguments... arguments) {
+    int type, state;
+    pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+    if constexpr (!Cancellable) pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &state);
+    const DAT_RETURN result = catching(arguments...);
+    if constexpr (!Cancellable) pthread_setcancelstate(state, nullptr);
+    if (type != PTHREAD_CANCEL_DEFERRED) [[unlikely]] {
+      pthread_setcanceltype(type, nullptr);
+    }
+    return result;
+  }
+
+  [[gnu::noinline]] static DAT_RETURN catching(Arguments... arguments) {
+    DAT_RETURN result;
     try {
-      return Function(arguments...);
+      result = Function(arguments...);
     } catch (const abi::__forced_unwind&) {
       throw;  // pthread_cancel or pthread_exit; stopping it would abort the process
     } catch (...) {
-      return refuse_current_exception();
+      result = refuse_current_exception();
     }
-  }
-  static DAT_RETURN call_uncancelled(Arguments... arguments) {
-    const ia::Uncancellable held;
-    return call(arguments...);
+    if ((result & DAT_CLASS_ERROR) != 0) [[unlikely]] {
+      log_refusal(Name.text, result);
+    }
+    return result;
   }
 };
 
-// The function as the C API may call it: no exception leaves.
-template <auto Function>
-inline constexpr auto entry = Entry<Function>::call_uncancelled;
+// The function as the C API may call it: no exception leaves, and no cancellation strikes inside.
+template <auto Function, CallName Name>
+inline constexpr auto entry = Entry<Function, Name, false>::call;
 
-// For posting, polling and waiting, which see to cancellation themselves.
-template <auto Function>
-inline constexpr auto data_path_entry = Entry<Function>::call;
+// For posting, polling and waiting, which see to cancellation points themselves.
+template <auto Function, CallName Name>
+inline constexpr auto data_path_entry = Entry<Function, Name, true>::call;
 
 [[noreturn]] void invalid_handle(DAT_RETURN_SUBTYPE subtype);
 
@@ -86,38 +111,45 @@ inline void check_qos(const DAT_QOS& qos) {
 constexpr DAT_BOOLEAN dat_boolean(bool value) { return value ? DAT_TRUE : DAT_FALSE; }
 
 // An object with its adapter's lock held. Throws DAT_INVALID_HANDLE unless the handle names a live T.
-template <typename T>
+template <typename T, bool ForRegistration = false>
 class Locked {
  public:
   [[gnu::always_inline]] explicit Locked(DAT_HANDLE handle, DAT_HANDLE_TYPE type = T::kType,
                                          DAT_RETURN_SUBTYPE subtype = T::kInvalid) {
     Slot* const slot = Arena::slot(handle);
-    Gate* const gate = slot != nullptr ? slot->gate.load(std::memory_order_acquire) : nullptr;
-    if (gate == nullptr) invalid_handle(subtype);
-    gate->lock.lock();
-    if (slot->gate.load(std::memory_order_relaxed) != gate || gate->ia == nullptr ||
+    gate_ = slot != nullptr ? slot->gate.load(std::memory_order_acquire) : nullptr;
+    if (gate_ == nullptr) invalid_handle(subtype);
+    ForRegistration ? gate_->lock.lock_for_registration() : gate_->lock.lock();
+    if (slot->gate.load(std::memory_order_relaxed) != gate_ || gate_->ia == nullptr ||
         (!std::is_same_v<T, Object> && slot->type != type)) [[unlikely]] {
-      gate->lock.unlock();
+      unlock();
       invalid_handle(subtype);
     }
     object_ = static_cast<T*>(slot->object);
-    ia_ = gate->ia;
+    ia_ = gate_->ia;
   }
   Locked(const Locked&) = delete;
   Locked& operator=(const Locked&) = delete;
-  ~Locked() { ia_->engine().unlock(); }
+  ~Locked() { unlock(); }
 
   T* operator->() const { return object_; }
   T& operator*() const { return *object_; }
   Ia& ia() const { return *ia_; }
 
  private:
+  void unlock() { ForRegistration ? gate_->lock.unlock_after_registration() : gate_->lock.unlock(); }
+
+  Gate* gate_;
   T* object_;
   Ia* ia_;
 };
 
-// A handle of any type.
-struct LockedObject : Locked<Object> {
+// For the calls that an application's allocator may make; see ia::ForeignCall.
+template <typename T>
+using LockedForRegistration = Locked<T, true>;
+
+// A handle of any type, for its context, type or counters.
+struct LockedObject : LockedForRegistration<Object> {
   explicit LockedObject(DAT_HANDLE handle) : Locked(handle, {}, DAT_INVALID_HANDLE1) {}
 };
 

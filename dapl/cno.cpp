@@ -9,19 +9,41 @@ namespace redat::dapl {
 
 using Outcome = ia::Engine::Outcome;
 
-Cno::Cno(Ia& ia, const DAT_OS_WAIT_PROXY_AGENT& proxy, bool with_descriptor)
-    : Object(ia, kType), agent(proxy) {
+Cno::Cno(Ia& ia, const DAT_OS_WAIT_PROXY_AGENT& proxy, bool with_descriptor) : Object(ia, kType) {
   if (with_descriptor) readable_.emplace();
+  set_agent(proxy);
+}
+
+Cno::~Cno() {
+  release_waiters();
+  ia().callbacks()->drop_queued(handle());
+}
+
+bool Cno::set_agent(const DAT_OS_WAIT_PROXY_AGENT& agent) {
+  if (agent.proxy_agent_func != nullptr) ia().callbacks()->start();
+  agent_ = agent;
+  const bool same = agent.proxy_agent_func == last_called_.proxy_agent_func &&
+                    agent.instance_data == last_called_.instance_data;
+  if (same || last_called_.proxy_agent_func == nullptr) return false;
+  // A trigger that the old agent never heard of goes to the new one.
+  if (ia().callbacks()->drop_queued(handle())) call_agent();
+  return true;
 }
 
 void Cno::trigger(DAT_EVD_HANDLE evd) noexcept {
-  triggered_ = evd;
+  triggered_ = last_trigger_ = evd;
   if (readable_) readable_->set();
   if (!waits_.empty()) ia().engine().wake(*waits_.front());
-  if (agent.proxy_agent_func == nullptr) return;
+  call_agent();
+}
+
+void Cno::call_agent() noexcept {
+  if (agent_.proxy_agent_func == nullptr) return;
   try {
-    ia().call_agent(agent, evd);
-    agent = {};
+    ia().callbacks()->post(handle(), [agent = agent_, evd = last_trigger_] {
+      agent.proxy_agent_func(agent.instance_data, evd);
+    });
+    last_called_ = std::exchange(agent_, {});
   } catch (const std::bad_alloc&) {
     ia::log(ia::Level::error, "a proxy agent must wait for the next event: out of memory");
   }

@@ -15,7 +15,7 @@ class Cno final : public Object {
   static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_CNO;
 
   Cno(Ia& ia, const DAT_OS_WAIT_PROXY_AGENT& proxy, bool with_descriptor);
-  ~Cno() override { release_waiters(); }
+  ~Cno() override;
 
   void trigger(DAT_EVD_HANDLE evd) noexcept;
   // Consumes the trigger; null if there is none.
@@ -25,11 +25,18 @@ class Cno final : public Object {
   bool has_waiters() const { return !waits_.empty(); }
   int fd() const { return readable_ ? readable_->fd() : -1; }
 
-  DAT_OS_WAIT_PROXY_AGENT agent;
+  // Null once it has been triggered.
+  const DAT_OS_WAIT_PROXY_AGENT& agent() const { return agent_; }
+  // Returns whether it replaces another, whose start the caller must then await without the lock.
+  bool set_agent(const DAT_OS_WAIT_PROXY_AGENT& agent);
 
  private:
   void release_waiters();
+  void call_agent() noexcept;
 
+  DAT_OS_WAIT_PROXY_AGENT agent_{};
+  DAT_OS_WAIT_PROXY_AGENT last_called_{};
+  DAT_EVD_HANDLE last_trigger_ = DAT_HANDLE_NULL;
   DAT_EVD_HANDLE triggered_ = DAT_HANDLE_NULL;
   std::optional<ia::Flag> readable_;
   std::vector<Wait*> waits_;

@@ -1,8 +1,6 @@
 #include "dapl/counters.h"
 
 #include <algorithm>
-#include <cinttypes>
-#include <cstdio>
 #include <span>
 
 #include "dapl/call.h"
@@ -110,13 +108,15 @@ void query_counters(Object& object, int id, std::uint64_t* values, bool reset) {
   if (reset) std::fill(chosen.begin(), chosen.end(), 0);
 }
 
-void print_counters(Object& object, int id, bool reset) {
+std::string format_counters(Object& object, int id, bool reset) {
+  std::string lines;
   const Selection selection = select(object, id);
   for (const Name& name : selection.names) {
     if (selection.chosen.size() == 1 && name.id != id) continue;
-    std::printf("%s = %" PRIu64 "\n", name.text, selection.all[static_cast<std::size_t>(name.id)]);
+    lines += name.text + (" = " + std::to_string(selection.all[static_cast<std::size_t>(name.id)])) + '\n';
   }
   if (reset) std::fill(selection.chosen.begin(), selection.chosen.end(), 0);
+  return lines;
 }
 
 }  // namespace redat::dapl

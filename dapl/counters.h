@@ -3,13 +3,14 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "dapl/object.h"
 
 namespace redat::dapl {
 
 void query_counters(Object& object, int id, std::uint64_t* values, bool reset);
-// To standard output. Of all the counters it prints those that redat keeps.
-void print_counters(Object& object, int id, bool reset);
+// A line for each. Of all the counters it gives those that redat keeps.
+std::string format_counters(Object& object, int id, bool reset);
 
 }  // namespace redat::dapl

@@ -2,8 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cerrno>
-#include <mutex>
+#include <span>
 
 #include "ia/error.h"
 
@@ -11,39 +12,44 @@ namespace redat::dapl {
 namespace {
 
 // All under Arena::lock(), which is a leaf.
-Slot* slots = nullptr;
-std::uint32_t first_free = 0;
-std::uint32_t last_free = 0;
+std::size_t chunk_count = 0;
+std::size_t slot_count = 0;
+std::span<Slot> never_used;
+Slot* first_free = nullptr;
+Slot* last_free = nullptr;
 std::uint32_t free_count = 0;
 
 }  // namespace
 
-ia::Lock& Arena::lock() {
-  static ia::Lock lock;
+std::mutex& Arena::lock() {
+  static constinit std::mutex lock;
   return lock;
+}
+
+void Arena::add_chunk() {
+  if (chunk_count == chunks_.size())
+    ia::fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY, "the process has its maximum of DAT objects");
+  const std::size_t count = std::min(std::size_t{4096} << 2 * chunk_count, kSlots - slot_count);
+  void* const memory =
+      mmap(nullptr, count * sizeof(Slot), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) ia::fail_errno(errno, "make room for handles");
+  Chunk& chunk = chunks_[chunk_count++];
+  chunk.start.store(reinterpret_cast<std::uintptr_t>(memory), std::memory_order_relaxed);
+  chunk.bytes.store(count * sizeof(Slot), std::memory_order_release);
+  never_used = {static_cast<Slot*>(memory), count};
+  slot_count += count;
 }
 
 Slot& Arena::allocate(const DAT_PROVIDER& provider, Gate& gate, DAT_HANDLE_TYPE type, Object& object) {
   const std::lock_guard held(lock());
-  if (slots == nullptr) {
-    void* memory = mmap(nullptr, kSlots * sizeof(Slot), PROT_READ | PROT_WRITE,
-                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) ia::fail_errno(errno, "reserve the handle arena");
-    madvise(memory, kSlots * sizeof(Slot), MADV_NOHUGEPAGE);
-    slots = static_cast<Slot*>(memory);
-    base_.store(reinterpret_cast<std::uintptr_t>(memory), std::memory_order_relaxed);
-  }
-
-  const std::uintptr_t used = used_bytes_.load(std::memory_order_relaxed) / sizeof(Slot);
-  Slot* slot = &slots[used];
+  Slot* slot = first_free;
   if (free_count > kQuarantine) {
-    slot = &slots[first_free];
     first_free = slot->next_free;
     --free_count;
-  } else if (used < kSlots) {
-    used_bytes_.store((used + 1) * sizeof(Slot), std::memory_order_release);
   } else {
-    ia::fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY, "the process has its maximum of DAT objects");
+    if (never_used.empty()) add_chunk();
+    slot = &never_used.front();
+    never_used = never_used.subspan(1);
   }
   slot->provider = &provider;
   slot->object = &object;
@@ -54,11 +60,9 @@ Slot& Arena::allocate(const DAT_PROVIDER& provider, Gate& gate, DAT_HANDLE_TYPE 
 
 void Arena::release(Slot& slot) noexcept {
   slot.gate.store(nullptr, std::memory_order_relaxed);
-  slot.object = nullptr;
   const std::lock_guard held(lock());
-  const auto index = static_cast<std::uint32_t>(&slot - slots);
-  (free_count++ == 0 ? first_free : slots[last_free].next_free) = index;
-  last_free = index;
+  (free_count++ == 0 ? first_free : last_free->next_free) = &slot;
+  last_free = &slot;
 }
 
 }  // namespace redat::dapl

@@ -6,8 +6,10 @@
 
 #include <dat2/dat_registry.h>
 
+#include <array>
 #include <atomic>
 #include <cstdint>
+#include <mutex>
 
 #include "ia/lock.h"
 
@@ -26,11 +28,14 @@ struct alignas(64) Gate {
 struct Slot {
   const DAT_PROVIDER* provider;  // the registry reads this word
   std::atomic<Gate*> gate;       // null while the slot is free
-  Object* object;                // this and the type are under the gate's lock
+  union {
+    Object* object;  // this and the type are under the gate's lock
+    Slot* next_free;
+  };
   DAT_HANDLE_TYPE type;
-  std::uint32_t next_free;
 };
 
+// It grows by chunks, because reserving it whole would count against ulimit -v and mlockall.
 class Arena {
  public:
   static constexpr std::uint32_t kSlots = 1U << 22;
@@ -44,18 +49,29 @@ class Arena {
 
   // Null unless the value is the address of a slot.
   static Slot* slot(DAT_HANDLE handle) {
-    const std::uintptr_t offset =
-        reinterpret_cast<std::uintptr_t>(handle) - base_.load(std::memory_order_relaxed);
-    const bool inside = offset < used_bytes_.load(std::memory_order_acquire) && offset % sizeof(Slot) == 0;
-    return inside ? static_cast<Slot*>(handle) : nullptr;
+    for (const Chunk& chunk : chunks_) {
+      const std::size_t bytes = chunk.bytes.load(std::memory_order_acquire);
+      const std::uintptr_t offset =
+          reinterpret_cast<std::uintptr_t>(handle) - chunk.start.load(std::memory_order_relaxed);
+      if (offset < bytes) [[likely]] {
+        return offset % sizeof(Slot) == 0 ? static_cast<Slot*>(handle) : nullptr;
+      }
+    }
+    return nullptr;
   }
 
   // Held across a fork.
-  static ia::Lock& lock();
+  static std::mutex& lock();
 
  private:
-  static inline std::atomic<std::uintptr_t> base_{0};
-  static inline std::atomic<std::uintptr_t> used_bytes_{0};
+  struct Chunk {
+    std::atomic<std::uintptr_t> start;
+    std::atomic<std::size_t> bytes;  // stored last
+  };
+
+  static void add_chunk();
+
+  static inline std::array<Chunk, 6> chunks_;
 };
 
 }  // namespace redat::dapl

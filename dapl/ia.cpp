@@ -13,11 +13,13 @@
 #include "ia/log.h"
 #include "ia/settings.h"
 #include "ia/transport.h"
+#include "ia/yield.h"
 
 namespace redat::dapl {
 namespace {
 
-thread_local int agents_running = 0;
+// Not a yield, by which a real-time thread would never let an ordinary one run.
+constexpr auto kPause = std::chrono::microseconds(50);
 
 // Users come before what they use.
 constexpr std::array kTeardownOrder{DAT_HANDLE_TYPE_CR,  DAT_HANDLE_TYPE_PSP, DAT_HANDLE_TYPE_RSP,
@@ -61,10 +63,11 @@ Ia::Ia(const Provider& provider, Gate& gate)
       info_(provider.info),
       engine_(gate.lock) {}
 
-Ia::~Ia() = default;
+Ia::~Ia() { callbacks_->stop(); }
 
 DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd) {
   ia::read_log_setting();
+  ia::Yield::enabled = ia::switch_setting("REDAT_YIELD").value_or(true);
   const bool supplied = async_evd != DAT_HANDLE_NULL && async_evd != DAT_EVD_ASYNC_EXISTS;
   if (supplied) {
     const Locked<Evd> evd(async_evd, Evd::kType, DAT_INVALID_HANDLE_EVD_ASYNC);
@@ -85,6 +88,8 @@ DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE&
       Evd& evd = self->create<Evd>(async_length, DAT_EVD_ASYNC_FLAG, nullptr);
       ++evd.users;
       provider.async_evd = evd.handle();
+    } else if (supplied || provider.async_evd != DAT_HANDLE_NULL) {
+      self->callbacks_->start();
     }
   } catch (...) {
     self->tear_down();
@@ -103,6 +108,8 @@ DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE&
 }
 
 void Ia::start() {
+  const ia::StandardStreamGuard guard;  // rdma-core and the resolver make descriptors of their own
+  engine_.start();
   const ia::Transport& transport = ia::transport_named(provider_.transport);
   adapter_ = transport.open({engine_, regions_, *this, provider_.device, provider_.port});
   capabilities_ = adapter_->capabilities();
@@ -119,8 +126,9 @@ void Ia::start() {
 }
 
 void Ia::close(DAT_IA_HANDLE handle, bool graceful) {
-  if (agents_running > 0) {
-    ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_IA_IN_USE, "a proxy agent cannot close an adapter");
+  if (Callbacks::is_own_thread() || ia::ForeignCall::active()) {
+    ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_IA_IN_USE,
+             "neither a proxy agent nor an allocator that redat has called can close an adapter");
   }
   std::unique_ptr<Ia> self;
   DAT_EVD_HANDLE borrowed = DAT_HANDLE_NULL;
@@ -133,16 +141,21 @@ void Ia::close(DAT_IA_HANDLE handle, bool graceful) {
     self.reset(&*locked);
     if (!self->out_of_scope_ && self->find<Evd>(self->async_evd_) == nullptr) borrowed = self->async_evd_;
     self->gate_.ia = nullptr;
+    for (ia::Lock& lock = self->gate_.lock; lock.has_unfinished_registrations(); lock.lock()) {
+      lock.unlock();
+      std::this_thread::sleep_for(kPause);
+    }
     self->tear_down();
     return true;
   });
   Gate& gate = self->gate_;
-  for (bool waiting = true; waiting; std::this_thread::yield()) {
-    const std::lock_guard lock(gate.lock);
-    waiting = self->waiting_ > 0;
+  for (;;) {
+    if (const std::lock_guard lock(gate.lock); self->waiting_ == 0) break;
+    std::this_thread::sleep_for(kPause);
   }
-  // An agent on the standby thread may need the process lock, so that is taken only after the join.
+  // An agent may need the process lock, so that is taken only after the joins.
   self->engine_.stop();
+  self->callbacks_->stop();
   {
     const std::lock_guard process(process_lock());
     self.reset();
@@ -226,9 +239,10 @@ void Ia::raise_async(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reaso
     evd.post(event, data);
   };
   if (Evd* const own = find<Evd>(async_evd_)) return post(*own);
+  if (async_evd_ == DAT_HANDLE_NULL) return;
   try {
     // Two gates are never held together.
-    engine_.call_unlocked([post, evd = async_evd_] { with_foreign_evd(evd, post); });
+    callbacks_->post(this, [post, evd = async_evd_] { with_foreign_evd(evd, post); });
   } catch (const std::bad_alloc&) {
     ia::log(ia::Level::error, "an asynchronous event is lost: out of memory");
   }
@@ -238,14 +252,6 @@ ia::Engine::Outcome Ia::wait(ia::Waiter& waiter, ia::Clock::time_point deadline)
   ++waiting_;
   const ScopeExit leave([this] { --waiting_; });
   return engine_.wait(waiter, deadline);
-}
-
-void Ia::call_agent(const DAT_OS_WAIT_PROXY_AGENT& agent, DAT_EVD_HANDLE evd) {
-  engine_.call_unlocked([agent, evd] {
-    ++agents_running;
-    agent.proxy_agent_func(agent.instance_data, evd);
-    --agents_running;
-  });
 }
 
 void Ia::on_adapter_event(DAT_EVENT_NUMBER event, const std::string& reason) {

@@ -7,6 +7,7 @@
 
 #include "cm/context.h"
 #include "dapl/administration.h"
+#include "dapl/callbacks.h"
 #include "dapl/object.h"
 #include "dapl/provider.h"
 
@@ -68,8 +69,8 @@ class Ia final : public Object, private ia::AdapterOwner {
 
   // Engine::wait, during which the adapter cannot finish closing.
   ia::Engine::Outcome wait(ia::Waiter& waiter, ia::Clock::time_point deadline);
-  // Runs a consumer's callback once the lock is let go.
-  void call_agent(const DAT_OS_WAIT_PROXY_AGENT& agent, DAT_EVD_HANDLE evd);
+  // Shared, so that a call may wait on it after it has unlocked.
+  const std::shared_ptr<Callbacks>& callbacks() const { return callbacks_; }
 
   void before_exit();
   // In a forked child.
@@ -94,10 +95,9 @@ class Ia final : public Object, private ia::AdapterOwner {
   Gate& gate_;
   const Provider& provider_;
   DAT_PROVIDER_INFO info_;
-  ia::RegionTable regions_;
-  // No member after it may throw as it is made: the engine cannot be destroyed under the lock that open()
-  // holds.
+  std::shared_ptr<Callbacks> callbacks_ = std::make_shared<Callbacks>();
   ia::Engine engine_;
+  ia::RegionTable regions_;
   std::unique_ptr<ia::Adapter> adapter_;
   ia::Capabilities capabilities_;
   ia::Address address_;  // a copy, because the application gets a pointer to it and some write through that

@@ -30,8 +30,10 @@ Lmr::Lmr(Ia& ia, Pz& pz, const ia::Region& region, DAT_MEM_TYPE type,
 }
 
 Lmr::~Lmr() {
-  registration_.reset();
+  // In this order, since the second may unlock, and a device may then give the key to another region.
   ia().regions().remove(region_);
+  expose({}, 0);
+  registration_.reset();
 }
 
 void Lmr::describe(DAT_LMR_PARAM& param) {

@@ -40,7 +40,7 @@ void after_fork_in_child() {
 }
 
 // A thread may be stopped for good inside a call, or exit() may come from a signal handler.
-bool lock_soon(ia::Lock& lock) {
+bool lock_soon(auto& lock) {
   const auto deadline = ia::Clock::now() + std::chrono::milliseconds(200);
   while (!lock.try_lock()) {
     if (ia::Clock::now() > deadline) return false;
@@ -62,8 +62,8 @@ bool lock_soon(ia::Lock& lock) {
 
 }  // namespace
 
-ia::Lock& process_lock() {
-  static ia::Lock lock;
+std::mutex& process_lock() {
+  static constinit std::mutex lock;
   return lock;
 }
 

@@ -9,7 +9,7 @@
 namespace redat::dapl {
 
 // Held while an adapter opens or closes and while names are added or removed. Taken before any gate.
-ia::Lock& process_lock();
+std::mutex& process_lock();
 
 // Under process_lock().
 Gate& unused_gate();

@@ -123,16 +123,16 @@ Provider& provider_named(const char* name) {
 extern "C" {
 
 [[gnu::visibility("default")]] void dat_provider_init(const DAT_PROVIDER_INFO* info, const char* instance) {
-  redat::dapl::entry<redat::dapl::start>(info, instance);
+  redat::dapl::entry<redat::dapl::start, "dat_provider_init">(info, instance);
 }
 
 [[gnu::visibility("default")]] void dat_provider_fini(const DAT_PROVIDER_INFO* info) {
-  redat::dapl::entry<redat::dapl::stop>(info);
+  redat::dapl::entry<redat::dapl::stop, "dat_provider_fini">(info);
 }
 
 [[gnu::visibility("default")]] DAT_RETURN redat_list_adapters(void (*each)(void*, const char*, const char*),
                                                               void* context) {
-  return redat::dapl::entry<redat::dapl::list_adapters>(each, context);
+  return redat::dapl::entry<redat::dapl::list_adapters, "redat_list_adapters">(each, context);
 }
 
 [[gnu::visibility("default")]] const char* redat_provider_reason() { return redat::dapl::last_reason(); }

@@ -4,9 +4,20 @@ target_link_libraries(redat_system PUBLIC dat2_headers)
 redat_strict(redat_system)
 
 add_library(redat_ia STATIC address.cpp engine.cpp engine_sources.cpp engine_wait.cpp interfaces.cpp lock.cpp log.cpp
-  memory.cpp priority.cpp sandbox.cpp settings.cpp standby.cpp thread.cpp transport.cpp)
+  memory.cpp priority.cpp sandbox.cpp settings.cpp standby.cpp thread.cpp transport.cpp yield.cpp)
 target_link_libraries(redat_ia PUBLIC redat_system Threads::Threads)
 redat_strict(redat_ia)
+
+# The loader would allocate each thread's share of any other kind of thread-local storage with malloc.
+target_compile_options(redat_ia PUBLIC -ftls-model=initial-exec)
+
+# A library that links this takes a C++ run-time of its own, and keeps both off the process's allocator.
+add_library(redat_heap OBJECT heap.cpp)
+target_link_libraries(redat_heap PRIVATE redat_ia)
+redat_strict(redat_heap)
+set(wrapped malloc aligned_alloc realloc free mmap munmap __cxa_get_globals __cxa_get_globals_fast)
+list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
+target_link_options(redat_heap INTERFACE -static-libstdc++ LINKER:--gc-sections ${wrapped})
 
 # Nothing refers to a transport by name, so each is linked in whole.
 add_library(redat_transports INTERFACE)

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <mutex>
 #include <type_traits>
 
 #include "ia/cancellation.h"
@@ -55,13 +56,11 @@ bool survive(const Call& call) noexcept {
 
 class StandbyTurn {
  public:
-  StandbyTurn(Lock& lock, Engine& engine) : engine_(engine) { lock.lock(); }
-  ~StandbyTurn() {
-    engine_.destroy_retired();
-    engine_.unlock();
-  }
+  StandbyTurn(Lock& lock, Engine& engine) : held_(lock), engine_(engine) {}
+  ~StandbyTurn() { engine_.destroy_retired(); }
 
  private:
+  std::lock_guard<Lock> held_;
   Engine& engine_;
 };
 
@@ -89,6 +88,8 @@ Engine::~Engine() {
   standby_.reset();
   destroy_retired();
 }
+
+void Engine::start() { standby_->start(); }
 
 void Engine::stop() { standby_->stop(); }
 
@@ -294,12 +295,6 @@ void Engine::on_alarm() {
 void Engine::on_user_changed() {
   const StandbyTurn locked(lock_, *this);
   if (user_handler_) user_handler_();
-}
-
-void Engine::unlock_and_call() {
-  const std::vector<std::function<void()>> calls = std::exchange(unlocked_calls_, {});
-  lock_.unlock();
-  for (const auto& call : calls) call();
 }
 
 }  // namespace redat::ia

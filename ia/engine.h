@@ -11,7 +11,6 @@
 #include <functional>
 #include <map>
 #include <memory>
-#include <vector>
 
 #include "ia/fd.h"
 #include "ia/lock.h"
@@ -140,6 +139,8 @@ class Engine {
   // Without the lock, after stop().
   ~Engine();
 
+  // Starts the standby thread.
+  void start();
   // Without the lock. Ends the standby thread; timers no longer fire.
   void stop();
 
@@ -179,16 +180,6 @@ class Engine {
   // Not from a handler.
   void destroy_retired() noexcept;
 
-  // Runs consumer code after the next unlock(), on the thread that unlocks.
-  void call_unlocked(std::function<void()> call) { unlocked_calls_.push_back(std::move(call)); }
-  // Unlocks. Another thread may destroy the engine from then on.
-  void unlock() {
-    if (unlocked_calls_.empty()) [[likely]] {
-      return lock_.unlock();
-    }
-    unlock_and_call();
-  }
-
  private:
   friend class Source;
   friend class Timer;
@@ -207,10 +198,8 @@ class Engine {
   void let_standby_watch(bool watch);
   void start_ticking() noexcept;
   bool spin(Waiter& waiter, Clock::time_point deadline);
-  void make_calls_while_waiting();
   bool lead(Waiter& waiter, Clock::duration limit);
   bool follow(Waiter& waiter, Clock::duration limit);
-  void unlock_and_call();
 
   // The standby thread's entries, which take the lock themselves. on_tick returns whether to tick again.
   void on_descriptors();
@@ -220,7 +209,6 @@ class Engine {
   void on_user_changed();
 
   Lock& lock_;
-  std::vector<std::function<void()>> unlocked_calls_;
 
   Source* hot_ = nullptr;
   Source* next_polled_ = nullptr;  // kept valid when a source withdraws in the middle of a pass

@@ -46,10 +46,6 @@ Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
       outcome = Outcome::timed_out;
       break;
     }
-    if (!unlocked_calls_.empty()) {
-      make_calls_while_waiting();
-      continue;
-    }
     try {
       if (leader_ == nullptr && !leased() ? lead(waiter, limit) : follow(waiter, limit)) continue;
     } catch (const abi::__forced_unwind&) {
@@ -90,20 +86,12 @@ bool Engine::spin(Waiter& waiter, Clock::time_point deadline) {
       failed_spins_ = 0;
       return true;
     }
-    unlock();
+    lock_.unlock();
     lock_.give_way();
     lock_.lock();
   } while (Clock::now() < until);
   ++failed_spins_;
   return false;
-}
-
-// Consumer code may take long, or wait itself, so this thread must not be the one that watches meanwhile.
-void Engine::make_calls_while_waiting() {
-  const Uncancellable held;
-  if (!leased() && leader_ == nullptr) let_standby_watch(true);
-  unlock();
-  lock_.lock();
 }
 
 bool Engine::lead(Waiter& waiter, Clock::duration limit) {
@@ -113,7 +101,7 @@ bool Engine::lead(Waiter& waiter, Clock::duration limit) {
   pollfd descriptors{descriptors_.get(), POLLIN, 0};
   const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(limit);
   const timespec timeout{seconds.count(), (limit - seconds).count()};
-  unlock();
+  lock_.unlock();
   const bool interrupted = ppoll(&descriptors, 1, &timeout, nullptr) < 0 && errno == EINTR;
   const Uncancellable held;
   lock_.lock();
@@ -133,7 +121,7 @@ bool Engine::lead(Waiter& waiter, Clock::duration limit) {
 bool Engine::follow(Waiter& waiter, Clock::duration limit) {
   ++followers_;
   waiter.asleep_ = true;
-  unlock();
+  lock_.unlock();
   const bool undisturbed = cancellable_futex_wait(waiter.woken_, limit);
   lock_.lock();
   waiter.asleep_ = false;

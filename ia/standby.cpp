@@ -30,6 +30,9 @@ void set_timer(const Fd& timer, Clock::time_point when) {
 Standby::Standby(Engine& engine, int set) : engine_(engine), set_(set), user_(geteuid()) {
   add_timer(set, ticker_);
   add_timer(set, alarm_);
+}
+
+void Standby::start() {
   thread_.emplace("redat-standby", Thread::Stack::small, [this] { run(); });
   outrank_caller();
 }

@@ -19,9 +19,12 @@ class Standby {
   void stop();
 
   // All under the engine's lock.
+  void start();
   void start_ticking();
   void set_alarm(Clock::time_point when);
-  void outrank_caller() { priority_.outrank_caller(thread_->handle()); }
+  void outrank_caller() {
+    if (thread_) priority_.outrank_caller(thread_->handle());
+  }
 
  private:
   void run();

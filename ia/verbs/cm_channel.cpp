@@ -31,7 +31,7 @@ CmEvent copy_of(const rdma_cm_event& event) {
 
 CmChannel::CmChannel(Engine& engine, std::function<void()> on_removal)
     : on_removal_(std::move(on_removal)),
-      channel_(own(rdma_create_event_channel(), "open /dev/infiniband/rdma_cm (the rdma_ucm module)")),
+      channel_(own(foreign(rdma_create_event_channel), "open /dev/infiniband/rdma_cm (the rdma_ucm module)")),
       watch_(engine) {
   adopt_descriptor(channel_->fd);
   watch_.start(channel_->fd, EPOLLIN, [this](std::uint32_t) {
@@ -43,7 +43,8 @@ CmChannel::CmChannel(Engine& engine, std::function<void()> on_removal)
 
 CmId CmChannel::create_id(CmHandler* handler, rdma_port_space space) {
   rdma_cm_id* id = nullptr;
-  if (rdma_create_id(channel_.get(), &id, handler, space) != 0) fail_errno(errno, "create an rdma_cm id");
+  if (foreign(rdma_create_id, channel_.get(), &id, handler, space) != 0)
+    fail_errno(errno, "create an rdma_cm id");
   return CmId(id);
 }
 
@@ -60,10 +61,10 @@ void CmChannel::disconnect(CmId id) noexcept {
 
 bool CmChannel::dispatch_one() {
   rdma_cm_event* raw = nullptr;
-  if (rdma_get_cm_event(channel_.get(), &raw) != 0) return false;
+  if (foreign(rdma_get_cm_event, channel_.get(), &raw) != 0) return false;
   CmEvent event = copy_of(*raw);
   rdma_cm_id* const id = raw->id;
-  rdma_ack_cm_event(raw);
+  foreign(rdma_ack_cm_event, raw);
 
   // A request's id starts with its listener's context.
   auto* const handler = static_cast<CmHandler*>(id->context);

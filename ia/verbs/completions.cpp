@@ -36,7 +36,7 @@ Completions::Completions(Engine& engine, ibv_context& context, std::uint32_t lar
     : Source(engine),
       context_(context),
       largest_queue_(largest_queue),
-      channel_(own(ibv_create_comp_channel(&context), "create a completion channel")),
+      channel_(own(foreign(ibv_create_comp_channel, &context), "create a completion channel")),
       watch_(engine),
       fetched_(kBatch) {
   engine.lease_readily();
@@ -65,7 +65,8 @@ Completions::Queue& Completions::queue_with_room(std::uint32_t entries, Solicite
   queue.stream = stream;
   for (queue.capacity = std::max(std::min(generous, largest_queue_), entries);;
        queue.capacity = std::max(queue.capacity / 4, entries)) {
-    queue.handle.reset(ibv_create_cq(&context_, static_cast<int>(queue.capacity), &queue, channel_.get(), 0));
+    queue.handle.reset(
+        foreign(ibv_create_cq, &context_, static_cast<int>(queue.capacity), &queue, channel_.get(), 0));
     if (queue.handle) break;
     if (errno != ENOMEM || queue.capacity == entries) fail_verbs(errno, "create a completion queue");
   }

@@ -14,7 +14,7 @@ namespace {
 CmId bind_anchor(CmChannel& channel, Address address) {
   // In a port space of its own, so that it takes no qualifier.
   CmId id = channel.create_id(nullptr, RDMA_PS_IB);
-  const int error = rdma_bind_addr(id.get(), address.get()) == 0 ? 0 : errno;
+  const int error = foreign(rdma_bind_addr, id.get(), address.get()) == 0 ? 0 : errno;
   if (error == 0 && id->verbs != nullptr) return id;
   if (error == 0 || error == ENODEV || error == EADDRNOTAVAIL) {
     fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
@@ -24,7 +24,7 @@ CmId bind_anchor(CmChannel& channel, Address address) {
 }
 
 Owned<ibv_context> open_context(const rdma_cm_id& anchor) {
-  Owned<ibv_context> context = own(ibv_open_device(anchor.verbs->device), "open the RDMA device");
+  Owned<ibv_context> context = own(foreign(ibv_open_device, anchor.verbs->device), "open the RDMA device");
   mark_for_fork(context->cmd_fd, true);
   adopt_descriptor(context->async_fd);
   return context;
@@ -74,7 +74,8 @@ Device::Device(const AdapterContext& context)
              (port_.state == IBV_PORT_DOWN ? "its link is down" : "no subnet manager has configured it"));
   }
   if (is_infiniband()) {
-    const int index = ibv_get_pkey_index(context_.get(), port_number_, anchor_->route.addr.addr.ibaddr.pkey);
+    const int index =
+        foreign(ibv_get_pkey_index, context_.get(), port_number_, anchor_->route.addr.addr.ibaddr.pkey);
     ibv_qp_attr attributes{};
     attributes.qp_state = IBV_QPS_INIT;
     int mask = 0;

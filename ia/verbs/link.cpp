@@ -79,7 +79,7 @@ void VerbsLink::send_request() {
   // Some iWARP devices do a read of their own while they connect.
   rdma_conn_param offer = parameters(request_data_, kRequestRoom, std::max(work_.max_reads_in, 1U),
                                      std::max(work_.max_reads_out, 1U));
-  if (rdma_connect(id_.get(), &offer) != 0) end(failed_call(errno, "send the connection request"));
+  if (foreign(rdma_connect, id_.get(), &offer) != 0) end(failed_call(errno, "send the connection request"));
 }
 
 void VerbsLink::accept(CmId& id, const rdma_conn_param& offer, Bytes private_data) {
@@ -93,7 +93,7 @@ void VerbsLink::accept(CmId& id, const rdma_conn_param& offer, Bytes private_dat
   info_.local = local_address(*id_);
   info_.remote = remote_address(*id_);
   int error = make_ready(&answer);
-  if (error == 0 && rdma_accept(id_.get(), &answer) != 0) error = errno;
+  if (error == 0 && foreign(rdma_accept, id_.get(), &answer) != 0) error = errno;
   if (error != 0) end_soon(failed_call(error, "accept the request; the requester may have given up"));
 }
 

@@ -25,7 +25,8 @@ std::uint8_t gid_index(const Device& device, std::uint8_t port, const ibv_gid& g
   std::optional<std::uint8_t> found;
   for (int index = 0; index < std::min(device.port().gid_tbl_len, 256); ++index) {
     ibv_gid_entry entry{};
-    if (ibv_query_gid_ex(&device.context(), port, static_cast<std::uint32_t>(index), &entry, 0) != 0)
+    if (foreign(ibv_query_gid_ex, &device.context(), port, static_cast<std::uint32_t>(index), &entry, 0U) !=
+        0)
       continue;
     if (std::memcmp(&entry.gid, &gid, sizeof gid) != 0) continue;
     found = static_cast<std::uint8_t>(index);
@@ -90,7 +91,7 @@ class VerbsRequest final : public Request, Dependent {
     const VerbsZone& zone = static_cast<VerbsDatagrams&>(endpoint).zone();
     const DAT_IB_ADDR_HANDLE peer =
         zone.add_peer(way_back(device(), id_->port_num, header_), info.queue_pair, info.remote);
-    if (rdma_accept(id_.get(), &answer) != 0) {
+    if (foreign(rdma_accept, id_.get(), &answer) != 0) {
       const int error = errno;
       zone.addresses().remove(peer);
       fail_errno(error, "answer the request");
@@ -128,9 +129,9 @@ class PortSpaceListener final : Dependent, CmHandler {
   void listen() {
     CmId id = device().create_id(*this, space_);
     const auto fail_call = [&](int error) { fail_errno(error, "listen at " + local_.text()); };
-    if (rdma_bind_addr(id.get(), local_.get()) != 0) fail_call(errno);
+    if (foreign(rdma_bind_addr, id.get(), local_.get()) != 0) fail_call(errno);
     if (!device().owns(*id)) fail_call(EADDRNOTAVAIL);
-    if (rdma_listen(id.get(), device().is_iwarp() ? kIwarpBacklog : kBacklog) != 0) fail_call(errno);
+    if (foreign(rdma_listen, id.get(), device().is_iwarp() ? kIwarpBacklog : kBacklog) != 0) fail_call(errno);
     id_ = std::move(id);
   }
 

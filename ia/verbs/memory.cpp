@@ -16,9 +16,9 @@ bool writes(unsigned access) { return (access & (IBV_ACCESS_REMOTE_WRITE | IBV_A
 // Relaxed ordering stays off: programs spin on the last bytes of a buffer.
 Owned<ibv_mr> register_memory(const Region& region, unsigned access) {
   const auto attempt = [&](unsigned flags) {
-    return Owned<ibv_mr>(ibv_reg_mr_iova2(VerbsZone::of(region.zone).domain(),
-                                          reinterpret_cast<void*>(region.address), region.length,
-                                          region.address, flags));
+    return Owned<ibv_mr>(foreign(ibv_reg_mr_iova2, VerbsZone::of(region.zone).domain(),
+                                 reinterpret_cast<void*>(region.address), region.length, region.address,
+                                 flags));
   };
   Owned<ibv_mr> result = attempt(access);
   // The kernel pins pages for writing if the region or a window on it may be written, which read-only pages
@@ -36,12 +36,13 @@ Owned<ibv_mr> register_memory(const Region& region, unsigned access) {
 }  // namespace
 
 VerbsZone::VerbsZone(Device& device, AddressBook& addresses)
-    : addresses_(addresses), domain_(own(ibv_alloc_pd(&device.context()), "create a protection domain")) {}
+    : addresses_(addresses),
+      domain_(own(foreign(ibv_alloc_pd, &device.context()), "create a protection domain")) {}
 
 DAT_IB_ADDR_HANDLE VerbsZone::add_peer(ibv_ah_attr path, std::uint32_t queue_pair,
                                        const Address& address) const {
-  return addresses_.add(*this, own(ibv_create_ah(domain(), &path), "create an address handle"), queue_pair,
-                        address);
+  return addresses_.add(*this, own(foreign(ibv_create_ah, domain(), &path), "create an address handle"),
+                        queue_pair, address);
 }
 
 void Grants::add(const std::shared_ptr<Grant>& grant) {
@@ -81,7 +82,7 @@ VerbsWindow::VerbsWindow(const Device& device, const VerbsZone& zone, bool for_l
       first_(allocate()) {}
 
 Owned<ibv_mw> VerbsWindow::allocate() const {
-  return own(ibv_alloc_mw(domain_, type_), "create a memory window");
+  return own(foreign(ibv_alloc_mw, domain_, type_), "create a memory window");
 }
 
 std::shared_ptr<Grant> VerbsWindow::prepare(const Binding& binding) {

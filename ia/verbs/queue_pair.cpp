@@ -57,7 +57,7 @@ QueuePair::QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& wor
   for (std::uint32_t size = device.tuning().max_inline;; size /= 2) {
     ibv_qp_init_attr granted = wanted;
     granted.cap.max_inline_data = size;
-    handle_.reset(ibv_create_qp(VerbsZone::of(work.zone).domain(), &granted));
+    handle_.reset(foreign(ibv_create_qp, VerbsZone::of(work.zone).domain(), &granted));
     if (handle_) {
       inline_limit_ = std::min(granted.cap.max_inline_data, device.tuning().max_inline);
       break;

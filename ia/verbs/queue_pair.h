@@ -49,7 +49,7 @@ class QueuePair {
   std::uint32_t inline_limit() const { return inline_limit_; }
 
   // These return 0 or an errno value.
-  int modify(ibv_qp_attr attributes, int mask) { return ibv_modify_qp(handle(), &attributes, mask); }
+  int modify(ibv_qp_attr attributes, int mask) { return foreign(ibv_modify_qp, handle(), &attributes, mask); }
   int move_to(ibv_qp_state state);
   int initialize();
   int post(ibv_send_wr& request) {

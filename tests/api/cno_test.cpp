@@ -260,7 +260,7 @@ TEST_P(Cno, AnAgentMayCallTheLibrary) {
   b.close();
 }
 
-// The agent runs on a thread that was asleep in a wait of its own, and sleeps in another.
+// Another thread sleeps in a wait of its own meanwhile.
 TEST_P(Cno, AnAgentMayWait) {
   struct Waiting {
     Endpoint endpoint;

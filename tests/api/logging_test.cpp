@@ -39,6 +39,20 @@ TEST_P(Logging, SaysNothingUnlessAsked) {
   SAME(output_of_a_session(target), "");
 }
 
+TEST_P(Logging, AFailedCallIsNamedWithItsCodeInWords) {
+  const Setting level("REDAT_LOG", "error");
+  const Side side(target.far);
+  const Endpoint unconnected = side.endpoint();
+  testing::internal::CaptureStderr();
+  const DAT_RETURN result = unconnected.try_send({}, 0);
+  const std::string output = testing::internal::GetCapturedStderr();
+  GIVES(DAT_INVALID_STATE, result);
+  expect_true(output.ends_with(" error: dat_ep_post_send failed with DAT_INVALID_STATE, "
+                               "DAT_INVALID_STATE_EP_UNCONNECTED: an endpoint that is UNCONNECTED does not "
+                               "allow posting a request\n"),
+              output.c_str());
+}
+
 ON_EVERY_ADAPTER(Logging);
 
 }  // namespace

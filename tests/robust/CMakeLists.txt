@@ -1,8 +1,8 @@
 include(../support/launch.cmake)
 
 # Not for the sanitizers, whose run-times need the descriptors, memory and quiet forks that these tests withhold.
-add_executable(robust_test exhaustion_test.cpp network_test.cpp process_test.cpp shared_segment_test.cpp
-  slow_copy_test.cpp)
+add_executable(robust_test exhaustion_test.cpp host_test.cpp network_test.cpp process_test.cpp
+  shared_segment_test.cpp slow_copy_test.cpp)
 target_link_libraries(robust_test PRIVATE test_main)
 
 add_executable(random_calls_test modelled_endpoint.cpp random_calls_test.cpp)
@@ -14,6 +14,21 @@ target_link_libraries(allocation_test PRIVATE test_main)
 
 add_executable(connecting_test addresses_test.cpp fallback_test.cpp)
 target_link_libraries(connecting_test PRIVATE test_main)
+
+# The provider once more, but on the process's allocator, where a test can make it fail.
+redat_provider(plain_provider)
+set_target_properties(plain_provider PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_dependencies(allocation_test plain_provider)
+set(plain_conf ${CMAKE_CURRENT_BINARY_DIR}/plain.conf)
+set(plain_fields "u2.0 threadsafe default \"$<TARGET_FILE:plain_provider>\" redat.1.0 \"127.0.0.1 0\"")
+file(GENERATE OUTPUT ${plain_conf}
+  CONTENT "redat-shm ${plain_fields} transport=shm\nredat-tcp ${plain_fields} transport=tcp\n")
+
+add_library(counting_allocator MODULE counting_allocator.cpp)
+set_target_properties(counting_allocator PROPERTIES CXX_VISIBILITY_PRESET default)
+add_executable(allocator_hook_test allocator_hook_test.cpp)
+target_link_libraries(allocator_hook_test PRIVATE test_main)
+set_target_properties(allocator_hook_test PROPERTIES CXX_VISIBILITY_PRESET default)
 
 add_executable(scale scale.cpp)
 target_link_libraries(scale PRIVATE test_support)
@@ -31,13 +46,21 @@ adapter_test(random_calls.shm_without_cma random_calls_test redat-shm LABEL sani
 
 adapter_test(robust.connecting connecting_test redat-soft
   SETTINGS DAT_OVERRIDE=${CMAKE_CURRENT_SOURCE_DIR}/addresses.conf)
-adapter_test(robust.allocation allocation_test redat-shm,redat-tcp)
+adapter_test(robust.allocation allocation_test redat-shm,redat-tcp SETTINGS DAT_OVERRIDE=${plain_conf})
+adapter_test(robust.allocator_hook allocator_hook_test redat-shm,redat-tcp,redat-soft)
+set(counted LD_PRELOAD=$<TARGET_FILE:counting_allocator>)
+adapter_test(robust.own_heap api_test redat-shm,redat-tcp SETTINGS ${counted})
+# The same count must find the calls of a provider that has no heap.
+adapter_test(robust.own_heap_control api_test redat-shm
+  SETTINGS ${counted} DAT_OVERRIDE=${plain_conf} GTEST_FILTER=Logging.*)
+set_tests_properties(robust.own_heap_control PROPERTIES PASS_REGULAR_EXPRESSION "the provider made [1-9]")
 
 add_test(NAME robust.scale COMMAND scale --connections 1000 --cycles 10000 --kills 20 redat-shm redat-tcp)
 add_test(NAME robust.dlopen COMMAND dlopen_test $<TARGET_SONAME_FILE:dat2> redat-shm redat-tcp redat-soft)
 add_test(NAME robust.verbs WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
   COMMAND ${rxe_guest} sh -c
-    "./robust_test --gtest_brief=1 && ./random_calls_test --gtest_brief=1 && ./scale verbs \
+    "./robust_test --gtest_brief=1 && ./allocator_hook_test --gtest_brief=1 \
+      && ./random_calls_test --gtest_brief=1 && ./scale verbs \
       && ./dlopen_test $<TARGET_SONAME_FILE:dat2> redat-verbs-$REDAT_TEST_NETDEV")
 set_tests_properties(robust.scale robust.dlopen PROPERTIES TIMEOUT 300)
 set_tests_properties(robust.verbs PROPERTIES LABELS guest TIMEOUT 660 SKIP_RETURN_CODE 77

@@ -4,13 +4,12 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
-#include <cstdio>
 
 #include "ia/state/folder.h"
 #include "tools/admin/folder.h"
-#include "tools/common/escape.h"
 #include "tools/common/process.h"
 #include "tools/datd/listen.h"
+#include "tools/datd/log.h"
 #include "tools/datd/metrics.h"
 
 namespace redat::datd {
@@ -27,8 +26,6 @@ struct Settings {
   bool allow_tcp_actions = false;
   std::string metrics;
 };
-
-void say(const std::string& text) { std::fprintf(stderr, "datd: %s\n", tools::escape(text).c_str()); }
 
 std::unique_ptr<admin::Server> start(const admin::ServerOptions& options) {
   const bool local = options.address.starts_with(kUnix);

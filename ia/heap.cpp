@@ -1,0 +1,133 @@
+// The provider's own heap. An application may replace malloc, free and munmap with functions that call DAT,
+// so the linker sends every such call in the provider, its C++ run-time included, here instead.
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdint>
+#include <cstring>
+#include <memory_resource>
+#include <mutex>
+
+extern "C" void* __wrap_mmap(void* address, std::size_t size, int protection, int flags, int fd,
+                             off_t offset) {
+  return reinterpret_cast<void*>(
+      syscall(SYS_mmap, address, size, long{protection}, long{flags}, long{fd}, offset));
+}
+
+extern "C" int __wrap_munmap(void* address, std::size_t size) {
+  return static_cast<int>(syscall(SYS_munmap, address, size));
+}
+
+namespace {
+
+// Larger blocks are mappings of their own: untouched until used, and given back when freed.
+constexpr std::size_t kLargestPooled = 32 << 10;
+
+struct alignas(std::max_align_t) Header {
+  std::byte* block;
+  std::size_t block_size;
+};
+
+void* map_pages(std::size_t size) {
+  void* const pages = __wrap_mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  return pages != MAP_FAILED ? pages : nullptr;
+}
+
+class Pages final : public std::pmr::memory_resource {
+  void* do_allocate(std::size_t size, std::size_t) override {
+    if (void* const pages = map_pages(size)) return pages;
+    throw std::bad_alloc();
+  }
+  void do_deallocate(void* pages, std::size_t size, std::size_t) override { __wrap_munmap(pages, size); }
+  bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
+};
+
+constinit std::mutex pool_lock;
+// Throwing bad_alloc allocates too. That must fail, whereupon the run-time uses its reserve.
+constinit thread_local bool in_pool = false;
+
+// Under pool_lock. It is used before any constructor runs, and after every destructor.
+std::pmr::memory_resource& pool() {
+  static union Immortal {
+    struct {
+      Pages pages;
+      std::pmr::unsynchronized_pool_resource pools{{0, kLargestPooled}, &pages};
+    } parts;
+    Immortal() : parts() {}
+    ~Immortal() {}
+  } immortal;
+  return immortal.parts.pools;
+}
+
+void* take_block(std::size_t size) noexcept {
+  if (size > kLargestPooled) return map_pages(size);
+  if (in_pool) return nullptr;
+  const std::lock_guard held(pool_lock);
+  in_pool = true;
+  void* block = nullptr;
+  try {
+    block = pool().allocate(size);
+  } catch (const std::bad_alloc&) {
+    errno = ENOMEM;
+  }
+  in_pool = false;
+  return block;
+}
+
+Header& header_of(void* memory) { return static_cast<Header*>(memory)[-1]; }
+
+// Registered before the provider's other handlers, so that this lock is taken last.
+[[gnu::constructor]] void hold_across_fork() {
+  const auto unlock = [] { pool_lock.unlock(); };
+  pthread_atfork([] { pool_lock.lock(); }, unlock, unlock);
+}
+
+}  // namespace
+
+extern "C" {
+
+void* __wrap_aligned_alloc(std::size_t alignment, std::size_t size) {
+  if (size > PTRDIFF_MAX) return nullptr;
+  alignment = std::max(alignment, sizeof(Header));
+  const std::size_t block_size = alignment + (size + sizeof(Header) - 1) / sizeof(Header) * sizeof(Header);
+  auto* const block = static_cast<std::byte*>(take_block(block_size));
+  if (block == nullptr) return nullptr;
+  void* const memory = block + alignment - reinterpret_cast<std::uintptr_t>(block) % alignment;
+  header_of(memory) = {block, block_size};
+  return memory;
+}
+
+void* __wrap_malloc(std::size_t size) { return __wrap_aligned_alloc(1, size); }
+
+void __wrap_free(void* memory) {
+  if (memory == nullptr) return;
+  const auto [block, block_size] = header_of(memory);
+  if (block_size > kLargestPooled) {
+    __wrap_munmap(block, block_size);
+  } else {
+    const std::lock_guard held(pool_lock);
+    pool().deallocate(block, block_size);
+  }
+}
+
+void* __wrap_realloc(void* old, std::size_t size) {
+  void* const memory = __wrap_malloc(size);
+  if (memory == nullptr || old == nullptr) return memory;
+  const auto [block, block_size] = header_of(old);
+  std::memcpy(memory, old, std::min<std::size_t>(size, block + block_size - static_cast<std::byte*>(old)));
+  __wrap_free(old);
+  return memory;
+}
+
+// A thread's exceptions in flight. The run-time's own copy is reached through the loader, which may allocate.
+void* __wrap___cxa_get_globals() {
+  static constinit thread_local void* globals[4]{};
+  return globals;
+}
+
+void* __wrap___cxa_get_globals_fast() { return __wrap___cxa_get_globals(); }
+}

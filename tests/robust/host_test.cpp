@@ -1,0 +1,229 @@
+// What a process may change about itself: its standard streams, sandbox, scheduling, limits and threads.
+#include "tests/support/fixture.h"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <fstream>
+
+#include "tests/support/sandbox.h"
+#include "tests/support/usage.h"
+
+namespace redat::test {
+namespace {
+
+void converse(Side& side) {
+  const Endpoint active = side.endpoint();
+  const Endpoint passive = side.endpoint();
+  establish(active, side.listen(), passive);
+  expect_delivery(side, active, side, passive);
+  const Buffer sink = side.buffer(256 * kKiB);
+  for (uint64_t round = 1; round <= 2; ++round) {
+    active.write(side.buffer(sink.size).fill(round), sink.remote(), round);
+    active.completed(round);
+    REQUIRE(sink.holds(round));
+  }
+}
+
+std::vector<int> allowed_cpus() {
+  cpu_set_t set;
+  require_system(sched_getaffinity(0, sizeof set, &set), "sched_getaffinity");
+  std::vector<int> cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &set)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+void pin_to(int cpu) {
+  cpu_set_t set;
+  CPU_ZERO(&set);
+  CPU_SET(cpu, &set);
+  require_system(sched_setaffinity(0, sizeof set, &set), "sched_setaffinity");
+}
+
+bool become_real_time(int priority) {
+  const sched_param parameters{priority};
+  return sched_setscheduler(0, SCHED_FIFO, &parameters) == 0;
+}
+
+using Host = OnTarget;
+
+TEST_P(Host, ADaemonThatPrintsReachesNoDescriptorOfOurs) {
+  Peer(target.far, [](Parent& parent) {
+    const int report = dup(STDERR_FILENO);
+    close_range(STDIN_FILENO, STDERR_FILENO, 0);
+    std::atomic<bool> done = false;
+    std::atomic<int> delivered = 0;
+    std::string failure;
+    Worker printer([&] {
+      for (int fd = 0; !done; fd = (fd + 1) % 3) delivered += write(fd, "8 bytes\n", 8) >= 0;
+    });
+    try {
+      Side side(parent.place);
+      DAT_FD fd = -1;
+      DAT_CNO_HANDLE cno = nullptr;
+      OK(dat_cno_fd_create(side.ia, &fd, &cno));
+      for (int round = 0; round < 3; ++round) converse(side);
+      for (int stream = 0; stream < 3; ++stream) REQUIRE(fcntl(stream, F_GETFD) < 0);
+    } catch (const std::exception& error) {
+      failure = error.what();
+    }
+    done = true;
+    printer.join();
+    dup2(report, STDERR_FILENO);
+    require(failure.empty(), failure.c_str());
+    REQUIRE(delivered == 0);
+  }).finish();
+}
+
+TEST_P(Host, TheLogRaisesNoSigpipeAndLoadsNoLoggingLibrary) {
+  const Setting level("REDAT_LOG", "debug");
+  Peer(target.far, [](Parent& parent) {
+    int ends[2];
+    require_system(pipe(ends), "pipe");
+    close(ends[0]);
+    DAT_EVD_HANDLE evd = nullptr;
+    Side side(parent.place);
+    dup2(ends[1], STDERR_FILENO);
+    REQUIRE(dat_evd_create(side.ia, 0, nullptr, DAT_EVD_DTO_FLAG, &evd) != DAT_SUCCESS);
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) REQUIRE(line.find("libboost") == std::string::npos);
+  }).finish();
+}
+
+TEST_P(Host, ASandboxThatKillsOnOptionalCallsIsNotProvoked) {
+  Peer(target.far, [](Parent& parent) {
+    for (const int call :
+         {SYS_sched_getattr, SYS_sched_setattr, SYS_sched_setscheduler, SYS_sched_setaffinity,
+          SYS_setpriority, SYS_process_vm_readv, SYS_process_vm_writev}) {
+      forbid(call, SECCOMP_RET_KILL_PROCESS);
+    }
+    // rdma-core asks netlink first, and can do without.
+    forbid(SYS_socket, parent.place.is_verbs() ? SECCOMP_RET_ERRNO | EAFNOSUPPORT : SECCOMP_RET_KILL_PROCESS,
+           AF_NETLINK);
+    forbid(SYS_prctl, SECCOMP_RET_KILL_PROCESS);
+    Side side(parent.place);
+    converse(side);
+  }).finish();
+}
+
+TEST_P(Host, PriorityCanBeSwitchedOff) {
+  const Setting off("REDAT_PRIORITY", "off");
+  Peer(target.far, [](Parent& parent) {
+    Side side(parent.place);
+    converse(side);
+    for (const int thread : numbered_entries("/proc/self/task"))
+      REQUIRE(getpriority(PRIO_PROCESS, thread) == getpriority(PRIO_PROCESS, 0));
+  }).finish();
+}
+
+TEST_P(Host, APinnedRealTimeThreadThatSpinsGetsItsData) {
+  if (target.is_verbs()) GTEST_SKIP() << "a device places the data";
+  bool permitted = false;
+  Worker([&] { permitted = become_real_time(99); }).join();
+  if (!permitted || allowed_cpus().size() < 2) GTEST_SKIP() << "needs real-time priority and two CPUs";
+  // Nothing outranks 99. A priority of 0 stands for 1, taken only after the open.
+  for (const int priority : {1, 99, 0}) {
+    Peer spinner(target.far, [](Parent& parent) {
+      const int wanted = parent.get<int>();
+      pin_to(allowed_cpus().back());
+      REQUIRE(wanted == 0 || become_real_time(wanted));
+      Side side(parent.place);
+      REQUIRE(wanted != 0 || become_real_time(1));
+      const Buffer word = side.buffer(8);
+      parent.accept(side, side.endpoint());
+      parent.put(word.remote());
+      for (const auto deadline = Clock::now() + kPatience; word.last_word() == 0;)
+        REQUIRE(Clock::now() < deadline);
+      parent.await();
+    });
+    Worker([&] {
+      pin_to(allowed_cpus().front());
+      Side side(target.near);
+      const Endpoint writer = side.endpoint();
+      spinner.put(priority);
+      spinner.connect(writer);
+      writer.write(side.buffer(8).fill(1), spinner.get<DAT_RMR_TRIPLET>(), 0);
+      writer.completed(0);
+      spinner.signal();
+    }).join();
+    spinner.finish();
+  }
+}
+
+// mlockall and ulimit -v count address space, used or not.
+TEST_P(Host, AnAdapterReservesLittleAddressSpace) {
+  if (target.is_verbs()) GTEST_SKIP() << "rdma-core's first malloc on our thread reserves an arena";
+  Peer(target.far, [](Parent& parent) {
+    const auto reserved_kib = [] { return std::stol(status_field("/proc/self/status", "VmSize")); };
+    const long before = reserved_kib();
+    Side side(parent.place);
+    converse(side);
+    const long growth = reserved_kib() - before;
+    require(growth < 12 * 1024, (std::to_string(growth) + " KiB, the libraries included").c_str());
+  }).finish();
+}
+
+TEST_P(Host, AThreadCanBeCancelledAsynchronouslyInAnyCall) {
+  Peer(target.far, [](Parent& parent) {
+    static Side* side = new Side(parent.place);
+    static DAT_CNO_HANDLE cno = side->cno();
+    static DAT_EVD_HANDLE evd = side->evd(DAT_EVD_SOFTWARE_FLAG);
+    static DAT_EP_HANDLE endpoint = side->endpoint().handle;
+    static std::atomic<bool> started;
+    const auto body = [](void* kind) -> void* {
+      pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
+      DAT_EVENT event;
+      DAT_COUNT more;
+      DAT_EVD_HANDLE triggered;
+      DAT_EVD_PARAM parameters;
+      for (started = true;;) {
+        const auto call = reinterpret_cast<uintptr_t>(kind) % 5;
+        if (call == 0) dat_evd_wait(evd, DAT_TIMEOUT_INFINITE, 1, &event, &more);
+        if (call == 1) dat_cno_wait(cno, DAT_TIMEOUT_INFINITE, &triggered);
+        if (call == 2) dat_evd_dequeue(evd, &event);
+        if (call == 3) dat_evd_query(evd, DAT_EVD_FIELD_ALL, &parameters);
+        if (call == 4) dat_ep_post_send(endpoint, 0, nullptr, {}, DAT_COMPLETION_DEFAULT_FLAG);
+      }
+    };
+    for (uintptr_t round = 0; round < 250; ++round) {
+      pthread_t thread;
+      started = false;
+      REQUIRE(pthread_create(&thread, nullptr, body, reinterpret_cast<void*>(round)) == 0);
+      while (!started) sched_yield();
+      for (const auto until = Clock::now() + 1us * (round / 2); Clock::now() < until;) continue;
+      pthread_cancel(thread);
+      pthread_join(thread, nullptr);
+      expect_empty(evd);
+    }
+    converse(*side);
+  }).finish();
+}
+
+TEST_P(Host, ThreadsThatPollOnOneCoreTakeTurns) {
+  Peer(target.far, [](Parent& parent) {
+    constexpr long kRounds = 100;
+    pin_to(allowed_cpus().front());
+    Side sides[] = {Side(parent.place), Side(parent.place)};
+    const DAT_EVD_HANDLE evds[] = {sides[0].evd(DAT_EVD_SOFTWARE_FLAG), sides[1].evd(DAT_EVD_SOFTWARE_FLAG)};
+    std::atomic<long> empty_polls = 0;
+    post_software_event(evds[0]);
+    in_parallel(2, [&](int own) {
+      for (long round = 0; round < kRounds; ++round) {
+        for (DAT_EVENT event; dat_evd_dequeue(evds[own], &event) != DAT_SUCCESS;) ++empty_polls;
+        post_software_event(evds[1 - own]);
+      }
+    });
+    // A whole time slice holds several times as many.
+    require(empty_polls < 2 * kRounds * 2000, (std::to_string(empty_polls) + " empty polls").c_str());
+  }).finish();
+}
+
+ON_EVERY_ADAPTER(Host);
+
+}  // namespace
+}  // namespace redat::test

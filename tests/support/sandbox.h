@@ -1,0 +1,14 @@
+#pragma once
+
+#include <linux/seccomp.h>
+
+#include <cstdint>
+#include <optional>
+
+namespace redat::test {
+
+// From now on the system call gets the seccomp `action` on every thread; if `first` is given, only with that
+// first argument.
+void forbid(int call, uint32_t action, std::optional<uint32_t> first = {});
+
+}  // namespace redat::test
