@@ -4,8 +4,6 @@
 
 #include <fcntl.h>
 #include <linux/capability.h>
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sched.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
@@ -16,6 +14,7 @@
 #include <cstring>
 
 #include "tests/support/providers.h"
+#include "tests/support/sandbox.h"
 #include "tests/support/usage.h"
 
 namespace redat::test {
@@ -230,14 +229,8 @@ TEST_P(Exhaustion, AListenerWithNoDescriptorsDoesNotSpinAndRecovers) {
 
 // As a container's filter does. It covers every thread.
 void forbid_cross_memory_attach() {
-  sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
-                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
-                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)};
-  const sock_fprog program{std::size(rules), rules};
-  require_system(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "prctl");
-  REQUIRE(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) == 0);
+  forbid(SYS_process_vm_readv);
+  forbid(SYS_process_vm_writev);
 }
 
 // Both processes run this at once.

@@ -2,8 +2,6 @@
 // its user.
 #include "tests/support/fixture.h"
 
-#include <linux/filter.h>
-#include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -12,6 +10,7 @@
 #include <cstring>
 #include <fstream>
 
+#include "tests/support/sandbox.h"
 #include "tests/support/usage.h"
 
 namespace redat::test {
@@ -19,19 +18,6 @@ namespace {
 
 const Place kSoft{"redat-soft"}, kShm{"redat-shm"}, kTcp{"redat-tcp"};
 constexpr uid_t kOrdinaryUser = 65533;
-
-// On every thread. `first` is the call's first argument, or -1 for any.
-void forbid(int call, int first, uint32_t action = SECCOMP_RET_ERRNO | EPERM) {
-  sock_filter code[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
-                        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(call), 0, 3),
-                        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, args)),
-                        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, static_cast<uint32_t>(first), 0, first != -1),
-                        BPF_STMT(BPF_RET | BPF_K, action),
-                        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
-  const sock_fprog program{std::size(code), code};
-  require_system(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), "prctl");
-  REQUIRE(syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program) == 0);
-}
 
 void limit(int resource, rlim_t value) {
   const rlimit both{value, value};
@@ -115,7 +101,7 @@ TEST(Fallback, SharedMemoryIsForbiddenAfterTheRequest) {
     Pair pair(parent.place);
     pair.request();
     OK(dat_psp_free(pair.listener.handle));
-    forbid(SYS_memfd_create, -1);
+    forbid(SYS_memfd_create);
     pair.expect_tcp();
   });
 }
@@ -131,7 +117,7 @@ TEST(Fallback, FilesMustBeSmall) {
 
 TEST(Fallback, UnixSocketsAreForbidden) {
   in_own_process(kSoft, [](Parent& parent) {
-    forbid(SYS_socket, AF_UNIX);
+    forbid(SYS_socket, kRefuse, AF_UNIX);
     Pair pair(parent.place);
     pair.request();
     pair.expect_tcp();
@@ -163,7 +149,7 @@ TEST(Fallback, ARequesterThatHasGoneFailsTheAccept) {
     Pair pair(parent.place);
     pair.request();
     pair.client.disconnect();
-    forbid(SYS_memfd_create, -1);
+    forbid(SYS_memfd_create);
     pair.accept();
     pair.server.expect(DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR);
   });
@@ -223,7 +209,7 @@ TEST(ChangedProcess, ALateFilterIsNotProvokedByLargeTransfers) {
       pair.client.completed(seed);
       REQUIRE(sink.holds(seed));
       for (const int call : {SYS_process_vm_readv, SYS_process_vm_writev})
-        forbid(call, -1, SECCOMP_RET_KILL_PROCESS);
+        forbid(call, SECCOMP_RET_KILL_PROCESS);
     }
   });
 }
