@@ -35,6 +35,23 @@ DAT_RETURN check(const v12::DAT_EP_ATTR& attributes, DAT_EP_PARAM_MASK mask, DAT
   return DAT_SUCCESS;
 }
 
+// Programs of 1.2 have depths compiled in that many devices lack, and use a fraction of them. Lowers such a
+// depth to the adapter's limit, and returns whether there was one.
+bool lower_depths(DAT_IA_HANDLE object, DAT_EP_ATTR& attributes) {
+  constexpr DAT_COUNT kPlausible = 65536;
+  DAT_IA_ATTR adapter{};
+  if (dat::table_of(object)->ia_query_func(object, nullptr, DAT_IA_FIELD_ALL, &adapter, 0, nullptr) !=
+      DAT_SUCCESS)
+    return false;
+  bool lowered = false;
+  for (DAT_COUNT* depth : {&attributes.max_recv_dtos, &attributes.max_request_dtos}) {
+    if (*depth <= adapter.max_dto_per_ep || *depth > kPlausible) continue;
+    *depth = adapter.max_dto_per_ep;
+    lowered = true;
+  }
+  return lowered;
+}
+
 // `handles` are the arguments between the IA and the attributes.
 template <auto Slot, DAT_RETURN_SUBTYPE Argument, class... Handles>
 DAT_RETURN create_endpoint(DAT_IA_HANDLE ia, const v12::DAT_EP_ATTR* attributes, DAT_EP_HANDLE* ep,
@@ -45,6 +62,9 @@ DAT_RETURN create_endpoint(DAT_IA_HANDLE ia, const v12::DAT_EP_ATTR* attributes,
     if (const DAT_RETURN refusal = check(*attributes, DAT_EP_FIELD_ALL, Argument)) return refusal;
     DAT_EP_ATTR converted{};
     copy_attributes(converted, *attributes);
+    const DAT_RETURN code = create(object, handles..., &converted, ep);
+    if (code != error(DAT_INVALID_PARAMETER, Argument) || !lower_depths(object, converted)) return code;
+    redat_registry.log_failure("trying again, with the queues as deep as the adapter allows");
     return create(object, handles..., &converted, ep);
   };
   return translated<Slot, DAT_INVALID_HANDLE_IA>(translate, object, handles..., attributes, ep);

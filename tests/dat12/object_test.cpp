@@ -128,6 +128,18 @@ TEST_F(Objects, AnEndpointIsQueriedEditedAndMadeAgain) {
        failure(DAT_INVALID_PARAMETER, DAT_INVALID_ARG6));
 }
 
+TEST_F(Objects, AQueueIsAsDeepAsTheAdapterAllows) {
+  DAT_EP_PARAM param;
+  OK(dat_ep_query(a.ep, DAT_EP_FIELD_ALL, &param));
+  param.ep_attr.max_recv_dtos = 50000;
+  OK(dat_ep_create(a.ia, a.pz, a.receives, a.requests, a.connections, &param.ep_attr, &a.ep));
+  OK(dat_ep_query(a.ep, DAT_EP_FIELD_ALL, &param));
+  SAME(param.ep_attr.max_recv_dtos, std::min(50000, a.attributes.max_dto_per_ep));
+  param.ep_attr.max_recv_dtos = INT32_MAX;
+  SAME(dat_ep_create(a.ia, a.pz, a.receives, a.requests, a.connections, &param.ep_attr, &a.ep),
+       failure(DAT_INVALID_PARAMETER, DAT_INVALID_ARG6));
+}
+
 TEST_F(Objects, AnEndpointIsRejectedConnectedAndDisconnected) {
   DAT_CR_HANDLE cr = request(qualifier);
   Fenced<DAT_CR_PARAM> param;
