@@ -28,12 +28,11 @@ foreach(transport shm tcp soft)
   adapter_test(dat12.both_${transport} dat12_both_test redat-${transport})
 endforeach()
 
-set(listing ${CMAKE_CURRENT_SOURCE_DIR}/listing_test.py ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 add_test(NAME dat12.abi
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/abi.py ${PROJECT_SOURCE_DIR}/dat/include ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
-add_test(NAME dat12.listing COMMAND ${listing} Configured OnItsOwnHost)
+add_test(NAME dat12.listing COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/listing_test.py ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
 # In one boot of the guest.
-add_test(NAME dat12.verbs COMMAND ${rxe_guest} sh -c [["$0" && "$1" --gtest_filter=*Two* && "$2" "$3" WithADevice]]
-  $<TARGET_FILE:dat12_test> $<TARGET_FILE:dat12_both_test> ${listing})
+add_test(NAME dat12.verbs COMMAND ${rxe_guest} sh -c [["$0" && "$1" --gtest_filter=*Two*]]
+  $<TARGET_FILE:dat12_test> $<TARGET_FILE:dat12_both_test>)
 set_tests_properties(dat12.verbs PROPERTIES LABELS guest ENVIRONMENT REDAT_TEST_ADAPTERS=verbs)
 set_tests_properties(dat12.abi dat12.listing dat12.verbs PROPERTIES TIMEOUT 660)

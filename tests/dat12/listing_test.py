@@ -95,16 +95,5 @@ class OnItsOwnHost(Listing):
         self.assertEqual(self.ask("", setup=setup + "; rm /etc/dat.conf", DAT_OVERRIDE=""), ["compat"])
 
 
-class WithADevice(Listing):
-    def test_verbs_comes_before_software_and_serves_the_stock_lines(self) -> None:
-        netdev = os.environ["REDAT_TEST_NETDEV"]
-        listed = self.ask("")
-        self.assertIn(f"redat-verbs-{netdev}", listed)
-        self.assertEqual([name for name in listed if not name.startswith("redat-verbs-")], [])
-        conf = (stock("cma", "libdaplcma.so.1", f"{netdev} 0") + stock("gone", "libdaplcma.so.1", "lo 0") +
-                stock("scm", "libdaplscm.so.2", f"{netdev} 1"))
-        self.assertEqual(self.ask(conf), ["cma", "scm"])
-
-
 if __name__ == "__main__":
     unittest.main(argv=sys.argv[:1] + sys.argv[2:])

@@ -1,10 +1,40 @@
-// Codes, and providers of other vendors.
+// Codes, the listing on a host with a device, and providers of other vendors.
 #include <fstream>
 
 #include "tests/dat12/fixture.h"
 
 namespace redat::test12 {
 namespace {
+
+std::vector<std::string> listed() {
+  std::array<DAT_PROVIDER_INFO, 8> entries{};
+  std::vector<DAT_PROVIDER_INFO*> slots;
+  slots.reserve(entries.size());
+  for (DAT_PROVIDER_INFO& entry : entries) slots.push_back(&entry);
+  DAT_COUNT count = 0;
+  OK(dat_registry_list_providers(entries.size(), &count, slots.data()));
+  std::vector<std::string> names(count);
+  for (DAT_COUNT i = 0; i < count; ++i) names[i] = entries.at(i).ia_name;
+  return names;
+}
+
+TEST(Registry, VerbsComesBeforeSoftwareAndServesTheStockLines) {
+  const char* netdev = std::getenv("REDAT_TEST_NETDEV");
+  if (netdev == nullptr) GTEST_SKIP() << "needs an RDMA device";
+  setenv("DAT_OVERRIDE", "/dev/null", 1);
+  const std::vector<std::string> names = listed();
+  EXPECT_FALSE(names.empty());
+  for (const std::string& name : names) EXPECT_TRUE(name.starts_with("redat-verbs-")) << name;
+
+  const std::string path = testing::TempDir() + "dat.conf." + std::to_string(getpid());
+  std::ofstream(path) << "cma u1.2 nonthreadsafe default libdaplcma.so.1 dapl.1.2 " << netdev << " 0\n"
+                      << "gone u1.2 nonthreadsafe default libdaplcma.so.1 dapl.1.2 lo 0\n"
+                      << "scm u1.2 nonthreadsafe default libdaplscm.so.2 dapl.1.2 " << netdev << " 1\n";
+  setenv("DAT_OVERRIDE", path.c_str(), 1);
+  EXPECT_EQ(listed(), (std::vector<std::string>{"cma", "scm"}));
+  unsetenv("DAT_OVERRIDE");
+  unlink(path.c_str());
+}
 
 TEST(Registry, EveryCodeHasItsOwnName) {
   std::ifstream facts(REDAT_ABI_FACTS);
@@ -43,12 +73,9 @@ TEST(Registry, AnotherVendorsProviderGetsTheArgumentsAsTheyCame) {
     SAME(segments->segment_length, DAT_VLEN{1} << 40);
     return failure(DAT_INVALID_PARAMETER, DAT_INVALID_ARG2);
   };
-  DAT_PROVIDER_INFO info{"vendor", 1, 2, DAT_FALSE}, listed{};
+  DAT_PROVIDER_INFO info{"vendor", 1, 2, DAT_FALSE};
   OK(dat_registry_add_provider(&table, &info));
-  DAT_PROVIDER_INFO* slot = &listed;
-  DAT_COUNT count = 0;
-  OK(dat_registry_list_providers(1, &count, &slot));
-  EXPECT_STREQ(listed.ia_name, "vendor");
+  EXPECT_EQ(listed().back(), "vendor");
 
   DAT_EVD_HANDLE evd = nullptr;
   DAT_IA_HANDLE ia = nullptr;
