@@ -7,3 +7,4 @@ set(exports ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(dat PROPERTIES VERSION 1.0.2 SOVERSION 1 CXX_VISIBILITY_PRESET default LINK_DEPENDS ${exports})
 # RPATH rather than RUNPATH: only the libdat2.so.2 beside it will do, whatever LD_LIBRARY_PATH names.
 target_link_options(dat PRIVATE LINKER:--version-script=${exports} LINKER:--disable-new-dtags)
+set_target_properties(dat PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
