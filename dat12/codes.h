@@ -23,10 +23,9 @@ DAT_RETURN without_argument(DAT_RETURN code, unsigned position);
 
 // Moves the bits from `first` upwards by `places`, past those that 2.0 inserted. An unknown bit stays
 // unknown.
-template <class Mask>
-Mask make_room(std::uint32_t mask, std::uint32_t first, unsigned places) {
+inline std::uint32_t make_room(std::uint32_t mask, std::uint32_t first, unsigned places) {
   const std::uint64_t moved = (mask & (first - 1)) | std::uint64_t{mask & ~(first - 1)} << places;
-  return static_cast<Mask>(moved > UINT32_MAX ? UINT32_MAX : moved);
+  return static_cast<std::uint32_t>(moved > UINT32_MAX ? UINT32_MAX : moved);
 }
 
 }  // namespace redat::dat12

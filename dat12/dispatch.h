@@ -33,12 +33,13 @@ template <auto Slot, DAT_RETURN_SUBTYPE Blame, class Translate, class... Argumen
 }
 
 // A query whose result `convert` turns from a New into an Old. The provider refuses a null result.
-template <auto Slot, DAT_RETURN_SUBTYPE Blame, class New, class Mask, class NewMask, class Old, class Convert>
-DAT_RETURN translated_query(DAT_HANDLE object, Mask mask, NewMask new_mask, Old* result,
+template <auto Slot, DAT_RETURN_SUBTYPE Blame, class New, class Mask, class Old, class Convert>
+DAT_RETURN translated_query(DAT_HANDLE object, Mask mask, std::uint64_t new_mask, Old* result,
                             const Convert& convert) {
-  const auto translate = [&](auto query) {
+  const auto translate = [&]<class NewMask>(DAT_RETURN (*query)(DAT_HANDLE, NewMask, New*)) {
     New filled;
-    const DAT_RETURN code = query(object, new_mask, result != nullptr ? &filled : nullptr);
+    const DAT_RETURN code =
+        query(object, static_cast<NewMask>(new_mask), result != nullptr ? &filled : nullptr);
     if (code == DAT_SUCCESS) *result = convert(filled);
     return code;
   };

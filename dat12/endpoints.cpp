@@ -117,7 +117,7 @@ REDAT_CALL_1_2(ep_modify, DAT_EP_HANDLE ep, DAT_EP_PARAM_MASK mask, const v12::D
   return translated<&DAT_PROVIDER::ep_modify_func, DAT_INVALID_HANDLE_EP>(translate, ep, mask, param);
 }
 
-REDAT_CALL_1_2(srq_query, DAT_SRQ_HANDLE srq, DAT_SRQ_PARAM_MASK mask, v12::DAT_SRQ_PARAM* param) {
+REDAT_CALL_1_2(srq_query, DAT_SRQ_HANDLE srq, DAT_UINT32 mask, v12::DAT_SRQ_PARAM* param) {
   const auto convert = [](const DAT_SRQ_PARAM& from) {
     v12::DAT_SRQ_PARAM to{};
     to.ia_handle = from.ia_handle;

@@ -71,7 +71,7 @@ REDAT_CALL_1_2(cno_query, DAT_CNO_HANDLE cno, DAT_UINT32 mask, v12::DAT_CNO_PARA
                                                   : DAT_OS_WAIT_PROXY_AGENT_NULL};
   };
   return translated_query<&DAT_PROVIDER::cno_query_func, DAT_INVALID_HANDLE_CNO, DAT_CNO_PARAM>(
-      cno, mask, make_room<DAT_CNO_PARAM_MASK>(mask, DAT_CNO_FIELD_ALL, 1), param, convert);
+      cno, mask, make_room(mask, DAT_CNO_FIELD_ALL, 1), param, convert);
 }
 
 }  // namespace redat::dat12

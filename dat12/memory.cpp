@@ -49,7 +49,7 @@ REDAT_CALL_1_2(lmr_query, DAT_LMR_HANDLE lmr, DAT_UINT32 mask, v12::DAT_LMR_PARA
         from.mem_priv,  from.lmr_context, from.rmr_context, from.registered_size, from.registered_address};
   };
   return translated_query<&DAT_PROVIDER::lmr_query_func, DAT_INVALID_HANDLE_LMR, DAT_LMR_PARAM>(
-      lmr, mask, make_room<DAT_LMR_PARAM_MASK>(mask, DAT_LMR_FIELD_VA_TYPE, 1), param, convert);
+      lmr, mask, make_room(mask, DAT_LMR_FIELD_VA_TYPE, 1), param, convert);
 }
 
 REDAT_CALL_1_2(lmr_sync_rdma_read, DAT_IA_HANDLE ia, const v12::DAT_LMR_TRIPLET* segments, DAT_VLEN count) {
@@ -84,7 +84,7 @@ REDAT_CALL_1_2(rmr_query, DAT_RMR_HANDLE rmr, DAT_UINT32 mask, v12::DAT_RMR_PARA
                               from.rmr_context};
   };
   return translated_query<&DAT_PROVIDER::rmr_query_func, DAT_INVALID_HANDLE_RMR, DAT_RMR_PARAM>(
-      rmr, mask, make_room<DAT_RMR_PARAM_MASK>(mask, DAT_RMR_FIELD_RMR_SCOPE, 2), param, convert);
+      rmr, mask, make_room(mask, DAT_RMR_FIELD_RMR_SCOPE, 2), param, convert);
 }
 
 }  // namespace redat::dat12
