@@ -11,13 +11,15 @@ using std::chrono::microseconds;
 
 constexpr microseconds kPatience{250'000};
 constexpr microseconds kFirstPause{1'000};
+constexpr ia::Clock::duration kLongestPause = microseconds{256'000};
 
 }  // namespace
 
 Cause cause_of(ia::Fact fact) {
   switch (fact) {
     case ia::Fact::rejected:
-      return Cause::rejected;
+      return Cause::peer_rejected;
+    case ia::Fact::busy:
     case ia::Fact::no_listener:
     case ia::Fact::refused:
       return Cause::refused;
@@ -53,14 +55,15 @@ Attempt::Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data
 }
 
 bool Attempt::schedule_retry(const ia::Ending& ending) {
-  const ia::Clock::duration left = last_retry_ - ia::Clock::now();
-  if (ending.fact != ia::Fact::no_listener || left <= left.zero()) return false;
+  const bool busy = ending.fact == ia::Fact::busy;
+  const ia::Clock::duration left = busy ? kLongestPause : last_retry_ - ia::Clock::now();
+  if ((!busy && ending.fact != ia::Fact::no_listener) || left <= left.zero()) return false;
   try {
     retry_.start(std::min(pause_, left), [this] { redial(); });
   } catch (const std::bad_alloc&) {
     return false;
   }
-  pause_ *= 2;
+  pause_ = std::min(2 * pause_, kLongestPause);
   return true;
 }
 

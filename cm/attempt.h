@@ -10,8 +10,8 @@ namespace redat::cm {
 
 Cause cause_of(ia::Fact fact);
 
-// The active side of a connect: one deadline over all its steps, and another try while nobody listens yet.
-// Legacy servers often release their client before they create the service point.
+// The active side of a connect: one deadline over all its steps, and another try while the listener is busy
+// or not there yet. Legacy servers often release their client before they create the service point.
 class Attempt {
  public:
   using Dial = std::function<void(ia::Bytes private_data)>;

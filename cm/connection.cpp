@@ -108,6 +108,7 @@ void Connection::apply(Cause cause, const ia::Ending& ending) {
   const Step next = step(state_, cause);
   if (next.action == Action::invalid || (postponed_ && cause != Cause::free)) return;
   const ia::Uncancellable held;
+  const ia::EnsureLocked shared_state(context_.lock);
   if (next.action == Action::finish && !quiesce()) {
     postponed_.emplace(cause, ia::ending_of(ending.fact, ending.status, ending.reason));
     return;
@@ -139,6 +140,11 @@ void Connection::apply(Cause cause, const ia::Ending& ending) {
   owner_.on_connection_event(next.event, data);
 }
 
+void Connection::move_to(ia::Engine& engine) {
+  engine_ = &engine;
+  if (link_ && !link_->move_to(engine)) apply(Cause::failed, ia::out_of_memory());
+}
+
 bool Connection::try_to_end() {
   if (!postponed_) return true;
   if (!quiesce()) return false;
@@ -159,7 +165,7 @@ void Connection::record_end(State from, Cause cause, DAT_EVENT_NUMBER event, con
 void Connection::close_link() noexcept {
   if (!link_ || std::exchange(closing_, true)) return;
   link_->close();
-  context_.engine.retire(std::move(link_));
+  engine_->retire(std::move(link_));
 }
 
 }  // namespace redat::cm

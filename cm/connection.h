@@ -47,6 +47,9 @@ class Connection final : private ia::LinkOwner {
   void apply(Cause cause, const ia::Ending& ending = {});
   void show_ends(const ia::LinkInfo& ends);
 
+  // Not during a handshake. The connection breaks if its link cannot follow.
+  void move_to(ia::Engine& engine);
+
   // Completes a postponed end if it can. False if there still is one.
   bool try_to_end();
   // Before the endpoint is destroyed; see ia::Link::quiesce.
@@ -70,6 +73,7 @@ class Connection final : private ia::LinkOwner {
   bool closing_ = false;
   std::unique_ptr<ia::Link> link_;
   const Context& context_;
+  ia::Engine* engine_ = &context_.engine;
   ConnectionOwner& owner_;
   state::EndpointSlot published_;
   std::unique_ptr<Attempt> attempt_;

@@ -8,7 +8,8 @@ namespace redat::cm {
 
 // The parts of an open adapter that connection management works with.
 struct Context {
-  ia::Engine& engine;
+  ia::Engine& engine;  // of the main shard, where every handshake runs
+  ia::Lock& lock;      // its lock, which also guards the publisher and the connection events
   ia::Adapter& adapter;
   state::Publisher& publisher;
 };

@@ -14,8 +14,8 @@ void report_unseen(std::string_view problem) {
 
 }  // namespace
 
-Administration::Administration(Ia& ia, state::Publisher& publisher)
-    : ia_(ia), publisher_(publisher), control_(ia.engine()), file_check_(ia.engine()) {
+Administration::Administration(Ia& ia, state::Publisher& publisher, ia::Standby::Entry& requests)
+    : ia_(ia), publisher_(publisher), requests_(requests), file_check_(ia.engine()) {
   publisher_.set_log_level(ia::name_of(ia::log_level));
   if (const std::string problem = publisher_.problem(); !problem.empty()) report_unseen(problem);
   if (publisher_.control_fd() >= 0) watch();
@@ -27,14 +27,10 @@ void Administration::watch() {
     if (publisher_.files_removed()) restore_files();
     watch();
   });
-  control_.start(publisher_.control_fd(), EPOLLIN, [this](std::uint32_t) {
-    publisher_.serve_control(*this);
-    return false;
-  });
+  requests_.watch(publisher_.control_fd(), EPOLLIN | EPOLLET);
 }
 
 void Administration::restore_files() {
-  control_.stop();
   try {
     publisher_.restore_files();
     reported_unseen_ = false;

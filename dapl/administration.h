@@ -7,10 +7,13 @@ namespace redat::dapl {
 
 class Ia;
 
-// Keeps an adapter within an operator's reach, and does what the operator asks. Under the adapter's lock.
+// Keeps an adapter within an operator's reach, and does what the operator asks.
 class Administration final : private state::Actions {
  public:
-  Administration(Ia& ia, state::Publisher& publisher);
+  // The handler of `requests` calls serve_requests(), with every shard locked.
+  Administration(Ia& ia, state::Publisher& publisher, ia::Standby::Entry& requests);
+
+  void serve_requests() { publisher_.serve_control(*this); }
 
  private:
   void watch();
@@ -22,7 +25,7 @@ class Administration final : private state::Actions {
 
   Ia& ia_;
   state::Publisher& publisher_;
-  ia::Watch control_;
+  ia::Standby::Entry& requests_;
   ia::Timer file_check_;
   bool reported_unseen_ = false;
 };

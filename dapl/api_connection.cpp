@@ -1,4 +1,5 @@
 // Entry points that make and end connections: service points, requests, connects and disconnects.
+#include "dapl/balance.h"
 #include "dapl/call.h"
 #include "dapl/retry.h"
 #include "dapl/service_point.h"
@@ -86,6 +87,7 @@ DAT_RETURN rsp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qualifier, DAT_EP_HAND
   Evd& evd = request_evd(*ia, evd_handle);
   DAT_RSP_HANDLE& out = required(result, 5);
   endpoint.connection().require(cm::Cause::reserve);
+  move_to_main_shard(&endpoint);
   const Sp::Options options{.where = destination(ia->adapter().address(), qualifier, 2),
                             .reserved = &endpoint};
   out = ia->create<Sp>(DAT_HANDLE_TYPE_RSP, evd, options).handle();
@@ -165,7 +167,7 @@ DAT_RETURN cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE endpoint_handle, DAT_CO
   ++cr.ia().counters[DCNT_IA_SP_CR_ACCEPTED];
   ++cr.ia().counters[DCNT_IA_CM_REP_TX];
   cr.ia().destroy(*cr);
-  cr.ia().engine().on_handshake();
+  cr.ia().on_handshake();
   return DAT_SUCCESS;
 }
 
@@ -202,7 +204,7 @@ void connect(Endpoint& endpoint, const cm::Destination& remote, DAT_TIMEOUT time
   if (remote.address.is_wildcard())
     ia::fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED, "the address is all zeros");
   endpoint.connect(remote, timeout, request);
-  endpoint.ia().engine().on_handshake();
+  endpoint.ia().on_handshake();
 }
 
 DAT_RETURN ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_CONN_QUAL qualifier,
@@ -239,7 +241,6 @@ DAT_RETURN ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR given, DAT
 void apply_call(Endpoint& endpoint, cm::Cause call) {
   endpoint.connection().require(call);
   endpoint.connection().apply(call);
-  endpoint.ia().engine().destroy_retired();
 }
 
 // Returns whether the call has taken its effect, which is not so while the peer is inside a copy.

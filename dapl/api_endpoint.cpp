@@ -150,7 +150,7 @@ DAT_RETURN ep_modify(DAT_EP_HANDLE handle, DAT_EP_PARAM_MASK mask, const DAT_EP_
 
 DAT_RETURN ep_get_status(DAT_EP_HANDLE handle, DAT_EP_STATE* state, DAT_BOOLEAN* receives_idle,
                          DAT_BOOLEAN* requests_idle) {
-  const Locked<Endpoint> endpoint(handle);
+  const LockedInShard<Endpoint> endpoint(handle);
   if (requests_idle != nullptr && endpoint->has_requests()) endpoint->hurry_requests();
   if (state != nullptr) *state = cm::info(endpoint->connection().state()).dat;
   if (receives_idle != nullptr) *receives_idle = dat_boolean(endpoint->held_receives() == 0);
@@ -178,9 +178,8 @@ DAT_RETURN ep_free(DAT_EP_HANDLE handle) {
   retry_until([handle] {
     const Locked<Endpoint> endpoint(handle);
     endpoint->connection().require(cm::Cause::free);
-    if (!endpoint->connection().quiesce()) return false;
+    if (!endpoint->quiesce()) return false;
     endpoint.ia().destroy(*endpoint);
-    endpoint.ia().engine().destroy_retired();
     return true;
   });
   return DAT_SUCCESS;

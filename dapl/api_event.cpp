@@ -1,4 +1,5 @@
 // Entry points of EVDs and CNOs.
+#include "dapl/balance.h"
 #include "dapl/call.h"
 #include "dapl/evd.h"
 #include "ia/yield.h"
@@ -25,7 +26,9 @@ DAT_RETURN evd_query(DAT_EVD_HANDLE handle, DAT_EVD_PARAM_MASK mask, DAT_EVD_PAR
 
 DAT_RETURN evd_modify_cno(DAT_EVD_HANDLE handle, DAT_CNO_HANDLE cno) {
   const Locked<Evd> evd(handle);
-  evd->set_cno(optional_sibling<Cno>(evd.ia(), cno));
+  Cno* const found = optional_sibling<Cno>(evd.ia(), cno);
+  if (found != nullptr) move_to_main_shard(&*evd);
+  evd->set_cno(found);
   return DAT_SUCCESS;
 }
 
@@ -37,21 +40,18 @@ DAT_RETURN evd_set(DAT_EVD_HANDLE handle) {
 
 DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT* event,
                     DAT_COUNT* more) {
-  const Locked<Evd> evd(handle);
-  return evd->wait(timeout, threshold, required(event, 4), required(more, 5));
+  for (;;) {
+    const LockedInShard<Evd> evd(handle);
+    if (const auto result = evd->wait(timeout, threshold, required(event, 4), required(more, 5)))
+      return *result;
+  }
 }
 
 [[gnu::flatten]] DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
-  ia::Lock* lock = nullptr;
-  {
-    const Locked<Evd> evd(handle);
-    if (evd->dequeue(required(event, 2))) {
-      ia::Yield::on_work();
-      return DAT_SUCCESS;
-    }
-    lock = &evd.ia().gate().lock;
+  if (LockedInShard<Evd>(handle)->dequeue(required(event, 2))) {
+    ia::Yield::on_work();
+    return DAT_SUCCESS;
   }
-  lock->give_way();
   ia::Yield::on_empty_poll();
   return DAT_QUEUE_EMPTY;  // bare: legacy programs compare without masking
 }
@@ -62,7 +62,7 @@ DAT_RETURN evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length) {
 }
 
 DAT_RETURN evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT* event) {
-  const Locked<Evd> evd(handle);
+  const LockedInShard<Evd> evd(handle);
   check_argument(bits(required(event, 2).event_number) == DAT_SOFTWARE_EVENT, 2,
                  "the event is not a software event");
   check_argument(evd->takes(DAT_EVD_SOFTWARE_FLAG), 1, "the EVD takes no software events");
@@ -73,7 +73,16 @@ DAT_RETURN evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT* event) {
   return DAT_SUCCESS;
 }
 
+// Starting a thread calls the process's allocator, so it happens between two locks.
+template <typename T>
+std::shared_ptr<Callbacks> callbacks_for(DAT_HANDLE handle, const DAT_OS_WAIT_PROXY_AGENT& agent) {
+  std::shared_ptr<Callbacks> callbacks = LockedInShard<T>(handle).ia().callbacks();
+  if (agent.proxy_agent_func != nullptr) callbacks->start();
+  return callbacks;
+}
+
 DAT_RETURN cno_create(DAT_IA_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent, DAT_CNO_HANDLE* result) {
+  callbacks_for<Ia>(handle, agent);
   const Locked<Ia> ia(handle);
   DAT_CNO_HANDLE& out = required(result, 3);
   out = ia->create<Cno>(agent, false).handle();
@@ -91,9 +100,9 @@ DAT_RETURN cno_fd_create(DAT_IA_HANDLE handle, DAT_FD* fd, DAT_CNO_HANDLE* resul
 }
 
 DAT_RETURN cno_modify_agent(DAT_CNO_HANDLE handle, DAT_OS_WAIT_PROXY_AGENT agent) {
-  std::shared_ptr<Callbacks> callbacks;
-  if (const Locked<Cno> cno(handle); cno->set_agent(agent)) callbacks = cno.ia().callbacks();
-  if (callbacks) callbacks->await_start(handle);
+  const std::shared_ptr<Callbacks> callbacks = callbacks_for<Cno>(handle, agent);
+  const bool replaced = LockedInShard<Cno>(handle)->set_agent(agent);
+  if (replaced) callbacks->await_start(handle);
   return DAT_SUCCESS;
 }
 
@@ -127,20 +136,15 @@ DAT_RETURN cno_free(DAT_CNO_HANDLE handle) {
 }
 
 DAT_RETURN cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE* evd) {
-  const Locked<Cno> cno(handle);
+  const LockedInShard<Cno> cno(handle);
   return cno->wait(timeout, required(evd, 3));
 }
 
 DAT_RETURN cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE* result) {
-  const Locked<Cno> cno(handle);
+  const LockedInShard<Cno> cno(handle);
   DAT_EVD_HANDLE& evd = required(result, 2);
-  evd = cno->take();
-  if (evd == DAT_HANDLE_NULL) {
-    cno.ia().engine().poll();
-    cno.ia().engine().idle();
-    evd = cno->take();
-  }
-  return evd != DAT_HANDLE_NULL ? DAT_SUCCESS : DAT_QUEUE_EMPTY;
+  const auto triggered = [&] { return (evd = cno->take()) != DAT_HANDLE_NULL; };
+  return triggered() || cno.ia().engine().poll_for(triggered) ? DAT_SUCCESS : DAT_QUEUE_EMPTY;
 }
 
 }  // namespace

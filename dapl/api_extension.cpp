@@ -36,7 +36,7 @@ DAT_RETURN post_atomic(DAT_EP_HANDLE handle, Op op, Arguments& arguments) {
   const auto* const remote = arguments.next<const DAT_RMR_TRIPLET*>();
   const auto flags = arguments.next<unsigned>();
 
-  const Locked<Endpoint> endpoint(handle);
+  const LockedInShard<Endpoint> endpoint(handle);
   require_capability(endpoint.ia().capabilities().atomics, "atomic operations");
   DAT_LMR_TRIPLET result = required(local, 4);
   if (result.segment_length < sizeof operand)
@@ -58,7 +58,7 @@ DAT_RETURN post_write_immediate(DAT_EP_HANDLE handle, Arguments& arguments) {
   const auto immediate = arguments.next<DAT_UINT32>();
   const auto flags = arguments.next<unsigned>();
 
-  const Locked<Endpoint> endpoint(handle);
+  const LockedInShard<Endpoint> endpoint(handle);
   require_capability(endpoint.ia().capabilities().immediate_data, "immediate data");
   ia::Work* const work =
       endpoint->prepare_remote(Op::write_immediate, count, local, cookie, required(remote, 6), flags);
@@ -75,7 +75,7 @@ DAT_RETURN post_datagram(DAT_EP_HANDLE handle, Arguments& arguments) {
   const auto cookie = arguments.next<DAT_DTO_COOKIE>();
   const auto flags = arguments.next<unsigned>();
 
-  const Locked<Endpoint> endpoint(handle);
+  const LockedInShard<Endpoint> endpoint(handle);
   required(peer, 5);
   ia::Work* const work = endpoint->prepare(Op::send_datagram, count, local, cookie, flags);
   if (work == nullptr) return refuse_full_queue();

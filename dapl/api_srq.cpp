@@ -26,7 +26,7 @@ DAT_RETURN srq_create(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz_handle, DAT_SRQ_ATT
 
 DAT_RETURN srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
                          DAT_DTO_COOKIE cookie) {
-  Locked<Srq>(handle)->post(count, triplets, cookie);
+  LockedInShard<Srq>(handle)->post(count, triplets, cookie);
   return DAT_SUCCESS;
 }
 

@@ -9,7 +9,7 @@ using ia::Op;
 
 [[gnu::flatten]] DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
                                       DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
-  const Locked<Endpoint> endpoint(handle);
+  const LockedInShard<Endpoint> endpoint(handle);
   if (endpoint->prepare(Op::send, count, triplets, cookie, bits(flags)) == nullptr)
     return refuse_full_queue();
   endpoint->post();
@@ -20,7 +20,7 @@ DAT_RETURN post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_
                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
                                      DAT_BOOLEAN invalidate, DAT_RMR_CONTEXT key) {
   if (bits(invalidate) == DAT_FALSE) return post_send(handle, count, triplets, cookie, flags);
-  const Locked<Endpoint> endpoint(handle);
+  const LockedInShard<Endpoint> endpoint(handle);
   require_capability(endpoint.ia().capabilities().link_windows, "remote invalidation");
   ia::Work* const work = endpoint->prepare(Op::send_invalidate, count, triplets, cookie, bits(flags));
   if (work == nullptr) return refuse_full_queue();
@@ -31,7 +31,7 @@ DAT_RETURN post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_
 
 [[gnu::flatten]] DAT_RETURN post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
                                       DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
-  return Locked<Endpoint>(handle)->post_receive(count, triplets, cookie, bits(flags));
+  return LockedInShard<Endpoint>(handle)->post_receive(count, triplets, cookie, bits(flags));
 }
 
 // The local segments give the length. Like the stock library, it ignores the remote segment's.
@@ -39,7 +39,7 @@ template <Op Operation>
 [[gnu::flatten]] DAT_RETURN post_rdma(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
                                       DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
                                       DAT_COMPLETION_FLAGS flags) {
-  const Locked<Endpoint> endpoint(handle);
+  const LockedInShard<Endpoint> endpoint(handle);
   if (endpoint->prepare_remote(Operation, count, triplets, cookie, required(remote, 5), bits(flags)) ==
       nullptr) {
     return refuse_full_queue();

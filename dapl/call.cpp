@@ -5,6 +5,7 @@
 #include <array>
 #include <string_view>
 
+#include "dapl/balance.h"
 #include "ia/log.h"
 
 namespace redat::dapl {
@@ -44,6 +45,37 @@ DAT_RETURN refuse_current_exception() noexcept {
   } catch (...) {
     return refuse(ia::failure(DAT_INTERNAL_ERROR), "an unknown exception");
   }
+}
+
+Shard& lock_shard(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype) {
+  for (;;) {
+    Shard* const shard = slot.shard.load(std::memory_order_acquire);
+    if (shard == nullptr) invalid_handle(subtype);
+    const bool has_rival = !registration && !shard->lock.is_held_in_background();
+    registration ? shard->lock.lock_for_registration() : shard->lock.lock();
+    const bool moved = slot.shard.load(std::memory_order_relaxed) != shard;
+    if (!moved && (!has_rival || shard->ia == nullptr || !note_contention(*slot.object))) return *shard;
+    shard->lock.unlock_after_registration();  // which suits either way of locking
+    if (!moved) move_away_from_rivals(&slot);
+  }
+}
+
+Shard& lock_adapter(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype) {
+  const Shard* const before = slot.shard.load(std::memory_order_acquire);
+  if (before == nullptr) invalid_handle(subtype);
+  Shards& shards = *before->all;
+  shards.lock(registration ? &ia::Lock::lock_for_registration : &ia::Lock::lock);
+  Shard* const shard = slot.shard.load(std::memory_order_relaxed);
+  if (shard != nullptr && shard->all == &shards) return *shard;
+  unlock_adapter(shards, registration);
+  invalid_handle(subtype);
+}
+
+// A registration may have come in during another thread's handler, whose objects must stay.
+void unlock_adapter(Shards& shards, bool registration) noexcept {
+  if (registration) return shards.unlock(&ia::Lock::unlock_after_registration);
+  if (shards.main().ia != nullptr) shards.main().ia->destroy_retired();
+  shards.unlock();
 }
 
 void invalid_handle(DAT_RETURN_SUBTYPE subtype) {

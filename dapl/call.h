@@ -110,23 +110,37 @@ inline void check_qos(const DAT_QOS& qos) {
 
 constexpr DAT_BOOLEAN dat_boolean(bool value) { return value ? DAT_TRUE : DAT_FALSE; }
 
-// An object with its adapter's lock held. Throws DAT_INVALID_HANDLE unless the handle names a live T.
-template <typename T, bool ForRegistration = false>
+// What a call locks. With `registration`, it may be one that an application's allocator makes; see
+// ia::ForeignCall.
+struct Scope {
+  bool whole_adapter;
+  bool registration;
+};
+
+// These return the slot's shard, locked, or throw DAT_INVALID_HANDLE if the slot is free.
+Shard& lock_shard(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype);
+Shard& lock_adapter(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype);
+void unlock_adapter(Shards& shards, bool registration) noexcept;
+
+// An object with its locks held. Throws DAT_INVALID_HANDLE unless the handle names a live T.
+template <typename T, Scope S = Scope{true, false}>
 class Locked {
  public:
   [[gnu::always_inline]] explicit Locked(DAT_HANDLE handle, DAT_HANDLE_TYPE type = T::kType,
                                          DAT_RETURN_SUBTYPE subtype = T::kInvalid) {
-    Slot* const slot = Arena::slot(handle);
-    gate_ = slot != nullptr ? slot->gate.load(std::memory_order_acquire) : nullptr;
-    if (gate_ == nullptr) invalid_handle(subtype);
-    ForRegistration ? gate_->lock.lock_for_registration() : gate_->lock.lock();
-    if (slot->gate.load(std::memory_order_relaxed) != gate_ || gate_->ia == nullptr ||
-        (!std::is_same_v<T, Object> && slot->type != type)) [[unlikely]] {
+    HandleSlot* const slot = Arena::slot(handle);
+    if (slot == nullptr) invalid_handle(subtype);
+    if constexpr (S.whole_adapter) {
+      shard_ = &lock_adapter(*slot, S.registration, subtype);
+    } else if (!try_lock_shard(*slot)) [[unlikely]] {
+      shard_ = &lock_shard(*slot, S.registration, subtype);
+    }
+    ia_ = shard_->ia;
+    if (ia_ == nullptr || (!std::is_same_v<T, Object> && slot->type != type)) [[unlikely]] {
       unlock();
       invalid_handle(subtype);
     }
     object_ = static_cast<T*>(slot->object);
-    ia_ = gate_->ia;
   }
   Locked(const Locked&) = delete;
   Locked& operator=(const Locked&) = delete;
@@ -137,19 +151,33 @@ class Locked {
   Ia& ia() const { return *ia_; }
 
  private:
-  void unlock() { ForRegistration ? gate_->lock.unlock_after_registration() : gate_->lock.unlock(); }
+  [[gnu::always_inline]] bool try_lock_shard(HandleSlot& slot) {
+    shard_ = slot.shard.load(std::memory_order_acquire);
+    if (shard_ == nullptr || !shard_->lock.try_lock()) return false;
+    if (slot.shard.load(std::memory_order_relaxed) == shard_) return true;
+    shard_->lock.unlock();
+    return false;
+  }
 
-  Gate* gate_;
+  void unlock() {
+    if constexpr (S.whole_adapter) return unlock_adapter(*shard_->all, S.registration);
+    S.registration ? shard_->lock.unlock_after_registration() : shard_->lock.unlock();
+  }
+
+  Shard* shard_;
   T* object_;
   Ia* ia_;
 };
 
-// For the calls that an application's allocator may make; see ia::ForeignCall.
+// For posting, polling and waiting.
 template <typename T>
-using LockedForRegistration = Locked<T, true>;
+using LockedInShard = Locked<T, Scope{false, false}>;
+
+template <typename T>
+using LockedForRegistration = Locked<T, Scope{true, true}>;
 
 // A handle of any type, for its context, type or counters.
-struct LockedObject : LockedForRegistration<Object> {
+struct LockedObject : Locked<Object, Scope{false, true}> {
   explicit LockedObject(DAT_HANDLE handle) : Locked(handle, {}, DAT_INVALID_HANDLE1) {}
 };
 

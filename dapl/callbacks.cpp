@@ -7,7 +7,6 @@
 #include <ctime>
 
 #include "dapl/scope_exit.h"
-#include "ia/lock.h"
 #include "ia/log.h"
 #include "ia/proc.h"
 
@@ -31,7 +30,6 @@ bool Callbacks::is_own_thread() { return is_worker; }
 
 void Callbacks::start() {
   if (const std::lock_guard held(mutex_); workers_ > 0) return;
-  const ia::ForeignCall allocates;
   add_thread();
 }
 

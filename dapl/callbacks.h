@@ -19,7 +19,9 @@ class Callbacks {
   // Whether the calling thread is one of any adapter's.
   static bool is_own_thread();
 
-  // Makes sure that there is a thread. Before the first post(), and under the adapter's lock.
+  ~Callbacks() { stop(); }
+
+  // Makes sure that there is a thread. Before the first post(), and with no open adapter locked.
   void start();
   // Without the adapter's lock. Returns once every call that was posted has ended.
   void stop();

@@ -20,7 +20,6 @@ Cno::~Cno() {
 }
 
 bool Cno::set_agent(const DAT_OS_WAIT_PROXY_AGENT& agent) {
-  if (agent.proxy_agent_func != nullptr) ia().callbacks()->start();
   agent_ = agent;
   const bool same = agent.proxy_agent_func == last_called_.proxy_agent_func &&
                     agent.instance_data == last_called_.instance_data;
@@ -63,7 +62,7 @@ DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
     const ScopeExit leave([&] {
       if (waiting.end != Wait::End::destroyed) std::erase(waits_, &waiting);
     });
-    const Outcome outcome = ia().wait(waiting, deadline);
+    const Outcome outcome = ia().wait(ia().engine(), waiting, deadline);
     if (waiting.end == Wait::End::destroyed) return DAT_SUCCESS;
     if (triggered_ != DAT_HANDLE_NULL) break;
     if (outcome == Outcome::timed_out) return ia::failure(DAT_QUEUE_EMPTY);

@@ -27,7 +27,8 @@ class Cno final : public Object {
 
   // Null once it has been triggered.
   const DAT_OS_WAIT_PROXY_AGENT& agent() const { return agent_; }
-  // Returns whether it replaces another, whose start the caller must then await without the lock.
+  // The adapter's callbacks must have started. Returns whether it replaces another, whose start the caller
+  // must then await without the lock.
   bool set_agent(const DAT_OS_WAIT_PROXY_AGENT& agent);
 
  private:

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cm/service_point.h"
+#include "dapl/balance.h"
 #include "dapl/call.h"
 
 namespace redat::dapl {
@@ -50,7 +51,7 @@ Endpoint::~Endpoint() {
   peers_.reset();
   connection_.apply(cm::Cause::free);
   for (; srq_ && !receives.empty(); receives.pop()) srq_->on_reaped();
-  if (starved_) srq_->starved.remove(handle());
+  if (srq_) srq_->give_up(claim_);
   count_streams(-1);
 }
 
@@ -73,6 +74,8 @@ void Endpoint::configure(const EndpointConfig& config) {
     new_receives.push();
   }
   if (peers_) connection_.refuse("changes once its datagram queue pair is in use");
+  for (Object* joined : std::initializer_list<Object*>{this, config.receive_evd, config.request_evd})
+    move_to_main_shard(joined);
 
   count_streams(-1);
   requests = std::move(new_requests);
@@ -129,6 +132,17 @@ void Endpoint::describe(DAT_EP_PARAM& param) {
   param.ep_attr = attributes_;
 }
 
+bool Endpoint::movable() const {
+  const cm::State state = connection_.state();
+  return !srq_ && !datagram_ && (state == cm::State::unconnected || state >= cm::State::connected);
+}
+
+void Endpoint::move_to(Shard& shard) {
+  set_shard(shard);
+  engine_ = shard.engine;
+  connection_.move_to(*engine_);
+}
+
 void Endpoint::check_configured() const {
   if (!pz_) ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_PZ, "the endpoint has no protection zone");
   if (!connect_evd_)
@@ -149,6 +163,7 @@ cm::DatagramPeers& Endpoint::peers() {
 void Endpoint::connect(const cm::Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data) {
   if (!datagram_ || connection_.state() != cm::State::connected) connection_.require(cm::Cause::connect);
   check_configured();
+  move_to_main_shard(this);
   if (datagram_) {
     peers().connect(remote, timeout, private_data);
   } else {
@@ -162,6 +177,7 @@ void Endpoint::accept(cm::PendingRequest& request, ia::Bytes private_data) {
   check_argument(request.datagram() == datagram_, 2,
                  "the request and the endpoint have different service types");
   check_configured();
+  move_to_main_shard(this);
   if (datagram_) return peers().accept(request, private_data);
   connection_.accept(request, private_data);
 }

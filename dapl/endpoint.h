@@ -37,6 +37,13 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   void configure(const EndpointConfig& config);
   void describe(DAT_EP_PARAM& param);
 
+  std::array<Evd*, 2> dto_evds() const { return {receive_evd_.get(), request_evd_.get()}; }
+  // Handshakes, SRQs and datagrams belong to the main shard.
+  bool movable() const;
+  void move_to(Shard& shard);
+  // Before it is destroyed; see ia::Link::quiesce.
+  bool quiesce() noexcept { return connection_.quiesce() && (!peers_ || peers_->datagrams().quiesce()); }
+
   void connect(const cm::Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data);
   void accept(cm::PendingRequest& request, ia::Bytes private_data);
   // A datagram endpoint's queue pair and peers, made on first use.
@@ -76,6 +83,7 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   void complete_request(DAT_DTO_COMPLETION_STATUS status) override;
   void complete_receive(const ia::Arrival& arrival) override;
   bool take_shared_receive(std::uint32_t slot) override;
+  std::uint32_t claim_receives() override;
   void on_datagram_dropped(const char* why) override;
   void flush_queues() override;
   void on_connection_event(DAT_EVENT_NUMBER event, ia::Bytes private_data) override;
@@ -97,6 +105,8 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   Use<Evd> connect_evd_;
   Use<Pz> pz_;
   Use<Srq> srq_;
+  Srq::Claim claim_{this};
+  ia::Engine* engine_ = &ia().engine();
   DAT_EP_ATTR attributes_{};
   std::uint32_t plain_request_flags_ = 0;  // those that a request may carry
   std::uint32_t max_length_ = 0;
@@ -105,7 +115,6 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   std::uint32_t hard_watermark_ = ~0U;
   bool datagram_;
   bool established_ = false;
-  bool starved_ = false;
   bool silenced_ = false;  // being freed
   std::unique_ptr<cm::DatagramPeers> peers_;
 };

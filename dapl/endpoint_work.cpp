@@ -74,10 +74,9 @@ inline void fill_completion(DAT_EVENT& event, const OpInfo& info, DAT_EP_HANDLE 
   return refuse(ia::failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY), kQueueFull);
 }
 
-// While callers hold the lease, reading the clock once a tick is as good.
+// While callers poll, reading the clock once a tick is as good.
 inline void Endpoint::note_activity() {
-  ia::Engine& engine = ia().engine();
-  if (std::exchange(touched_at_, engine.ticks()) != engine.ticks() || !engine.leased())
+  if (std::exchange(touched_at_, engine_->ticks()) != engine_->ticks() || !engine_->polling())
     connection_.published().touch();
 }
 
@@ -99,8 +98,7 @@ ia::Work* Endpoint::prepare(Op op, DAT_COUNT count, const DAT_LMR_TRIPLET* tripl
                             std::uint32_t flags) {
   // Suppressed requests may have finished without anyone having looked.
   if (requests.full()) [[unlikely]] {
-    ia().engine().poll();
-    ia().engine().idle();
+    engine_->poll_for([this] { return !requests.full(); });
   }
   if (connection_.state() != cm::State::connected || (flags & ~plain_request_flags_) != 0 || datagram_ ||
       op == Op::send_datagram || !request_evd_) [[unlikely]] {
@@ -188,7 +186,7 @@ DAT_RMR_CONTEXT Endpoint::bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, D
 
 void Endpoint::hurry_requests() {
   if (ia::Link* const link = connection_.link(); link != nullptr && has_requests()) link->drain();
-  ia().engine().poll();
+  engine_->poll_for([this] { return !has_requests(); });
 }
 
 void Endpoint::complete_request(DAT_DTO_COMPLETION_STATUS status) {
@@ -233,6 +231,7 @@ void Endpoint::report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS st
     published_.errors.add();
   }
   if (arrival.kind == ia::Arrival::Kind::invalidation) [[unlikely]] {
+    const ia::EnsureLocked shared_state(ia().cm().lock);
     const auto found = ia().exposures.find(arrival.value);
     if (found != ia().exposures.end() && found->second->type() == Rmr::kType)
       static_cast<Rmr*>(found->second)->on_unbound();
@@ -255,25 +254,24 @@ void Endpoint::report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS st
 [[gnu::noinline]] void Endpoint::flush_queues() {
   while (!requests.empty()) complete_request(DAT_DTO_ERR_FLUSHED);
   while (!receives.empty()) complete_receive({DAT_DTO_ERR_FLUSHED});
+  if (srq_) srq_->give_up(claim_);
 }
 
 bool Endpoint::take_shared_receive(std::uint32_t slot) {
   if (!srq_ || silenced_ || !receive_evd_ || receives.full()) return false;
-  if (!srq_->take(slot, receives.next())) {
-    if (!starved_) srq_->starved.push_back(handle());
-    starved_ = true;
-    return false;
-  }
+  // A datagram that finds no buffer is dropped, and a device has chosen the buffer already.
+  const bool may_wait = !datagram_ && slot == kOldestSlot;
+  if (!srq_->take(slot, may_wait ? &claim_ : nullptr, receives.next())) return false;
   published_.receives_posted.add();
   receives.push();
   check_watermarks();
   return !receives.empty();
 }
 
+std::uint32_t Endpoint::claim_receives() { return srq_ ? srq_->set_aside(claim_) : receives.size(); }
+
 void Endpoint::on_shared_receive_posted() {
-  starved_ = false;
   if (ia::Link* const link = connection_.link()) link->receive_posted();
-  if (peers_) peers_->datagrams().receive_posted();
 }
 
 void Endpoint::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) {

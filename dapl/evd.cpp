@@ -99,7 +99,7 @@ void Evd::post(std::uint32_t number, const DAT_EVENT_DATA& data,
     if (enabled_) cno_->trigger(handle());
   } else if (size() >= wait_->threshold) {
     ++counters[DCNT_EVD_WAIT_NOTIFY];
-    ia().engine().wake(*wait_);
+    engine_->wake(*wait_);
   }
 }
 
@@ -130,9 +130,7 @@ bool Evd::dequeue(DAT_EVENT& event) {
   ++counters[DCNT_EVD_DEQUEUE];
   if (head_ == tail_) {
     ++counters[DCNT_EVD_DEQUEUE_POLL];
-    ia().engine().poll();
-    if (head_ == tail_) ia().engine().idle();
-    if (head_ == tail_) {
+    if (!engine_->poll_for([this] { return head_ != tail_; })) {
       ++counters[DCNT_EVD_DEQUEUE_NOT_FOUND];
       return false;
     }
@@ -143,7 +141,8 @@ bool Evd::dequeue(DAT_EVENT& event) {
   return true;
 }
 
-DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event, DAT_COUNT& more) {
+std::optional<DAT_RETURN> Evd::wait(DAT_TIMEOUT& timeout, DAT_COUNT threshold, DAT_EVENT& event,
+                                    DAT_COUNT& more) {
   constexpr DAT_RETURN kUnwaitable = ia::failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_UNWAITABLE);
   check_argument(threshold >= 1 && threshold <= length_, 3,
                  "the threshold must be from 1 to the EVD's length");
@@ -164,7 +163,12 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event,
     const ScopeExit leave([&] {
       if (waiting.end == Wait::End::satisfied) wait_ = nullptr;
     });
-    const Outcome outcome = ia().wait(waiting, deadline_after(timeout));
+    const ia::Clock::time_point deadline = deadline_after(timeout);
+    const Outcome outcome = ia().wait(*engine_, waiting, deadline);
+    if (waiting.end == Wait::End::moved) {
+      timeout = timeout_until(deadline);
+      return {};
+    }
     if (waiting.end == Wait::End::destroyed) return ia::failure(DAT_ABORT);
     if (waiting.end == Wait::End::unwaitable) return kUnwaitable;
     more = size();
@@ -179,7 +183,13 @@ DAT_RETURN Evd::wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event,
 void Evd::end_wait(Wait::End end) {
   if (wait_ == nullptr) return;
   wait_->end = end;
-  ia().engine().wake(*std::exchange(wait_, nullptr));
+  engine_->wake(*std::exchange(wait_, nullptr));
+}
+
+void Evd::move_to(Shard& shard) noexcept {
+  end_wait(Wait::End::moved);
+  set_shard(shard);
+  engine_ = shard.engine;
 }
 
 void Evd::resize(DAT_COUNT length) {

@@ -61,7 +61,13 @@ class Evd final : public Object, public ia::SolicitedStream {
 
   // False if it is empty.
   bool dequeue(DAT_EVENT& event);
-  DAT_RETURN wait(DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT& event, DAT_COUNT& more);
+  // Empty if the EVD has moved to another shard. Call again, with `timeout` as this leaves it.
+  std::optional<DAT_RETURN> wait(DAT_TIMEOUT& timeout, DAT_COUNT threshold, DAT_EVENT& event,
+                                 DAT_COUNT& more);
+
+  // Connection events and CNOs belong to the main shard.
+  bool movable() const { return !cno_ && !takes(kMainShardStreams); }
+  void move_to(Shard& shard) noexcept;
 
   void resize(DAT_COUNT length);
   void set_cno(Cno* cno);
@@ -74,6 +80,9 @@ class Evd final : public Object, public ia::SolicitedStream {
   std::array<std::uint64_t, DCNT_EVD_ALL_COUNTERS> counters{};
 
  private:
+  static constexpr auto kMainShardStreams =
+      static_cast<DAT_EVD_FLAGS>(DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_ASYNC_FLAG);
+
   bool grow() noexcept;
   void reallocate(std::uint32_t capacity);
   void announce() noexcept;
@@ -86,6 +95,7 @@ class Evd final : public Object, public ia::SolicitedStream {
   std::uint32_t head_ = 0;
   std::uint32_t tail_ = 0;
   Wait* wait_ = nullptr;
+  ia::Engine* engine_ = &ia().engine();
   Use<Cno> cno_;
   state::EvdSlot published_;
   state::Counter& fill_;

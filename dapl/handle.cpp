@@ -14,9 +14,9 @@ namespace {
 // All under Arena::lock(), which is a leaf.
 std::size_t chunk_count = 0;
 std::size_t slot_count = 0;
-std::span<Slot> never_used;
-Slot* first_free = nullptr;
-Slot* last_free = nullptr;
+std::span<HandleSlot> never_used;
+HandleSlot* first_free = nullptr;
+HandleSlot* last_free = nullptr;
 std::uint32_t free_count = 0;
 
 }  // namespace
@@ -31,18 +31,19 @@ void Arena::add_chunk() {
     ia::fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY, "the process has its maximum of DAT objects");
   const std::size_t count = std::min(std::size_t{4096} << 2 * chunk_count, kSlots - slot_count);
   void* const memory =
-      mmap(nullptr, count * sizeof(Slot), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      mmap(nullptr, count * sizeof(HandleSlot), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) ia::fail_errno(errno, "make room for handles");
   Chunk& chunk = chunks_[chunk_count++];
   chunk.start.store(reinterpret_cast<std::uintptr_t>(memory), std::memory_order_relaxed);
-  chunk.bytes.store(count * sizeof(Slot), std::memory_order_release);
-  never_used = {static_cast<Slot*>(memory), count};
+  chunk.bytes.store(count * sizeof(HandleSlot), std::memory_order_release);
+  never_used = {static_cast<HandleSlot*>(memory), count};
   slot_count += count;
 }
 
-Slot& Arena::allocate(const DAT_PROVIDER& provider, Gate& gate, DAT_HANDLE_TYPE type, Object& object) {
+HandleSlot& Arena::allocate(const DAT_PROVIDER& provider, Shard& shard, DAT_HANDLE_TYPE type,
+                            Object& object) {
   const std::lock_guard held(lock());
-  Slot* slot = first_free;
+  HandleSlot* slot = first_free;
   if (free_count > kQuarantine) {
     first_free = slot->next_free;
     --free_count;
@@ -54,12 +55,12 @@ Slot& Arena::allocate(const DAT_PROVIDER& provider, Gate& gate, DAT_HANDLE_TYPE 
   slot->provider = &provider;
   slot->object = &object;
   slot->type = type;
-  slot->gate.store(&gate, std::memory_order_release);
+  slot->shard.store(&shard, std::memory_order_release);
   return *slot;
 }
 
-void Arena::release(Slot& slot) noexcept {
-  slot.gate.store(nullptr, std::memory_order_relaxed);
+void Arena::release(HandleSlot& slot) noexcept {
+  slot.shard.store(nullptr, std::memory_order_relaxed);
   const std::lock_guard held(lock());
   (free_count++ == 0 ? first_free : last_free->next_free) = &slot;
   last_free = &slot;

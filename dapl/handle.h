@@ -11,26 +11,18 @@
 #include <cstdint>
 #include <mutex>
 
-#include "ia/lock.h"
+#include "dapl/shards.h"
 
 namespace redat::dapl {
 
-class Ia;
 class Object;
 
-// An adapter's lock. It is recycled but never freed, so a caller may take it while the adapter is closing.
-struct alignas(64) Gate {
-  ia::Lock lock;
-  Ia* ia = nullptr;    // under the lock; null when closed, and in a forked child
-  bool taken = false;  // under process_lock()
-};
-
-struct Slot {
+struct HandleSlot {
   const DAT_PROVIDER* provider;  // the registry reads this word
-  std::atomic<Gate*> gate;       // null while the slot is free
+  std::atomic<Shard*> shard;     // null while the slot is free
   union {
-    Object* object;  // this and the type are under the gate's lock
-    Slot* next_free;
+    Object* object;  // this and the type are under the shard's lock
+    HandleSlot* next_free;
   };
   DAT_HANDLE_TYPE type;
 };
@@ -43,18 +35,19 @@ class Arena {
   static constexpr std::uint32_t kQuarantine = 1U << 16;
   static constexpr DAT_COUNT kMostObjects = kSlots - kQuarantine - 1;
 
-  // Both under the gate's lock.
-  static Slot& allocate(const DAT_PROVIDER& provider, Gate& gate, DAT_HANDLE_TYPE type, Object& object);
-  static void release(Slot& slot) noexcept;
+  // Both under the shard's lock.
+  static HandleSlot& allocate(const DAT_PROVIDER& provider, Shard& shard, DAT_HANDLE_TYPE type,
+                              Object& object);
+  static void release(HandleSlot& slot) noexcept;
 
   // Null unless the value is the address of a slot.
-  static Slot* slot(DAT_HANDLE handle) {
+  static HandleSlot* slot(DAT_HANDLE handle) {
     for (const Chunk& chunk : chunks_) {
       const std::size_t bytes = chunk.bytes.load(std::memory_order_acquire);
       const std::uintptr_t offset =
           reinterpret_cast<std::uintptr_t>(handle) - chunk.start.load(std::memory_order_relaxed);
       if (offset < bytes) [[likely]] {
-        return offset % sizeof(Slot) == 0 ? static_cast<Slot*>(handle) : nullptr;
+        return offset % sizeof(HandleSlot) == 0 ? static_cast<HandleSlot*>(handle) : nullptr;
       }
     }
     return nullptr;

@@ -2,8 +2,6 @@
 
 #include <dat2/redat.h>
 
-#include <thread>
-
 #include "dapl/call.h"
 #include "dapl/endpoint.h"
 #include "dapl/evd.h"
@@ -18,8 +16,8 @@
 namespace redat::dapl {
 namespace {
 
-// Not a yield, by which a real-time thread would never let an ordinary one run.
-constexpr auto kPause = std::chrono::microseconds(50);
+// How long a close waits for the network to confirm that peers have heard of it.
+constexpr auto kLongestLinger = std::chrono::seconds(2);
 
 // Users come before what they use.
 constexpr std::array kTeardownOrder{DAT_HANDLE_TYPE_CR,  DAT_HANDLE_TYPE_PSP, DAT_HANDLE_TYPE_RSP,
@@ -42,28 +40,33 @@ constexpr Counted kCounted[] = {
     {DAT_HANDLE_TYPE_SRQ, DCNT_IA_SRQ_CREATE, DCNT_IA_SRQ_FREE},
 };
 
-// Runs `action` on another adapter's EVD, if that is still there. The caller holds no gate.
-template <typename Action>
-void with_foreign_evd(DAT_EVD_HANDLE handle, const Action& action) noexcept {
+// The caller holds no lock.
+template <typename T>
+void if_still_there(DAT_HANDLE handle, const auto& action) noexcept {
   try {
-    action(*Locked<Evd>(handle));
-  } catch (const std::exception&) {
-    // It went with its adapter.
+    action(*Locked<T>(handle));
+  } catch (const std::exception& error) {
+    ia::log(ia::Level::debug, "background work was dropped: ", error.what());
   }
 }
 
 }  // namespace
 
-Object::Object(Ia& ia, DAT_HANDLE_TYPE type) : Object(ia, ia.provider().table, ia.gate(), type) {}
+Object::Object(Ia& ia, DAT_HANDLE_TYPE type) : Object(ia, ia.provider().table, ia.shards().main(), type) {}
 
-Ia::Ia(const Provider& provider, Gate& gate)
-    : Object(*this, provider.table, gate, kType),
-      gate_(gate),
+Ia::Ia(const Provider& provider, Shards& shards)
+    : Object(*this, provider.table, shards.main(), kType),
+      shards_(shards),
       provider_(provider),
       info_(provider.info),
-      engine_(gate.lock) {}
+      operator_requests_(standby_, [handle = handle()] {
+        if_still_there<Ia>(handle, [](Ia& ia) { ia.administration_->serve_requests(); });
+      }) {}
 
-Ia::~Ia() { callbacks_->stop(); }
+Ia::~Ia() {
+  standby_.stop();
+  callbacks_->stop();
+}
 
 DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd) {
   ia::read_log_setting();
@@ -78,10 +81,11 @@ DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE&
 
   std::unique_lock process(process_lock());
   Provider& provider = provider_named(name);
-  Gate& gate = unused_gate();
-  std::unique_ptr<Ia> self;  // destroyed after the gate is unlocked, since that joins the standby thread
-  std::unique_lock lock(gate.lock);
-  self.reset(new Ia(provider, gate));
+  Shards& shards = unused_shards();
+  std::unique_ptr<Ia> self;  // destroyed after the unlock, since that joins the standby thread
+  std::unique_lock lock(shards);
+  shards.reset();
+  self.reset(new Ia(provider, shards));
   try {
     self->start();
     if (async_evd == DAT_HANDLE_NULL) {
@@ -92,35 +96,38 @@ DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE&
       self->callbacks_->start();
     }
   } catch (...) {
-    self->tear_down();
+    self->destroy_objects();
+    self->close_transport();
     throw;
   }
   self->async_evd_ = supplied ? async_evd : provider.async_evd;
   self->out_of_scope_ = async_evd == DAT_EVD_ASYNC_EXISTS;
   async_evd = self->reported_async_evd();
-  gate.taken = true;
-  gate.ia = self.get();
+  shards.taken = true;
+  shards.add(*self, self->engine());
   const DAT_IA_HANDLE handle = self.release()->handle();
   lock.unlock();
   process.unlock();
-  if (supplied) with_foreign_evd(async_evd, [](Evd& evd) { ++evd.users; });
+  if (supplied) if_still_there<Evd>(async_evd, [](Evd& evd) { ++evd.users; });
   return handle;
 }
 
 void Ia::start() {
   const ia::StandardStreamGuard guard;  // rdma-core and the resolver make descriptors of their own
-  engine_.start();
+  engines_.emplace_back(shards_.main().lock, standby_);
+  standby_.start(
+      [handle = handle()] { if_still_there<Ia>(handle, [](Ia& ia) { ia.adapter_->on_user_changed(); }); });
   const ia::Transport& transport = ia::transport_named(provider_.transport);
-  adapter_ = transport.open({engine_, regions_, *this, provider_.device, provider_.port});
+  adapter_ =
+      transport.open({engine(), shards_.main().lock, regions_, *this, provider_.device, provider_.port});
   capabilities_ = adapter_->capabilities();
   address_ = adapter_->address();
   publisher_.emplace(provider_.name, transport.name, address_.host_text(),
                      ia::switch_setting("REDAT_ADMIN").value_or(true),
                      state::ApiVersion{static_cast<uint16_t>(info_.dapl_version_major),
                                        static_cast<uint16_t>(info_.dapl_version_minor)});
-  cm_.emplace(cm::Context{engine_, *adapter_, *publisher_});
-  administration_.emplace(*this, *publisher_);
-  engine_.watch_user([this] { adapter_->on_user_changed(); });
+  cm_.emplace(cm::Context{engine(), shards_.main().lock, *adapter_, *publisher_});
+  administration_.emplace(*this, *publisher_, operator_requests_);
   ia::log(ia::Level::info, "opened ", provider_.name, ": transport ", transport.name, ", address ",
           address_.host_text());
 }
@@ -140,28 +147,32 @@ void Ia::close(DAT_IA_HANDLE handle, bool graceful) {
     if (!locked->quiesce()) return false;
     self.reset(&*locked);
     if (!self->out_of_scope_ && self->find<Evd>(self->async_evd_) == nullptr) borrowed = self->async_evd_;
-    self->gate_.ia = nullptr;
-    for (ia::Lock& lock = self->gate_.lock; lock.has_unfinished_registrations(); lock.lock()) {
-      lock.unlock();
-      std::this_thread::sleep_for(kPause);
-    }
-    self->tear_down();
+    self->shards_.close();
     return true;
   });
-  Gate& gate = self->gate_;
-  for (;;) {
-    if (const std::lock_guard lock(gate.lock); self->waiting_ == 0) break;
-    std::this_thread::sleep_for(kPause);
-  }
+  Shards& shards = self->shards_;
+  retry_until([&] {
+    const std::lock_guard lock(shards);
+    if (shards.main().lock.has_unfinished_registrations()) return false;
+    self->destroy_objects();
+    return true;
+  });
+  retry_until([&, deadline = ia::Clock::now() + kLongestLinger] {
+    const std::lock_guard lock(shards);
+    if (self->waiting_ > 0 || (!self->adapter_->flushed() && ia::Clock::now() < deadline)) return false;
+    self->close_transport();
+    shards.reset();
+    return true;
+  });
   // An agent may need the process lock, so that is taken only after the joins.
-  self->engine_.stop();
+  self->standby_.stop();
   self->callbacks_->stop();
   {
     const std::lock_guard process(process_lock());
     self.reset();
-    gate.taken = false;
+    shards.taken = false;
   }
-  if (borrowed != DAT_HANDLE_NULL) with_foreign_evd(borrowed, [](Evd& evd) { --evd.users; });
+  if (borrowed != DAT_HANDLE_NULL) if_still_there<Evd>(borrowed, [](Evd& evd) { --evd.users; });
 }
 
 // The provider made the asynchronous EVD, the requests, and the endpoints that wait with them.
@@ -178,8 +189,7 @@ bool Ia::has_consumer_objects() const {
 
 bool Ia::quiesce() noexcept {
   bool quiet = true;
-  for (const auto& object : objects_[Endpoint::kType])
-    quiet &= static_cast<Endpoint&>(*object).connection().quiesce();
+  for (const auto& object : objects_[Endpoint::kType]) quiet &= static_cast<Endpoint&>(*object).quiesce();
   return quiet;
 }
 
@@ -187,22 +197,37 @@ bool Ia::quiesce() noexcept {
 // kernel must not strike the next process to get this pid.
 void Ia::before_exit() {
   for (const auto& object : objects_[Endpoint::kType]) {
-    if (ia::Link* const link = static_cast<Endpoint&>(*object).connection().link()) link->stop_lending();
+    if (ia::Link* const link = static_cast<Endpoint&>(*object).connection().link()) link->stop_exporting();
   }
-  engine_.flush_all();
+  for (ia::Engine& engine : engines_) engine.flush(true);
 }
 
-void Ia::tear_down() noexcept {
+void Ia::destroy_objects() noexcept {
   revoke_handle();
   for (const DAT_HANDLE_TYPE type : kTeardownOrder) {
     while (!objects_[type].empty()) destroy(*objects_[type].back());
-    engine_.destroy_retired();
+    destroy_retired();
   }
-  engine_.watch_user(nullptr);
+}
+
+void Ia::close_transport() noexcept {
   administration_.reset();
   adapter_.reset();
-  engine_.destroy_retired();
+  destroy_retired();
   publisher_.reset();
+}
+
+void Ia::destroy_retired() noexcept {
+  auto engine = engines_.begin();
+  for (std::size_t left = std::min(shards_.locked().size(), engines_.size()); left > 0; --left)
+    engine++->destroy_retired();
+}
+
+void Ia::add_shard() { shards_.add(*this, engines_.emplace_back(shards_.next_lock(), standby_)); }
+
+void Ia::on_handshake() {
+  standby_.outrank_caller();  // it may have changed its policy since the open
+  engine().on_handshake();
 }
 
 void Ia::count_creation(DAT_HANDLE_TYPE type) {
@@ -232,6 +257,7 @@ DAT_IA_HANDLE Ia::public_handle() const {
 }
 
 void Ia::raise_async(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reason) noexcept {
+  const ia::EnsureLocked shared_state(shards_.main().lock);
   ++counters[DCNT_IA_ASYNC_ERROR];
   const auto post = [=](Evd& evd) {
     DAT_EVENT_DATA data{};
@@ -241,17 +267,17 @@ void Ia::raise_async(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reaso
   if (Evd* const own = find<Evd>(async_evd_)) return post(*own);
   if (async_evd_ == DAT_HANDLE_NULL) return;
   try {
-    // Two gates are never held together.
-    callbacks_->post(this, [post, evd = async_evd_] { with_foreign_evd(evd, post); });
+    // Two adapters are never locked together.
+    callbacks_->post(this, [post, evd = async_evd_] { if_still_there<Evd>(evd, post); });
   } catch (const std::bad_alloc&) {
     ia::log(ia::Level::error, "an asynchronous event is lost: out of memory");
   }
 }
 
-ia::Engine::Outcome Ia::wait(ia::Waiter& waiter, ia::Clock::time_point deadline) {
+ia::Engine::Outcome Ia::wait(ia::Engine& engine, ia::Waiter& waiter, ia::Clock::time_point deadline) {
   ++waiting_;
   const ScopeExit leave([this] { --waiting_; });
-  return engine_.wait(waiter, deadline);
+  return engine.wait(waiter, deadline);
 }
 
 void Ia::on_adapter_event(DAT_EVENT_NUMBER event, const std::string& reason) {

@@ -27,12 +27,13 @@ class Ia final : public Object, private ia::AdapterOwner {
   static void close(DAT_IA_HANDLE handle, bool graceful);
   ~Ia() override;
 
-  ia::Engine& engine() { return engine_; }
+  // The main shard's.
+  ia::Engine& engine() { return engines_.front(); }
   ia::Adapter& adapter() { return *adapter_; }
   const ia::Capabilities& capabilities() const { return capabilities_; }
   ia::RegionTable& regions() { return regions_; }
   const cm::Context& cm() const { return *cm_; }
-  Gate& gate() const { return gate_; }
+  Shards& shards() const { return shards_; }
   const Provider& provider() const { return provider_; }
   const DAT_PROVIDER_INFO& info() const { return info_; }
   ia::Address& address() { return address_; }
@@ -58,9 +59,9 @@ class Ia final : public Object, private ia::AdapterOwner {
   // Null unless the handle names a live T of this adapter.
   template <typename T>
   T* find(DAT_HANDLE handle) const {
-    const Slot* const slot = Arena::slot(handle);
-    const bool found =
-        slot != nullptr && slot->gate.load(std::memory_order_relaxed) == &gate_ && slot->type == T::kType;
+    const HandleSlot* const slot = Arena::slot(handle);
+    const Shard* const shard = slot != nullptr ? slot->shard.load(std::memory_order_relaxed) : nullptr;
+    const bool found = shard != nullptr && shard->all == &shards_ && slot->type == T::kType;
     return found ? static_cast<T*>(slot->object) : nullptr;
   }
 
@@ -68,10 +69,14 @@ class Ia final : public Object, private ia::AdapterOwner {
   void raise_async(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reason) noexcept;
 
   // Engine::wait, during which the adapter cannot finish closing.
-  ia::Engine::Outcome wait(ia::Waiter& waiter, ia::Clock::time_point deadline);
+  ia::Engine::Outcome wait(ia::Engine& engine, ia::Waiter& waiter, ia::Clock::time_point deadline);
   // Shared, so that a call may wait on it after it has unlocked.
   const std::shared_ptr<Callbacks>& callbacks() const { return callbacks_; }
 
+  // These need every shard locked.
+  void add_shard();
+  void on_handshake();
+  void destroy_retired() noexcept;
   void before_exit();
   // In a forked child.
   void abandon() noexcept { publisher_->abandon(); }
@@ -82,21 +87,24 @@ class Ia final : public Object, private ia::AdapterOwner {
   std::array<std::uint64_t, DCNT_IA_ALL_COUNTERS> counters{};
 
  private:
-  Ia(const Provider& provider, Gate& gate);
+  Ia(const Provider& provider, Shards& shards);
 
   void start();
   bool has_consumer_objects() const;
   bool quiesce() noexcept;
-  void tear_down() noexcept;
+  void destroy_objects() noexcept;
+  void close_transport() noexcept;
   void count_creation(DAT_HANDLE_TYPE type);
 
   void on_adapter_event(DAT_EVENT_NUMBER event, const std::string& reason) override;
 
-  Gate& gate_;
+  Shards& shards_;
   const Provider& provider_;
   DAT_PROVIDER_INFO info_;
   std::shared_ptr<Callbacks> callbacks_ = std::make_shared<Callbacks>();
-  ia::Engine engine_;
+  ia::Standby standby_;
+  std::list<ia::Engine> engines_;  // by shard
+  ia::Standby::Entry operator_requests_;
   ia::RegionTable regions_;
   std::unique_ptr<ia::Adapter> adapter_;
   ia::Capabilities capabilities_;
@@ -107,7 +115,7 @@ class Ia final : public Object, private ia::AdapterOwner {
   std::array<std::list<std::unique_ptr<Object>>, DAT_HANDLE_TYPE_EXTENSION_BASE> objects_;
   DAT_EVD_HANDLE async_evd_ = DAT_HANDLE_NULL;  // may be another adapter's, and may have gone with it
   bool out_of_scope_ = false;
-  int waiting_ = 0;
+  std::atomic<int> waiting_ = 0;
 };
 
 }  // namespace redat::dapl

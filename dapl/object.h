@@ -8,7 +8,7 @@
 
 namespace redat::dapl {
 
-// What a handle names. Its IA owns it, and the IA's lock guards it.
+// What a handle names. Its IA owns it, and its shard's lock guards it.
 class Object {
  public:
   Object(const Object&) = delete;
@@ -18,15 +18,18 @@ class Object {
   DAT_HANDLE handle() const { return &slot_; }
   DAT_HANDLE_TYPE type() const { return type_; }
   Ia& ia() const { return ia_; }
+  Shard& shard() const { return *slot_.shard.load(std::memory_order_relaxed); }
 
   DAT_CONTEXT context{};
   int users = 0;  // the objects that refer to this one, and so forbid freeing it
+  std::uint32_t contentions = 0;
 
  protected:
   Object(Ia& ia, DAT_HANDLE_TYPE type);
-  Object(Ia& ia, const DAT_PROVIDER& provider, Gate& gate, DAT_HANDLE_TYPE type)
-      : ia_(ia), slot_(Arena::allocate(provider, gate, type, *this)), type_(type) {}
+  Object(Ia& ia, const DAT_PROVIDER& provider, Shard& shard, DAT_HANDLE_TYPE type)
+      : ia_(ia), slot_(Arena::allocate(provider, shard, type, *this)), type_(type) {}
 
+  void set_shard(Shard& shard) { slot_.shard.store(&shard, std::memory_order_release); }
   void revoke_handle() noexcept {
     if (std::exchange(live_, false)) Arena::release(slot_);
   }
@@ -34,7 +37,7 @@ class Object {
  private:
   friend class Ia;
   Ia& ia_;
-  Slot& slot_;
+  HandleSlot& slot_;
   DAT_HANDLE_TYPE type_;
   bool live_ = true;
   std::list<std::unique_ptr<Object>>::iterator position_;

@@ -11,30 +11,31 @@ namespace redat::dapl {
 namespace {
 
 // Under process_lock(), and never destroyed.
-std::deque<Gate>* gates = nullptr;
-// In a forked child, the gates before this one are the parent's. Its handles still point at them.
-std::size_t first_own_gate = 0;
+std::deque<Shards>* adapters = nullptr;
+// In a forked child, those before this one are the parent's. Its handles still point at them.
+std::size_t first_own = 0;
 
 // With every lock held no descriptor is half made, and the child inherits none that is locked for good.
 void before_fork() {
   process_lock().lock();
-  for (Gate& gate : *gates) gate.lock.lock();
+  for (Shards& shards : *adapters) shards.lock();
   Arena::lock().lock();
 }
 
 void after_fork() {
   Arena::lock().unlock();
-  for (Gate& gate : *gates) gate.lock.unlock();
+  for (Shards& shards : *adapters) shards.unlock();
   process_lock().unlock();
 }
 
 // The parent's objects are left as they are: destroying them here would end the parent's connections.
 void after_fork_in_child() {
-  for (Gate& gate : *gates) {
-    if (gate.ia != nullptr) std::exchange(gate.ia, nullptr)->abandon();
-    gate.lock.forget_waiters();
+  for (Shards& shards : *adapters) {
+    if (shards.main().ia != nullptr) shards.main().ia->abandon();
+    shards.close();
+    for (Shard& shard : shards.locked()) shard.lock.forget_sleepers();
   }
-  first_own_gate = gates->size();
+  first_own = adapters->size();
   ia::close_marked_in_child();
   after_fork();
 }
@@ -51,11 +52,11 @@ bool lock_soon(auto& lock) {
 
 [[gnu::destructor]] void at_exit() {
   if (!lock_soon(process_lock())) return;
-  for (std::size_t index = 0; gates != nullptr && index < gates->size(); ++index) {
-    Gate& gate = (*gates)[index];
-    if (!lock_soon(gate.lock)) continue;
-    if (gate.ia != nullptr) gate.ia->before_exit();
-    gate.lock.unlock();
+  for (std::size_t index = 0; adapters != nullptr && index < adapters->size(); ++index) {
+    Shards& shards = (*adapters)[index];
+    if (!lock_soon(shards)) continue;
+    if (shards.main().ia != nullptr) shards.main().ia->before_exit();
+    shards.unlock();
   }
   process_lock().unlock();
 }
@@ -67,15 +68,15 @@ std::mutex& process_lock() {
   return lock;
 }
 
-Gate& unused_gate() {
-  if (gates == nullptr) {
-    gates = new std::deque<Gate>;
+Shards& unused_shards() {
+  if (adapters == nullptr) {
+    adapters = new std::deque<Shards>;
     pthread_atfork(before_fork, after_fork, after_fork_in_child);
   }
-  for (std::size_t index = first_own_gate; index < gates->size(); ++index) {
-    if (!(*gates)[index].taken) return (*gates)[index];
+  for (std::size_t index = first_own; index < adapters->size(); ++index) {
+    if (!(*adapters)[index].taken) return (*adapters)[index];
   }
-  return gates->emplace_back();
+  return adapters->emplace_back();
 }
 
 }  // namespace redat::dapl

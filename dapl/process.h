@@ -1,4 +1,4 @@
-// What the provider keeps for the whole process: the gates of its adapters, and their conduct at fork and
+// What the provider keeps for the whole process: the locks of its adapters, and their conduct at fork and
 // exit.
 #pragma once
 
@@ -8,10 +8,10 @@
 
 namespace redat::dapl {
 
-// Held while an adapter opens or closes and while names are added or removed. Taken before any gate.
+// Held while an adapter opens or closes and while names are added or removed. Taken before any shard's.
 std::mutex& process_lock();
 
 // Under process_lock().
-Gate& unused_gate();
+Shards& unused_shards();
 
 }  // namespace redat::dapl

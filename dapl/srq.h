@@ -1,6 +1,7 @@
 #pragma once
 
 #include <list>
+#include <optional>
 #include <vector>
 
 #include "dapl/memory.h"
@@ -15,6 +16,14 @@ class Srq final : public Object, private ia::SharedQueueOwner {
   static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_SRQ;
   static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_SRQ;
 
+  // An endpoint's place in the queue of those that found no buffer. Each buffer that is posted is set aside
+  // for the first of them, and only that one's sender is woken.
+  struct Claim {
+    Endpoint* endpoint;
+    std::optional<std::list<Claim*>::iterator> position{};
+    std::uint64_t honoured_in = 0;  // the round in which a buffer was set aside for it
+  };
+
   Srq(Ia& ia, Pz& pz, const DAT_SRQ_ATTR& attributes);
 
   ia::SharedQueue* device_queue() const { return device_queue_.get(); }
@@ -26,18 +35,21 @@ class Srq final : public Object, private ia::SharedQueueOwner {
   void resize(DAT_COUNT depth);
   void set_low_watermark(DAT_COUNT watermark);
 
-  // Copies a buffer out, or returns false.
-  bool take(std::uint32_t slot, ia::Work& receive);
+  // After a false from either, the claim waits its turn. The second copies a buffer out.
+  bool set_aside(Claim& claim);
+  bool take(std::uint32_t slot, Claim* claim, ia::Work& receive);
+  void give_up(Claim& claim);
   // The application has seen, or will never see, the completion of a buffer that was taken.
   void on_reaped() { --outstanding_; }
-
-  // Endpoints that found no buffer, to be told of the next ones in turn.
-  std::list<DAT_EP_HANDLE> starved;
 
  private:
   void on_slot_unused(std::uint32_t slot) override;
   void reserve_slots(std::uint32_t count);
   void check_low_watermark();
+  void enqueue(Claim& claim);
+  void release(Claim& claim);
+  void honour_claims();
+  void watch_claims();
 
   Use<Pz> pz_;
   std::uint32_t max_segments_;
@@ -52,6 +64,12 @@ class Srq final : public Object, private ia::SharedQueueOwner {
   std::uint32_t oldest_ = 0;
   std::uint32_t newest_ = 0;
   std::unique_ptr<ia::SharedQueue> device_queue_;
+
+  std::list<Claim*> claims_;
+  DAT_COUNT set_aside_ = 0;  // of those available
+  std::uint64_t round_ = 1;
+  bool claim_redeemed_ = false;  // since the timer was started
+  ia::Timer claim_timer_{ia().engine()};
 };
 
 }  // namespace redat::dapl

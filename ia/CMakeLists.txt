@@ -3,8 +3,8 @@ add_library(redat_system STATIC error.cpp fd.cpp proc.cpp)
 target_link_libraries(redat_system PUBLIC dat2_headers)
 redat_strict(redat_system)
 
-add_library(redat_ia STATIC address.cpp engine.cpp engine_sources.cpp engine_wait.cpp interfaces.cpp lock.cpp log.cpp
-  memory.cpp priority.cpp sandbox.cpp settings.cpp standby.cpp thread.cpp transport.cpp yield.cpp)
+add_library(redat_ia STATIC address.cpp engine.cpp engine_wait.cpp interfaces.cpp lock.cpp log.cpp
+  memory.cpp poll_set.cpp priority.cpp reactor.cpp sandbox.cpp settings.cpp standby.cpp thread.cpp transport.cpp yield.cpp)
 target_link_libraries(redat_ia PUBLIC redat_system Threads::Threads)
 redat_strict(redat_ia)
 

@@ -49,6 +49,7 @@ struct Capabilities {
   bool atomics = false;
   bool immediate_data = false;
   bool datagrams = false;
+  bool movable_links = false;  // Link::move_to, by which threads get a shard each
 };
 
 class AdapterOwner {
@@ -62,14 +63,15 @@ class AdapterOwner {
 
 // What a transport is opened with. The references outlive the adapter.
 struct AdapterContext {
-  Engine& engine;
+  Engine& engine;  // of the main shard
+  Lock& lock;      // its lock, which a link in another shard takes for what all links share
   const RegionTable& regions;
   AdapterOwner& owner;
   std::string device;  // an interface, an address, a host name or a verbs device
   unsigned port = 0;   // the second word of the dat.conf field
 };
 
-// Made, called and destroyed under the engine's lock. It outlives all that it makes, retired objects
+// Made, called and destroyed under the main shard's lock. It outlives all that it makes, retired objects
 // included. A call that fails throws ia::Error and has changed nothing. It is asked for nothing that its
 // Capabilities leave off.
 class Adapter {
@@ -95,6 +97,8 @@ class Adapter {
   virtual std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
                                         Bytes private_data) = 0;
 
+  // False while closing the adapter could still cost a peer the news of an orderly disconnect.
+  virtual bool flushed() const { return true; }
   // The process has just taken another effective user.
   virtual void on_user_changed() {}
 

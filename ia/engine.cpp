@@ -1,111 +1,76 @@
-// The engine's turns, and the lease by which callers take over from the standby thread.
+// The engine's turns. engine_wait.cpp has how a caller blocks.
 #include "ia/engine.h"
 
-#include <algorithm>
-#include <cerrno>
-#include <mutex>
-#include <type_traits>
-
 #include "ia/cancellation.h"
-#include "ia/error.h"
-#include "ia/log.h"
-#include "ia/standby.h"
 
 namespace redat::ia {
-namespace {
 
-// Callers take the lease after this many finds in a row. A lease that lapses with work waiting has stalled an
-// application that spins on memory, so each such lapse raises the bar.
-constexpr std::uint32_t kLeastCredit = 8;
-constexpr std::uint32_t kMostCredit = 1024;
-// A caller that waits on a descriptor of its own makes far fewer turns than this for each event.
-constexpr std::uint32_t kBusyTurns = 16;
-constexpr std::uint32_t kHandshakesPerTurn = 4;
-constexpr auto kTick = std::chrono::milliseconds(1);
-constexpr std::uint32_t kLongestTicks = 8;
-constexpr auto kSteadyLease = std::chrono::milliseconds(8);
+void Source::activate() noexcept { engine_->sources_.activate(*this); }
 
-// Quiet descriptors are looked at once in this many turns; a turn that makes a system call counts for more.
-constexpr std::int32_t kLongestInterval = 512;
-constexpr std::int32_t kSystemCallTurns = 16;
-
-constexpr std::uint32_t kTurnsToCool = 4096;
-constexpr int kAlwaysHot = 4;
-// A pass over this many idle sources costs about as much as a doorbell.
-constexpr int kMostHot = 256;
-
-// Passes in one hold of the lock, so that a stream of work cannot keep callers out.
-constexpr int kMostPasses = 16;
-
-// One failed handler, out of memory as a rule, must not take the other connections' events with it.
-// Returns false after a failure, else the result of the call if it has one, else true.
-template <typename Call>
-bool survive(const Call& call) noexcept {
-  try {
-    if constexpr (std::is_void_v<decltype(call())>) {
-      call();
-      return true;
-    } else {
-      return call();
-    }
-  } catch (const std::exception& error) {
-    log(Level::error, "progress: ", error.what());
-    return false;
-  }
+// A turn with a backlog is long, so the other connections' descriptors get a look after each.
+void Source::schedule() noexcept {
+  engine_->sources_.add_backlog(*this);
+  engine_->reactor_.hurry();
+  if (!engine_->polling()) engine_->wakeup_.set();
 }
 
-class StandbyTurn {
+void Source::defer() noexcept {
+  if (deferred()) return;
+  engine_->sources_.defer(*this);
+  engine_->has_deferred_.store(true, std::memory_order_relaxed);
+  if (!engine_->ticking_) engine_->start_ticking();
+}
+
+void Source::withdraw() noexcept { engine_->sources_.remove(*this); }
+
+void Source::move_source_to(Engine& engine) noexcept {
+  const bool was_active = active(), was_deferred = deferred();
+  withdraw();
+  engine_ = &engine;
+  if (was_active) schedule();
+  if (was_deferred) defer();
+}
+
+class Engine::StandbyTurn {
  public:
-  StandbyTurn(Lock& lock, Engine& engine) : held_(lock), engine_(engine) {}
-  ~StandbyTurn() { engine_.destroy_retired(); }
+  explicit StandbyTurn(Engine& engine) : engine_(engine) { engine.lock_.lock_in_background(); }
+  ~StandbyTurn() {
+    engine_.destroy_retired();
+    engine_.lock_.unlock_in_background();
+  }
 
  private:
-  std::lock_guard<Lock> held_;
   Engine& engine_;
 };
 
-}  // namespace
-
-Engine::Engine(Lock& lock)
+Engine::Engine(Lock& lock, Standby& standby)
     : lock_(lock),
-      credit_needed_(kLeastCredit),
-      descriptors_(Fd::make("create an epoll set", epoll_create1, EPOLL_CLOEXEC)),
-      standby_set_(Fd::make("create an epoll set", epoll_create1, EPOLL_CLOEXEC)),
-      nudge_watch_(*this) {
-  epoll_event event{EPOLLIN, {}};
-  if (epoll_ctl(standby_set_.get(), EPOLL_CTL_ADD, descriptors_.get(), &event) != 0) {
-    fail_errno(errno, "watch a descriptor");
-  }
-  nudge_watch_.start(nudge_.fd(), EPOLLIN, [this](std::uint32_t) {
-    // A nudge for a sleeping leader is the leader's to clear.
-    if (leader_ == nullptr) nudge_.clear();
+      scratch_(std::make_unique_for_overwrite<decltype(scratch_)::element_type>()),
+      wakeup_watch_(reactor_),
+      interrupts_(standby, [this] { on_interrupt(); }),
+      ticks_(standby, [this] { on_tick(); }),
+      alarms_(standby, [this] { on_alarm(); }) {
+  wakeup_watch_.start(wakeup_.fd(), EPOLLIN, [this](std::uint32_t) {
+    // One that is meant for a sleeping leader is the leader's to clear.
+    if (leader_ == nullptr) wakeup_.clear();
     return false;
   });
-  standby_ = std::make_unique<Standby>(*this, standby_set_.get());
+  interrupts_.watch(reactor_.fd(), EPOLLIN);
+  ticks_.watch(ticker_.fd(), EPOLLIN | EPOLLET);
+  alarms_.watch(reactor_.timer_fd(), EPOLLIN | EPOLLET);
 }
 
-Engine::~Engine() {
-  standby_.reset();
-  destroy_retired();
-}
-
-void Engine::start() { standby_->start(); }
-
-void Engine::stop() { standby_->stop(); }
-
-void Engine::poll() {
-  const std::uint32_t turn = turns_.load(std::memory_order_relaxed) + 1;
-  turns_.store(turn, std::memory_order_relaxed);
-  bool found = poll_sources();
-  const std::int32_t left =
-      until_descriptors_.load(std::memory_order_relaxed) - (focused_ != nullptr ? kSystemCallTurns : 1);
-  until_descriptors_.store(left, std::memory_order_relaxed);
-  // A caller that has just found work is kept waiting only if the descriptors are long overdue.
-  if (found ? left < -kLongestInterval : left <= 0 || hot_ == nullptr) found |= poll_descriptors();
-  if (turn % kTurnsToCool == 0) cool_idle_sources();
-  if (!leased() && (found || needs_arming_)) [[unlikely]] {
-    if (found && ++credit_ >= credit_needed_) {
-      take_lease();
+void Engine::take_turn() {
+  constexpr std::int32_t kSystemCallTurns = 16;
+  policy_.on_caller_turn();
+  bool found = sources_.poll();
+  if (reactor_.due(sources_.costly() != nullptr ? kSystemCallTurns : 1, found) ||
+      (!found && sources_.empty()))
+    found |= dispatch();
+  if (!polling() && (found || sources_.needs_arming)) [[unlikely]] {
+    if (found) policy_.on_caller_found_work();
+    if (found && policy_.callers_keep_up()) {
+      start_polling();
     } else {
       arm_sources();
     }
@@ -115,186 +80,110 @@ void Engine::poll() {
   }
 }
 
+bool Engine::dispatch() {
+  const Pollable* const costly = sources_.costly();
+  const auto [ready, found] = reactor_.dispatch();
+  if (ready > 0) sources_.needs_arming = true;
+  // The busy socket is polled anyway, so its own events say nothing about the others.
+  reactor_.set_next_look(found && (ready > 1 || costly == nullptr || costly != sources_.costly()));
+  return found;
+}
+
 void Engine::on_handshake() {
-  const Clock::time_point now = Clock::now();
-  handshakes_ = now - std::exchange(last_handshake_, now) < kTick ? handshakes_ + 1 : 0;
-  if (handshakes_ == 0) standby_->outrank_caller();  // it may have changed its policy since the open
-  if (!leased() && handshakes_ >= credit_needed_) take_lease();
-  if (leased() && handshakes_ % kHandshakesPerTurn == 0) poll();
+  constexpr std::uint32_t kHandshakesPerTurn = 4;
+  const std::uint32_t earlier = policy_.on_handshake(Clock::now());
+  if (!polling() && policy_.in_handshake_storm()) start_polling();
+  if (polling() && earlier % kHandshakesPerTurn == 0) take_turn();
 }
 
-// The list is newest first, so in a crowd the longest hot go back to their descriptors.
-[[gnu::always_inline]] inline bool Engine::poll_sources() {
-  bool found = false;
-  int position = 0;
-  for (Source* source = hot_; source != nullptr; source = next_polled_) {
-    next_polled_ = source->next_hot_;
-    if (++position > kMostHot ? cool_unless_busy(*source) : survive([source] { return source->poll(); })) {
-      source->last_busy_ = turn();
-      found = true;
-    }
-  }
-  return found;
-}
-
-bool Engine::poll_descriptors() {
-  const Uncancellable held;
-  ready_count_ = epoll_wait(descriptors_.get(), ready_.data(), static_cast<int>(ready_.size()), 0);
-  const Source* const focused = focused_;
-  if (ready_count_ > 0) needs_arming_ = true;
-  bool found = false;
-  for (int index = 0; index < ready_count_; ++index) {
-    const epoll_event event = ready_[static_cast<std::size_t>(index)];
-    if (event.data.ptr == nullptr) continue;
-    // A copy, since the handler may replace or destroy itself. Small handlers copy without allocating.
-    found |=
-        survive([&] { return Watch::Handler(static_cast<Watch*>(event.data.ptr)->handler_)(event.events); });
-  }
-  // The focused socket is polled anyway, so its own events say nothing about the others.
-  const bool others_busy = found && (ready_count_ > 1 || focused == nullptr || focused != focused_);
-  descriptor_interval_ =
-      others_busy ? 1 : std::min(descriptor_interval_ + descriptor_interval_ / 8 + 1, kLongestInterval);
-  until_descriptors_.store(descriptor_interval_, std::memory_order_relaxed);
-  ready_count_ = 0;
-  return found;
-}
-
-// Leaves every hot source armed with nothing waiting, or else makes the descriptors ready so that whoever
-// sleeps on them comes back.
+// Leaves every active source armed with nothing waiting, or else makes the reactor ready so that whoever
+// sleeps on it comes back. Returns whether there was work.
 bool Engine::arm_sources() {
+  constexpr int kMostPasses = 4;
   for (int pass = 0; pass < kMostPasses; ++pass) {
-    needs_arming_ = false;
-    for (Source* source = hot_; source != nullptr; source = source->next_hot_) source->arm();
-    if (!poll_sources() && !needs_arming_) return pass > 0;
+    sources_.arm();
+    if (!sources_.poll() && !sources_.needs_arming) return pass > 0;
+    if (sources_.has_backlog() || lock_.has_sleepers()) break;
   }
-  nudge_.set();
+  wakeup_.set();
   return true;
 }
 
-// Returns whether the source had work, and so stays hot.
-bool Engine::cool_unless_busy(Source& source) {
-  source.arm();
-  const bool busy = survive([&source] { return source.poll(); });
-  if (!busy) {
-    cool(source);
-  } else if (leased() && source.hot_) {
-    source.disarm();
-  }
-  return busy;
+void Engine::flush(bool overdue) {
+  has_deferred_.store(false, std::memory_order_relaxed);
+  sources_.flush(overdue);
 }
 
-void Engine::cool_idle_sources() {
-  int kept = 0;
-  for (Source* source = hot_; source != nullptr; source = next_polled_) {
-    next_polled_ = source->next_hot_;
-    const std::uint32_t idle = turn() - source->last_busy_;
-    // Polling a few idle sources costs less than the doorbell that would wake one.
-    if (idle < kTurnsToCool || (idle < 64 * kTurnsToCool && ++kept <= kAlwaysHot)) continue;
-    cool_unless_busy(*source);
-  }
-}
-
-void Engine::flush_deferred(bool overdue) {
-  overdue_ = overdue;
-  needs_tick_.store(false, std::memory_order_relaxed);
-  flushing_ = std::exchange(deferred_, nullptr);
-  while (Source* source = flushing_) {
-    flushing_ = source->next_deferred_;
-    source->deferred_ = false;
-    survive([source] { source->flush(); });
-  }
-  overdue_ = false;
-}
-
-void Engine::take_lease() {
-  leased_.store(true, std::memory_order_relaxed);
-  leased_since_ = Clock::now();
-  for (Source* source = hot_; source != nullptr; source = source->next_hot_) source->disarm();
-  let_standby_watch(false);
-  start_ticking();
-  if (leader_ != nullptr) nudge_.set();  // it becomes a follower
+void Engine::start_polling() {
+  const bool tick_may_be_long = policy_.tick_length(false) > ProgressPolicy::kTick;
+  policy_.start_polling(Clock::now());
+  sources_.disarm();
+  let_standby_watch();
+  if (!ticking_ || tick_may_be_long) start_ticking();
+  if (leader_ != nullptr) wakeup_.set();  // it becomes a follower
 }
 
 // Returns whether work was waiting.
-bool Engine::end_lease() {
-  leased_.store(false, std::memory_order_relaxed);
+bool Engine::stop_polling() {
+  policy_.stop_polling();
   const bool found = arm_sources();
-  flush_deferred(true);
+  flush(true);
   return found;
 }
 
-void Engine::let_standby_watch(bool watch) {
-  if (std::exchange(standby_watches_, watch) == watch) return;
-  epoll_event event{watch ? std::uint32_t{EPOLLIN} : 0, {}};
-  epoll_ctl(standby_set_.get(), EPOLL_CTL_MOD, descriptors_.get(), &event);
+void Engine::start_ticking() {
+  ticking_ = true;
+  ticker_.set(Clock::now() + ProgressPolicy::kTick);
 }
 
-void Engine::start_ticking() noexcept {
-  if (!std::exchange(ticking_, true)) standby_->start_ticking();
+void Engine::on_interrupt() {
+  const StandbyTurn locked(*this);
+  if (!interrupts_.enabled()) return;
+  const bool found = dispatch();
+  if (policy_.on_interrupt()) return start_polling();
+  if (arm_sources() || found) policy_.on_standby_found_work();
 }
 
-void Engine::on_descriptors() {
-  const StandbyTurn locked(lock_, *this);
-  if (!standby_watches_) return;
-  const bool found = poll_descriptors();
-  if (leases_readily_ && turn() - std::exchange(turns_at_visit_, turn()) >= kBusyTurns) return take_lease();
-  if (arm_sources() || found) credit_ = 0;
-}
-
-bool Engine::on_tick() {
-  ticks_.store(ticks() + 1, std::memory_order_relaxed);
-  const std::uint32_t turns = turn();
-  const bool polled = std::exchange(turns_at_tick_, turns) != turns;
-  // However slowly callers poll, their next turn looks at the descriptors.
-  until_descriptors_.store(-2 * kLongestInterval, std::memory_order_relaxed);
-  if (polled && leased() && !needs_tick_.load(std::memory_order_relaxed)) {
-    ++quiet_ticks_;
-    return true;
+void Engine::on_tick() {
+  reactor_.hurry();  // however slowly callers poll
+  const ProgressPolicy::Tick tick = policy_.on_tick(has_deferred_.load(std::memory_order_relaxed));
+  if (tick != ProgressPolicy::Tick::skip) {
+    const StandbyTurn locked(*this);
+    if (tick == ProgressPolicy::Tick::take_over && polling()) {
+      bool waiting = dispatch();
+      waiting |= stop_polling();
+      policy_.on_taken_over(Clock::now(), waiting);
+      let_standby_watch();
+    } else {
+      flush(true);
+      if (!polling() && sources_.needs_arming) arm_sources();
+    }
+    ticking_ = policy_.needs_ticks() || sources_.has_deferred();
+    if (!ticking_) return;
   }
-  quiet_ticks_ = 0;
-  // A caller that was preempted for this tick may hold the lock. The next tick will do as well.
-  if (polled && ++ticks_skipped_ % 2 != 0) return true;
-
-  const StandbyTurn locked(lock_, *this);
-  if (leased() && !polled) {
-    const bool steady = Clock::now() - leased_since_ > kSteadyLease;
-    bool stalled = poll_descriptors();
-    stalled |= end_lease();
-    credit_needed_ = steady    ? kLeastCredit
-                     : stalled ? std::min(credit_needed_ * 2, kMostCredit)
-                               : credit_needed_;
-    credit_ = 0;
-    let_standby_watch(leader_ == nullptr);
-  } else {
-    flush_deferred(true);
-    if (!leased() && needs_arming_) arm_sources();
-  }
-  ticking_ = leased() || polled || deferred_ != nullptr;
-  return ticking_;
-}
-
-Clock::duration Engine::tick_length() const {
-  return kTick * (leases_readily_ ? std::clamp(quiet_ticks_, 1U, kLongestTicks) : 1U);
+  ticker_.set(Clock::now() + policy_.tick_length(followers_.load(std::memory_order_relaxed) != 0));
 }
 
 void Engine::on_alarm() {
-  const StandbyTurn locked(lock_, *this);
-  const Clock::time_point now = Clock::now();
+  const StandbyTurn locked(*this);
   // What has already arrived wins over a deadline, even if this process was stopped until after it.
-  if (!timers_.empty() && timers_.begin()->first <= now) poll_descriptors();
-  while (!timers_.empty() && timers_.begin()->first <= now) {
-    Timer& timer = *timers_.begin()->second;
-    timer.cancel();
-    survive(std::exchange(timer.handler_, {}));  // the handler may destroy its Timer
-  }
-  if (!leased()) arm_sources();
-  alarm_ = timers_.empty() ? Clock::time_point::max() : timers_.begin()->first;
-  if (!timers_.empty()) standby_->set_alarm(alarm_);
+  if (reactor_.timer_due()) dispatch();
+  reactor_.run_timers();
+  if (!polling()) arm_sources();
 }
 
-void Engine::on_user_changed() {
-  const StandbyTurn locked(lock_, *this);
-  if (user_handler_) user_handler_();
+void Engine::retire(std::unique_ptr<Retirable> object) noexcept {
+  if (!object) return;
+  object->next_retired_ = std::move(retired_);
+  retired_ = std::move(object);
+}
+
+void Engine::destroy_retired() noexcept {
+  while (retired_) {
+    const Uncancellable held;
+    const std::unique_ptr<Retirable> object = std::move(retired_);
+    retired_ = std::move(object->next_retired_);
+  }
 }
 
 }  // namespace redat::ia

@@ -1,10 +1,9 @@
-// How a caller blocks: it spins briefly, then sleeps on the engine's descriptors, or on a futex if another
-// thread is already making progress.
+// How a caller blocks: it spins briefly, then sleeps on the reactor, or on a futex if another thread is
+// already making progress.
 #include <cxxabi.h>
 #include <poll.h>
 #include <pthread.h>
 
-#include <algorithm>
 #include <cerrno>
 
 #include "ia/cancellation.h"
@@ -13,10 +12,7 @@
 namespace redat::ia {
 namespace {
 
-using std::chrono::nanoseconds;
-
-constexpr nanoseconds kLongestSpin = std::chrono::microseconds(64);
-constexpr nanoseconds kLongestSleep = std::chrono::hours(1);
+constexpr Clock::duration kLongestSleep = std::chrono::hours(1);
 constexpr int kTurnsPerClockRead = 8;
 
 // Makes the sleep a cancellation point as the C library does. The frame must hold nothing to clean up.
@@ -30,95 +26,85 @@ constexpr int kTurnsPerClockRead = 8;
 
 }  // namespace
 
-// A thread can be cancelled only while it sleeps, and then unwinds from here with the lock held.
 Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
   {
     const Uncancellable held;
     if (spin(waiter, deadline)) return Outcome::woken;
-    // The lease may be this thread's own, and then nobody would poll.
-    if (Clock::now() < deadline) end_lease();
+    // This thread may be the only one that was polling.
+    if (Clock::now() < deadline) stop_polling();
   }
   Outcome outcome = Outcome::woken;
-  while (waiter.woken_.load(std::memory_order_relaxed) == 0) {
-    const Clock::time_point now = Clock::now();
-    const nanoseconds limit = std::min(deadline - now, kLongestSleep);
-    if (now >= deadline) {
-      outcome = Outcome::timed_out;
-      break;
-    }
+  while (!waiter.woken() && outcome == Outcome::woken) {
+    const Clock::duration limit = std::min(deadline - Clock::now(), kLongestSleep);
     try {
-      if (leader_ == nullptr && !leased() ? lead(waiter, limit) : follow(waiter, limit)) continue;
+      if (limit <= limit.zero()) {
+        outcome = Outcome::timed_out;
+      } else if (!(leader_ == nullptr && !polling() ? sleep_as_leader(waiter, limit)
+                                                    : sleep_as_follower(waiter, limit))) {
+        outcome = Outcome::interrupted;
+      }
     } catch (const abi::__forced_unwind&) {
       lock_.lock();
       if (leader_ == &waiter) {
         leader_ = nullptr;
-        nudge_.clear();
       } else {
         --followers_;
       }
-      if (!leased() && leader_ == nullptr) let_standby_watch(true);
+      let_standby_watch();
       throw;
     }
-    outcome = Outcome::interrupted;
-    break;
   }
-  if (!leased() && leader_ == nullptr) {
-    // A thread that waits again and again keeps the descriptors in between, which saves two system calls.
-    if (outcome == Outcome::woken && followers_ == 0 && credit_ >= credit_needed_) {
-      take_lease();
-    } else {
-      let_standby_watch(true);
-    }
-  }
-  return waiter.woken_.load(std::memory_order_relaxed) != 0 ? Outcome::woken : outcome;
+  // A thread that waits again and again keeps the reactor in between, which saves two system calls.
+  if (outcome == Outcome::woken && !polling() && leader_ == nullptr && followers_ == 0 &&
+      policy_.callers_keep_up())
+    start_polling();
+  let_standby_watch();
+  return waiter.woken() ? Outcome::woken : outcome;
 }
 
-// Each spin that fails halves the next, so that ranks which share a core soon stop wasting it. Every
-// sixteenth has the full length again, to notice when spinning pays once more.
 bool Engine::spin(Waiter& waiter, Clock::time_point deadline) {
-  const nanoseconds length = kLongestSpin / (1U << std::min(failed_spins_ % 16, 5U));
-  const Clock::time_point until = std::min(Clock::now() + length, deadline);
+  const Clock::time_point until = std::min(Clock::now() + policy_.spin_length(), deadline);
   do {
     for (int turn = 0; turn < kTurnsPerClockRead; ++turn) {
-      poll();
-      if (waiter.woken_.load(std::memory_order_relaxed) == 0) idle();
-      if (waiter.woken_.load(std::memory_order_relaxed) == 0) continue;
-      failed_spins_ = 0;
-      return true;
+      if (poll_for([&waiter] { return waiter.woken(); })) {
+        policy_.on_spin(true);
+        return true;
+      }
+      if (lock_.has_sleepers()) break;
     }
     lock_.unlock();
-    lock_.give_way();
     lock_.lock();
   } while (Clock::now() < until);
-  ++failed_spins_;
+  policy_.on_spin(false);
   return false;
 }
 
-bool Engine::lead(Waiter& waiter, Clock::duration limit) {
-  let_standby_watch(false);
+// Both return false if a signal handler ran.
+bool Engine::sleep_as_leader(Waiter& waiter, Clock::duration limit) {
   leader_ = &waiter;
   waiter.asleep_ = true;
-  pollfd descriptors{descriptors_.get(), POLLIN, 0};
+  let_standby_watch();
+  pollfd reactor{reactor_.fd(), POLLIN, 0};
   const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(limit);
   const timespec timeout{seconds.count(), (limit - seconds).count()};
   lock_.unlock();
-  const bool interrupted = ppoll(&descriptors, 1, &timeout, nullptr) < 0 && errno == EINTR;
+  const bool interrupted = ppoll(&reactor, 1, &timeout, nullptr) < 0 && errno == EINTR;
   const Uncancellable held;
   lock_.lock();
   waiter.asleep_ = false;
   leader_ = nullptr;
-  nudge_.clear();
-  if (leased()) return !interrupted;
+  wakeup_.clear();
+  if (polling()) return !interrupted;
 
-  turns_.store(turn() + 1, std::memory_order_relaxed);
-  const bool found = poll_descriptors();
-  if (arm_sources() || found) ++credit_;
-  if (waiter.woken_.load(std::memory_order_relaxed) == 0) flush_deferred(true);
+  policy_.on_caller_turn();
+  const bool found = dispatch();
+  if (arm_sources() || found) policy_.on_caller_found_work();
+  if (!waiter.woken()) flush(true);
   destroy_retired();
   return !interrupted;
 }
 
-bool Engine::follow(Waiter& waiter, Clock::duration limit) {
+bool Engine::sleep_as_follower(Waiter& waiter, Clock::duration limit) {
   ++followers_;
   waiter.asleep_ = true;
   lock_.unlock();
@@ -133,7 +119,7 @@ void Engine::wake(Waiter& waiter) {
   waiter.woken_.store(1, std::memory_order_relaxed);  // the lock orders the rest
   if (!std::exchange(waiter.asleep_, false)) return;
   if (&waiter == leader_) {
-    nudge_.set();
+    wakeup_.set();
   } else {
     futex_wake(waiter.woken_);
   }

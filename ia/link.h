@@ -1,8 +1,8 @@
 // The seam between a transport and the layers above it, for one connection.
 //
-// Every call, in either direction, is made under the adapter's lock. An owner may close a link from inside
-// any of its callbacks. It then keeps the object until the engine's turn is over, so a link need only check,
-// after a callback, whether it has been closed.
+// Every call, in either direction, is made under the lock of the link's shard. An owner may close a link from
+// inside any of its callbacks. It then keeps the object until the engine's turn is over, so a link need only
+// check, after a callback, whether it has been closed.
 #pragma once
 
 #include <dat2/udat.h>
@@ -31,6 +31,7 @@ using Bytes = std::span<const std::byte>;
 // Why a link ended, as its transport saw it. The state machine turns this into a DAT event.
 enum class Fact : std::uint8_t {
   rejected,     // the peer's application called dat_cr_reject
+  busy,         // the listener is behind with its requests; it is tried again until the deadline
   no_listener,  // nothing listens there; the connection manager tries again briefly
   refused,      // the peer's provider said no, or the handshake failed
   unreachable,  // no route to the host, or no answer from it
@@ -109,6 +110,9 @@ class WorkOwner {
   // next.
   virtual bool take_shared_receive(std::uint32_t slot) = 0;
 
+  // How many receives the peer can count on for its next messages. After a 0, receive_posted() tells of one.
+  virtual std::uint32_t claim_receives() { return receives.size(); }
+
   virtual void on_datagram_dropped(const char* why) = 0;
 
  protected:
@@ -158,10 +162,14 @@ class Link : public Retirable {
   // Every queued request must now be reported when it ends, the suppressed ones too.
   virtual void drain() = 0;
 
+  // Once established, and under every lock. False if the link cannot go on there.
+  virtual bool move_to(Engine& /*engine*/) noexcept { return false; }
+
   // Calls off what the peer may write by itself, for good. The connection goes on.
-  virtual void stop_lending() noexcept {}
-  // Comes before close(): calls off all the peer's own copies, and returns whether they are known to be over.
-  // It neither waits nor calls the owner. After a false the link moves no more data, and on_quiet() follows.
+  virtual void stop_exporting() noexcept {}
+  // Comes before close(): stops the device's work and the peer's own copies, and returns whether that is
+  // over. It neither waits nor calls the owner. After a false the link moves no more data, and on_quiet()
+  // follows.
   virtual bool quiesce() noexcept { return true; }
 
   // Tells the peer, without waiting for it. May first report completions that have already succeeded; after
@@ -198,6 +206,8 @@ class Datagrams {
   virtual void address(Work& send, const DAT_IB_ADDR_HANDLE& peer) = 0;
   virtual void request_posted() = 0;
   virtual void receive_posted() = 0;
+  // Before it is destroyed. False while the device is still stopping.
+  virtual bool quiesce() noexcept { return true; }
 };
 
 // A connection request that waits for its answer. Destroying it unanswered refuses it. Once one of the three

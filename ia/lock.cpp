@@ -35,24 +35,41 @@ void Lock::lock_contended(bool for_registration) {
     if (state_.load(std::memory_order_relaxed) == 0 && try_lock()) return;
   }
   // Sequentially consistent against open(): either we see it open, or it sees us.
-  auto& count = for_registration ? registrations_waiting_ : waiting_;
-  ++count;
-  for (;;) {
+  if (for_registration) ++registrations_waiting_;
+  for (bool slept = false;;) {
     std::uint32_t seen = state_.load();
-    if (seen != 0 && !(for_registration && (seen & (kOpen | kEntered)) == kOpen)) {
-      sleep_on(seen);
-      continue;
-    }
     // An unlock wakes one sleeper, which then speaks for the rest.
-    if (state_.compare_exchange_weak(seen, seen | kSleepers | (seen == 0 ? kHeld : kEntered))) break;
+    if (seen == 0 || (slept && (seen & kHandedOver) != 0)) {
+      if (state_.compare_exchange_weak(seen, kHeld | kSleepers)) break;
+    } else if (for_registration && (seen & (kOpen | kEntered)) == kOpen) {
+      // A hand-over that this thread asked for might find nobody to take it.
+      if (state_.compare_exchange_weak(seen, (seen & ~kStarving) | kSleepers | kEntered)) break;
+    } else {
+      sleep_on(seen, slept && may_ask_for_hand_over() ? kSleepers | kStarving : kSleepers);
+      slept = true;
+    }
   }
-  --count;
+  if (for_registration) --registrations_waiting_;
   held_ = this;
 }
 
-void Lock::sleep_on(std::uint32_t seen) {
-  if ((seen & kSleepers) != 0 || state_.compare_exchange_weak(seen, seen | kSleepers))
-    syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, seen | kSleepers, nullptr);
+// The lock lies idle until the sleeper runs, so a crowd must not make every unlock a hand-over.
+bool Lock::may_ask_for_hand_over() {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < next_hand_over_.load(std::memory_order_relaxed)) return false;
+  next_hand_over_.store(now + std::chrono::microseconds(100), std::memory_order_relaxed);
+  return true;
+}
+
+void Lock::unlock_contended() {
+  std::uint32_t seen = state_.load();
+  while (!state_.compare_exchange_weak(seen, (seen & kStarving) != 0 ? kHandedOver | kSleepers : 0)) continue;
+  futex_wake(state_);
+}
+
+void Lock::sleep_on(std::uint32_t seen, std::uint32_t flags) {
+  if (state_.compare_exchange_strong(seen, seen | flags))
+    syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, seen | flags, nullptr);
 }
 
 void Lock::lock_for_registration() {

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <sched.h>
-
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 
 namespace redat::ia {
@@ -19,7 +18,8 @@ inline void cpu_relax() {
 bool futex_wait(std::atomic<std::uint32_t>& word, std::uint32_t expected, std::int64_t nanoseconds);
 void futex_wake(std::atomic<std::uint32_t>& word, int threads = 1);
 
-// An adapter's lock: a futex mutex that can admit memory registration while its holder is in a ForeignCall.
+// A shard's lock: a futex mutex that is handed to a sleeper who keeps losing the race for it, and that admits
+// memory registration while its holder is in a ForeignCall.
 class Lock {
  public:
   bool try_lock() {
@@ -36,10 +36,26 @@ class Lock {
   }
   void unlock() {
     held_ = nullptr;
-    if ((state_.exchange(0, std::memory_order_release) & kSleepers) != 0) [[unlikely]] {
-      futex_wake(state_);
+    std::uint32_t expected = kHeld;
+    if (!state_.compare_exchange_strong(expected, 0, std::memory_order_release)) [[unlikely]] {
+      unlock_contended();
     }
   }
+
+  // Whether it is the last one that this thread has taken.
+  bool is_held() const { return held_ == this; }
+  bool has_sleepers() const { return (state_.load(std::memory_order_relaxed) & kSleepers) != 0; }
+
+  // For the standby thread, so that a caller can tell it from another caller.
+  void lock_in_background() {
+    lock();
+    in_background_.store(true, std::memory_order_relaxed);
+  }
+  void unlock_in_background() {
+    in_background_.store(false, std::memory_order_relaxed);
+    unlock();
+  }
+  bool is_held_in_background() const { return in_background_.load(std::memory_order_relaxed); }
 
   // For the calls that touch nothing but LMRs. A ForeignCall among these unlocks altogether.
   void lock_for_registration();
@@ -47,34 +63,47 @@ class Lock {
   // Under the lock: whether any such call has unlocked and is yet to come back.
   bool has_unfinished_registrations() const { return unfinished_ != 0; }
 
-  // For a thread that has just unlocked and has nothing better to do than poll again.
-  void give_way() {
-    if (waiting_.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-      sched_yield();
-    }
-  }
-
-  // For a forked child, which has none of the threads that were waiting.
-  void forget_waiters() { waiting_.store(0, std::memory_order_relaxed); }
+  // For a forked child that holds it, and has none of the threads that were waiting.
+  void forget_sleepers() { state_.store(kHeld, std::memory_order_relaxed); }
 
  private:
   friend class ForeignCall;
   static constexpr std::uint32_t kHeld = 1;
   static constexpr std::uint32_t kSleepers = 2;
-  static constexpr std::uint32_t kOpen = 4;     // the holder is in a ForeignCall
-  static constexpr std::uint32_t kEntered = 8;  // and a registration has come in meanwhile
+  static constexpr std::uint32_t kOpen = 4;         // the holder is in a ForeignCall
+  static constexpr std::uint32_t kEntered = 8;      // and a registration has come in meanwhile
+  static constexpr std::uint32_t kStarving = 16;    // a sleeper asks for a hand-over
+  static constexpr std::uint32_t kHandedOver = 32;  // free, but only for a thread that has slept
 
   void lock_contended(bool for_registration);
-  void sleep_on(std::uint32_t seen);
+  void unlock_contended();
+  bool may_ask_for_hand_over();
+  void sleep_on(std::uint32_t seen, std::uint32_t flags = kSleepers);
   void open();
   void close();
 
   static inline constinit thread_local Lock* held_ = nullptr;
   std::atomic<std::uint32_t> state_{0};
-  std::atomic<std::uint32_t> waiting_{0};
+  std::atomic<bool> in_background_{false};
+  std::atomic<std::chrono::steady_clock::time_point> next_hand_over_{};
   std::atomic<std::uint32_t> registrations_waiting_{0};
   bool registering_ = false;
   int unfinished_ = 0;
+};
+
+// Holds a lock for a scope, unless the thread holds it already.
+class EnsureLocked {
+ public:
+  explicit EnsureLocked(Lock& lock) : lock_(lock.is_held() ? nullptr : &lock) {
+    if (lock_ != nullptr) lock_->lock();
+  }
+  EnsureLocked(const EnsureLocked&) = delete;
+  ~EnsureLocked() {
+    if (lock_ != nullptr) lock_->unlock();
+  }
+
+ private:
+  Lock* lock_;
 };
 
 // Marks a call into another library, which may use the process's allocator. An MPI's allocator frees LMRs,

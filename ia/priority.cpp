@@ -32,7 +32,8 @@ std::optional<Scheduling> own_scheduling() {
 // With the shortest slice, Linux 6.12 and later let this thread preempt a spinning application as soon as it
 // wakes. Older kernels ignore the field. A thread that has only just run must still wait for the scheduler's
 // tick, unless it also has a higher priority, which few processes may ask for.
-void Priority::ask_to_run_promptly() const {
+void Priority::ask_to_run_promptly() {
+  const std::lock_guard held(mutex_);
   std::optional<Scheduling> own = calls_.allowed() ? own_scheduling() : std::nullopt;
   if (!own || own->policy != SCHED_OTHER) return;
   own->runtime = 100'000;
@@ -44,6 +45,7 @@ void Priority::ask_to_run_promptly() const {
 void Priority::outrank_caller(pthread_t background) {
   const std::optional<Scheduling> caller = calls_.allowed() ? own_scheduling() : std::nullopt;
   if (!caller || caller->priority <= outranked_) return;
+  const std::lock_guard held(mutex_);
   outranked_ = caller->priority;
   const sched_param higher{outranked_ + 1};
   if (pthread_setschedparam(background, SCHED_FIFO, &higher) == 0) return;

@@ -3,19 +3,21 @@
 
 #include <pthread.h>
 
+#include <mutex>
+
 #include "ia/sandbox.h"
 
 namespace redat::ia {
 
-// Used under the adapter's lock.
 class Priority {
  public:
   // On the background thread, as it starts.
-  void ask_to_run_promptly() const;
+  void ask_to_run_promptly();
   // On an application's thread. A real-time thread gives way to nothing but a higher priority.
   void outrank_caller(pthread_t background);
 
  private:
+  std::mutex mutex_;  // a leaf; either change could undo the other
   OptionalCalls calls_{"REDAT_PRIORITY"};
   int outranked_ = 0;  // the highest real-time priority seen
 };

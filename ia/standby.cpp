@@ -1,82 +1,54 @@
 #include "ia/standby.h"
 
-#include <sys/timerfd.h>
 #include <unistd.h>
 
-#include <mutex>
-#include <span>
+#include <cerrno>
 
-#include "ia/error.h"
-#include "ia/log.h"
+#include "ia/survive.h"
 
 namespace redat::ia {
-namespace {
 
-// Edge-triggered, so it never needs reading.
-void add_timer(int set, Fd& timer) {
-  timer = Fd::make("create a timer", timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC);
-  epoll_event event{EPOLLIN | EPOLLET, {&timer}};
-  check_errno(epoll_ctl(set, EPOLL_CTL_ADD, timer.get(), &event), "watch a timer");
+void Standby::Entry::watch(int fd, std::uint32_t events) {
+  epoll_event event{events, {this}};
+  if (epoll_ctl(standby_.set_.get(), EPOLL_CTL_ADD, fd, &event) != 0 && errno != EEXIST)
+    fail_errno(errno, "watch a descriptor");
+  fd_ = fd;
+  events_ = events;
 }
 
-void set_timer(const Fd& timer, Clock::time_point when) {
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(when);
-  const itimerspec setting{{}, {seconds.time_since_epoch().count(), (when - seconds).count()}};
-  timerfd_settime(timer.get(), TFD_TIMER_ABSTIME, &setting, nullptr);
+void Standby::Entry::enable(bool enabled) {
+  if (std::exchange(enabled_, enabled) == enabled) return;
+  epoll_event event{enabled ? events_ : 0, {this}};
+  epoll_ctl(standby_.set_.get(), EPOLL_CTL_MOD, fd_, &event);
 }
 
-}  // namespace
-
-Standby::Standby(Engine& engine, int set) : engine_(engine), set_(set), user_(geteuid()) {
-  add_timer(set, ticker_);
-  add_timer(set, alarm_);
+Standby::Standby() : set_(Fd::make("create an epoll set", epoll_create1, EPOLL_CLOEXEC)) {
+  epoll_event stop{EPOLLIN, {}};
+  check_errno(epoll_ctl(set_.get(), EPOLL_CTL_ADD, stop_flag_.fd(), &stop), "watch a descriptor");
 }
 
-void Standby::start() {
-  thread_.emplace("redat-standby", Thread::Stack::small, [this] { run(); });
+void Standby::start(std::function<void()> on_user_changed) {
+  thread_.emplace("redat-standby", Thread::Stack::small,
+                  [this, handler = std::move(on_user_changed), user = geteuid()] { run(handler, user); });
   outrank_caller();
 }
 
 void Standby::stop() {
-  stopping_ = true;
-  set_alarm(Clock::now());
+  stop_flag_.set();
   thread_.reset();
 }
 
-void Standby::start_ticking() { set_timer(ticker_, Clock::now() + engine_.tick_length()); }
-
-void Standby::set_alarm(Clock::time_point when) { set_timer(alarm_, when); }
-
-void Standby::run() {
-  {
-    const std::lock_guard held(engine_.lock_);
-    priority_.ask_to_run_promptly();
-  }
-  while (!stopping_) {
-    try {
-      take_turn();
-    } catch (const std::exception& error) {
-      log(Level::error, "background progress: ", error.what());
-    }
-  }
-}
-
-void Standby::take_turn() {
-  // setuid() signals every thread, blocked or not, and so ends the sleep below.
-  if (const uid_t user = geteuid(); std::exchange(user_, user) != user) engine_.on_user_changed();
-  std::array<epoll_event, 3> ready{};
-  const int count = epoll_wait(set_, ready.data(), static_cast<int>(ready.size()), -1);
-  if (count < 0 && errno != EINTR) {
-    stopping_ = true;
-    fail_errno(errno, "wait for work, so the thread ends; did the application close our descriptors?");
-  }
-  for (const epoll_event& event : std::span(ready).first(static_cast<std::size_t>(std::max(count, 0)))) {
-    if (event.data.ptr == &alarm_) {
-      engine_.on_alarm();
-    } else if (event.data.ptr != &ticker_) {
-      engine_.on_descriptors();
-    } else if (engine_.on_tick()) {
-      start_ticking();
+void Standby::run(const std::function<void()>& on_user_changed, uid_t user) {
+  priority_.ask_to_run_promptly();
+  for (std::array<epoll_event, 8> ready;;) {
+    // setuid() signals every thread, blocked or not, and so ends the sleep below.
+    if (const uid_t now = geteuid(); std::exchange(user, now) != now) survive(on_user_changed);
+    const int count = epoll_wait(set_.get(), ready.data(), static_cast<int>(ready.size()), -1);
+    if (count < 0 && errno != EINTR)
+      return log(Level::error, "the background thread ends: did the application close our descriptors?");
+    for (std::size_t index = 0; std::cmp_less(index, count); ++index) {
+      if (ready[index].data.ptr == nullptr) return;
+      survive(static_cast<Entry*>(ready[index].data.ptr)->handler_);
     }
   }
 }

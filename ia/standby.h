@@ -1,42 +1,55 @@
 #pragma once
 
 #include <atomic>
+#include <cstdint>
+#include <functional>
 #include <optional>
 
-#include "ia/engine.h"
 #include "ia/priority.h"
+#include "ia/reactor.h"
 #include "ia/thread.h"
 
 namespace redat::ia {
 
-// An engine's background thread. It never spins.
+// An adapter's background thread. It sleeps until an Entry's descriptor is ready, and never spins.
 class Standby {
  public:
-  // Sleeps on the epoll set `set`, and calls the engine when an entry with null data is ready.
-  Standby(Engine& engine, int set);
+  // Its handler runs with no lock held. It lasts until the thread has stopped.
+  class Entry {
+   public:
+    Entry(Standby& standby, std::function<void()> handler)
+        : standby_(standby), handler_(std::move(handler)) {}
+    Entry(const Entry&) = delete;
+
+    // `events` are epoll's. A descriptor leaves when it is closed.
+    void watch(int fd, std::uint32_t events);
+    void enable(bool enabled);
+    bool enabled() const { return enabled_; }
+
+   private:
+    friend class Standby;
+    Standby& standby_;
+    const std::function<void()> handler_;
+    int fd_ = -1;
+    std::uint32_t events_ = 0;
+    bool enabled_ = true;
+  };
+
+  Standby();
   ~Standby() { stop(); }
 
+  // The thread calls the handler soon after each change of the process's effective user.
+  void start(std::function<void()> on_user_changed);
+  // With no lock held.
   void stop();
-
-  // All under the engine's lock.
-  void start();
-  void start_ticking();
-  void set_alarm(Clock::time_point when);
-  void outrank_caller() {
-    if (thread_) priority_.outrank_caller(thread_->handle());
-  }
+  void outrank_caller() { priority_.outrank_caller(thread_->handle()); }
 
  private:
-  void run();
-  void take_turn();
+  void run(const std::function<void()>& on_user_changed, uid_t user);
 
-  Engine& engine_;
-  int set_;
-  Fd ticker_;
-  Fd alarm_;
+  Fd set_;
+  Flag stop_flag_;
   Priority priority_;
-  uid_t user_;
-  std::atomic<bool> stopping_{false};
   std::optional<Thread> thread_;
 };
 

@@ -105,8 +105,9 @@ class WorkQueue {
   std::uint32_t mask_ = 0;
   std::uint32_t depth_ = 0;
   std::uint32_t max_segments_ = 0;
-  std::uint32_t head_ = 0;
-  std::uint32_t tail_ = 0;
+  // Just short of the wrap, so that a mistake there shows at once and not after a week.
+  std::uint32_t head_ = -16U;
+  std::uint32_t tail_ = head_;
 };
 
 // How a receive ended.

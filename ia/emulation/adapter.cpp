@@ -51,6 +51,7 @@ Capabilities software_capabilities(std::string_view transport, const Address& ad
   result.max_region_size = UINT64_MAX;
   result.max_message_size = wire::kMostMessage;
   result.link_windows = result.zero_based = result.atomics = result.immediate_data = result.datagrams = true;
+  result.movable_links = true;
   return result;
 }
 
@@ -66,14 +67,14 @@ class SoftwareZone final : public Zone {
 
 class SoftwareAdapter final : public Adapter, private Dialer {
  public:
-  SoftwareAdapter(const AdapterContext& context, std::string_view transport,
-                  std::initializer_list<CarrierFactory> factories)
-      : host_{context.engine, Keys(context.regions), local_address(context.device),
+  SoftwareAdapter(const AdapterContext& context, std::string_view name,
+                  std::initializer_list<SocketTransportFactory> factories)
+      : host_{context.engine, Keys(context.regions, context.lock), local_address(context.device),
               std::chrono::seconds(integer_setting("REDAT_HANDSHAKE_TIMEOUT", 1, 86400).value_or(30))},
-        capabilities_(software_capabilities(transport, host_.address)) {
-    for (const CarrierFactory make : factories) carriers_.push_back(make(host_));
-    for (std::size_t next = 1; next < carriers_.size(); ++next)
-      carriers_[next - 1]->fallback = carriers_[next].get();
+        capabilities_(software_capabilities(name, host_.address)) {
+    for (const SocketTransportFactory make : factories) transports_.push_back(make(host_));
+    for (std::size_t next = 1; next < transports_.size(); ++next)
+      transports_[next - 1]->fallback = transports_[next].get();
   }
 
   const Capabilities& capabilities() override { return capabilities_; }
@@ -92,15 +93,16 @@ class SoftwareAdapter final : public Adapter, private Dialer {
   }
 
   std::unique_ptr<Listener> listen(ListenerOwner& owner, const Address& local) override {
-    return listen_on(host_, *carriers_.front(), owner, local);
+    return listen_on(host_, *transports_.front(), owner, local);
   }
+  bool flushed() const override { return std::ranges::all_of(transports_, &SocketTransport::flushed); }
   void on_user_changed() override { listen_as_current_user(host_); }
 
   std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
                                 Bytes private_data) override {
-    auto [carrier, dialed] = dial(remote);
-    std::unique_ptr<SocketLink> link = carrier->make_link(owner, work);
-    link->call(std::move(dialed), private_data, carrier->fallback);
+    auto [transport, dialed] = dial(remote);
+    std::unique_ptr<SocketLink> link = transport->make_link(owner, work);
+    link->call(std::move(dialed), private_data, transport->fallback);
     return link;
   }
 
@@ -110,30 +112,30 @@ class SoftwareAdapter final : public Adapter, private Dialer {
   void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) override { host_.peers.remove(peer); }
 
  private:
-  std::pair<Carrier*, Dialed> dial(const Address& given) override {
+  std::pair<SocketTransport*, Dialed> dial(const Address& given) override {
     const Address remote = in_own_scope(given, host_.address);
-    Carrier* carrier = carriers_.front().get();
-    for (; carrier->fallback != nullptr; carrier = carrier->fallback) {
+    SocketTransport* transport = transports_.front().get();
+    for (; transport->fallback != nullptr; transport = transport->fallback) {
       try {
-        Dialed dialed = carrier->dial(remote);
-        if (!dialed.failure) return {carrier, std::move(dialed)};
+        Dialed dialed = transport->dial(remote);
+        if (!dialed.failure || dialed.failure->fact == Fact::busy) return {transport, std::move(dialed)};
       } catch (const Error& error) {
         log(Level::info, "trying the next transport to ", remote, ": ", error.what());
       }
     }
-    return {carrier, carrier->dial(remote)};
+    return {transport, transport->dial(remote)};
   }
 
   Host host_;
   Capabilities capabilities_;
-  std::vector<std::unique_ptr<Carrier>> carriers_;
+  std::vector<std::unique_ptr<SocketTransport>> transports_;
 };
 
 }  // namespace
 
 std::unique_ptr<Adapter> open_adapter(const AdapterContext& context, std::string_view transport,
-                                      std::initializer_list<CarrierFactory> carriers) {
-  return std::make_unique<SoftwareAdapter>(context, transport, carriers);
+                                      std::initializer_list<SocketTransportFactory> transports) {
+  return std::make_unique<SoftwareAdapter>(context, transport, transports);
 }
 
 std::vector<BuiltIn> on_every_interface(const std::string& name) {

@@ -3,14 +3,14 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "ia/emulation/carrier.h"
+#include "ia/emulation/socket_transport.h"
 #include "ia/transport.h"
 
 namespace redat::ia::emulation {
 
-// An adapter that listens on all the carriers, and connects over the first that reaches the peer.
+// An adapter that listens on all the transports, and connects over the first that reaches the peer.
 std::unique_ptr<Adapter> open_adapter(const AdapterContext& context, std::string_view transport,
-                                      std::initializer_list<CarrierFactory> carriers);
+                                      std::initializer_list<SocketTransportFactory> transports);
 
 // `name` on loopback, and `name`-INTERFACE for every interface.
 std::vector<BuiltIn> on_every_interface(const std::string& name);

@@ -26,14 +26,14 @@ class SocketLookup final : public Lookup {
  public:
   SocketLookup(Engine& engine, Datagrams& endpoint, LookupOwner& owner, Dialed dialed,
                const wire::Greeting& request)
-      : dialed_(std::move(dialed)), watch_(engine) {
+      : remote_(dialed.ends.remote), watch_(engine) {
     call_.emplace(
-        engine, watch_, dialed_, request,
+        engine, watch_, stream_, std::move(dialed), request,
         [this, &endpoint, &owner](GreetingReader& answer) {
           const wire::Greeting& peer = answer.greeting;
           if (!names_datagram_endpoint(peer))
             return owner.on_ended({Fact::refused, EPROTO, "the peer's greeting names no datagram endpoint"});
-          owner.on_found(remember(endpoint, dialed_.ends.remote, peer), data_of(peer));
+          owner.on_found(remember(endpoint, remote_, peer), data_of(peer));
         },
         [&owner](const Ending& ending) { owner.on_ended(ending); });
   }
@@ -41,11 +41,12 @@ class SocketLookup final : public Lookup {
   void close() noexcept override {
     call_.reset();
     watch_.stop();
-    dialed_.socket.reset();
+    stream_.close();
   }
 
  private:
-  Dialed dialed_;
+  Address remote_;
+  Stream stream_;
   Watch watch_;
   std::optional<Call> call_;
 };
@@ -53,7 +54,7 @@ class SocketLookup final : public Lookup {
 class UdpDatagrams final : public Datagrams, private Source {
  public:
   UdpDatagrams(Host& host, Dialer& dialer, WorkOwner& work)
-      : Source(host.engine),
+      : Source(host.engine, Cost::system_call),
         host_(host),
         dialer_(dialer),
         work_(work),
@@ -70,7 +71,7 @@ class UdpDatagrams final : public Datagrams, private Source {
       fail_errno(errno, "bind a UDP socket");
     }
     watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) {
-      focus();
+      activate();
       return poll();
     });
   }

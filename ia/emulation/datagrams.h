@@ -4,14 +4,14 @@
 
 #include <utility>
 
-#include "ia/emulation/carrier.h"
+#include "ia/emulation/socket_transport.h"
 #include "ia/emulation/wire.h"
 
 namespace redat::ia::emulation {
 
 class Dialer {
  public:
-  virtual std::pair<Carrier*, Dialed> dial(const Address& remote) = 0;
+  virtual std::pair<SocketTransport*, Dialed> dial(const Address& remote) = 0;
 
  protected:
   ~Dialer() = default;

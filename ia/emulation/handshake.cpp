@@ -1,20 +1,10 @@
 #include "ia/emulation/handshake.h"
 
-#include <sys/socket.h>
-
 #include <cerrno>
-#include <cstring>
 
 #include "ia/error.h"
 
 namespace redat::ia::emulation {
-namespace {
-
-struct alignas(cmsghdr) OneDescriptor {
-  std::array<char, CMSG_SPACE(sizeof(int))> bytes{};
-};
-
-}  // namespace
 
 wire::Greeting make_greeting(wire::Kind kind, const Address& sender, Bytes data) {
   wire::Greeting greeting;
@@ -33,23 +23,10 @@ Address sender_of(const wire::Greeting& greeting) {
       .with_port(greeting.port);
 }
 
-int send_greeting(int socket, const wire::Greeting& greeting, int passed) {
-  iovec part{const_cast<wire::Greeting*>(&greeting), sizeof greeting};
-  msghdr message{};
-  message.msg_iov = &part;
-  message.msg_iovlen = 1;
-  OneDescriptor control;
-  if (passed >= 0) {
-    message.msg_control = &control;
-    message.msg_controllen = sizeof control;
-    cmsghdr* const header = CMSG_FIRSTHDR(&message);
-    header->cmsg_level = SOL_SOCKET;
-    header->cmsg_type = SCM_RIGHTS;
-    header->cmsg_len = CMSG_LEN(sizeof passed);
-    std::memcpy(CMSG_DATA(header), &passed, sizeof passed);
-  }
-  const ssize_t sent = sendmsg(socket, &message, MSG_NOSIGNAL);
-  return sent == sizeof greeting ? 0 : sent < 0 ? errno : ENOBUFS;
+int send_greeting(const Stream& stream, const wire::Greeting& greeting, const Fd& passed) {
+  const iovec part{const_cast<wire::Greeting*>(&greeting), sizeof greeting};
+  const auto [sent, error] = stream.send({&part, 1}, passed);
+  return sent == sizeof greeting || error != 0 ? error : ENOBUFS;
 }
 
 Ending connect_failure(int error, const Address& remote) {
@@ -61,25 +38,12 @@ Ending connect_failure(int error, const Address& remote) {
           "cannot reach " + remote.text() + ": " + errno_text(error)};
 }
 
-GreetingReader::Result GreetingReader::read(int socket) {
-  iovec part{reinterpret_cast<std::byte*>(&greeting) + received_, sizeof greeting - received_};
-  OneDescriptor control;
-  msghdr message{};
-  message.msg_iov = &part;
-  message.msg_iovlen = 1;
-  message.msg_control = &control;
-  message.msg_controllen = CMSG_LEN(sizeof(int));  // the kernel closes any further descriptors
-  const StandardStreamGuard guard;
-  const ssize_t count = recvmsg(socket, &message, MSG_CMSG_CLOEXEC);
-  if (count < 0) return errno == EAGAIN ? Result::incomplete : give_up(errno, errno_text(errno));
+GreetingReader::Result GreetingReader::read(const Stream& stream) {
+  const iovec part{reinterpret_cast<std::byte*>(&greeting) + received_, sizeof greeting - received_};
+  const auto [count, code] = stream.receive({&part, 1}, &passed);
+  if (code != 0) return code == EAGAIN ? Result::incomplete : give_up(code, errno_text(code));
   if (count == 0) return give_up(0, "the peer closed the connection during the handshake");
-  if (const cmsghdr* const header = CMSG_FIRSTHDR(&message);
-      header != nullptr && header->cmsg_type == SCM_RIGHTS) {
-    int fd = -1;
-    std::memcpy(&fd, CMSG_DATA(header), sizeof fd);
-    passed = Fd(fd);
-  }
-  received_ += static_cast<std::size_t>(count);
+  received_ += count;
 
   // Fields that have not arrived still hold valid values.
   if (greeting.magic != wire::kMagic) return give_up(EPROTO, "the peer is not redat: wrong magic number");
@@ -90,7 +54,7 @@ GreetingReader::Result GreetingReader::read(int socket) {
   if (greeting.data_size > wire::kMostPrivateData)
     return give_up(EPROTO, "the private data's length is above the limit");
   // With edge triggering, a close that came with the first part would go unseen.
-  return received_ == sizeof greeting ? Result::complete : read(socket);
+  return received_ == sizeof greeting ? Result::complete : read(stream);
 }
 
 GreetingReader::Result GreetingReader::give_up(int code, std::string text) {
@@ -99,24 +63,24 @@ GreetingReader::Result GreetingReader::give_up(int code, std::string text) {
   return Result::failed;
 }
 
-Call::Call(Engine& engine, Watch& watch, Dialed& dialed, const wire::Greeting& request, Accepted accepted,
-           Ended ended)
+Call::Call(Engine& engine, Watch& watch, Stream& stream, Dialed dialed, const wire::Greeting& request,
+           Accepted accepted, Ended ended)
     : watch_(watch),
-      socket_(dialed.socket.get()),
+      stream_(stream = std::move(dialed.stream)),
       remote_(dialed.ends.remote),
       request_(request),
       accepted_(std::move(accepted)),
       ended_(std::move(ended)),
       soon_(engine) {
   // A local connect has finished by now, as a rule.
-  const int error = dialed.failure ? 0 : send_greeting(socket_, request_);
+  const int error = dialed.failure ? 0 : send_greeting(stream_, request_);
   if (error != 0 && error != EAGAIN) dialed.failure = connect_failure(error, remote_);
   if (dialed.failure) {
     soon_.start({}, [this, ending = *dialed.failure] { end(ending); });
     return;
   }
   sent_ = error == 0;
-  watch_.start(socket_, sent_ ? kInputEdges : kInputEdges | EPOLLOUT, [this](std::uint32_t) {
+  watch_.start(stream_.fd(), sent_ ? kInputEdges : kInputEdges | EPOLLOUT, [this](std::uint32_t) {
     const Ended give_up = ended_;  // the Call may be gone by the time it is needed
     try {
       return advance();
@@ -128,7 +92,7 @@ Call::Call(Engine& engine, Watch& watch, Dialed& dialed, const wire::Greeting& r
 }
 
 bool Call::send_request() {
-  const int error = send_greeting(socket_, request_);
+  const int error = send_greeting(stream_, request_);
   sent_ = error == 0;
   if (error == EAGAIN) return false;
   watch_.change(kInputEdges);
@@ -138,7 +102,7 @@ bool Call::send_request() {
 
 bool Call::advance() {
   if (!sent_) return send_request();
-  const GreetingReader::Result result = reader_.read(socket_);
+  const GreetingReader::Result result = reader_.read(stream_);
   if (result == GreetingReader::Result::incomplete) return false;
   if (result == GreetingReader::Result::failed) {
     end({reader_.error == ETIMEDOUT ? Fact::unreachable : Fact::refused, reader_.error, reader_.problem});

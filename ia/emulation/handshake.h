@@ -4,7 +4,7 @@
 #include <functional>
 #include <string>
 
-#include "ia/emulation/carrier.h"
+#include "ia/emulation/socket_transport.h"
 #include "ia/emulation/wire.h"
 
 namespace redat::ia::emulation {
@@ -20,9 +20,8 @@ inline bool names_datagram_endpoint(const wire::Greeting& greeting) {
   return greeting.datagram_port != 0 && greeting.datagram_token != 0;
 }
 
-// Returns 0 or an errno value. A new socket always has room for all of it. `passed` goes along unless it is
-// -1.
-int send_greeting(int socket, const wire::Greeting& greeting, int passed = -1);
+// Returns 0 or an errno value. A new socket always has room for all of it.
+int send_greeting(const Stream& stream, const wire::Greeting& greeting, const Fd& passed = {});
 
 // What an errno value from a connect means to the connection manager.
 Ending connect_failure(int error, const Address& remote);
@@ -32,7 +31,7 @@ class GreetingReader {
   enum class Result { incomplete, complete, failed };
 
   // Reads no further than the greeting's end.
-  Result read(int socket);
+  Result read(const Stream& stream);
 
   wire::Greeting greeting;
   Fd passed;
@@ -53,9 +52,9 @@ class Call {
   using Accepted = std::function<void(GreetingReader& answer)>;
   using Ended = std::function<void(const Ending& ending)>;
 
-  // The caller keeps the socket and the watch, which it may go on using afterwards.
-  Call(Engine& engine, Watch& watch, Dialed& dialed, const wire::Greeting& request, Accepted accepted,
-       Ended ended);
+  // It takes the dialed socket into `stream`. The caller keeps that and the watch, and may go on using them.
+  Call(Engine& engine, Watch& watch, Stream& stream, Dialed dialed, const wire::Greeting& request,
+       Accepted accepted, Ended ended);
 
   bool awaits_host() const { return !sent_ && !soon_.running(); }
   const wire::Greeting& request() const { return request_; }
@@ -66,7 +65,7 @@ class Call {
   void end(const Ending& ending);
 
   Watch& watch_;
-  int socket_;
+  const Stream& stream_;
   Address remote_;
   bool sent_ = false;
   wire::Greeting request_;

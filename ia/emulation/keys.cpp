@@ -19,26 +19,26 @@ class Keys::RegionKey final : public Registration {
         keys_(keys) {}
   ~RegionKey() override {
     if (backing.inode != 0) std::erase(keys_.shared_, this);
-    for (Lender* const lender : lenders) lender->lent_regions.erase(region.context);
+    for (Exporter* const exporter : exporters) exporter->exported_regions.erase(region.context);
     keys_.grants_.erase(region.remote_key);
     ++keys_.revocations_;
   }
 
   bool quiesce() noexcept override {
-    recalled = true;
-    for (auto next = lenders.begin(); next != lenders.end();) {
-      Lender* const lender = *next++;  // its link may end, and so leave the set
-      if (!lender->recall(region.context)) continue;
-      lenders.erase(lender);
-      lender->lent_regions.erase(region.context);
+    closing = true;
+    for (auto next = exporters.begin(); next != exporters.end();) {
+      Exporter* const exporter = *next++;  // its link may end, and so leave the set
+      if (!exporter->revoke_access(region.context)) continue;
+      exporters.erase(exporter);
+      exporter->exported_regions.erase(region.context);
     }
-    return lenders.empty();
+    return exporters.empty();
   }
 
   const Region& region;
   const Backing backing;
-  std::unordered_set<Lender*> lenders;
-  bool recalled = false;
+  std::unordered_set<Exporter*> exporters;
+  bool closing = false;
 
  private:
   Keys& keys_;
@@ -140,6 +140,8 @@ const Grant* Keys::check(std::uint32_t key, std::uint64_t address, std::uint64_t
     why = "the key belongs to another protection zone";
   } else if (grant.link != 0 && grant.link != link) {
     why = "the key was bound for another endpoint";
+  } else if (grant.invalidated) {
+    why = "the key was revoked";
   } else if ((grant.rights & right) == 0) {
     why = "the key does not allow this kind of access";
   } else if (!within(address, length, grant.origin, grant.length)) {
@@ -155,7 +157,11 @@ const Grant* Keys::check(std::uint32_t key, std::uint64_t address, std::uint64_t
 
 bool Keys::may_invalidate(std::uint32_t key, std::uint64_t link) const {
   const auto found = grants_.find(key);
-  return found != grants_.end() && found->second.link == link;
+  return found != grants_.end() && found->second.link == link && !found->second.invalidated;
+}
+
+void Keys::invalidate(std::uint32_t key) noexcept {
+  if (const auto found = grants_.find(key); found != grants_.end()) found->second.invalidated = true;
 }
 
 void Keys::revoke(std::uint32_t key) noexcept {
@@ -167,19 +173,22 @@ Keys::RegionKey* Keys::registration_of(DAT_LMR_CONTEXT region) const {
   return found != nullptr ? static_cast<RegionKey*>(found->registration) : nullptr;
 }
 
-bool Keys::add_lender(DAT_LMR_CONTEXT region, Lender& lender) {
+bool Keys::add_exporter(DAT_LMR_CONTEXT region, Exporter& exporter) {
   RegionKey* const registration = registration_of(region);
-  if (registration == nullptr || registration->recalled) return false;
-  lender.lent_regions.insert(region);
-  registration->lenders.insert(&lender);
+  if (registration == nullptr || registration->closing) return false;
+  if (exporter.exported_regions.contains(region)) return true;
+  const EnsureLocked held(main_lock_);
+  exporter.exported_regions.insert(region);
+  registration->exporters.insert(&exporter);
   return true;
 }
 
-void Keys::remove_lender(Lender& lender) noexcept {
-  for (const DAT_LMR_CONTEXT region : lender.lent_regions) {
-    if (RegionKey* const registration = registration_of(region)) registration->lenders.erase(&lender);
+void Keys::remove_exporter(Exporter& exporter) noexcept {
+  const EnsureLocked held(main_lock_);
+  for (const DAT_LMR_CONTEXT region : exporter.exported_regions) {
+    if (RegionKey* const registration = registration_of(region)) registration->exporters.erase(&exporter);
   }
-  lender.lent_regions.clear();
+  exporter.exported_regions.clear();
 }
 
 std::uint64_t Keys::local_view(const Backing& backing, std::uint64_t length) const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "ia/emulation/pages.h"
+#include "ia/lock.h"
 #include "ia/memory.h"
 #include "ia/work.h"
 
@@ -23,21 +24,22 @@ struct Grant {
   Backing backing;
   const Region* region = nullptr;
   std::uint64_t link = 0;  // the only link that may use it, or 0 for any in the zone
+  bool invalidated = false;
 
   std::uint64_t local_address(std::uint64_t remote) const { return remote - origin + address; }
   bool is_window() const { return key != region->context; }
 };
 
 // Something that lets a peer reach memory by itself, and so must hear when the memory is taken back.
-class Lender {
+class Exporter {
  public:
   // Calls off the peer's access to the region, and returns whether that is known to be over.
-  virtual bool recall(DAT_LMR_CONTEXT region) noexcept = 0;
+  virtual bool revoke_access(DAT_LMR_CONTEXT region) noexcept = 0;
 
-  std::unordered_set<DAT_LMR_CONTEXT> lent_regions;  // kept by Keys
+  std::unordered_set<DAT_LMR_CONTEXT> exported_regions;  // kept by Keys
 
  protected:
-  ~Lender() = default;
+  ~Exporter() = default;
 };
 
 // Unpredictable bits from the kernel.
@@ -45,7 +47,10 @@ std::uint64_t random_bits();
 
 class Keys {
  public:
-  explicit Keys(const RegionTable& regions) : regions_(regions) {}
+  // Any shard may read the keys, and so they change only with every shard locked, except where it is said.
+  Keys(const RegionTable& regions, Lock& main_lock) : regions_(regions), main_lock_(main_lock) {}
+
+  std::uint64_t new_link_id() { return ++last_link_; }
 
   std::unique_ptr<Registration> register_region(Region& region);
   std::unique_ptr<Window> create_window(bool for_link);
@@ -56,11 +61,13 @@ class Keys {
                      const Zone* zone, std::uint64_t link, const char*& why) const;
   // Only the link that a window was bound for may invalidate it.
   bool may_invalidate(std::uint32_t key, std::uint64_t link) const;
-  void revoke(std::uint32_t key) noexcept;
+  // In that link's shard alone, since no other link gets as far as the mark that this sets.
+  void invalidate(std::uint32_t key) noexcept;
 
-  // Enters a lender of the region, which may then let its peer reach it. False if the region is being freed.
-  bool add_lender(DAT_LMR_CONTEXT region, Lender& lender);
-  void remove_lender(Lender& lender) noexcept;
+  // Enters a exporter of the region, which may then let its peer reach it. False if the region is being
+  // freed. These two take the main lock.
+  bool add_exporter(DAT_LMR_CONTEXT region, Exporter& exporter);
+  void remove_exporter(Exporter& exporter) noexcept;
 
   // Whether the operation's LMRs still exist.
   bool registered(const Segment& segment) const { return region_of(segment) != nullptr; }
@@ -94,10 +101,13 @@ class Keys {
                ? region
                : nullptr;
   }
+  void revoke(std::uint32_t key) noexcept;
   RegionKey* registration_of(DAT_LMR_CONTEXT region) const;
   std::uint32_t unused_key() const;
 
   const RegionTable& regions_;
+  Lock& main_lock_;
+  std::uint64_t last_link_ = 0;
   Pages pages_;
   std::unordered_map<std::uint32_t, Grant> grants_;
   std::vector<const RegionKey*> shared_;

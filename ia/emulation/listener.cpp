@@ -16,12 +16,13 @@ namespace {
 
 constexpr std::size_t kMostSilent = 512;
 constexpr int kAcceptsPerTurn = 32;
-constexpr auto kRest = std::chrono::milliseconds(100);
+constexpr auto kBackOff = std::chrono::milliseconds(100);
 
 class SocketRequest final : public Request {
  public:
-  SocketRequest(Carrier& carrier, Fd socket, const LinkInfo& ends, const wire::Greeting& greeting)
-      : carrier_(carrier), socket_(std::move(socket)), request_(greeting) {
+  SocketRequest(SocketTransport& transport, Stream stream, const LinkInfo& ends,
+                const wire::Greeting& greeting)
+      : transport_(transport), stream_(std::move(stream)), request_(greeting) {
     info = ends;
     if (info.remote.is_wildcard()) info.remote = sender_of(greeting);
     private_data.assign(data_of(greeting).begin(), data_of(greeting).end());
@@ -30,8 +31,8 @@ class SocketRequest final : public Request {
   ~SocketRequest() override { reply(make_greeting(wire::Kind::refuse, info.local, {})); }
 
   std::unique_ptr<Link> accept(LinkOwner& owner, WorkOwner& work, Bytes data) override {
-    std::unique_ptr<SocketLink> link = carrier_.make_link(owner, work);
-    link->answer(socket_, info, data, (request_.flags & wire::kMayMove) != 0 ? carrier_.fallback : nullptr);
+    std::unique_ptr<SocketLink> link = transport_.make_link(owner, work);
+    link->answer(stream_, info, data, (request_.flags & wire::kMayMove) != 0 ? transport_.fallback : nullptr);
     return link;
   }
 
@@ -47,12 +48,12 @@ class SocketRequest final : public Request {
 
  private:
   void reply(const wire::Greeting& greeting) {
-    if (socket_) send_greeting(socket_.get(), greeting);
-    socket_.reset();
+    if (stream_) send_greeting(stream_, greeting);
+    stream_.close();
   }
 
-  Carrier& carrier_;
-  Fd socket_;
+  SocketTransport& transport_;
+  Stream stream_;
   wire::Greeting request_;
 };
 
@@ -61,18 +62,18 @@ class SocketRequest final : public Request {
 // One listening socket, and its clients until they have greeted.
 class Acceptor {
  public:
-  Acceptor(Host& host, Carrier& carrier, ListenerOwner& owner, const Address& local)
+  Acceptor(Host& host, SocketTransport& transport, ListenerOwner& owner, const Address& local)
       : host_(host),
         engine_(host.engine),
-        carrier_(carrier),
+        transport_(transport),
         owner_(owner),
         local_(local),
         patience_(host.patience),
-        socket_(carrier.listen(local)),
+        socket_(transport.listen(local)),
         watch_(engine_),
-        rest_(engine_) {
+        back_off_(engine_) {
     start_watching();
-    if (carrier.is_per_user()) host.acceptors.insert(this);
+    if (transport.is_per_user()) host.acceptors.insert(this);
   }
   ~Acceptor() {
     host_.acceptors.erase(this);
@@ -89,7 +90,7 @@ class Acceptor {
   void listen_as_current_user() {
     if (user_ == geteuid()) return;
     try {
-      Fd socket = carrier_.listen(local_);
+      Fd socket = transport_.listen(local_);
       stop_listening();
       socket_ = std::move(socket);
       user_ = geteuid();
@@ -101,8 +102,8 @@ class Acceptor {
 
  private:
   struct Client {
-    Client(Engine& engine, Fd accepted) : socket(std::move(accepted)), watch(engine), deadline(engine) {}
-    Fd socket;
+    Client(Engine& engine, Fd accepted) : stream(std::move(accepted)), watch(engine), deadline(engine) {}
+    Stream stream;
     LinkInfo ends;
     GreetingReader reader;
     Watch watch;
@@ -142,21 +143,21 @@ class Acceptor {
   void make_room(int error) {
     if (!silent_.empty()) return expel(silent_.begin(), "its descriptor was needed");
     log(Level::warning, "cannot accept on ", local_, ": ", errno_text(error));
-    rest_.start(kRest, [this] { watch_.change(EPOLLIN); });
+    back_off_.start(kBackOff, [this] { watch_.change(EPOLLIN); });
     watch_.change(0);
   }
 
   void welcome(Fd socket, const sockaddr* peer) {
     LinkInfo ends;
     ends.local = local_;
-    if (!carrier_.admit(socket.get(), peer, ends)) return;
+    if (!transport_.admit(socket.get(), peer, ends)) return;
     if (silent_.size() >= kMostSilent) expel(silent_.begin(), "too many clients are silent");
     const auto client = silent_.emplace(silent_.end(), engine_, std::move(socket));
     client->ends = ends;
     if (hear(client)) return;
     try {
       client->deadline.start(patience_, [this, client] { expel(client, "the handshake's deadline passed"); });
-      client->watch.start(client->socket.get(), kInputEdges,
+      client->watch.start(client->stream.fd(), kInputEdges,
                           [this, client](std::uint32_t) { return hear(client); });
     } catch (const std::exception& error) {
       drop(client, error.what());
@@ -174,20 +175,20 @@ class Acceptor {
   }
 
   bool read_greeting(Position client) {
-    const GreetingReader::Result result = client->reader.read(client->socket.get());
+    const GreetingReader::Result result = client->reader.read(client->stream);
     if (result == GreetingReader::Result::incomplete) return false;
     client->watch.stop();
     const wire::Kind kind = client->reader.greeting.kind;
     if (result == GreetingReader::Result::failed) {
       // Tells a redat of another version which one this is.
-      send_greeting(client->socket.get(), make_greeting(wire::Kind::refuse, local_, {}));
+      send_greeting(client->stream, make_greeting(wire::Kind::refuse, local_, {}));
       drop(client, client->reader.problem);
     } else if (kind != wire::Kind::request && kind != wire::Kind::datagram_request) {
       drop(client, "its greeting is not a request");
     } else if (kind == wire::Kind::datagram_request && !names_datagram_endpoint(client->reader.greeting)) {
       drop(client, "its greeting names no datagram endpoint");
     } else {
-      auto request = std::make_unique<SocketRequest>(carrier_, std::move(client->socket), client->ends,
+      auto request = std::make_unique<SocketRequest>(transport_, std::move(client->stream), client->ends,
                                                      client->reader.greeting);
       silent_.erase(client);
       owner_.on_request(std::move(request));
@@ -206,31 +207,32 @@ class Acceptor {
 
   Host& host_;
   Engine& engine_;
-  Carrier& carrier_;
+  SocketTransport& transport_;
   ListenerOwner& owner_;
   Address local_;
   std::chrono::seconds patience_;
   uid_t user_ = geteuid();
   Fd socket_;
   Watch watch_;
-  Timer rest_;
+  Timer back_off_;
   std::list<Client> silent_;  // oldest first
 };
 
-std::unique_ptr<SocketListener> listen_on(Host& host, Carrier& first, ListenerOwner& owner,
+std::unique_ptr<SocketListener> listen_on(Host& host, SocketTransport& first, ListenerOwner& owner,
                                           const Address& local) {
   struct Acceptors final : SocketListener {
     std::uint16_t chosen_port() const override { return all.back().chosen_port(); }
     std::list<Acceptor> all;
   };
   auto listener = std::make_unique<Acceptors>();
-  for (Carrier* carrier = &first; carrier != nullptr; carrier = carrier->fallback) {
+  for (SocketTransport* transport = &first; transport != nullptr; transport = transport->fallback) {
     try {
-      listener->all.emplace_back(host, *carrier, owner, local);
+      listener->all.emplace_back(host, *transport, owner, local);
     } catch (const Error& error) {
-      // The caller can mend these two. A sandbox that forbids the carrier's sockets stays.
+      // The caller can mend these two. A sandbox that forbids the transport's sockets stays.
       const auto type = DAT_GET_TYPE(error.code());
-      if (carrier->fallback == nullptr || type == DAT_CONN_QUAL_IN_USE || type == DAT_INSUFFICIENT_RESOURCES)
+      if (transport->fallback == nullptr || type == DAT_CONN_QUAL_IN_USE ||
+          type == DAT_INSUFFICIENT_RESOURCES)
         throw;
       log(Level::info, "only the next transport listens on ", local, ": ", error.what());
     }

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ia/emulation/carrier.h"
+#include "ia/emulation/socket_transport.h"
 
 namespace redat::ia::emulation {
 
@@ -10,8 +10,9 @@ class SocketListener : public Listener {
   virtual std::uint16_t chosen_port() const = 0;
 };
 
-// Listens on one port of the carrier and of its fallbacks. A client that has not greeted in time is dropped.
-std::unique_ptr<SocketListener> listen_on(Host& host, Carrier& first, ListenerOwner& owner,
+// Listens on one port of the transport and of its fallbacks. A client that has not greeted in time is
+// dropped.
+std::unique_ptr<SocketListener> listen_on(Host& host, SocketTransport& first, ListenerOwner& owner,
                                           const Address& local);
 
 // Moves the listeners that an earlier user made to where the current one finds them.

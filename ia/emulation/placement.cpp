@@ -42,7 +42,7 @@ void Sink::filled(std::uint32_t size) {
 void Sink::write_part(const std::byte* from, std::uint32_t size) {
   IoVector vector;
   describe(vector, size);
-  for (const iovec& part : std::span(vector.parts).first(vector.count)) {
+  for (const iovec& part : vector.used()) {
     std::memcpy(part.iov_base, std::exchange(from, from + part.iov_len), part.iov_len);
   }
   filled(size);

@@ -21,6 +21,7 @@ struct IoVector {
   std::size_t count = 0;
 
   void add(const void* address, std::size_t size) { parts[count++] = {const_cast<void*>(address), size}; }
+  std::span<const iovec> used() const { return std::span(parts).first(count); }
 };
 
 inline std::byte* pointer(std::uint64_t address) { return reinterpret_cast<std::byte*>(address); }
@@ -91,7 +92,7 @@ class Cursor {
 };
 
 // How the reading of a payload out of the peer's process went.
-enum class Pull : std::uint8_t { done, failed, pending };
+enum class Fetch : std::uint8_t { done, failed, pending };
 
 // Takes one message in parts. It holds back the last 8 bytes until all the others are in place.
 class Sink {

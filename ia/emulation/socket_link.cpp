@@ -1,7 +1,5 @@
 #include "ia/emulation/socket_link.h"
 
-#include <sys/socket.h>
-
 #include <algorithm>
 #include <cerrno>
 
@@ -27,24 +25,24 @@ void SocketLink::or_end(const auto& step) {
   }
 }
 
-void SocketLink::call(Dialed dialed, Bytes private_data, Carrier* fallback) {
+void SocketLink::call(Dialed dialed, Bytes private_data, SocketTransport* fallback) {
   ends_ = dialed.ends;
   fallback_ = fallback;
   wire::Greeting request = make_greeting(wire::Kind::request, ends_.local, private_data);
   if (fallback != nullptr) request.flags = wire::kMayMove;
   call_ = std::make_unique<Call>(
-      host_.engine, watch_, dialed, request, [this](GreetingReader& answer) { on_accepted(answer); },
+      host_.engine, watch_, stream_, std::move(dialed), request,
+      [this](GreetingReader& answer) { on_accepted(answer); },
       [this](const Ending& ending) { on_call_ended(ending); });
-  socket_ = std::move(dialed.socket);
 }
 
 void SocketLink::on_accepted(GreetingReader& answer) {
   const std::uint16_t flags = fallback_ != nullptr ? answer.greeting.flags : 0;
   if ((flags & wire::kMove) != 0) return call_fallback(answer.greeting.port, data_of(answer.greeting), true);
   // If the peer has gone meanwhile, the next read tells how.
-  const auto reply = [this](std::byte word) { send(socket_.get(), &word, 1, MSG_NOSIGNAL); };
+  const auto reply = [this](std::byte word) { stream_.send(Bytes(&word, 1)); };
   try {
-    join(socket_.get(), std::move(answer.passed));
+    join(std::move(answer.passed));
   } catch (const std::exception& error) {
     if ((flags & wire::kMayMove) == 0) return owner_.on_ended(ending_of(Fact::failed, 0, error.what()));
     log(Level::info, "trying the next transport to ", ends_.remote, ": ", error.what());
@@ -80,13 +78,25 @@ void SocketLink::call_fallback(std::uint16_t port, Bytes private_data, bool acce
   });
 }
 
-void SocketLink::answer(Fd& socket, const LinkInfo& ends, Bytes private_data, Carrier* fallback) {
+void SocketLink::answer(Stream& stream, const LinkInfo& ends, Bytes private_data, SocketTransport* fallback) {
   ends_ = ends;
   fallback_ = fallback;
   answer_ = std::make_unique<Answer>(host_.engine);
   answer_->greeting = make_greeting(wire::Kind::accept, ends.local, private_data);
   if (fallback != nullptr) answer_->greeting.flags = wire::kMayMove;
-  watch_.start(socket.get(), kInputEdges, [this](std::uint32_t) { return await_ready(); });
+  stream_ = std::move(stream);
+  try {
+    watch_for_ready();
+    send_accept();
+  } catch (...) {
+    watch_.stop();
+    stream = std::move(stream_);
+    throw;
+  }
+}
+
+void SocketLink::watch_for_ready() {
+  watch_.start(stream_.fd(), kInputEdges, [this](std::uint32_t) { return await_ready(); });
   answer_->deadline.start(host_.patience, [this] {
     if (!answer_->moved_to && await_ready()) return;
     owner_.on_ended(
@@ -95,34 +105,31 @@ void SocketLink::answer(Fd& socket, const LinkInfo& ends, Bytes private_data, Ca
                       ? kTooManyInFlight
                       : "the requester did not answer the accept before the handshake's deadline"));
   });
-  send_accept(socket.get());
-  socket_ = std::move(socket);
 }
 
 // Throws only if nothing has been sent.
-void SocketLink::send_accept(int socket) {
+void SocketLink::send_accept() {
   Fd offered;
   try {
-    offered = offer(socket);
+    offered = offer();
   } catch (const Error& error) {
     if (fallback_ == nullptr) throw;
-    return invite_to_fallback(socket, error.what());
+    return invite_to_fallback(error.what());
   }
-  const int error = send_greeting(socket, answer_->greeting, offered.get());
+  const int error = send_greeting(stream_, answer_->greeting, offered);
   if (error != ETOOMANYREFS) {
     // A requester that has gone shows as a hang-up. One that merely could not be told must see one too.
-    if (error != 0) shutdown(socket, SHUT_RDWR);
+    if (error != 0) stream_.abort();
     return;
   }
   // Other requesters have yet to read their accepts, and nothing tells when they have.
   offered.reset();
-  if (fallback_ != nullptr && answer_->pause == kLongestPause)
-    return invite_to_fallback(socket, kTooManyInFlight);
-  answer_->retry.start(answer_->pause, [this] { or_end([this] { send_accept(socket_.get()); }); });
+  if (fallback_ != nullptr && answer_->pause == kLongestPause) return invite_to_fallback(kTooManyInFlight);
+  answer_->retry.start(answer_->pause, [this] { or_end([this] { send_accept(); }); });
   answer_->pause = std::min(2 * answer_->pause, kLongestPause);
 }
 
-void SocketLink::invite_to_fallback(int socket, const char* why) {
+void SocketLink::invite_to_fallback(const char* why) {
   log(Level::info, "trying the next transport to ", ends_.remote, ": ", why);
   answer_->retry.cancel();
   answer_->token = random_bits();
@@ -130,24 +137,24 @@ void SocketLink::invite_to_fallback(int socket, const char* why) {
   wire::Greeting invitation = make_greeting(
       wire::Kind::accept, ends_.local.with_port(answer_->moved_to->chosen_port()), bytes_of(answer_->token));
   invitation.flags = wire::kMove;
-  if (send_greeting(socket, invitation) == 0) {
+  if (send_greeting(stream_, invitation) == 0) {
     watch_.stop();  // the requester closes this socket before it calls
   } else {
-    shutdown(socket, SHUT_RDWR);
+    stream_.abort();
   }
 }
 
 bool SocketLink::await_ready() {
   std::byte word{};
-  const ssize_t count = recv(socket_.get(), &word, 1, 0);
-  if (count < 0 && errno == EAGAIN) return false;
+  const auto [count, error] = stream_.receive(std::span(&word, 1));
+  if (error == EAGAIN) return false;
   if (count != 1 || answer_->moved_to) {
-    owner_.on_ended(ending_of(Fact::failed, count < 0 ? errno : 0, "the requester had given up or died"));
+    owner_.on_ended(ending_of(Fact::failed, error, "the requester had given up or died"));
   } else if (word == wire::kReady) {
     answer_.reset();
     start({});
   } else if (word == wire::kAskToMove && fallback_ != nullptr) {
-    or_end([this] { invite_to_fallback(socket_.get(), "the requester cannot map shared memory"); });
+    or_end([this] { invite_to_fallback("the requester cannot map shared memory"); });
   } else {
     owner_.on_ended(ending_of(Fact::failed, EPROTO, "the peer answered the accept with a wrong byte"));
   }
@@ -170,7 +177,7 @@ void SocketLink::hang_up() noexcept {
     host_.engine.retire(std::move(answer_));  // this may be running inside its listener
   }
   watch_.stop();
-  socket_.reset();
+  stream_.close();
 }
 
 }  // namespace redat::ia::emulation

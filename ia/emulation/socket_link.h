@@ -5,7 +5,7 @@
 
 namespace redat::ia::emulation {
 
-// A software link up to the end of its handshake. Channel takes over from there.
+// A software link up to the end of its handshake. FramedLink takes over from there.
 //
 // If either side cannot set up its half, and both have a fallback, the connection moves: the passive side
 // listens there on a port of the kernel's choice, the active side calls that port with a token, and each
@@ -15,9 +15,9 @@ class SocketLink : public Link, private ListenerOwner {
   LinkInfo info() const override { return ends_; }
   bool awaits_host() const override { return call_ && call_->awaits_host(); }
 
-  // One of the two starts it. answer() takes the socket only by returning.
-  void call(Dialed dialed, Bytes private_data, Carrier* fallback = nullptr);
-  void answer(Fd& socket, const LinkInfo& ends, Bytes private_data, Carrier* fallback = nullptr);
+  // One of the two starts it. answer() takes the stream only by returning.
+  void call(Dialed dialed, Bytes private_data, SocketTransport* fallback = nullptr);
+  void answer(Stream& stream, const LinkInfo& ends, Bytes private_data, SocketTransport* fallback = nullptr);
 
  protected:
   SocketLink(Host& host, LinkOwner& owner, WorkOwner& work)
@@ -25,9 +25,9 @@ class SocketLink : public Link, private ListenerOwner {
 
   // Sets up the passive side's half, afresh each time, and returns a descriptor for the peer, if it needs
   // one.
-  virtual Fd offer(int socket) = 0;
+  virtual Fd offer() = 0;
   // Sets up the active side's half from that descriptor.
-  virtual void join(int socket, Fd offered) = 0;
+  virtual void join(Fd offered) = 0;
   // Frames may flow. It takes over the watch, and reports the connection as established.
   virtual void start(Bytes private_data) = 0;
 
@@ -36,7 +36,7 @@ class SocketLink : public Link, private ListenerOwner {
   Host& host_;
   LinkOwner& owner_;
   WorkOwner& work_;
-  Fd socket_;
+  Stream stream_;
   Watch watch_;
 
  private:
@@ -55,15 +55,16 @@ class SocketLink : public Link, private ListenerOwner {
   void on_call_ended(const Ending& ending);
   void call_fallback(std::uint16_t port, Bytes private_data, bool accepted);
 
-  void send_accept(int socket);
-  void invite_to_fallback(int socket, const char* why);
+  void send_accept();
+  void invite_to_fallback(const char* why);
   bool await_ready();
   void on_request(std::unique_ptr<Request> request) override;
 
   void or_end(const auto& step);
+  void watch_for_ready();
 
   LinkInfo ends_;
-  Carrier* fallback_ = nullptr;
+  SocketTransport* fallback_ = nullptr;
   bool accepted_ = false;  // on the socket from which this call has moved
   std::unique_ptr<Call> call_;
   std::unique_ptr<Answer> answer_;

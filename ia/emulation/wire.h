@@ -60,15 +60,20 @@ enum class Type : std::uint8_t {
   response,  // the next part of the answer to the oldest read or atomic
   ack,
   pause,    // the next request cannot be taken; it and all after it are being discarded
-  resume,   // send them again
+  resume,   // send them again; `length` is a credit
   rewound,  // what follows is that repetition
   bye,
+  // Sent only after a resume with a limit, which the first release neither gives nor reads.
+  want_credit,  // the next request needs a receive
+  credit,       // `length` more requests may take one
 };
 
+constexpr std::uint32_t kUnlimited = 0;  // as a credit
+
 constexpr std::uint8_t kSolicited = 1;
-constexpr std::uint8_t kAckSoon = 2;    // the sender is waiting for this request to complete
-constexpr std::uint8_t kPulled = 4;     // shm only: the payload stays in the sender, and Operands say where
-constexpr std::uint8_t kStreaming = 8;  // many requests are outstanding, so rate matters more than delay
+constexpr std::uint8_t kAckSoon = 2;     // the sender is waiting for this request to complete
+constexpr std::uint8_t kRendezvous = 4;  // shm only: the payload stays in the sender, and Operands say where
+constexpr std::uint8_t kStreaming = 8;   // many requests are outstanding, so rate matters more than delay
 
 // The status of a bye, if it is not 0 or the DAT status of the first request that was not placed.
 constexpr std::uint16_t kBroken = 0xffff;
@@ -89,7 +94,7 @@ struct Target {
 };
 
 struct Operands {
-  std::uint64_t first;   // the addend, the expected value, or the address of a pulled payload
+  std::uint64_t first;   // the addend, the expected value, or the address of a rendezvous payload
   std::uint64_t second;  // the new value
 };
 
@@ -102,7 +107,7 @@ struct Head {
 static_assert(sizeof(Frame) == 16 && sizeof(Head) == 48);
 
 constexpr std::size_t head_size(const Frame& frame) {
-  if ((frame.flags & kPulled) != 0 || frame.type == Type::fetch_add || frame.type == Type::compare_swap) {
+  if ((frame.flags & kRendezvous) != 0 || frame.type == Type::fetch_add || frame.type == Type::compare_swap) {
     return sizeof(Head);
   }
   return frame.type >= Type::send_invalidate && frame.type <= Type::read ? sizeof(Frame) + sizeof(Target)

@@ -1,6 +1,6 @@
 // Access to the peer's memory without frames: by cross-memory attach (CMA), or through pages that both map.
 //
-// A target that has checked a key lends it: it copies the grant into the shared page. From then on the
+// A target that has checked a key exports it: it copies the grant into the shared page. From then on the
 // initiator checks its own accesses. This guards against bugs, not malice: CMA reaches the whole process
 // anyway.
 //
@@ -16,6 +16,7 @@
 
 #include "ia/emulation/keys.h"
 #include "ia/emulation/placement.h"
+#include "ia/emulation/stream.h"
 #include "ia/sandbox.h"
 #include "ia/shm/layout.h"
 
@@ -31,37 +32,37 @@ class Direct {
   Direct(const emulation::Keys& keys, const Settings& settings) : keys_(keys), settings_(settings) {}
 
   // `peer` is 0 if it is outside our pid namespace.
-  void attach(Side& mine, Side& theirs, int socket, pid_t peer);
+  void attach(Side& mine, Side& theirs, const emulation::Stream& stream, pid_t peer);
   void on_hang_up() { hung_up_ = true; }
 
-  // The target's side. It lends only what it can take back.
-  bool should_lend(const emulation::Grant& grant);
-  void lend(const emulation::Grant& grant);
+  // The target's side. It exports only what it can take back.
+  bool should_export(const emulation::Grant& grant);
+  void export_key(const emulation::Grant& grant);
   // Each calls off what the peer may be copying, and returns whether that is known to be over. None waits.
-  bool recall_loan(std::uint32_t key) noexcept;
-  bool recall_pull() noexcept;  // only once `closed` is set
-  bool recall_share() noexcept;
+  bool revoke_export(std::uint32_t key) noexcept;
+  bool cancel_fetch() noexcept;  // only once `closed` is set
+  bool cancel_split() noexcept;
 
-  bool is_lent(std::uint32_t key) const {
-    return theirs_->loans[key % kLoans].key.load(std::memory_order_relaxed) == key;
+  bool is_exported(std::uint32_t key) const {
+    return theirs_->exported_keys[key % kExportedKeys].key.load(std::memory_order_relaxed) == key;
   }
   // Carries out a write or a read, or returns false so that it goes as frames, whose target judges it.
   // `by_cma`: a system call is worth it if the memory is not shared.
   bool perform(const Work& work, bool by_cma);
 
-  bool peer_pulls() const { return cma_ && theirs_->refuses_cma.load(std::memory_order_relaxed) == 0; }
-  bool should_share(const emulation::Sink& sink, std::uint32_t size);
+  bool peer_fetches() const { return cma_ && theirs_->refuses_cma.load(std::memory_order_relaxed) == 0; }
+  bool should_split(const emulation::Sink& sink, std::uint32_t size);
   // Reads a payload out of the peer. After a fault, both sides stop using CMA. `shared`: the peer is invited
-  // to write half of it; while that is pending, share_outcome() tells the rest.
-  emulation::Pull pull(emulation::Sink& sink, std::uint64_t address, std::uint32_t size, bool shared);
-  bool share_pending() const { return share_pending_; }
-  emulation::Pull share_outcome();
-  // Writes the share that the peer has offered. False if the offer has gone.
-  bool take_share();
+  // to write half of it; while that is pending, split_outcome() tells the rest.
+  emulation::Fetch fetch(emulation::Sink& sink, std::uint64_t address, std::uint32_t size, bool shared);
+  bool split_pending() const { return split_pending_; }
+  emulation::Fetch split_outcome();
+  // Writes the half that the peer has offered. False if the offer has gone.
+  bool write_half();
 
  private:
   bool read_peer(const emulation::IoVector& local, const iovec& remote);
-  emulation::Pull read_with_help(emulation::IoVector& local, const iovec& remote);
+  emulation::Fetch read_with_help(emulation::IoVector& local, const iovec& remote);
   bool allows_stores(const emulation::Grant& grant) const;
   bool peer_is_observable() noexcept;
   bool copy_is_over() noexcept;
@@ -74,15 +75,15 @@ class Direct {
   const Settings& settings_;
   Side* mine_ = nullptr;
   Side* theirs_ = nullptr;
-  int socket_ = -1;
+  const emulation::Stream* stream_ = nullptr;
   pid_t peer_ = 0;
   bool cma_ = false;
   bool hung_up_ = false;
-  bool share_pending_ = false;
+  bool split_pending_ = false;
   bool own_half_read_ = false;
   std::optional<bool> observable_;
   std::chrono::steady_clock::time_point seen_at_;
-  std::unordered_set<std::uint32_t> stored_keys_;  // lent for plain copies, which cannot be called off
+  std::unordered_set<std::uint32_t> stored_keys_;  // exported for plain copies, which cannot be called off
 };
 
 }  // namespace redat::ia::shm

@@ -15,21 +15,21 @@ constexpr std::size_t kLine = 64;
 // Processors fetch lines in pairs, so what two cores write is kept this far apart.
 constexpr std::size_t kApart = 2 * kLine;
 constexpr std::size_t kRingSize = 256 << 10;
-constexpr std::size_t kLoans = 16;
+constexpr std::size_t kExportedKeys = 16;
 
 template <typename T>
 using Shared = std::atomic<T>;
 
 // A key that the peer may use without a frame. The other fields change only while the key is 0.
-struct alignas(kLine) Loan {
+struct alignas(kLine) ExportedKey {
   Shared<std::uint32_t> key;
   Shared<std::uint32_t> rights;
   Shared<std::uint64_t> origin, address, length;
   Shared<std::uint64_t> device, inode, offset;
 };
 
-// Part of a pulled payload, which the receiver invites the sender to write while it reads the rest.
-struct Share {
+// Part of a rendezvous payload, which the receiver invites the sender to write while it reads the rest.
+struct SplitCopy {
   // The sender moves it from offered to taken, and from there to written or none. The receiver makes every
   // other change, and touches the fields below only while it is not taken, except to spoil `target`.
   enum State : std::uint32_t { kNone, kOffered, kTaken, kWritten };
@@ -48,7 +48,7 @@ struct Side {
   Shared<std::int32_t> process;  // its pid; 0 from a release that does not set `copier`
 
   // Of a payload that this side is sending.
-  alignas(kApart) Share share;
+  alignas(kApart) SplitCopy split;
 
   // Written for every frame, so the peer reads them rarely.
   alignas(kApart) Shared<std::uint64_t> consumed;  // the position in the incoming ring
@@ -56,10 +56,10 @@ struct Side {
 
   // The direct access that this side is making. The peer clears the first address to call it off.
   alignas(kApart) Shared<std::uint32_t> key_in_use;
-  Shared<std::int32_t> copier;  // the thread that makes it, or that has taken a share
+  Shared<std::int32_t> copier;  // the thread that makes it, or that has taken half of a split copy
   std::array<iovec, 2> vector;
 
-  alignas(kApart) std::array<Loan, kLoans> loans;
+  alignas(kApart) std::array<ExportedKey, kExportedKeys> exported_keys;
 };
 
 // A ring holds records that start on a line: a stamp, then one frame. The stamp is `salt` plus the record's

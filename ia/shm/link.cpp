@@ -1,133 +1,149 @@
 // A shm connection: a ring each way, and a Unix socket that serves as doorbell and tells of the peer's death.
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cerrno>
 #include <optional>
 
-#include "ia/cancellation.h"
-#include "ia/emulation/channel.h"
-#include "ia/shm/carrier.h"
+#include "ia/emulation/framed_link.h"
 #include "ia/shm/direct.h"
 #include "ia/shm/mapping.h"
 #include "ia/shm/ring.h"
+#include "ia/shm/transport.h"
 
 namespace redat::ia::shm {
 namespace {
 
 using emulation::Cursor;
-using emulation::Pull;
+using emulation::Fetch;
 using emulation::Sink;
 
 constexpr auto relaxed = std::memory_order_relaxed;
 
 // From these sizes on, one copy in the kernel beats two through the ring.
-constexpr std::uint32_t kPullFrom = 32 << 10;
+constexpr std::uint32_t kRendezvousFrom = 32 << 10;
 constexpr std::uint32_t kDirectFrom = 16 << 10;
 // A direct access happens inside the post, under the lock.
-constexpr std::uint32_t kDirectUpTo = 8 << 20;
+constexpr std::uint32_t kDirectUpTo = 1 << 20;
 constexpr int kFramesPerTurn = 32;
 constexpr std::size_t kSmallRecord = 20 * kLine;
-constexpr auto kRest = std::chrono::microseconds(2);
+constexpr auto kBackOff = std::chrono::microseconds(2);
+constexpr auto kTrimInterval = std::chrono::seconds(1);
 
-class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Lender {
+class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::Exporter {
  public:
-  static constexpr std::uint32_t kFramePayload = 16 << 10;
-  static constexpr std::uint32_t kPulledPayload = 1 << 20;
-  static constexpr std::uint32_t kAckEvery = 16;
-  static constexpr std::uint32_t kAckBytes = 32 << 10;
+  static constexpr emulation::MediumLimits kLimits{.payload = 16 << 10,
+                                                   .accepted_payload = 16 << 10,
+                                                   .rendezvous_payload = 512 << 10,
+                                                   .accepted_rendezvous_payload = 1 << 20,
+                                                   .ack_every = 16,
+                                                   .ack_bytes = 32 << 10};
 
   ShmLink(emulation::Host& host, LinkOwner& owner, WorkOwner& work, const Settings& settings)
-      : Channel(host, owner, work), direct_(host.keys, settings) {}
+      : FramedLink(host, owner, work, Cost::load), direct_(host.keys, settings) {}
 
   void request_posted() override {
-    if (!is_open()) [[unlikely]] {
+    if (!protocol_.is_open()) [[unlikely]] {
       return;
     }
     const Work& work = work_.requests.at(work_.requests.tail() - 1);
     if ((work.op == Op::write || work.op == Op::read) && try_direct(work)) return;
     if (work_.requests.size() > 2) writer_.prefetch();
-    static_assert(kFramePayload < kPullFrom);
-    if (!send_whole(work)) transmit();
+    static_assert(kLimits.payload < kRendezvousFrom);
+    if (!protocol_.send_whole(work)) protocol_.transmit();
   }
 
-  void stop_lending() noexcept override { recall_writes(); }
+  void stop_exporting() noexcept override { revoke_writes(); }
 
   bool quiesce() noexcept override {
-    bool over = recall_writes();
-    if (lent_regions.empty()) return true;
-    mine_->closed.store(1U + farewell());
-    over &= direct_.recall_pull();
-    over ? host_.keys.remove_lender(*this) : suspend();
+    bool over = revoke_writes();
+    if (exported_regions.empty()) return true;
+    mine_->closed.store(1U + protocol_.bye().status);
+    over &= direct_.cancel_fetch();
+    over ? host_.keys.remove_exporter(*this) : suspend();
     return over;
   }
 
- private:
-  friend class Channel;
+  // Moves no more data, and tells the owner once quiesce() holds.
+  void suspend() noexcept {
+    protocol_.stop();
+    suspended_ = true;
+    watch_.stop();
+    withdraw();
+    defer();
+  }
 
-  Fd offer(int socket) override {
+  void flush(bool overdue) override {
+    if (!suspended_) return protocol_.flush(overdue);
+    overdue&& quiesce() ? owner_.on_quiet() : defer();
+  }
+
+  Fd offer() override {
     Fd file = Mapping::create_file();
     mapping_.map(file, false);
     mapping_->salt.store(emulation::random_bits() | 2U, relaxed);  // no stamp is then 0
-    attach(socket, 0);
+    attach(0);
     return file;
   }
 
-  void join(int socket, Fd offered) override {
+  void join(Fd offered) override {
     mapping_.map(offered, true);
-    attach(socket, 1);
+    attach(1);
   }
 
-  void attach(int socket, std::size_t side) {
+  void attach(std::size_t side) {
     mine_ = &mapping_->sides[side];
     theirs_ = &mapping_->sides[1 - side];
     const std::uint64_t salt = mapping_->salt.load(relaxed);
     writer_.attach(mapping_->rings[side].data(), salt, theirs_->consumed);
     reader_.attach(mapping_->rings[1 - side].data(), salt, mine_->consumed);
-    direct_.attach(*mine_, *theirs_, socket, credentials_of(socket).pid);
+    direct_.attach(*mine_, *theirs_, stream_, credentials_of(stream_.fd()).pid);
   }
 
-  // It starts cold, so an idle connection never touches its rings. Level-triggered: a bell may already be
+  // It starts inactive, so an idle connection never touches its rings. Level-triggered: a bell may already be
   // waiting.
   void open() {
-    watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) { return on_doorbell(); });
+    watch_.start(stream_.fd(), EPOLLIN, [this](std::uint32_t) { return on_doorbell(); });
   }
 
   void shut(const wire::Frame& bye) {
     if (!mapping_) return;
     mine_->closed.store(1U + bye.status);
-    host_.keys.remove_lender(*this);
+    host_.keys.remove_exporter(*this);
     mapping_.unmap();
   }
 
   bool on_doorbell() {
     std::array<std::byte, 64> bells{};
-    const ssize_t count = recv(socket_.get(), bells.data(), bells.size(), 0);
-    if (count == 0 || (count < 0 && errno != EAGAIN)) {
+    if (const auto result = stream_.receive(bells); result.bytes == 0 && !result.would_block()) {
       on_hang_up();
       return true;
     }
     rung_ = true;
-    heat();
-    return poll();
+    activate();
+    return backlogged() || poll();
   }
 
   // What the peer sent before it went still counts, and the shared page says how far it got with ours.
   void on_hang_up() {
     direct_.on_hang_up();
-    for (std::size_t turn = 0; rung_ && is_open() && turn < kRingSize / kLine; ++turn) {
-      streaming_ = false;  // a rest would pass for the end of the input
-      stop_stalling();
+    for (std::size_t turn = 0; rung_ && protocol_.is_open() && turn < kRingSize / kLine; ++turn) {
+      streaming_ = false;  // a back-off would pass for the end of the input
+      protocol_.stop_stalling();
       if (!poll()) break;
     }
-    if (!is_open()) return;
+    if (!protocol_.is_open()) return;
     const std::uint32_t closed = theirs_->closed.load();
     const std::uint32_t placed = placed_by_peer();
     if (closed != 0)
-      return take_bye({wire::Type::bye, 0, static_cast<std::uint16_t>(closed - 1), 0, placed, 0});
-    if (acknowledge(placed)) fail(ECONNRESET, "the peer's process died, or exited without disconnecting");
+      return protocol_.take_bye({wire::Type::bye, 0, static_cast<std::uint16_t>(closed - 1), 0, placed, 0});
+    if (protocol_.acknowledge(placed))
+      protocol_.fail(ECONNRESET, "the peer's process died, or exited without disconnecting");
   }
 
   void ring_doorbell() {
     if (theirs_->awake.load() == 0 && theirs_->awake.exchange(1) == 0) [[unlikely]] {
-      uncancelled(send, socket_.get(), "", sizeof(char), MSG_NOSIGNAL);
+      stream_.send(std::array<std::byte, 1>{});
     }
   }
 
@@ -142,38 +158,36 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
     mine_->awake.store(1, relaxed);
   }
 
-  void come_back() { kick(); }
-
   // A reader that keeps up with a stream takes each line from the writer just before it is written, which
   // slows both to one message a cache miss. Looking away for a moment lets the writer get ahead.
-  bool rests() {
-    const bool rested = armed_ || (rest_until_ && Clock::now() >= *rest_until_);
-    if (rest_until_ && !rested) return true;
-    rest_until_.reset();
-    if (reader_.fetch_backlog(kFramesPerTurn) || rested) return false;
-    rest_until_ = Clock::now() + kRest;
+  bool backs_off() {
+    const bool waited = armed_ || (back_off_until_ && Clock::now() >= *back_off_until_);
+    if (back_off_until_ && !waited) return true;
+    back_off_until_.reset();
+    if (reader_.fetch_backlog(kFramesPerTurn) || waited) return false;
+    back_off_until_ = Clock::now() + kBackOff;
     return true;
   }
 
   // Most turns find nothing, and the shorter they are, the sooner one notices a message.
   bool poll() override {
-    const bool quiet = !streaming_ && !reader_.has_input() && settled() && !peer_wants_room() &&
-                       !peer_offers_share() && !direct_.share_pending();
-    return !quiet && Channel::poll();
+    const bool quiet = !streaming_ && !reader_.has_input() && protocol_.settled() && !peer_wants_room() &&
+                       !peer_offers_split() && !direct_.split_pending();
+    return !quiet && FramedLink::poll();
   }
 
   bool peer_wants_room() const { return mine_->peer_wants_room.load() != 0; }
-  bool peer_offers_share() const { return mine_->share.state.load(relaxed) == Share::kOffered; }
+  bool peer_offers_split() const { return mine_->split.state.load(relaxed) == SplitCopy::kOffered; }
 
   // poll() must know of each kind of work that this does.
-  bool pump() {
-    if (streaming_ && rests()) return respond();
-    const bool received = direct_.share_pending() ? finish_share() : receive(kFramesPerTurn);
-    if (!is_open()) return true;
-    streaming_ = received && peer_streams() && reader_.last_size() <= kSmallRecord;
-    if (peer_offers_share() && direct_.take_share()) [[unlikely]] {
+  bool take_turn() {
+    if (streaming_ && backs_off()) return protocol_.respond();
+    const bool received = direct_.split_pending() ? finish_split() : protocol_.receive(kFramesPerTurn);
+    if (!protocol_.is_open()) return true;
+    streaming_ = received && protocol_.peer_streams() && reader_.last_size() <= kSmallRecord;
+    if (peer_offers_split() && direct_.write_half()) [[unlikely]] {
       ring_doorbell();
-      respond();
+      protocol_.respond();
       return true;
     }
     if (peer_wants_room() && room_told_at_ != reader_.position()) [[unlikely]] {
@@ -181,16 +195,15 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
       mine_->peer_wants_room.store(0);
       ring_doorbell();
     }
-    return respond() || received;
+    return protocol_.respond() || received;
   }
 
   [[gnu::always_inline]] bool put(const wire::Head& head, Cursor& payload, std::uint32_t size) {
     const std::size_t head_size = wire::head_size(head.frame);
-    std::byte* frame = writer_.reserve(head_size + size);
-    if (frame == nullptr) [[unlikely]] {
-      frame = await_room(head_size + size);
-      if (frame == nullptr) return false;
+    if (!writer_.fits(head_size + size) && !make_room(head.frame, head_size + size)) [[unlikely]] {
+      return false;
     }
+    std::byte* const frame = writer_.frame();
     blocked_ = false;
     // The reader is spinning on the first line, so that is written last and in one go.
     payload.gather(frame + head_size, size);
@@ -198,36 +211,59 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
       std::memcpy(frame + sizeof head.frame, &head.target, head_size - sizeof head.frame);
     std::memcpy(frame, &head.frame, sizeof head.frame);
     writer_.commit();
-    if (size == kFramePayload) push();  // the peer copies out while we copy in
+    if (size == kLimits.payload) push();  // the peer copies out while we copy in
     return true;
   }
 
-  [[gnu::noinline]] std::byte* await_room(std::size_t size) {
-    blocked_ = true;
-    push();  // the ring may hold only the mark that sends the reader back to its start
-    heat();
-    if (!armed_) return nullptr;
-    theirs_->peer_wants_room.store(1);
-    ring_doorbell();
-    return writer_.reserve(size);
+  [[gnu::noinline]] bool make_room(const wire::Frame& frame, std::size_t size) {
+    const bool in_stream =
+        (frame.flags & wire::kStreaming) != 0 || (frame.size != 0 && frame.size < frame.length);
+    if (!writer_.make_room(in_stream)) {
+      blocked_ = true;
+      push();  // the ring may hold only the mark that sends the reader back to its start
+      activate();
+      if (!armed_) return false;
+      theirs_->peer_wants_room.store(1);
+      blocked_ = !writer_.fits(size) && !writer_.make_room(in_stream);
+      push();
+      if (blocked_) return false;
+    }
+    if (!timer_.running()) trim_later();
+    return true;
+  }
+
+  // Gives back the pages that a burst has touched. The reader takes zeros for the lack of a record.
+  void trim_later() noexcept {
+    if (writer_.reach() <= 2 * RingWriter::kShortLap) return;
+    survive([this] {
+      timer_.start(kTrimInterval, [this] {
+        if (getpagesize() > 4096) return;  // a larger page would hold more than the ring
+        const std::span<std::byte> unused = writer_.take_unused();
+        if (!unused.empty()) madvise(unused.data(), unused.size(), MADV_REMOVE);
+        trim_later();
+      });
+    });
   }
 
   // Either the peer's arm() comes after this and its next poll finds the frames, or we see that it is armed.
   void push() {
+    if (std::exchange(pushed_, writer_.position()) == writer_.position()) return;
     __sync_synchronize();
     ring_doorbell();
   }
+  static bool holds_output() { return false; }
+  static std::uint32_t receive_into(Sink&, std::uint32_t) { return 0; }
 
   Bytes window(std::size_t size) {
     const Bytes bytes = reader_.window();
     if (bytes.size() >= size) [[likely]] {
       return bytes;
     }
-    if (reader_.inside_record()) violation("a record that runs past the end of the ring");
+    if (reader_.inside_record()) protocol_.violation("a record that runs past the end of the ring");
     return {};
   }
   void consume(std::size_t size) { reader_.consume(size); }
-  void end_frame() { reader_.end_record(peer_streams()); }
+  void end_frame() { reader_.end_record(protocol_.peer_streams()); }
   void on_placed(std::uint32_t count) {
     note_release();
     mine_->placed.store(count, std::memory_order_release);
@@ -241,73 +277,74 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
   // A direct access must not overtake frames, so every earlier request has to be complete.
   [[gnu::noinline]] bool try_direct(const Work& work) {
     if (work.length == 0 || work.length > kDirectUpTo || work.remote_key == 0 ||
-        !direct_.is_lent(work.remote_key))
+        !direct_.is_exported(work.remote_key))
       return false;
     if (work.op == Op::read && !host_.keys.writable(work, work.length)) return false;
     const std::uint32_t earlier = work_.requests.size() - 1;
     const bool by_cma = work.length >= kDirectFrom || theirs_->awake.load(relaxed) == 0;
-    if (earlier > 0 && (by_cma || earlier <= 2) && !acknowledge(placed_by_peer())) return true;
+    if (earlier > 0 && (by_cma || earlier <= 2) && !protocol_.acknowledge(placed_by_peer())) return true;
     if (work_.requests.size() > 1 || !direct_.perform(work, by_cma)) return false;
-    complete_unsent();
+    protocol_.complete_unsent();
     return true;
   }
 
   // False also for a window's key, which names no region.
-  bool may_lend(DAT_LMR_CONTEXT region) { return lending_ && host_.keys.add_lender(region, *this); }
+  bool may_export(DAT_LMR_CONTEXT region) { return exporting_ && host_.keys.add_exporter(region, *this); }
 
   void on_granted(const emulation::Grant& grant) {
-    if (direct_.should_lend(grant) && may_lend(grant.key)) direct_.lend(grant);
+    if (direct_.should_export(grant) && may_export(grant.key)) direct_.export_key(grant);
   }
 
-  bool offers_pull(const Work& work, DAT_LMR_CONTEXT region) {
-    return work.length >= kPullFrom && direct_.peer_pulls() && may_lend(region);
+  bool offers_rendezvous(const Work& work, DAT_LMR_CONTEXT region) {
+    return work.length >= kRendezvousFrom && direct_.peer_fetches() && may_export(region);
   }
 
-  Pull pull(Sink& sink, std::uint64_t address, std::uint32_t size) {
-    shared_region_ = direct_.should_share(sink, size) && may_lend(sink.key()) ? sink.key() : 0;
-    return direct_.pull(sink, address, size, shared_region_ != 0);
+  Fetch fetch(Sink& sink, std::uint64_t address, std::uint32_t size) {
+    split_region_ = direct_.should_split(sink, size) && may_export(sink.key()) ? sink.key() : 0;
+    return direct_.fetch(sink, address, size, split_region_ != 0);
   }
 
   // Frames may be waiting behind it, so this counts as work and another turn follows.
-  bool finish_share() {
-    const Pull outcome = direct_.share_outcome();
-    if (outcome != Pull::pending) end_pull(outcome);
-    return outcome != Pull::pending;
+  bool finish_split() {
+    const Fetch outcome = direct_.split_outcome();
+    if (outcome != Fetch::pending) protocol_.end_rendezvous(outcome);
+    return outcome != Fetch::pending;
   }
 
   // These return whether the peer's copies are known to be over.
-  bool recall_writes(DAT_LMR_CONTEXT region) noexcept {
-    const bool share_is_over = region != shared_region_ || direct_.recall_share();
-    return direct_.recall_loan(region) && share_is_over;
+  bool revoke_writes(DAT_LMR_CONTEXT region) noexcept {
+    const bool split_is_over = region != split_region_ || direct_.cancel_split();
+    return direct_.revoke_export(region) && split_is_over;
   }
 
-  bool recall_writes() noexcept {
-    lending_ = false;
+  bool revoke_writes() noexcept {
+    exporting_ = false;
     bool over = true;
-    for (const DAT_LMR_CONTEXT region : lent_regions) over &= recall_writes(region);
+    for (const DAT_LMR_CONTEXT region : exported_regions) over &= revoke_writes(region);
     return over;
   }
 
-  bool recall(DAT_LMR_CONTEXT region) noexcept override {
-    if (is_open()) fail_pulls_from(region);
-    return is_open() ? recall_writes(region) : quiesce();
+  bool revoke_access(DAT_LMR_CONTEXT region) noexcept override {
+    if (protocol_.is_open()) fail_rendezvous_from(region);
+    return protocol_.is_open() ? revoke_writes(region) : quiesce();
   }
 
-  // Only the end of the connection calls off a pull.
-  void fail_pulls_from(DAT_LMR_CONTEXT region) noexcept {
-    if (work_.requests.empty() || !acknowledge(placed_by_peer())) return;
+  // Only the end of the connection calls off a fetch.
+  void fail_rendezvous_from(DAT_LMR_CONTEXT region) noexcept {
+    if (work_.requests.empty() || !protocol_.acknowledge(placed_by_peer())) return;
     for (std::uint32_t sequence = work_.requests.head(); sequence != work_.requests.tail(); ++sequence) {
       const Work& work = work_.requests.at(sequence);
       const auto in_region = [region](const Segment& segment) { return segment.key == region; };
-      if (work.length >= kPullFrom && work.op != Op::read &&
+      if (work.length >= kRendezvousFrom && work.op != Op::read &&
           std::any_of(work.segments().begin(), work.segments().end(), in_region)) {
-        fail_request(sequence, DAT_DTO_ERR_LOCAL_PROTECTION,
-                     "a request's LMR was freed before the peer had read it");
+        protocol_.fail_request(sequence, DAT_DTO_ERR_LOCAL_PROTECTION,
+                               "a request's LMR was freed before the peer had read it");
         return;
       }
     }
   }
 
+ private:
   RingWriter writer_;
   RingReader reader_;
   Side* mine_ = nullptr;
@@ -315,11 +352,13 @@ class ShmLink final : public emulation::Channel<ShmLink>, private emulation::Len
   bool armed_ = true;
   bool blocked_ = false;
   bool rung_ = false;
-  bool lending_ = true;
+  bool exporting_ = true;
   bool streaming_ = false;
-  std::optional<Clock::time_point> rest_until_;
+  bool suspended_ = false;
+  std::uint64_t pushed_ = 0;  // the writer's position at the last push
+  std::optional<Clock::time_point> back_off_until_;
   std::uint64_t room_told_at_ = 0;
-  DAT_LMR_CONTEXT shared_region_ = 0;  // of the last pull, if the peer was offered a share
+  DAT_LMR_CONTEXT split_region_ = 0;  // of the last fetch, if the peer was offered half
   Direct direct_;
   Mapping mapping_;
 };

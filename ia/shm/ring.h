@@ -49,13 +49,44 @@ class RingEnd {
 
 class RingWriter : public RingEnd {
  public:
-  // Where a frame of `size` bytes goes, or null if there is no room yet.
-  std::byte* reserve(std::size_t size) {
+  // Whether a frame of `size` bytes can go to frame() at once. If not, make_room() may still find a place.
+  bool fits(std::size_t size) {
     next_ = position_ + round_up(kStampSize + size, kLine);
-    if (next_ > checkpoint_ && !make_room()) [[unlikely]] {
-      return nullptr;
+    return next_ <= checkpoint_;
+  }
+  std::byte* frame() const { return ring_ + offset() + kStampSize; }
+
+  // Light traffic starts again after this much, so that the ring's other pages stay untouched.
+  static constexpr std::size_t kShortLap = 8 << 10;
+
+  // `in_stream`: more is coming, for which a short lap would leave too little room.
+  bool make_room(bool in_stream) {
+    const std::uint64_t size = next_ - position_;
+    const std::uint64_t consumed = consumed_->load(std::memory_order_seq_cst);  // pairs with peer_wants_room
+    const std::uint64_t limit = consumed + kRingSize;
+    const std::uint64_t unread = position_ - consumed;
+    const bool short_lap = offset() + size > kShortLap && 2 * unread + size <= offset() &&
+                           (!in_stream || (unread == 0 && size <= 4 * kLine));
+    if (offset() + size > kRingSize || short_lap) {
+      if (position_ + kLine > limit) return false;
+      stamp().store(salt_ + position_ + 1, std::memory_order_release);
+      position_ = round_up(position_, kRingSize);
+      next_ = position_ + size;
     }
-    return ring_ + offset() + kStampSize;
+    checkpoint_ = std::min(limit, round_up(next_, kShortLap));
+    recent_reach_ = std::max(recent_reach_, round_up(offset() + size, kShortLap));
+    reach_ = std::max(reach_, recent_reach_);
+    return next_ <= limit;
+  }
+
+  // How far into the ring there may be pages.
+  std::size_t reach() const { return reach_; }
+  // The part that has pages, holds no record and was not used since the last call.
+  std::span<std::byte> take_unused() {
+    const std::size_t used = std::exchange(recent_reach_, 0);
+    checkpoint_ = 0;
+    if (consumed_->load(std::memory_order_acquire) != position_) return {};
+    return {ring_ + used, std::exchange(reach_, used) - used};
   }
 
   void commit() {
@@ -68,24 +99,8 @@ class RingWriter : public RingEnd {
   void prefetch() const { prefetch_exclusive(position_ + 16 * kLine); }
 
  private:
-  // A ring that the reader keeps empty starts again after this much, so that its other pages stay untouched.
-  static constexpr std::size_t kShortLap = 8 << 10;
-
-  [[gnu::noinline]] bool make_room() {
-    const std::uint64_t size = next_ - position_;
-    const std::uint64_t consumed = consumed_->load(std::memory_order_seq_cst);  // pairs with peer_wants_room
-    const std::uint64_t limit = consumed + kRingSize;
-    const bool short_lap = consumed == position_ && offset() >= kShortLap - 4 * kLine && size <= 4 * kLine;
-    if (offset() + size > kRingSize || short_lap) {
-      if (position_ + kLine > limit) return false;
-      stamp().store(salt_ + position_ + 1, std::memory_order_release);
-      position_ = round_up(position_, kRingSize);
-      next_ = position_ + size;
-    }
-    checkpoint_ = std::min(limit, round_up(next_, kShortLap));
-    return next_ <= limit;
-  }
-
+  std::size_t reach_ = 0;
+  std::size_t recent_reach_ = 0;
   std::uint64_t next_ = 0;
   std::uint64_t checkpoint_ = 0;  // there is room up to here, within the lap
 };

@@ -1,8 +1,8 @@
 // Shared memory where it reaches, and TCP elsewhere. A shm listener can be found only from its own host,
 // network namespace and user, so trying it first makes the choice.
 #include "ia/emulation/adapter.h"
-#include "ia/shm/carrier.h"
-#include "ia/tcp/carrier.h"
+#include "ia/shm/transport.h"
+#include "ia/tcp/transport.h"
 
 namespace redat::ia::soft {
 namespace {
@@ -11,7 +11,7 @@ const TransportEntry entry({
     .name = "soft",
     .open =
         [](const AdapterContext& context) {
-          return emulation::open_adapter(context, "soft", {shm::make_carrier, tcp::make_carrier});
+          return emulation::open_adapter(context, "soft", {shm::make_transport, tcp::make_transport});
         },
     .built_ins = [] { return emulation::on_every_interface("redat-soft"); },
     .rank = 3,

@@ -1,13 +1,10 @@
 // A TCP connection: frames on a byte stream.
-#include <sys/socket.h>
-
 #include <cerrno>
 
-#include "ia/cancellation.h"
-#include "ia/emulation/channel.h"
+#include "ia/emulation/framed_link.h"
 #include "ia/error.h"
-#include "ia/tcp/carrier.h"
 #include "ia/tcp/keepalive.h"
+#include "ia/tcp/transport.h"
 
 namespace redat::ia::tcp {
 namespace {
@@ -18,113 +15,100 @@ using emulation::Sink;
 // From this size on, a payload goes straight between the socket and the application's memory.
 constexpr std::uint32_t kUncopiedFrom = 16 << 10;
 constexpr std::size_t kMostCoalesced = 48 << 10;
-constexpr int kReadsPerTurn = 16;
 // Posts closer together than this are a burst.
 constexpr auto kBurstGap = std::chrono::microseconds(2);
 constexpr auto kIdleAfter = std::chrono::seconds(1);
 
-class TcpLink final : public emulation::Channel<TcpLink> {
+class TcpLink final : public emulation::FramedLink<TcpLink> {
  public:
-  static constexpr std::uint32_t kFramePayload = 1 << 20;
-  static constexpr std::uint32_t kPulledPayload = 0;
-  static constexpr std::uint32_t kAckEvery = 32;
-  static constexpr std::uint32_t kAckBytes = 512 << 10;
+  static constexpr emulation::MediumLimits kLimits{
+      .payload = kTurnBytes, .accepted_payload = 1 << 20, .ack_every = 32, .ack_bytes = 512 << 10};
 
   TcpLink(Common& common, LinkOwner& owner, WorkOwner& work)
-      : Channel(common.host, owner, work), common_(common), check_(common.host.engine) {}
+      : FramedLink(common.host, owner, work, Cost::system_call), common_(common) {}
 
   // A lone message leaves at once. The later ones of a burst wait for each other until callers are idle, the
-  // peer answers or the engine's tick comes. Without the lease that takes longer, so a burst must prove
+  // peer answers or the engine's tick comes. Unless callers poll that takes longer, so a burst must prove
   // itself.
   void request_posted() override {
     const Clock::time_point now = Clock::now();
     const bool follows =
-        std::exchange(taken_at_post_, requests_taken()) == requests_taken() && now - last_post_ < kBurstGap;
+        std::exchange(taken_at_post_, protocol_.requests_taken()) == protocol_.requests_taken() &&
+        now - last_post_ < kBurstGap;
     burst_ = follows ? burst_ + 1 : 0;
-    coalescing_ = burst_ >= (engine().leased() ? 1U : 8U);
-    transmit();
+    coalescing_ = burst_ >= (callers_poll() ? 1U : 8U);
+    protocol_.transmit();
     coalescing_ = false;
     last_post_ = output_.empty() ? Clock::now() : now;
   }
 
- private:
-  friend class Channel;
-
-  Fd offer(int) override {
+  Fd offer() override {
     framed_ = true;
     return {};
   }
-  void join(int, Fd) override { framed_ = true; }
+  void join(Fd) override { framed_ = true; }
 
   // Changing the events also reports the socket afresh, with any frames that came with the handshake.
   void open() {
-    watch_.start(socket_.get(), emulation::kInputEdges | EPOLLOUT,
+    watch_.start(stream_.fd(), emulation::kInputEdges | EPOLLOUT,
                  [this](std::uint32_t events) { return on_ready(events); });
   }
 
   void shut(const wire::Frame& bye) {
-    check_.cancel();
     if (!framed_ || ended_) return;
     watch_.stop();
     try {
       std::memcpy(output_.append(sizeof bye), &bye, sizeof bye);
-      output_.send(socket_.get());
+      output_.send(stream_);
     } catch (const std::bad_alloc&) {
       return;  // the peer sees a broken connection
     }
-    common_.farewells.see_off(socket_, output_);
+    common_.lingering.adopt(stream_, output_, !info().remote.is_loopback());
   }
 
   bool on_ready(std::uint32_t events) {
     hung_up_ |= (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0;
     just_armed_ = false;
+    drained_ &= events == EPOLLOUT;
     writable_ |= (events & EPOLLOUT) != 0;
-    if (events == EPOLLOUT && unread_.empty() && !output_.blocked() && !has_output()) return false;
+    if (backlogged()) return true;
+    if (events == EPOLLOUT && unread_.empty() && !output_.blocked() && !protocol_.has_output()) return false;
     const bool found = poll();
-    if (found && is_open()) focus();
+    if (found && protocol_.is_open()) activate();
     return found;
   }
 
-  // Focus can be lost before the next turn, so the socket is also reported afresh. If it is neither readable
-  // nor writable, it will become so when the peer reads.
-  void come_back() {
-    watch_.repeat();
-    focus();
-  }
-
-  // The socket reports its own input, so the poll that follows need not read it.
+  // A socket that has been drained reports its next input, so the poll that follows need not read it.
   void arm() override { just_armed_ = true; }
 
-  bool pump() {
-    reads_left_ = kReadsPerTurn;
-    drained_ = std::exchange(just_armed_, false);
-    bool found = receive(INT32_MAX);
-    if (hung_up_ && stalled()) {
-      stop_stalling();
-      found |= receive(INT32_MAX);
+  bool take_turn() {
+    drained_ &= std::exchange(just_armed_, false);
+    bool found = protocol_.receive(INT32_MAX);
+    if (hung_up_ && protocol_.stalled()) {
+      protocol_.stop_stalling();
+      found |= protocol_.receive(INT32_MAX);
     }
-    if (!is_open()) return true;
+    if (!protocol_.is_open()) return true;
     if (ended_) return !end_without_bye();
     keep_unread();
-    if (reads_left_ == 0) watch_.repeat();
 
-    if (output_.blocked() && (std::exchange(writable_, false) || engine().leased())) {
+    if (output_.blocked() && (std::exchange(writable_, false) || callers_poll())) {
       const std::size_t before = output_.size();
       send_output();
       found |= output_.size() != before;
     }
-    found |= respond();
-    if (found && is_open()) push();
+    found |= protocol_.respond();
+    if (found && protocol_.is_open()) push();
     return found;
   }
 
   bool end_without_bye() {
     const int error = read_error_ != 0 ? read_error_ : output_.error();
     if (error == 0 || error == ECONNRESET || error == EPIPE) {
-      return fail(ECONNRESET, "the peer's process died, or exited without disconnecting");
+      return protocol_.fail(ECONNRESET, "the peer's process died, or exited without disconnecting");
     }
-    if (error == ENOMEM) return fail(error, "out of memory");
-    return fail(error, "the peer's host stopped answering: " + errno_text(error));
+    if (error == ENOMEM) return protocol_.fail(error, "out of memory");
+    return protocol_.fail(error, "the peer's host stopped answering: " + errno_text(error));
   }
 
   bool put(const wire::Head& head, Cursor& payload, std::uint32_t size) {
@@ -141,7 +125,7 @@ class TcpLink final : public emulation::Channel<TcpLink> {
   void push() {
     if (!holds_output()) return;
     if (!coalescing_) return send_output();
-    idle_turns_ = 0;
+    protocol_.restart_idle_count();
     defer();
   }
 
@@ -154,8 +138,8 @@ class TcpLink final : public emulation::Channel<TcpLink> {
 
   void send_output(Cursor& payload, std::size_t size) {
     writable_ = false;
-    output_.send(socket_.get(), payload, size);
-    if (check_.running()) return;
+    output_.send(stream_, payload, size);
+    if (timer_.running()) return;
     try {
       schedule_check();
     } catch (const std::bad_alloc&) {
@@ -166,13 +150,13 @@ class TcpLink final : public emulation::Channel<TcpLink> {
   // Runs while there is traffic.
   void schedule_check() {
     const bool watching = common_.keepalive.count() > 0;
-    check_.start(watching ? Clock::duration(check_interval(common_.keepalive)) : kIdleAfter,
+    timer_.start(watching ? Clock::duration(check_interval(common_.keepalive)) : kIdleAfter,
                  [this, watching] {
-                   const Delivery delivery = delivery_on(socket_.get(), common_.keepalive);
+                   const Delivery delivery = delivery_on(stream_.fd(), common_.keepalive);
                    const bool again = std::exchange(unanswered_, delivery == Delivery::unanswered);
                    if (watching && again && unanswered_) {
                      ended_ = true;
-                     fail(ETIMEDOUT, "the peer's host has not answered within the keepalive time");
+                     protocol_.fail(ETIMEDOUT, "the peer's host has not answered within the keepalive time");
                    } else if (delivery == Delivery::done) {
                      output_.shrink();
                    } else {
@@ -183,14 +167,14 @@ class TcpLink final : public emulation::Channel<TcpLink> {
 
   Bytes window(std::size_t size) {
     while (unread_.size() < size) {
-      std::byte* const inbox = common_.inbox.get();
-      if (!may_read()) return {};
+      const std::span<std::byte> inbox = engine().scratch();
+      if (drained_) return {};
       const std::size_t kept = unread_.size();
-      if (kept > 0) std::memmove(inbox, unread_.data(), kept);
+      if (kept > 0) std::memmove(inbox.data(), unread_.data(), kept);
       // After a large payload another is likely, and it should not come through the inbox.
-      const std::size_t room = large_payloads_ ? kUncopiedFrom / 2 : Common::kInboxSize - kept;
-      const std::size_t count = count_read(uncancelled(recv, socket_.get(), inbox + kept, room, 0), room);
-      unread_ = {inbox, kept + count};
+      const std::size_t room = large_payloads_ ? kUncopiedFrom / 2 : inbox.size() - kept;
+      const std::size_t count = count_read(stream_.receive(inbox.subspan(kept, room)), room);
+      unread_ = inbox.first(kept + count);
       in_inbox_ = true;
       if (count > 0) large_payloads_ = false;
     }
@@ -198,35 +182,26 @@ class TcpLink final : public emulation::Channel<TcpLink> {
   }
 
   std::uint32_t receive_into(Sink& sink, std::uint32_t size) {
-    if (size < kUncopiedFrom || !unread_.empty() || !may_read()) return 0;
+    if (size < kUncopiedFrom || !unread_.empty() || drained_) return 0;
     emulation::IoVector vector;
     sink.describe(vector, size);
-    vector.add(common_.inbox.get(), sizeof(wire::Head));
-    msghdr message{nullptr, 0, vector.parts.data(), vector.count, nullptr, 0, 0};
-    const std::size_t count =
-        count_read(uncancelled(recvmsg, socket_.get(), &message, 0), size + sizeof(wire::Head));
+    vector.add(engine().scratch().data(), sizeof(wire::Head));
+    const std::size_t count = count_read(stream_.receive(vector.used()), size + sizeof(wire::Head));
     const auto placed = static_cast<std::uint32_t>(std::min<std::size_t>(count, size));
     sink.filled(placed);
-    unread_ = {common_.inbox.get(), count - placed};
+    unread_ = engine().scratch().first(count - placed);
     in_inbox_ = large_payloads_ = true;
     return placed;
   }
 
-  bool may_read() const { return !drained_ && reads_left_ > 0; }
-
   // A short read has emptied the socket, unless its end is still to be read.
-  std::size_t count_read(ssize_t count, std::size_t asked) {
-    --reads_left_;
-    if (count > 0) {
-      drained_ = static_cast<std::size_t>(count) < asked && !hung_up_;
-      return static_cast<std::size_t>(count);
-    }
-    drained_ = true;
-    if (count == 0 || errno != EAGAIN) {
+  std::size_t count_read(emulation::Stream::Result result, std::size_t asked) {
+    drained_ = result.bytes == 0 || (result.bytes < asked && !hung_up_);
+    if (result.bytes == 0 && !result.would_block()) {
       ended_ = true;
-      read_error_ = count < 0 ? errno : 0;
+      read_error_ = result.error;
     }
-    return 0;
+    return result.bytes;
   }
 
   void keep_unread() {
@@ -242,11 +217,12 @@ class TcpLink final : public emulation::Channel<TcpLink> {
   void consume(std::size_t size) { unread_ = unread_.subspan(size); }
   void end_frame() {}
 
+ private:
   Common& common_;
   Output output_;
-  Bytes unread_;  // in the inbox during a turn, and in kept_ between turns
+  Bytes unread_;  // in the inbox, which is the engine's scratch memory, during a turn, and in kept_ between
+                  // turns
   std::vector<std::byte> kept_;
-  int reads_left_ = 0;
   int read_error_ = 0;
   bool in_inbox_ = false;
   bool drained_ = false;
@@ -261,7 +237,6 @@ class TcpLink final : public emulation::Channel<TcpLink> {
   std::uint32_t burst_ = 0;
   std::uint32_t taken_at_post_ = 0;
   Clock::time_point last_post_;
-  Timer check_;
 };
 
 }  // namespace

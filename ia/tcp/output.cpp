@@ -1,26 +1,12 @@
 #include "ia/tcp/output.h"
 
-#include <linux/sockios.h>
-#include <sys/ioctl.h>
-#include <sys/socket.h>
-
 #include <bit>
 #include <cerrno>
-
-#include "ia/cancellation.h"
-#include "ia/log.h"
 
 namespace redat::ia::tcp {
 namespace {
 
 constexpr std::size_t kSmallBuffer = 512;
-constexpr auto kLongestFarewell = std::chrono::seconds(60);
-
-// False once the peer has closed too.
-bool discard_input(int socket) {
-  const ssize_t count = recv(socket, nullptr, 1 << 24, MSG_TRUNC);
-  return count > 0 || (count < 0 && errno == EAGAIN);
-}
 
 }  // namespace
 
@@ -45,22 +31,19 @@ void Output::shrink() {
   capacity_ = 0;
 }
 
-void Output::send(int socket, emulation::Cursor& payload, std::size_t payload_size) {
-  const Uncancellable held;
+void Output::send(const emulation::Stream& stream, emulation::Cursor& payload, std::size_t payload_size) {
   const std::size_t buffered = size();
-  ssize_t count = 0;
+  emulation::Stream::Result result;
   if (payload_size == 0) {
-    count = ::send(socket, bytes_.get() + begin_, buffered, MSG_NOSIGNAL);
+    result = stream.send(std::span<const std::byte>(bytes_.get() + begin_, buffered));
   } else {
     emulation::IoVector vector;
     vector.add(bytes_.get() + begin_, buffered);
     emulation::Cursor(payload).describe(vector, payload_size);
-    const msghdr message{nullptr, 0, vector.parts.data(), vector.count, nullptr, 0, 0};
-    count = sendmsg(socket, &message, MSG_NOSIGNAL);
+    result = stream.send(vector.used());
   }
-  if (count < 0 && errno != EAGAIN) give_up(socket, errno);
-  const std::size_t sent =
-      error_ != 0 ? buffered + payload_size : static_cast<std::size_t>(std::max<ssize_t>(count, 0));
+  if (result.error != 0 && !result.would_block()) give_up(stream, result.error);
+  const std::size_t sent = error_ != 0 ? buffered + payload_size : result.bytes;
   blocked_ = sent < buffered + payload_size;
   begin_ += std::min(sent, buffered);
   if (empty()) begin_ = end_ = 0;
@@ -70,36 +53,15 @@ void Output::send(int socket, emulation::Cursor& payload, std::size_t payload_si
   try {
     payload.gather(append(payload_size - payload_sent), payload_size - payload_sent);
   } catch (const std::bad_alloc&) {
-    give_up(socket, ENOMEM);  // whatever followed would pass for the rest of this frame
+    give_up(stream, ENOMEM);  // whatever followed would pass for the rest of this frame
   }
 }
 
 // The reading side then ends the link, after the frames that have arrived.
-void Output::give_up(int socket, int error) {
+void Output::give_up(const emulation::Stream& stream, int error) {
   if (error_ != 0) return;
   error_ = error;
-  shutdown(socket, SHUT_RDWR);
-}
-
-void Farewells::see_off(Fd& socket, Output& output) noexcept {
-  int unsent = 0;
-  if (output.empty() && (ioctl(socket.get(), SIOCOUTQNSD, &unsent) != 0 || unsent == 0)) return;
-  try {
-    std::list<Farewell> made;
-    const auto farewell = made.emplace(made.end(), engine_);
-    farewell->socket = std::move(socket);
-    farewell->output = std::move(output);
-    farewell->deadline.start(kLongestFarewell, [this, farewell] { all_.erase(farewell); });
-    farewell->watch.start(farewell->socket.get(), EPOLLIN | EPOLLOUT, [this, farewell](std::uint32_t) {
-      if (!farewell->output.empty()) farewell->output.send(farewell->socket.get());
-      if (farewell->output.empty()) farewell->watch.change(EPOLLIN);
-      if (!discard_input(farewell->socket.get())) all_.erase(farewell);
-      return false;
-    });
-    all_.splice(all_.end(), made);
-  } catch (const std::exception& error) {
-    log(Level::warning, "a peer may see a reset instead of a disconnect: ", error.what());
-  }
+  stream.abort();
 }
 
 }  // namespace redat::ia::tcp

@@ -19,9 +19,9 @@ constexpr unsigned kEventsPerAcknowledgement = 1024;
 Completions::Room::Room(Completions& completions, std::uint32_t entries, SolicitedStream* stream)
     : completions_(completions), queue_(completions.queue_with_room(entries, stream)), entries_(entries) {
   queue_.reserved += entries;
-  completions.heat();
+  completions.activate();
   // The standby thread may be asleep, and then nothing else would arm a new queue.
-  if (!completions.engine().leased() || stream != nullptr) completions.arm();
+  if (!completions.engine().polling() || stream != nullptr) completions.arm();
 }
 
 Completions::Room::~Room() {
@@ -33,13 +33,13 @@ Completions::Room::~Room() {
 }
 
 Completions::Completions(Engine& engine, ibv_context& context, std::uint32_t largest_queue)
-    : Source(engine),
+    : Source(engine, Cost::load),
       context_(context),
       largest_queue_(largest_queue),
       channel_(own(foreign(ibv_create_comp_channel, &context), "create a completion channel")),
       watch_(engine),
       fetched_(kBatch) {
-  engine.lease_readily();
+  engine.assume_device();
   adopt_descriptor(channel_->fd);
   watch_.start(channel_->fd, EPOLLIN, [this](std::uint32_t events) {
     // The channel of a removed device stays ready for ever.
@@ -125,7 +125,7 @@ void Completions::extract(std::uint32_t queue_pair, std::vector<ibv_wc>& into) {
 bool Completions::poll() {
   if (std::any_of(queues_.begin(), queues_.end(),
                   [](const Queue& queue) { return queue.stream != nullptr; })) {
-    heat();  // no descriptor will announce a message that is not solicited
+    activate();  // no descriptor will announce a message that is not solicited
   }
   if (first_ == last_ && fetch() == 0) return false;
   while (first_ < last_) {
@@ -160,7 +160,7 @@ bool Completions::on_notified() {
       ibv_ack_cq_events(handle, std::exchange(queue.unacknowledged, 0));
     }
   }
-  heat();
+  activate();
   if (stream == nullptr) return poll();
   // In this order, a solicited message is either reported before the wake-up or notifies again.
   arm();

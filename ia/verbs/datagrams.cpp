@@ -22,7 +22,6 @@ VerbsDatagrams::~VerbsDatagrams() {
   if (shared_ == nullptr || !pair_) return;
   try {
     std::vector<ibv_wc> last;
-    if (pair_->move_to(IBV_QPS_ERR) == 0) pair_->await_last_receive();
     pair_->destroy(last);
     for (const ibv_wc& completion : last) {
       if (!is_receive(completion)) continue;
@@ -32,6 +31,22 @@ VerbsDatagrams::~VerbsDatagrams() {
   } catch (const std::exception& error) {
     log(Level::error, "verbs: while closing a datagram endpoint: ", error.what());
   }
+}
+
+bool VerbsDatagrams::quiesce() noexcept {
+  closing_ = true;
+  running_ = false;
+  timer_.cancel();
+  return !pair_ || try_to_stop();
+}
+
+// Returns whether the queue pair takes no more shared receives.
+bool VerbsDatagrams::try_to_stop() {
+  if (!stopping_since_) {
+    stopping_since_ = Clock::now();
+    stopped_ = pair_->move_to(IBV_QPS_ERR) != 0 || shared_ == nullptr;
+  }
+  return stopped_ = stopped_ || pair_->shared_queue_released(*stopping_since_);
 }
 
 // From the reset state, with everything that is queued.
@@ -134,13 +149,14 @@ void VerbsDatagrams::on_device_lost(const std::string&) { give_up(); }
 
 void VerbsDatagrams::restart_soon() {
   running_ = false;
-  if (!timer_.running()) timer_.start({}, [this] { restart(); });
+  if (!timer_.running() && !closing_) timer_.start({}, [this] { restart(); });
 }
 
 // One failed operation stops the whole queue pair. A reset revives it under the number that its peers know.
 void VerbsDatagrams::restart() {
-  if (!pair_ || pair_->move_to(IBV_QPS_ERR) != 0) return give_up();
-  if (shared_ != nullptr) pair_->await_last_receive();
+  if (!pair_) return give_up();
+  if (!try_to_stop()) return timer_.start(QueuePair::kFlushPause, [this] { restart(); });
+  stopping_since_.reset();
   std::vector<ibv_wc> last;
   pair_->collect(last);
   const int error = pair_->move_to(IBV_QPS_RESET);

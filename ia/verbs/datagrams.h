@@ -24,6 +24,7 @@ class VerbsDatagrams final : public Datagrams, Dependent, QueuePairOwner {
   void address(Work& send, const DAT_IB_ADDR_HANDLE& peer) override;
   void request_posted() override;
   void receive_posted() override;
+  bool quiesce() noexcept override;
 
  private:
   void on_completion(const ibv_wc& completion) override;
@@ -34,6 +35,7 @@ class VerbsDatagrams final : public Datagrams, Dependent, QueuePairOwner {
   void post_sends();
   void report(const ibv_wc& completion);
   void complete_send(DAT_DTO_COMPLETION_STATUS status);
+  bool try_to_stop();
   void restart_soon();
   void restart();
   void give_up();
@@ -47,6 +49,9 @@ class VerbsDatagrams final : public Datagrams, Dependent, QueuePairOwner {
   std::uint32_t next_request_ = 0;
   std::uint32_t next_receive_ = 0;
   bool running_ = false;
+  bool closing_ = false;
+  std::optional<Clock::time_point> stopping_since_;
+  bool stopped_ = false;
   // What the device would not even take. It fails when its turn comes.
   std::optional<std::uint32_t> refused_request_;
   std::optional<std::uint32_t> refused_receive_;

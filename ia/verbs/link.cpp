@@ -129,7 +129,7 @@ void VerbsLink::establish(Bytes private_data) {
   established_ = true;
   heard_ = true;
   device().start_keepalive();
-  if (!verdict_) {
+  if (!ending_) {
     may_send_ = !device().is_iwarp() || !passive;
     if (!may_send_) timer_.start(kFirstMessageWait, [this] { release_sends(); });
     if (device().is_iwarp() && !passive) post_probe();
@@ -179,7 +179,7 @@ void VerbsLink::on_dialing_event(const CmEvent& event) {
 }
 
 void VerbsLink::on_queue_event(ibv_event_type event) {
-  if (state_ >= State::stopped) return;
+  if (state_ >= State::stopping) return;
   switch (event) {
     case IBV_EVENT_COMM_EST:
       if (state_ == State::accepting) rdma_notify(id_.get(), event);
@@ -200,31 +200,36 @@ void VerbsLink::on_queue_event(ibv_event_type event) {
 }
 
 void VerbsLink::on_device_lost(const std::string& reason) {
-  verdict_.reset();
+  if (state_ == State::stopping) return check_on_stop();
   end({Fact::failed, ENODEV, reason});
 }
 
 // For a failure met where the owner cannot be called, or one that a disconnect on its way would explain.
 void VerbsLink::end_soon(Ending ending, Clock::duration delay) {
-  if (verdict_) return;
+  if (ending_ || state_ >= State::stopping) return;
   may_send_ = false;
-  timer_.start(delay, [this] { end(*verdict_); });
-  verdict_ = std::move(ending);
+  timer_.start(delay, [this] { end(*ending_); });
+  ending_ = std::move(ending);
 }
 
 void VerbsLink::end(Ending ending) {
-  if (state_ >= State::stopped) return;
+  if (state_ >= State::stopping) return;
+  ending_ = std::move(ending);
+  reporting_end_ = true;
+  if (quiesce()) report_end();
+}
+
+void VerbsLink::report_end() {
   try {
-    stop();
     report_last_completions();
     // A peer that disconnects stops answering, so that alone is no fault.
     if (peer_gone_ && failed_send_ && failed_send_->status == IBV_WC_RETRY_EXC_ERR) failed_send_.reset();
-    if (auto cause = fault(); cause && !device().lost()) ending = std::move(*cause);
+    if (auto cause = fault(); cause && !device().lost()) ending_ = std::move(cause);
     report_failures();
   } catch (const std::bad_alloc&) {
     log(Level::error, "verbs: out of memory while a connection ended");
   }
-  if (state_ != State::closed) owner_.on_ended(ending);
+  if (state_ != State::closed && ending_) owner_.on_ended(*ending_);
 }
 
 std::optional<Ending> VerbsLink::fault() const {
@@ -251,26 +256,58 @@ void VerbsLink::report_failures() {
   }
 }
 
-// Destroys the queue pair and tells the peer.
-void VerbsLink::stop() {
-  state_ = State::stopped;
-  may_send_ = false;
-  timer_.cancel();
-  // Soft-RoCE reports a failed receive before it answers the sender, and drops the answer if we stop it
-  // between the two. The sender would then see an orderly disconnect.
-  if (device().is_soft_roce() && is_fault(failed_receive_)) pair_->await_error_state();
-  // On iWARP the error state resets the TCP connection, so the orderly close must come before it.
-  if (device().is_iwarp() && established_ && pair_->move_to(IBV_QPS_SQD) == 0) rdma_disconnect(id_.get());
-
-  if (pair_->move_to(IBV_QPS_ERR) == 0) {
-    // A suppressed request that succeeded leaves no trace but the flush of a later one.
-    if (next_request_ != confirmed_ && !failed_send_) {
-      if (unsignalled_ == 0 || post_probe() == 0) pair_->await_sends(next_request_, last_);
-    }
-    if (shared_ != nullptr && established_) pair_->await_last_receive();
+bool VerbsLink::quiesce() noexcept {
+  if (state_ >= State::stopped) return true;
+  if (std::exchange(state_, State::stopping) != State::stopping) {
+    may_send_ = false;
+    stopping_since_ = Clock::now();
+    timer_.cancel();
   }
-  own_grants_.revoke();  // a window would hold on to the queue pair
-  pair_->destroy(last_);
+  try {
+    if (!try_to_stop()) {
+      if (!timer_.running()) timer_.start(QueuePair::kFlushPause, [this] { check_on_stop(); });
+      return false;
+    }
+  } catch (const std::bad_alloc&) {
+    log(Level::error, "verbs: out of memory while a connection ended");
+  }
+  destroy_queue_pair();
+  return true;
+}
+
+void VerbsLink::check_on_stop() {
+  if (!quiesce()) return;
+  timer_.cancel();
+  if (reporting_end_) report_end();
+  if (state_ != State::closed) owner_.on_quiet();
+}
+
+// Takes the next steps that need no wait. Returns whether the device has said all that it is going to.
+bool VerbsLink::try_to_stop() {
+  const bool late = device().lost() || Clock::now() - stopping_since_ > QueuePair::kFlushDeadline;
+  if (!in_error_state_) {
+    // Soft-RoCE reports a failed receive before it answers the sender, and drops the answer if we stop it
+    // between the two. The sender would then see an orderly disconnect.
+    if (device().is_soft_roce() && is_fault(failed_receive_) && !pair_->has_failed() && !late) return false;
+    // On iWARP the error state resets the TCP connection, so the orderly close must come before it.
+    if (device().is_iwarp() && established_ && pair_->move_to(IBV_QPS_SQD) == 0) rdma_disconnect(id_.get());
+    if (pair_->move_to(IBV_QPS_ERR) != 0) return true;
+    in_error_state_ = true;
+    // A suppressed request that succeeded leaves no trace but the flush of a later one.
+    awaits_sends_ = next_request_ != confirmed_ && !failed_send_ && (unsignalled_ == 0 || post_probe() == 0);
+    awaits_shared_queue_ = shared_ != nullptr && established_;
+  }
+  awaits_sends_ = awaits_sends_ && !pair_->sends_flushed(next_request_, last_);
+  awaits_shared_queue_ = awaits_shared_queue_ && !pair_->shared_queue_released(stopping_since_);
+  if (awaits_sends_ && late) log(Level::warning, "verbs: queue pair ", info_.queue_pair, " did not flush");
+  return !awaits_shared_queue_ && (!awaits_sends_ || late);
+}
+
+// Also tells the peer.
+void VerbsLink::destroy_queue_pair() {
+  state_ = State::stopped;
+  own_bindings_.revoke();  // a window would hold on to the queue pair
+  survive([this] { pair_->destroy(last_); });
   pair_.reset();
   hang_up();
 }
@@ -294,7 +331,7 @@ void VerbsLink::hang_up() noexcept {
 void VerbsLink::close() noexcept {
   if (state_ == State::closed) return;
   try {
-    if (state_ != State::stopped) stop();
+    if (!quiesce()) destroy_queue_pair();
     report_last_completions();
     if (is_fault(failed_receive_) && kind_of(*failed_receive_) == Posted::shared_receive) {
       shared_->give_back(number_of(*std::exchange(failed_receive_, std::nullopt)));
@@ -303,12 +340,10 @@ void VerbsLink::close() noexcept {
     log(Level::error, "verbs: while closing a connection: ", error.what());
   }
   state_ = State::closed;
-  own_grants_.revoke();
-  pair_.reset();
-  hang_up();
+  timer_.cancel();
   // A bind that was not reported as done must grant nothing.
   for (const PendingBind& bind : binds_) {
-    if (bind.grant) bind.grant->revoke();
+    if (bind.bound) bind.bound->revoke();
   }
   binds_.clear();
 }

@@ -28,6 +28,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   void receive_posted() override;
   std::uint32_t bind(Window& window, const Binding& binding) override;
   void drain() override;
+  bool quiesce() noexcept override;
   void close() noexcept override;
 
  private:
@@ -35,13 +36,14 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
     dialing,
     accepting,
     connected,
-    stopped,  // the queue pair has gone, and its last completions are being reported
+    stopping,  // the device is flushing the queue pair
+    stopped,   // the queue pair has gone, and its last completions are being reported
     closed,
   };
 
   struct PendingBind {
     std::uint32_t sequence;
-    std::shared_ptr<Grant> grant;
+    std::shared_ptr<WindowBinding> bound;
   };
 
   void on_cm_event(CmEvent& event) override;
@@ -59,7 +61,10 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
 
   void end_soon(Ending ending, Clock::duration delay = {});
   void end(Ending ending);
-  void stop();
+  void report_end();
+  bool try_to_stop();
+  void check_on_stop();
+  void destroy_queue_pair();
   void report_last_completions();
   void hang_up() noexcept;
   std::optional<Ending> fault() const;
@@ -103,7 +108,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   std::vector<std::byte> request_data_;
 
   std::vector<PendingBind> binds_;
-  Grants own_grants_;  // those that only this link's peer may use
+  WindowBindings own_bindings_;  // those that only this link's peer may use
 
   // What the queue pair had completed when it was destroyed, and how much of that has been handled.
   std::vector<ibv_wc> last_;
@@ -111,7 +116,12 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   // The first failure of each queue. They are reported after every success.
   std::optional<ibv_wc> failed_send_;
   std::optional<ibv_wc> failed_receive_;
-  std::optional<Ending> verdict_;  // what end_soon will report
+  std::optional<Ending> ending_;  // what is about to be reported
+  bool reporting_end_ = false;    // the link is stopping for that, and not for its owner
+  Clock::time_point stopping_since_;
+  bool in_error_state_ = false;
+  bool awaits_sends_ = false;
+  bool awaits_shared_queue_ = false;
   Timer timer_;
 };
 

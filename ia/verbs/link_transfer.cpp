@@ -65,7 +65,7 @@ bool VerbsLink::holds_back_bind() {
 }
 
 void VerbsLink::receive_posted() {
-  if (shared_ != nullptr || state_ >= State::stopped) return;
+  if (shared_ != nullptr || state_ >= State::stopping) return;
   for (; next_receive_ != work_.receives.tail(); ++next_receive_) {
     if (const int error = pair_->post_receive(work_.receives.at(next_receive_))) [[unlikely]] {
       return end_soon(failed_call(error, "post a receive"));
@@ -132,33 +132,33 @@ int VerbsLink::post_request(const Work& work, std::uint32_t sequence) {
 
 std::uint32_t VerbsLink::bind(Window& window, const Binding& binding) {
   auto& own_window = static_cast<VerbsWindow&>(window);
-  std::shared_ptr<Grant> grant = own_window.prepare(binding);
-  if (grant && grant->window->type == IBV_MW_TYPE_2) own_grants_.add(grant);
-  binds_.push_back({work_.requests.tail(), grant});
-  const std::uint32_t key = grant ? grant->key : 0;
-  own_window.hold(std::move(grant));
+  std::shared_ptr<WindowBinding> bound = own_window.prepare(binding);
+  if (bound && bound->window->type == IBV_MW_TYPE_2) own_bindings_.add(bound);
+  binds_.push_back({work_.requests.tail(), bound});
+  const std::uint32_t key = bound ? bound->key : 0;
+  own_window.hold(std::move(bound));
   return key;
 }
 
 int VerbsLink::post_bind(ibv_send_wr& request, std::uint32_t sequence) {
   const auto pending = std::find_if(binds_.rbegin(), binds_.rend(),
                                     [&](const PendingBind& bind) { return bind.sequence == sequence; });
-  const Grant* const grant = pending != binds_.rend() ? pending->grant.get() : nullptr;
+  const WindowBinding* const bound = pending != binds_.rend() ? pending->bound.get() : nullptr;
   request.num_sge = 0;
-  if (grant == nullptr || !grant->window) {
+  if (bound == nullptr || !bound->window) {
     // The old key is already dead. This only makes the unbind complete in its turn.
     make_empty_write(request);
     return pair_->post(request);
   }
-  if (grant->window->type == IBV_MW_TYPE_2) {
+  if (bound->window->type == IBV_MW_TYPE_2) {
     request.opcode = IBV_WR_BIND_MW;
-    request.bind_mw = {grant->window.get(), grant->key, grant->range};
+    request.bind_mw = {bound->window.get(), bound->key, bound->range};
     return pair_->post(request);
   }
-  ibv_mw_bind bind{request.wr_id, request.send_flags, grant->range};
-  if (const int error = ibv_bind_mw(pair_->handle(), grant->window.get(), &bind)) return error;
+  ibv_mw_bind bind{request.wr_id, request.send_flags, bound->range};
+  if (const int error = ibv_bind_mw(pair_->handle(), bound->window.get(), &bind)) return error;
   // Drivers choose the key by the same rule. The consumer already has ours, so any other is of no use.
-  return grant->window->rkey == grant->key ? 0 : EPROTO;
+  return bound->window->rkey == bound->key ? 0 : EPROTO;
 }
 
 // Its completion also tells that every earlier request has succeeded.
@@ -190,7 +190,7 @@ bool VerbsLink::on_keepalive() {
 }
 
 void VerbsLink::release_sends() {
-  if (state_ != State::connected || verdict_) return;
+  if (state_ != State::connected || ending_) return;
   may_send_ = true;
   request_posted();
   if (must_drain_) drain();
@@ -208,6 +208,7 @@ void VerbsLink::on_completion(const ibv_wc& completion) {
 
 // A failure, or any completion while sends are held back or once the link is going down.
 void VerbsLink::on_irregular_completion(const ibv_wc& completion) {
+  if (state_ == State::stopping) return last_.push_back(completion);
   const bool flushed = completion.status == IBV_WC_WR_FLUSH_ERR;
   const bool shared = kind_of(completion) == Posted::shared_receive;
   // Data can overtake the last message of the handshake, which may also be lost.
@@ -252,8 +253,11 @@ void VerbsLink::complete_requests_before(std::uint32_t sequence) {
 
 void VerbsLink::on_received(const ibv_wc& completion) {
   if (shared_ != nullptr) {
+    const State before = state_;
     taking_ = true;
     const bool taken = work_.take_shared_receive(number_of(completion));
+    // Its hard watermark is ending the connection, and this buffer is flushed with that.
+    if (taken && state_ != before) return;
     taking_ = false;
     if (!taken) {
       // An endpoint that is being freed takes nothing. One that its hard watermark closed has flushed the
@@ -273,7 +277,7 @@ void VerbsLink::note_failure(const ibv_wc& completion) {
     // Even a suppressed request completes when it fails, so those before this one did not.
     complete_requests_before(number_of(completion));
   }
-  if (state_ >= State::stopped) return;
+  if (state_ >= State::stopping) return;
 
   const Ending ending{
       Fact::failed, completion.status,
@@ -282,7 +286,7 @@ void VerbsLink::note_failure(const ibv_wc& completion) {
   if (completion.status != IBV_WC_WR_FLUSH_ERR) return end(ending);
   if (device().is_iwarp()) return end_soon(ending, kIwarpFlushGrace);
   // Elsewhere a disconnect flushes nothing until we act on it, so this is a failure.
-  if (!verdict_) end(ending);
+  if (!ending_) end(ending);
 }
 
 }  // namespace redat::ia::verbs

@@ -45,19 +45,19 @@ DAT_IB_ADDR_HANDLE VerbsZone::add_peer(ibv_ah_attr path, std::uint32_t queue_pai
                         queue_pair, address);
 }
 
-void Grants::add(const std::shared_ptr<Grant>& grant) {
-  if (grants_.size() == grants_.capacity()) {
-    std::erase_if(grants_, [](const std::weak_ptr<Grant>& old) { return old.expired(); });
-    grants_.reserve(2 * grants_.size());
+void WindowBindings::add(const std::shared_ptr<WindowBinding>& bound) {
+  if (bindings_.size() == bindings_.capacity()) {
+    std::erase_if(bindings_, [](const std::weak_ptr<WindowBinding>& old) { return old.expired(); });
+    bindings_.reserve(2 * bindings_.size());
   }
-  grants_.push_back(grant);
+  bindings_.push_back(bound);
 }
 
-void Grants::revoke() noexcept {
-  for (const std::weak_ptr<Grant>& entry : grants_) {
-    if (const auto grant = entry.lock()) grant->revoke();
+void WindowBindings::revoke() noexcept {
+  for (const std::weak_ptr<WindowBinding>& entry : bindings_) {
+    if (const auto bound = entry.lock()) bound->revoke();
   }
-  grants_.clear();
+  bindings_.clear();
 }
 
 VerbsRegistration::VerbsRegistration(const Device& device, Region& region) {
@@ -85,24 +85,24 @@ Owned<ibv_mw> VerbsWindow::allocate() const {
   return own(foreign(ibv_alloc_mw, domain_, type_), "create a memory window");
 }
 
-std::shared_ptr<Grant> VerbsWindow::prepare(const Binding& binding) {
+std::shared_ptr<WindowBinding> VerbsWindow::prepare(const Binding& binding) {
   if (binding.length == 0) return nullptr;
   auto& registration = *static_cast<VerbsRegistration*>(binding.region->registration);
-  auto grant = std::make_shared<Grant>();
-  registration.grants().add(grant);
+  auto bound = std::make_shared<WindowBinding>();
+  registration.bindings().add(bound);
   const unsigned access = remote_access(binding.rights);
   if (needs_bounds_) {
     Region range = *binding.region;
     range.address = binding.address;
     range.length = binding.length;
-    grant->bounds =
+    bound->bounds =
         register_memory(range, IBV_ACCESS_MW_BIND | (writes(access) ? IBV_ACCESS_LOCAL_WRITE : 0));
   }
-  grant->window = first_ ? std::move(first_) : allocate();
-  grant->range = {needs_bounds_ ? grant->bounds.get() : registration.region(), binding.address,
+  bound->window = first_ ? std::move(first_) : allocate();
+  bound->range = {needs_bounds_ ? bound->bounds.get() : registration.region(), binding.address,
                   binding.length, access};
-  grant->key = ibv_inc_rkey(grant->window->rkey);
-  return grant;
+  bound->key = ibv_inc_rkey(bound->window->rkey);
+  return bound;
 }
 
 }  // namespace redat::ia::verbs

@@ -34,7 +34,7 @@ class VerbsZone final : public Zone {
 // One binding of an RMR. Each has a device window of its own, because freeing a window is the only way to
 // kill its key that works whatever becomes of the connection. Held by the RMR, and by the link until the bind
 // completes.
-struct Grant {
+struct WindowBinding {
   void revoke() noexcept {
     window.reset();
     bounds.reset();
@@ -47,19 +47,19 @@ struct Grant {
   std::uint32_t key = 0;
 };
 
-// The grants that must go before some other object can.
-class Grants {
+// The bindings that must go before some other object can.
+class WindowBindings {
  public:
-  Grants() = default;
-  Grants(const Grants&) = delete;
-  Grants& operator=(const Grants&) = delete;
-  ~Grants() { revoke(); }
+  WindowBindings() = default;
+  WindowBindings(const WindowBindings&) = delete;
+  WindowBindings& operator=(const WindowBindings&) = delete;
+  ~WindowBindings() { revoke(); }
 
-  void add(const std::shared_ptr<Grant>& grant);
+  void add(const std::shared_ptr<WindowBinding>& bound);
   void revoke() noexcept;
 
  private:
-  std::vector<std::weak_ptr<Grant>> grants_;
+  std::vector<std::weak_ptr<WindowBinding>> bindings_;
 };
 
 class VerbsRegistration final : public Registration {
@@ -67,21 +67,21 @@ class VerbsRegistration final : public Registration {
   VerbsRegistration(const Device& device, Region& region);
 
   ibv_mr* region() const { return region_.get(); }
-  Grants& grants() { return grants_; }
+  WindowBindings& bindings() { return bindings_; }
 
  private:
   Owned<ibv_mr> region_;
   Owned<ibv_mr> exposed_;  // where region_ has more rights than a peer may use
-  Grants grants_;
+  WindowBindings bindings_;
 };
 
 class VerbsWindow final : public Window {
  public:
   VerbsWindow(const Device& device, const VerbsZone& zone, bool for_link);
 
-  // A grant that is ready to be posted; null for an unbind. The current one stays until hold().
-  std::shared_ptr<Grant> prepare(const Binding& binding);
-  void hold(std::shared_ptr<Grant> grant) noexcept { grant_ = std::move(grant); }
+  // A binding that is ready to be posted; null for an unbind. The current one stays until hold().
+  std::shared_ptr<WindowBinding> prepare(const Binding& binding);
+  void hold(std::shared_ptr<WindowBinding> bound) noexcept { bound_ = std::move(bound); }
 
  private:
   Owned<ibv_mw> allocate() const;
@@ -90,7 +90,7 @@ class VerbsWindow final : public Window {
   ibv_mw_type type_;
   bool needs_bounds_;
   Owned<ibv_mw> first_;  // so that a device with no windows left refuses the RMR, not its first bind
-  std::shared_ptr<Grant> grant_;
+  std::shared_ptr<WindowBinding> bound_;
 };
 
 }  // namespace redat::ia::verbs

@@ -1,39 +1,10 @@
 #include "ia/verbs/queue_pair.h"
 
-#include <poll.h>
-#include <sched.h>
-
 #include <algorithm>
-#include <thread>
 
-#include "ia/log.h"
 #include "ia/verbs/shared_queue.h"
 
 namespace redat::ia::verbs {
-namespace {
-
-using namespace std::chrono_literals;
-
-// A device flushes in microseconds; a software one needs its worker thread to be scheduled.
-constexpr auto kFlushDeadline = 1s;
-constexpr int kYieldsBeforeSleeping = 16;
-
-// False if the deadline passed first.
-template <typename Condition>
-bool await_device(const Condition& done) {
-  const Clock::time_point deadline = Clock::now() + kFlushDeadline;
-  for (int round = 0; !done(); ++round) {
-    if (Clock::now() > deadline) return false;
-    if (round < kYieldsBeforeSleeping) {
-      sched_yield();
-    } else {
-      std::this_thread::sleep_for(100us);
-    }
-  }
-  return true;
-}
-
-}  // namespace
 
 QueuePair::QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type,
                      SolicitedStream* stream)
@@ -96,39 +67,30 @@ int QueuePair::initialize() {
                                 (handle_->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
 }
 
-void QueuePair::await_sends(std::uint32_t end, std::vector<ibv_wc>& into) {
+bool QueuePair::sends_flushed(std::uint32_t end, std::vector<ibv_wc>& into) {
   const auto ends_wait = [end](const ibv_wc& completion) {
     return completion.wr_id == work_id(Posted::request, end - 1) ||
            completion.wr_id == work_id(Posted::probe, end) ||
            (!is_receive(completion) && completion.status != IBV_WC_SUCCESS);
   };
-  const bool flushed = await_device([&] {
-    collect(into);
-    return std::any_of(into.begin(), into.end(), ends_wait) || device_.lost();
-  });
-  if (!flushed) log(Level::warning, "verbs: queue pair ", number_, " did not flush");
+  collect(into);
+  return std::any_of(into.begin(), into.end(), ends_wait);
 }
 
-void QueuePair::await_error_state() {
-  const bool failed = await_device([this] {
-    ibv_qp_attr attributes{};
-    ibv_qp_init_attr unused{};
-    return ibv_query_qp(handle(), &attributes, IBV_QP_STATE, &unused) != 0 ||
-           attributes.qp_state != IBV_QPS_RTS;
-  });
-  if (!failed) log(Level::warning, "verbs: queue pair ", number_, " did not enter the error state");
+bool QueuePair::has_failed() const {
+  ibv_qp_attr attributes{};
+  ibv_qp_init_attr unused{};
+  return ibv_query_qp(handle(), &attributes, IBV_QP_STATE, &unused) != 0 ||
+         attributes.qp_state != IBV_QPS_RTS;
 }
 
-void QueuePair::await_last_receive() {
+bool QueuePair::shared_queue_released(Clock::time_point since) {
   // Some drivers never send the event. Such a device is waited for in full only once.
-  const Clock::time_point deadline = Clock::now() + (device_.reports_last_receive ? kFlushDeadline : 1ms);
-  while (!last_receive_seen_ && !device_.lost()) {
-    const bool late = Clock::now() > deadline;
-    pollfd events{device_.context().async_fd, POLLIN, 0};
-    if (::poll(&events, 1, 1) > 0) device_.read_async_events();
-    if (late) break;
-  }
+  const bool late = Clock::now() - since > (device_.reports_last_receive ? kFlushDeadline : 4 * kFlushPause);
+  device_.read_async_events();
+  if (!last_receive_seen_ && !late && !device_.lost()) return false;
   device_.reports_last_receive = std::exchange(last_receive_seen_, false);
+  return true;
 }
 
 void QueuePair::destroy(std::vector<ibv_wc>& into) {

@@ -37,6 +37,10 @@ class QueuePair {
   // Send entries beyond the endpoint's depth: for the probes of keepalive, drain and teardown.
   static constexpr std::uint32_t kSpareSends = 3;
 
+  // A device flushes in microseconds; a software one needs its worker thread to be scheduled.
+  static constexpr std::chrono::seconds kFlushDeadline{1};
+  static constexpr std::chrono::microseconds kFlushPause{250};
+
   // Starts in the reset state.
   QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type,
             SolicitedStream* stream = nullptr);
@@ -63,14 +67,13 @@ class QueuePair {
     return ibv_post_recv(handle(), &request, &refused);
   }
 
-  // After a failed completion: waits, under a deadline, until the device has stopped the pair by itself.
-  void await_error_state();
-  // In the error state, these wait for the device alone, under a deadline. The first returns once `into`
-  // tells how far the requests before `end` got. The last of them must have been signalled, or followed by a
-  // probe.
-  void await_sends(std::uint32_t end, std::vector<ibv_wc>& into);
-  // This one returns once the pair will take no more shared receives.
-  void await_last_receive();
+  // Whether the device has stopped the pair by itself, as it does after a failed completion.
+  bool has_failed() const;
+  // In the error state. This says whether `into` now tells how far the requests before `end`
+  // got. The last of them must have been signalled, or followed by a probe.
+  bool sends_flushed(std::uint32_t end, std::vector<ibv_wc>& into);
+  // And this whether the pair will take no more shared receives.
+  bool shared_queue_released(Clock::time_point since);
   void collect(std::vector<ibv_wc>& into) { device_.completions().extract(number_, into); }
   // Some drivers erase a destroyed pair's completions and some still add to them, so it looks on both sides.
   void destroy(std::vector<ibv_wc>& into);

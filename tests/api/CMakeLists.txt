@@ -2,7 +2,7 @@ include(../support/launch.cmake)
 
 add_executable(api_test adapter_test.cpp agent_test.cpp cno_test.cpp connection_test.cpp endpoint_test.cpp event_test.cpp
   extension_test.cpp failure_test.cpp handle_test.cpp logging_test.cpp memory_test.cpp progress_test.cpp
-  region_test.cpp service_point_test.cpp srq_test.cpp stream_test.cpp transfer_test.cpp window_test.cpp)
+  region_test.cpp service_point_test.cpp shard_test.cpp srq_test.cpp stream_test.cpp transfer_test.cpp window_test.cpp)
 target_link_libraries(api_test PRIVATE test_main)
 add_dependencies(sanitize_tests api_test)
 

@@ -73,7 +73,7 @@ struct Rule {
 // The rules of DAT, as its manual pages give them. What no rule names has no effect.
 std::vector<Rule> rules() {
   const std::set disconnects{disconnect_gracefully, disconnect_abruptly};
-  const std::set transport_errors{rejected, refused, unreachable, failed};
+  const std::set transport_errors{peer_rejected, refused, unreachable, failed};
   return {
       {{kUnconnected}, {connect}, becomes(kActive)},
       {{kUnconnected}, {reserve}, becomes(kReserved)},
@@ -86,7 +86,7 @@ std::vector<Rule> rules() {
       {{kUnconnected, kPassive, kTentative}, {peer_found}, becomes(kConnected)},
 
       {{kActive, kCompleting}, {established}, raises(kConnected, "ESTABLISHED")},
-      {{kActive}, {rejected}, ends("PEER_REJECTED")},
+      {{kActive}, {peer_rejected}, ends("PEER_REJECTED")},
       {{kActive}, {refused, peer_closed, failed}, ends("NON_PEER_REJECTED")},
       {{kActive}, {unreachable}, ends("UNREACHABLE")},
       {{kActive}, {timed_out}, ends("TIMED_OUT")},

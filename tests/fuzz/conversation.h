@@ -24,7 +24,7 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
                                   DAT_MEM_PRIV_REMOTE_READ_FLAG, true}));
 
     for (rest_ = input; !rest_.empty() && !closed; turn()) act(static_cast<Step>(take(1)[0]));
-    peer_.reset();
+    peer_.close();
     for (int turns = 0; turns < 10'000 && !closed; ++turns) turn();
     require(closed, "the link ends once its peer has gone");
     static const std::array<std::byte, kReadOnlySize> zeros{};
@@ -45,9 +45,9 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
     rest_ = rest_.subspan(taken.size());
     return taken;
   }
-  void write_to_socket(Bytes bytes) const { ::send(peer_.get(), bytes.data(), bytes.size(), MSG_NOSIGNAL); }
+  void write_to_socket(Bytes bytes) const { peer_.send(bytes); }
 
-  ia::Fd peer_;
+  ia::emulation::Stream peer_;
 
  private:
   enum class Step : std::uint8_t {
@@ -66,12 +66,12 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
   void establish() {
     std::array<int, 2> ends{};
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0, "socketpair");
-    ia::Fd own(ends[0]);
-    peer_ = ia::Fd(ends[1]);
+    ia::emulation::Stream own{ia::Fd(ends[0])};
+    peer_ = ia::emulation::Stream(ia::Fd(ends[1]));
     link_ = make_link();
     link_->answer(own, {}, {});
     ia::emulation::GreetingReader accept;
-    require(accept.read(peer_.get()) == ia::emulation::GreetingReader::Result::complete, "the link accepts");
+    require(accept.read(peer_) == ia::emulation::GreetingReader::Result::complete, "the link accepts");
     join(accept.passed);
     write_to_socket({&ia::wire::kReady, 1});
     turn();
@@ -79,9 +79,8 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
   }
 
   void turn() {
-    engine.poll();
-    engine.poll();
-    engine.idle();
+    take_turn();
+    take_turn();
   }
 
   void request(ia::Op op, std::initializer_list<const Memory*> parts) {
@@ -113,7 +112,7 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
         buffer_ = memory(kBufferSize);
         return;
       case Step::wait:
-        return engine.flush_all();
+        return engine.flush(true);
       case Step::meddle:
         return meddle();
       case Step::close:

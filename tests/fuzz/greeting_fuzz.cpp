@@ -27,11 +27,12 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const fuzz::Bytes input = std::as_bytes(std::span(data, size)).subspan(1);
   std::array<int, 2> ends{};
   require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0, "socketpair");
-  const ia::Fd own(ends[0]), peer(ends[1]);
+  const ia::emulation::Stream own{ia::Fd(ends[0])};
+  const ia::Fd peer(ends[1]);
 
   GreetingReader reader;
   Result result = Result::incomplete;
-  for (fuzz::Bytes rest = input; result == Result::incomplete; result = reader.read(own.get())) {
+  for (fuzz::Bytes rest = input; result == Result::incomplete; result = reader.read(own)) {
     const size_t piece = std::min<size_t>(data[0] + 1U, rest.size());
     require(piece == 0 ? shutdown(peer.get(), SHUT_WR) == 0 : send(peer.get(), rest.data(), piece, 0) > 0,
             "the peer sends");

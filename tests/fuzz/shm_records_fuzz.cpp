@@ -1,7 +1,7 @@
 // The records in a shm ring, and stores anywhere in the shared memory; see conversation.h.
-#include "ia/shm/carrier.h"
 #include "ia/shm/mapping.h"
 #include "ia/shm/ring.h"
+#include "ia/shm/transport.h"
 #include "tests/fuzz/conversation.h"
 
 namespace {
@@ -21,8 +21,8 @@ class OverRing final : public fuzz::Conversation {
   }
 
   void say(fuzz::Bytes bytes) override {
-    if (std::byte* const frame = writer_.reserve(bytes.size())) {
-      std::ranges::copy(bytes, frame);
+    if (writer_.fits(bytes.size()) || writer_.make_room(false)) {
+      std::ranges::copy(bytes, writer_.frame());
       writer_.commit();
     }
     ring_doorbell();

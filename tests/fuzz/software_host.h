@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ia/emulation/carrier.h"
+#include "ia/emulation/socket_transport.h"
 #include "tests/fuzz/require.h"
 
 namespace redat::fuzz {
@@ -50,7 +50,6 @@ class Memory {
 class SoftwareHost : public ia::WorkOwner {
  public:
   SoftwareHost() {
-    engine.stop();
     lock_.lock();
     zone = &zone_;
     requests = ia::WorkQueue(8, 2);
@@ -60,6 +59,10 @@ class SoftwareHost : public ia::WorkOwner {
 
   std::unique_ptr<Memory> memory(std::uint32_t size, std::uint32_t rights = 0) {
     return std::make_unique<Memory>(host, regions_, zone_, size, rights);
+  }
+
+  void take_turn() {
+    engine.poll_for([] { return false; });
   }
 
   // Queues an operation on the parts, unless the queue is full.
@@ -93,10 +96,11 @@ class SoftwareHost : public ia::WorkOwner {
   ia::Lock lock_;
   ia::RegionTable regions_;
   ia::Zone zone_;
+  ia::Standby never_started_;
 
  public:
-  ia::Engine engine{lock_};
-  ia::emulation::Host host{engine, ia::emulation::Keys(regions_), *ia::Address::of_device("127.0.0.1"),
+  ia::Engine engine{lock_, never_started_};
+  ia::emulation::Host host{engine, ia::emulation::Keys(regions_, lock_), *ia::Address::of_device("127.0.0.1"),
                            std::chrono::seconds(30)};
   bool closed = false;
   int dropped = 0;

@@ -1,5 +1,5 @@
 // The byte stream of a TCP connection; see conversation.h.
-#include "ia/tcp/carrier.h"
+#include "ia/tcp/transport.h"
 #include "tests/fuzz/conversation.h"
 
 namespace {
@@ -8,18 +8,18 @@ using namespace redat;
 
 class OverStream final : public fuzz::Conversation {
   std::unique_ptr<ia::emulation::SocketLink> make_link() override {
-    return carrier_->make_link(*this, *this);
+    return transport_->make_link(*this, *this);
   }
   void say(fuzz::Bytes bytes) override { write_to_socket(bytes); }
 
   // The peer reads what it was sent.
   void meddle() override {
     static std::array<std::byte, 64 << 10> ignored;
-    while (recv(peer_.get(), ignored.data(), ignored.size(), 0) > 0) {
+    while (peer_.receive(ignored).bytes > 0) {
     }
   }
 
-  std::unique_ptr<ia::emulation::Carrier> carrier_ = ia::tcp::make_carrier(host);
+  std::unique_ptr<ia::emulation::SocketTransport> transport_ = ia::tcp::make_transport(host);
 };
 
 }  // namespace

@@ -14,7 +14,7 @@ namespace wire = ia::wire;
 constexpr std::size_t kRoutingHeader = 40;
 
 struct NoDialer final : ia::emulation::Dialer {
-  std::pair<ia::emulation::Carrier*, ia::emulation::Dialed> dial(const ia::Address&) override {
+  std::pair<ia::emulation::SocketTransport*, ia::emulation::Dialed> dial(const ia::Address&) override {
     std::abort();
   }
 };
@@ -47,7 +47,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   require(sendto(sender.get(), packet.data(), packet.size(), 0, to.get(), to.size()) >= 0, "sendto");
 
   const auto deadline = ia::Clock::now() + std::chrono::seconds(15);
-  while (owner.dropped == 0 && !owner.receives.empty() && ia::Clock::now() < deadline) owner.engine.poll();
+  while (owner.dropped == 0 && !owner.receives.empty() && ia::Clock::now() < deadline) owner.take_turn();
   const bool wanted = is_for(greeting.datagram_token, packet);
   require(owner.dropped == (wanted ? 0 : 1) && owner.receives.empty() == wanted,
           "a stray, and nothing else, is dropped");

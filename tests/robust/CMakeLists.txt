@@ -30,6 +30,10 @@ add_executable(allocator_hook_test allocator_hook_test.cpp)
 target_link_libraries(allocator_hook_test PRIVATE test_main)
 set_target_properties(allocator_hook_test PROPERTIES CXX_VISIBILITY_PRESET default)
 
+add_executable(cost_test cost_test.cpp)
+target_link_libraries(cost_test PRIVATE test_main)
+set_target_properties(cost_test PROPERTIES CXX_VISIBILITY_PRESET default)
+
 add_executable(scale scale.cpp)
 target_link_libraries(scale PRIVATE test_support)
 
@@ -47,6 +51,7 @@ adapter_test(random_calls.shm_without_cma random_calls_test redat-shm LABEL sani
 adapter_test(robust.connecting connecting_test redat-soft
   SETTINGS DAT_OVERRIDE=${CMAKE_CURRENT_SOURCE_DIR}/addresses.conf)
 adapter_test(robust.allocation allocation_test redat-shm,redat-tcp SETTINGS DAT_OVERRIDE=${plain_conf})
+adapter_test(robust.cost cost_test redat-shm,redat-tcp,redat-soft)
 adapter_test(robust.allocator_hook allocator_hook_test redat-shm,redat-tcp,redat-soft)
 set(counted LD_PRELOAD=$<TARGET_FILE:counting_allocator>)
 adapter_test(robust.own_heap api_test redat-shm,redat-tcp SETTINGS ${counted})

@@ -59,6 +59,25 @@ TEST_P(Network, ACutBreaksIdleBusyAndWaitingConnectionsAlike) {
   }
 }
 
+TEST_P(Network, ADisconnectWhoseLastPacketIsLostStaysOrderly) {
+  const Setting patient("REDAT_KEEPALIVE", "30");
+  for (const bool closes_adapter : {false, true}) {
+    Side near(hosts.near), far(hosts.far);
+    const Endpoint leaving = near.endpoint(), staying = far.endpoint();
+    establish(leaving, far.listen(), staying);
+    hosts.cut_link();
+    leaving.disconnect();
+    Worker closer([&] {
+      if (closes_adapter) near.close();
+    });
+    hosts.mend_link();
+    // A closed socket would answer this with a reset, and never repeat its last packet.
+    staying.send({}, 0);
+    staying.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+    closer.join();
+  }
+}
+
 TEST_P(Network, AHostWithNoRouteOrNoAnswerIsUnreachable) {
   const Endpoint endpoint = a.endpoint();
   // The namespace has no route but the link's, so nothing leaves it.

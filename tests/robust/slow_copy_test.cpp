@@ -81,7 +81,7 @@ void copy_slowly(Parent& parent) {
     parent.await();
     source.withhold();
     Worker sender([&] {
-      // These get the key lent, and show the receiver a sender that is polling.
+      // These get the key exported, and show the receiver a sender that is polling.
       for (int count = 0; count < 32; ++count) {
         endpoint.read(word, remote, 0);
         poll_for_completion(endpoint);

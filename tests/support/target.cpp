@@ -90,6 +90,11 @@ void Target::cut_link() const {
   run_in(far, "ip neighbour replace 192.0.2.1 lladdr 02:00:00:00:00:01 nud permanent dev far0");
 }
 
+void Target::mend_link() const {
+  run_in(near, "ip neighbour delete 192.0.2.2 dev near0");
+  run_in(far, "ip neighbour delete 192.0.2.1 dev far0");
+}
+
 bool can_make_namespaces() {
   bool permitted = false;
   std::thread([&] { permitted = unshare(CLONE_NEWNET) == 0; }).join();

@@ -54,6 +54,7 @@ class Target {
   bool is_verbs() const { return near.is_verbs(); }
   // Drops every packet between the namespaces, telling neither side.
   void cut_link() const;
+  void mend_link() const;
 
   Place near;
   Place far;

@@ -232,11 +232,11 @@ class TcpFrames : public Listening {
   TcpFrames() : Listening(Medium::tcp) {}
 };
 
-TEST_F(TcpFrames, APayloadCannotBePulled) {
+TEST_F(TcpFrames, APayloadCannotBeFetched) {
   Hand hand = shake_hands();
   endpoint.recv(side.buffer(8), 1);
-  hand.put({{.type = Type::send, .flags = wire::kPulled, .length = 8}});
-  expect_broken("a pulled payload");
+  hand.put({{.type = Type::send, .flags = wire::kRendezvous, .length = 8}});
+  expect_broken("a rendezvous payload");
 }
 
 }  // namespace

@@ -135,7 +135,7 @@ void Hand::put(const wire::Head& head, Bytes payload) {
   if (!shared_) return socket_.put(frame_);
   std::byte* room = nullptr;
   eventually("the ring has room", [&] {
-    room = writer_.reserve(frame_.size());
+    room = writer_.fits(frame_.size()) || writer_.make_room(true) ? writer_.frame() : nullptr;
     if (room == nullptr) ring_doorbell();
     return room != nullptr;
   });

@@ -74,11 +74,11 @@ TEST_F(Shm, ARecordCannotRunPastTheEndOfTheRing) {
   expect_flushed(endpoint.recv_evd, 0);
 }
 
-TEST_F(Shm, APayloadThatCannotBePulledIsAskedForAgain) {
+TEST_F(Shm, APayloadThatCannotBeFetchedIsAskedForAgain) {
   Hand hand = shake_hands();
   const Buffer sink = side.buffer(8);
   endpoint.recv(sink, 1);
-  hand.put({{.type = Type::send, .flags = wire::kPulled, .size = 8, .length = 8}, {}, {.first = 0}});
+  hand.put({{.type = Type::send, .flags = wire::kRendezvous, .size = 8, .length = 8}, {}, {.first = 0}});
   hand.get(Type::resume);
   hand.put({{.type = Type::rewound}});
   hand.put(head_of(Type::send, 8), bytes_in(side.buffer(8).fill(3)));
@@ -152,23 +152,23 @@ class Copying : public Shm {
     const Buffer region = side.buffer(8);
     hand.put(head_of(Type::write, 8, {region.remote().virtual_address, region.rmr_context, 0}),
              bytes_of(uint64_t{1}));
-    eventually("the key is lent", [&] { return is_lent(hand, region); });
+    eventually("the key is exported", [&] { return is_exported(hand, region); });
     return region;
   }
 
-  static bool is_lent(const Hand& hand, const Buffer& region) {
-    return hand.shared().sides[kPassive].loans[region.rmr_context % ia::shm::kLoans].key ==
+  static bool is_exported(const Hand& hand, const Buffer& region) {
+    return hand.shared().sides[kPassive].exported_keys[region.rmr_context % ia::shm::kExportedKeys].key ==
            region.rmr_context;
   }
 };
 
-TEST_F(Copying, APullIsCalledOffByAFreeOrADisconnect) {
-  constexpr uint32_t kPulling = ~0U;
+TEST_F(Copying, ARendezvousIsCalledOffByAFreeOrADisconnect) {
+  constexpr uint32_t kFetching = ~0U;
   for (const bool by_free : {true, false}) {
     const Hand hand = shake_hands();
     const Buffer source = side.buffer(kMiB);
     endpoint.send(source, 1);
-    expect_called_off(hand, kPulling, source,
+    expect_called_off(hand, kFetching, source,
                       [&] { by_free ? OK(dat_lmr_free(source.lmr)) : endpoint.disconnect(); });
     HOLDS(hand.shared().sides[kPassive].closed != 0);
     expect_done(endpoint.request_evd, 1, by_free ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_FLUSHED);
@@ -182,7 +182,7 @@ TEST_F(Copying, AWriteIsCalledOffByAFreeOrADisconnect) {
     const Buffer region = borrow(hand);
     expect_called_off(hand, region.rmr_context, region,
                       [&] { by_free ? OK(dat_lmr_free(region.lmr)) : endpoint.disconnect(); });
-    HOLDS(!is_lent(hand, region));
+    HOLDS(!is_exported(hand, region));
     SAME(endpoint.state(), by_free ? DAT_EP_STATE_CONNECTED : DAT_EP_STATE_DISCONNECTED);
   }
 }
@@ -196,24 +196,24 @@ TEST_F(Copying, AWriteOutlastsTheFreeOfAnotherRegion) {
   own.key_in_use = region.rmr_context;
   OK(dat_lmr_free(other.lmr));
   SAME(own.vector[0].iov_base, region.data);
-  HOLDS(is_lent(hand, region));
+  HOLDS(is_exported(hand, region));
   own.key_in_use = 0;
 }
 
-TEST_F(Copying, APeerThatDoesNotNameItsThreadGetsNoLoanAndNoShare) {
+TEST_F(Copying, APeerThatDoesNotNameItsThreadGetsNoKeyAndNoSplitCopy) {
   Hand hand = shake_hands(false);
   hand.shared().sides[kActive].awake = 1;
   const Buffer source = side.buffer(64 * kKiB).fill(1);
   const Buffer region = side.buffer(source.size);
   wire::Head head =
       head_of(Type::write, region.size, {region.remote().virtual_address, region.rmr_context, 0});
-  head.frame.flags |= wire::kPulled;
+  head.frame.flags |= wire::kRendezvous;
   head.operands.first = source.remote().virtual_address;
   hand.put(head);
   hand.get(Type::ack);
   HOLDS(region.holds(1));
-  HOLDS(!is_lent(hand, region));
-  HOLDS(hand.shared().sides[kActive].share.target.iov_base == nullptr);
+  HOLDS(!is_exported(hand, region));
+  HOLDS(hand.shared().sides[kActive].split.target.iov_base == nullptr);
 }
 
 class AnotherUser : public Shm {

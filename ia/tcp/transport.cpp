@@ -1,5 +1,5 @@
 // TCP sockets: listening, connecting, and their options.
-#include "ia/tcp/carrier.h"
+#include "ia/tcp/transport.h"
 
 #include <netinet/tcp.h>
 #include <sys/socket.h>
@@ -15,16 +15,14 @@
 namespace redat::ia::tcp {
 namespace {
 
-void switch_on(const Fd& socket, int level, int option) {
+void switch_on(int socket, int level, int option) {
   const int on = 1;
-  setsockopt(socket.get(), level, option, &on, sizeof on);
+  setsockopt(socket, level, option, &on, sizeof on);
 }
 
-class TcpCarrier final : public emulation::Carrier {
+class TcpTransport final : public emulation::SocketTransport {
  public:
-  explicit TcpCarrier(emulation::Host& host)
-      : common_{host, keepalive_setting(), Farewells(host.engine),
-                std::unique_ptr<std::byte[]>(new std::byte[Common::kInboxSize])} {}
+  explicit TcpTransport(emulation::Host& host) : common_{host, keepalive_setting(), Lingering(host.engine)} {}
 
   Fd listen(const Address& local) override {
     Fd socket = open_socket(local);
@@ -36,11 +34,11 @@ class TcpCarrier final : public emulation::Carrier {
 
   emulation::Dialed dial(const Address& remote) override {
     const Address& own = common_.host.address;
-    emulation::Dialed dialed{open_socket(remote), {"tcp", own, remote, 0}, {}};
-    const int socket = dialed.socket.get();
+    emulation::Dialed dialed{emulation::Stream(open_socket(remote)), {"tcp", own, remote, 0}, {}};
+    const int socket = dialed.stream.fd();
     // An adapter on loopback may still call other hosts; routing then picks the source.
     if (!own.is_loopback() && own.family() == remote.family()) {
-      switch_on(dialed.socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
+      switch_on(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
       if (bind(socket, own.get(), own.size()) != 0)
         dialed.failure = emulation::connect_failure(errno, remote);
     }
@@ -66,13 +64,15 @@ class TcpCarrier final : public emulation::Carrier {
     return tcp::make_link(common_, owner, work);
   }
 
+  bool flushed() const override { return common_.lingering.flushed(); }
+
  private:
   Fd open_socket(const Address& address) const {
     Fd socket = Fd::make("create a TCP socket", ::socket, address.family(),
                          SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     // On outgoing sockets too, or their ports would stay closed to service points during TIME_WAIT.
-    switch_on(socket, SOL_SOCKET, SO_REUSEADDR);
-    switch_on(socket, IPPROTO_TCP, TCP_NODELAY);
+    switch_on(socket.get(), SOL_SOCKET, SO_REUSEADDR);
+    switch_on(socket.get(), IPPROTO_TCP, TCP_NODELAY);
     // Loopback does not vanish.
     if (!address.is_loopback()) enable_keepalive(socket.get(), common_.keepalive);
     return socket;
@@ -84,15 +84,17 @@ class TcpCarrier final : public emulation::Carrier {
 const TransportEntry entry({
     .name = "tcp",
     .open =
-        [](const AdapterContext& context) { return emulation::open_adapter(context, "tcp", {make_carrier}); },
+        [](const AdapterContext& context) {
+          return emulation::open_adapter(context, "tcp", {make_transport});
+        },
     .built_ins = [] { return emulation::on_every_interface("redat-tcp"); },
     .rank = 2,
 });
 
 }  // namespace
 
-std::unique_ptr<emulation::Carrier> make_carrier(emulation::Host& host) {
-  return std::make_unique<TcpCarrier>(host);
+std::unique_ptr<emulation::SocketTransport> make_transport(emulation::Host& host) {
+  return std::make_unique<TcpTransport>(host);
 }
 
 }  // namespace redat::ia::tcp

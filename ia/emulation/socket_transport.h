@@ -9,6 +9,7 @@
 #include "ia/adapter.h"
 #include "ia/address_book.h"
 #include "ia/emulation/keys.h"
+#include "ia/emulation/stream.h"
 
 namespace redat::ia::emulation {
 
@@ -26,22 +27,21 @@ struct Host {
   Keys keys;
   Address address;
   std::chrono::seconds patience;  // for each step of a handshake that the client owes
-  std::uint64_t last_link = 0;
   AddressBook<DatagramPeer> peers{};
   std::unordered_set<Acceptor*> acceptors{};
 };
 
 // A socket on its way to a listener, or why there is none.
 struct Dialed {
-  Fd socket;
+  Stream stream;
   LinkInfo ends;
   std::optional<Ending> failure;
 };
 
 // A kind of stream socket on which connections are set up, and the links that result.
-class Carrier {
+class SocketTransport {
  public:
-  virtual ~Carrier() = default;
+  virtual ~SocketTransport() = default;
 
   virtual Fd listen(const Address& local) = 0;
   // Throws only for want of local resources.
@@ -51,10 +51,12 @@ class Carrier {
   virtual std::unique_ptr<SocketLink> make_link(LinkOwner& owner, WorkOwner& work) = 0;
   // Whether a listener can be found only by the user who made it.
   virtual bool is_per_user() const { return false; }
+  // As Adapter::flushed.
+  virtual bool flushed() const { return true; }
 
-  Carrier* fallback = nullptr;  // serves the connections that this cannot
+  SocketTransport* fallback = nullptr;  // serves the connections that this cannot
 };
 
-using CarrierFactory = std::unique_ptr<Carrier> (*)(Host& host);
+using SocketTransportFactory = std::unique_ptr<SocketTransport> (*)(Host& host);
 
 }  // namespace redat::ia::emulation

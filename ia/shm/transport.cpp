@@ -1,6 +1,6 @@
 // Finding a shm peer: listeners are abstract Unix sockets, so they are per network namespace and leave no
 // file.
-#include "ia/shm/carrier.h"
+#include "ia/shm/transport.h"
 
 #include <unistd.h>
 
@@ -31,9 +31,9 @@ bool is_local(const Address& address) {
   return bind(probe.get(), address.with_port(0).get(), address.size()) == 0;
 }
 
-class ShmCarrier final : public emulation::Carrier {
+class ShmTransport final : public emulation::SocketTransport {
  public:
-  explicit ShmCarrier(emulation::Host& host)
+  explicit ShmTransport(emulation::Host& host)
       : host_(host),
         settings_{OptionalCalls("REDAT_SHM_CMA"), switch_setting("REDAT_SHM_SHARED_STORES").value_or(false)} {
   }
@@ -50,15 +50,15 @@ class ShmCarrier final : public emulation::Carrier {
   emulation::Dialed dial(const Address& remote) override {
     // No port is used, but applications and operators tell connections apart by one.
     const auto port = static_cast<std::uint16_t>(32768 + dialed_++ % 32768);
-    emulation::Dialed dialed{unix_socket(), {"shm", host_.address.with_port(port), remote, 0}, {}};
+    emulation::Dialed dialed{
+        emulation::Stream(unix_socket()), {"shm", host_.address.with_port(port), remote, 0}, {}};
     const AbstractName name = socket_name(remote);
-    if (connect(dialed.socket.get(), name.get(), name.size()) == 0) {
-      if (credentials_of(dialed.socket.get()).uid != geteuid()) {
+    if (connect(dialed.stream.fd(), name.get(), name.size()) == 0) {
+      if (credentials_of(dialed.stream.fd()).uid != geteuid()) {
         dialed.failure = {Fact::refused, EACCES, "another user's process listens on " + remote.text()};
       }
     } else if (const int error = errno; error == EAGAIN) {
-      dialed.failure = {Fact::no_listener, error,
-                        "the listener on " + remote.text() + " is not taking requests"};
+      dialed.failure = {Fact::busy, error, "the listener on " + remote.text() + " is not taking requests"};
     } else if (is_local(remote)) {
       dialed.failure = emulation::connect_failure(error, remote);
     } else {
@@ -90,7 +90,9 @@ class ShmCarrier final : public emulation::Carrier {
 const TransportEntry entry({
     .name = "shm",
     .open =
-        [](const AdapterContext& context) { return emulation::open_adapter(context, "shm", {make_carrier}); },
+        [](const AdapterContext& context) {
+          return emulation::open_adapter(context, "shm", {make_transport});
+        },
     .built_ins =
         [] {
           return std::vector<BuiltIn>{{"redat-shm", "127.0.0.1"}};
@@ -107,8 +109,8 @@ ucred credentials_of(int socket) {
   return peer;
 }
 
-std::unique_ptr<emulation::Carrier> make_carrier(emulation::Host& host) {
-  return std::make_unique<ShmCarrier>(host);
+std::unique_ptr<emulation::SocketTransport> make_transport(emulation::Host& host) {
+  return std::make_unique<ShmTransport>(host);
 }
 
 }  // namespace redat::ia::shm

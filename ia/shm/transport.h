@@ -2,12 +2,12 @@
 
 #include <sys/socket.h>
 
-#include "ia/emulation/carrier.h"
+#include "ia/emulation/socket_transport.h"
 #include "ia/shm/direct.h"
 
 namespace redat::ia::shm {
 
-std::unique_ptr<emulation::Carrier> make_carrier(emulation::Host& host);
+std::unique_ptr<emulation::SocketTransport> make_transport(emulation::Host& host);
 // The settings outlive the link.
 std::unique_ptr<emulation::SocketLink> make_link(emulation::Host& host, LinkOwner& owner, WorkOwner& work,
                                                  const Settings& settings);

@@ -1,25 +1,30 @@
-// The receiving half of a Channel. Every byte comes from an untrusted peer: a head is copied before it is
+// The receiving half of the Protocol. Every byte comes from an untrusted peer: a head is copied before it is
 // checked, and what is wrong ends this link alone.
 #pragma once
 
 #include <atomic>
 
-#include "ia/emulation/channel.h"
+#include "ia/emulation/protocol.h"
 
 namespace redat::ia::emulation {
 
-template <typename Pipe>
-inline bool Channel<Pipe>::receive(int most_frames) {
-  if (checked_at_ != host_.keys.revocations() && !still_allowed()) [[unlikely]] {
+template <typename M>
+inline bool Protocol<M>::receive(int most_frames) {
+  if (checked_at_ != keys_.revocations() && !still_allowed()) [[unlikely]] {
     return true;
   }
   bool found = false;
-  for (; most_frames > 0 && intake_ < Intake::stalled; --most_frames) {
+  for (std::size_t spent = 0; most_frames > 0 && intake_ < Intake::stalled; --most_frames) {
+    if (spent >= kTurnBytes) [[unlikely]] {
+      medium_.schedule();
+      break;
+    }
     if (payload_left_ == 0) {
-      Bytes bytes = pipe().window(sizeof(wire::Frame));
+      Bytes bytes = medium_.window(sizeof(wire::Frame));
       if (bytes.empty()) break;
       wire::Head head;
       std::memcpy(&head.frame, bytes.data(), sizeof head.frame);
+      spent += std::size_t{kFrameCost} + head.frame.size;
       if (is_whole_send(head.frame, bytes)) {
         if (!take_whole_send(head.frame, bytes)) return true;
         found = true;
@@ -27,20 +32,22 @@ inline bool Channel<Pipe>::receive(int most_frames) {
       }
       const std::size_t size = wire::head_size(head.frame);
       if (size > sizeof head.frame) {
-        bytes = pipe().window(size);
+        bytes = medium_.window(size);
         if (bytes.empty()) break;
         std::memcpy(&head.target, &bytes[sizeof head.frame], sizeof head.target);
         if (size == sizeof head)
           std::memcpy(&head.operands, &bytes[offsetof(wire::Head, operands)], sizeof head.operands);
       }
       if (!take_head(head)) return true;
-      pipe().consume(size);
+      medium_.consume(size);
       found = true;
+    } else {
+      spent += payload_left_;
     }
     const std::uint32_t before = payload_left_;
     if (!take_payload()) return found || payload_left_ != before;
     found = true;
-    pipe().end_frame();
+    medium_.end_frame();
     if (filling_ != nullptr && filling_->left() == 0 &&
         !(filling_ == &request_sink_ ? finish_request() : finish_response()))
       return true;
@@ -49,37 +56,38 @@ inline bool Channel<Pipe>::receive(int most_frames) {
 }
 
 // The common case: all of a send has arrived, and a valid receive of one segment awaits it.
-template <typename Pipe>
-[[gnu::always_inline]] inline bool Channel<Pipe>::is_whole_send(const wire::Frame& frame, Bytes bytes) const {
-  if (frame.type != wire::Type::send || (frame.flags & wire::kPulled) != 0 || frame.size != frame.length ||
-      frame.size > Pipe::kFramePayload || sizeof frame + frame.size > bytes.size() ||
-      intake_ != Intake::open || request_sink_.left() != 0 || work_.receives.empty()) {
+template <typename M>
+[[gnu::always_inline]] inline bool Protocol<M>::is_whole_send(const wire::Frame& frame, Bytes bytes) const {
+  if (frame.type != wire::Type::send || (frame.flags & wire::kRendezvous) != 0 ||
+      frame.size != frame.length || frame.size > M::kLimits.accepted_payload ||
+      sizeof frame + frame.size > bytes.size() || intake_ != Intake::open || request_sink_.left() != 0 ||
+      work_.receives.empty()) {
     return false;
   }
   const Work& receive = work_.receives.front();
   return receive.segment_count == 1 && frame.size <= receive.length &&
-         host_.keys.surely_writable(receive.segments()[0]);
+         keys_.surely_writable(receive.segments()[0]);
 }
 
 // False if the link has ended.
-template <typename Pipe>
-[[gnu::always_inline]] inline bool Channel<Pipe>::take_whole_send(const wire::Frame& frame, Bytes bytes) {
+template <typename M>
+[[gnu::always_inline]] inline bool Protocol<M>::take_whole_send(const wire::Frame& frame, Bytes bytes) {
   if (!acknowledge(frame.placed)) return false;
   place(pointer(work_.receives.front().segments()[0].address), bytes.data() + sizeof frame, frame.size);
-  pipe().consume(sizeof frame + frame.size);
-  pipe().end_frame();
+  medium_.consume(sizeof frame + frame.size);
+  medium_.end_frame();
   work_.complete_receive(count_request(frame));
   return open_;
 }
 
-// False if the frame must stay in the pipe, or the link has ended.
-template <typename Pipe>
-[[gnu::noinline]] bool Channel<Pipe>::take_head(const wire::Head& head) {
+// False if the frame must stay in the medium, or the link has ended.
+template <typename M>
+[[gnu::noinline]] bool Protocol<M>::take_head(const wire::Head& head) {
   using wire::Type;
   const wire::Frame& frame = head.frame;
-  const bool pulled = (frame.flags & wire::kPulled) != 0;
-  if (frame.type < Type::send || frame.type > Type::bye) return violation("a frame of an unknown type");
-  if (frame.size > (pulled ? Pipe::kPulledPayload : Pipe::kFramePayload) ||
+  const bool rendezvous = (frame.flags & wire::kRendezvous) != 0;
+  if (frame.type < Type::send || frame.type > Type::credit) return violation("a frame of an unknown type");
+  if (frame.size > (rendezvous ? M::kLimits.accepted_rendezvous_payload : M::kLimits.accepted_payload) ||
       (frame.type > Type::response && frame.size != 0)) {
     return violation("a frame of a wrong length");
   }
@@ -97,59 +105,83 @@ template <typename Pipe>
   } else if (frame.type == Type::response) {
     if (!begin_response(frame)) return false;
     filling_ = &response_sink_;
-  } else if (frame.type == Type::pause) {
-    paused_ = true;
-  } else if (frame.type == Type::resume) {
-    rewind();
-  } else if (frame.type == Type::rewound) {
-    if (intake_ != Intake::rewinding) return violation("a repetition that was not asked for");
-    intake_ = Intake::open;
-  } else if (frame.type == Type::bye) {
-    take_bye(frame);
+  } else if (!take_signal(frame)) {
     return false;
   }
 
-  payload_left_ = pulled ? 0 : frame.size;
-  if (pulled && filling_ == &response_sink_) return violation("a pulled response");
-  if (!pulled || filling_ == nullptr) return open_;
-  filling_ = nullptr;
-  intake_ = Intake::pulling;
-  pull_size_ = frame.size;
-  const Pull outcome = pipe().pull(request_sink_, head.operands.first, frame.size);
-  return open_ && (outcome == Pull::pending || end_pull(outcome));
+  payload_left_ = rendezvous ? 0 : frame.size;
+  if (!rendezvous || filling_ == nullptr) return open_;
+  if constexpr (SharedMemoryMedium<M>) {
+    if (std::exchange(filling_, nullptr) == &response_sink_) return violation("a rendezvous response");
+    intake_ = Intake::fetching;
+    fetch_size_ = frame.size;
+    const Fetch outcome = medium_.fetch(request_sink_, head.operands.first, frame.size);
+    return open_ && (outcome == Fetch::pending || end_rendezvous(outcome));
+  }
+  return violation("a rendezvous payload");
 }
 
-template <typename Pipe>
-bool Channel<Pipe>::end_pull(Pull outcome) {
+// False if the link has ended.
+template <typename M>
+bool Protocol<M>::take_signal(const wire::Frame& frame) {
+  switch (frame.type) {
+    case wire::Type::pause:
+      paused_ = true;
+      return true;
+    case wire::Type::resume:
+      rewind();
+      [[fallthrough]];
+    case wire::Type::credit:
+      credits_.set(frame.length);
+      return true;
+    case wire::Type::rewound:
+      if (intake_ != Intake::rewinding) return violation("a repetition that was not asked for");
+      intake_ = Intake::open;
+      return true;
+    case wire::Type::want_credit:
+      // Otherwise the resume is the answer.
+      if (intake_ == Intake::open) grant_credit(true);
+      return true;
+    case wire::Type::bye:
+      take_bye(frame);
+      return false;
+    default:
+      return true;
+  }
+}
+
+template <typename M>
+bool Protocol<M>::end_rendezvous(Fetch outcome) {
   intake_ = Intake::open;
-  if (checked_at_ != host_.keys.revocations() && !still_allowed()) return false;
-  if (outcome == Pull::failed) {
-    start_over();
+  if (checked_at_ != keys_.revocations() && !still_allowed()) return false;
+  if (outcome == Fetch::failed) {
+    request_sink_.open(nullptr, 0);
+    ask_again(wire::kUnlimited);
     return true;
   }
-  request_sink_.filled(pull_size_);
+  request_sink_.filled(fetch_size_);
   return request_sink_.left() != 0 || finish_request();
 }
 
 // Returns whether the frame is complete.
-template <typename Pipe>
-inline bool Channel<Pipe>::take_payload() {
+template <typename M>
+inline bool Protocol<M>::take_payload() {
   while (payload_left_ > 0) {
-    std::uint32_t size = filling_ != nullptr ? pipe().receive_into(*filling_, payload_left_) : 0;
+    std::uint32_t size = filling_ != nullptr ? medium_.receive_into(*filling_, payload_left_) : 0;
     if (size == 0) {
-      const Bytes bytes = pipe().window(1);
+      const Bytes bytes = medium_.window(1);
       if (bytes.empty()) return false;
       size = static_cast<std::uint32_t>(std::min<std::size_t>(bytes.size(), payload_left_));
       if (filling_ != nullptr) filling_->write(bytes.data(), size);
-      pipe().consume(size);
+      medium_.consume(size);
     }
     payload_left_ -= size;
   }
   return true;
 }
 
-template <typename Pipe>
-inline bool Channel<Pipe>::have_receive() {
+template <typename M>
+inline bool Protocol<M>::have_receive() {
   if (!work_.receives.empty()) [[likely]] {
     return true;
   }
@@ -157,12 +189,12 @@ inline bool Channel<Pipe>::have_receive() {
   if (!open_) return false;
   intake_ = Intake::stalled;
   idle_turns_ = 0;
-  defer();
+  medium_.defer();
   return false;
 }
 
-template <typename Pipe>
-inline bool Channel<Pipe>::begin_request(const wire::Head& head) {
+template <typename M>
+inline bool Protocol<M>::begin_request(const wire::Head& head) {
   using wire::Type;
   const wire::Frame& frame = head.frame;
   if (frame.length > wire::kMostMessage) return violation("a message longer than the limit");
@@ -186,8 +218,8 @@ inline bool Channel<Pipe>::begin_request(const wire::Head& head) {
   return true;
 }
 
-template <typename Pipe>
-inline bool Channel<Pipe>::begin_send(const wire::Head& head) {
+template <typename M>
+inline bool Protocol<M>::begin_send(const wire::Head& head) {
   if (!have_receive()) return false;
   const Work& receive = work_.receives.front();
   if (head.frame.length > receive.length) [[unlikely]] {
@@ -195,11 +227,11 @@ inline bool Channel<Pipe>::begin_send(const wire::Head& head) {
                                                       " bytes met a receive of " +
                                                       std::to_string(receive.length));
   }
-  if (!host_.keys.writable(receive, head.frame.length)) [[unlikely]] {
+  if (!keys_.writable(receive, head.frame.length)) [[unlikely]] {
     return fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION,
                         "a message met a receive whose LMR was freed, or whose memory is read-only");
   }
-  if (head.frame.type == wire::Type::send_invalidate && !host_.keys.may_invalidate(request_.target.key, id_))
+  if (head.frame.type == wire::Type::send_invalidate && !keys_.may_invalidate(request_.target.key, id_))
       [[unlikely]] {
     return fail(0, "the peer tried to invalidate a key that was not bound for it", DAT_DTO_ERR_REMOTE_ACCESS);
   }
@@ -207,12 +239,12 @@ inline bool Channel<Pipe>::begin_send(const wire::Head& head) {
   return true;
 }
 
-template <typename Pipe>
-const Grant* Channel<Pipe>::reach(const wire::Target& target, std::uint32_t length, std::uint32_t right) {
+template <typename M>
+const Grant* Protocol<M>::reach(const wire::Target& target, std::uint32_t length, std::uint32_t right) {
   const char* why = nullptr;
   if (const Grant* const grant =
-          host_.keys.check(target.key, target.address, length, right, work_.zone, id_, why)) {
-    pipe().on_granted(*grant);
+          keys_.check(target.key, target.address, length, right, work_.zone, id_, why)) {
+    if constexpr (SharedMemoryMedium<M>) medium_.on_granted(*grant);
     return grant;
   }
   transmit();  // the reads before it still succeed
@@ -220,8 +252,8 @@ const Grant* Channel<Pipe>::reach(const wire::Target& target, std::uint32_t leng
   return nullptr;
 }
 
-template <typename Pipe>
-bool Channel<Pipe>::run_read_or_atomic(const wire::Head& head) {
+template <typename M>
+bool Protocol<M>::run_read_or_atomic(const wire::Head& head) {
   const wire::Frame& frame = head.frame;
   if (responses_.size() >= wire::kMostReads) return violation("too many reads at once");
   if (frame.size != 0) return violation("a read or an atomic with a payload");
@@ -250,18 +282,19 @@ bool Channel<Pipe>::run_read_or_atomic(const wire::Head& head) {
 }
 
 // Counts a request as placed, and returns how it completes a receive if it is a plain send.
-template <typename Pipe>
-[[gnu::always_inline]] inline Arrival Channel<Pipe>::count_request(const wire::Frame& frame) {
-  pipe().on_placed(++placed_);
+template <typename M>
+[[gnu::always_inline]] inline Arrival Protocol<M>::count_request(const wire::Frame& frame) {
+  ++placed_;
+  if constexpr (SharedMemoryMedium<M>) medium_.on_placed(placed_);
   last_flags_ = frame.flags;
   ack_soon_ |= (frame.flags & wire::kAckSoon) != 0;
-  bytes_unreported_ += std::min(frame.length, Pipe::kAckBytes);
+  bytes_unreported_ += std::min(frame.length, M::kLimits.ack_bytes);
   idle_turns_ = 0;
   return {DAT_DTO_SUCCESS, frame.length, 0, Arrival::Kind::message, (frame.flags & wire::kSolicited) != 0};
 }
 
-template <typename Pipe>
-inline bool Channel<Pipe>::finish_request() {
+template <typename M>
+inline bool Protocol<M>::finish_request() {
   using wire::Type;
   const wire::Frame& frame = request_.frame;
   filling_ = nullptr;
@@ -269,7 +302,7 @@ inline bool Channel<Pipe>::finish_request() {
   if (frame.type == Type::send_invalidate) {
     arrival.kind = Arrival::Kind::invalidation;
     arrival.value = request_.target.key;
-    host_.keys.revoke(request_.target.key);
+    keys_.invalidate(request_.target.key);
   } else if (frame.type == Type::write_immediate) {
     arrival.kind = Arrival::Kind::immediate;
     arrival.value = request_.target.immediate;
@@ -280,13 +313,13 @@ inline bool Channel<Pipe>::finish_request() {
   return open_;
 }
 
-template <typename Pipe>
-bool Channel<Pipe>::begin_response(const wire::Frame& frame) {
+template <typename M>
+bool Protocol<M>::begin_response(const wire::Frame& frame) {
   if (response_sink_.left() == 0) {
     while (answered_ != acked_ && !awaits_response(work_.requests.at(answered_).op)) ++answered_;
     if (answered_ == acked_) return violation("a response to nothing");
     const Work& read = work_.requests.at(answered_);
-    if (!host_.keys.writable(read, read.length)) {
+    if (!keys_.writable(read, read.length)) {
       return fail_request(answered_, DAT_DTO_ERR_LOCAL_PROTECTION,
                           "a read's LMR was freed, or its memory is read-only");
     }
@@ -295,8 +328,8 @@ bool Channel<Pipe>::begin_response(const wire::Frame& frame) {
   return frame.size <= response_sink_.left() || violation("a response longer than the read");
 }
 
-template <typename Pipe>
-bool Channel<Pipe>::finish_response() {
+template <typename M>
+bool Protocol<M>::finish_response() {
   filling_ = nullptr;
   ++answered_;
   --reads_out_;
@@ -304,48 +337,66 @@ bool Channel<Pipe>::finish_response() {
 }
 
 // Memory was freed since the last turn. A message that is half placed must not go on into it.
-template <typename Pipe>
-bool Channel<Pipe>::still_allowed() {
-  checked_at_ = host_.keys.revocations();
-  if (response_sink_.left() != 0 && !host_.keys.registered(work_.requests.at(answered_))) {
+template <typename M>
+bool Protocol<M>::still_allowed() {
+  checked_at_ = keys_.revocations();
+  if (response_sink_.left() != 0 && !keys_.registered(work_.requests.at(answered_))) {
     return fail_request(answered_, DAT_DTO_ERR_LOCAL_PROTECTION, "a read's LMR was freed");
   }
   if (request_sink_.left() == 0) return true;
   if (request_.frame.type >= wire::Type::write) {
     return reach(request_.target, request_.frame.length, DAT_MEM_PRIV_REMOTE_WRITE_FLAG) != nullptr;
   }
-  return host_.keys.registered(work_.receives.front()) ||
+  return keys_.registered(work_.receives.front()) ||
          fail_receive(DAT_DTO_ERR_LOCAL_PROTECTION, "a receive's LMR was freed while a message was arriving");
 }
 
-template <typename Pipe>
-bool Channel<Pipe>::fail_receive(DAT_DTO_COMPLETION_STATUS status, std::string_view reason) {
+template <typename M>
+bool Protocol<M>::fail_receive(DAT_DTO_COMPLETION_STATUS status, std::string_view reason) {
   work_.complete_receive({status});
   return fail(0, reason, DAT_DTO_ERR_REMOTE_RESPONDER);
 }
 
-template <typename Pipe>
-void Channel<Pipe>::stop_stalling() {
+template <typename M>
+void Protocol<M>::stop_stalling() {
   if (intake_ != Intake::stalled) return;
   intake_ = Intake::paused;
   signals_ |= kPause;
+  peer_credits_.on_overrun(placed_);
 }
 
-template <typename Pipe>
-void Channel<Pipe>::ask_again() {
+template <typename M>
+bool Protocol<M>::use_new_receive() {
+  if (intake_ == Intake::stalled) {
+    intake_ = Intake::open;
+    medium_.schedule();
+  } else if (intake_ == Intake::owing) {
+    grant_credit(false);
+  } else if (const std::uint32_t receives = intake_ == Intake::paused ? work_.claim_receives() : 0) {
+    ask_again(receives);
+  }
+  return signals_ != 0 && send_frames();
+}
+
+template <typename M>
+void Protocol<M>::grant_credit(bool promptly) {
+  const std::uint32_t receives = work_.claim_receives();
+  intake_ = receives == 0 ? Intake::owing : Intake::open;
+  if (receives == 0) return;
+  granted_ = peer_credits_.grant(receives, promptly);
+  signals_ |= kCredit;
+}
+
+// Has the peer send again, from the first request that was not placed.
+template <typename M>
+void Protocol<M>::ask_again(std::uint32_t credit) {
   intake_ = Intake::rewinding;
+  granted_ = credit;
   signals_ |= kResume;
 }
 
-// Has the peer send again, from the request that is arriving.
-template <typename Pipe>
-void Channel<Pipe>::start_over() {
-  request_sink_.open(nullptr, 0);
-  ask_again();
-}
-
-template <typename Pipe>
-void Channel<Pipe>::take_bye(const wire::Frame& bye) {
+template <typename M>
+void Protocol<M>::take_bye(const wire::Frame& bye) {
   if (!acknowledge(bye.placed)) return;
   const bool request_failed = acked_ != work_.requests.tail();
   if (bye.status == DAT_DTO_ERR_REMOTE_ACCESS && request_failed) {

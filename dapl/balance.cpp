@@ -1,0 +1,112 @@
+#include "dapl/balance.h"
+
+#include <algorithm>
+#include <bit>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "dapl/call.h"
+#include "dapl/endpoint.h"
+#include "ia/log.h"
+
+namespace redat::dapl {
+namespace {
+
+struct Group {
+  std::unordered_set<Evd*> evds;
+  std::unordered_set<Endpoint*> endpoints;
+};
+
+Group group_of(Object& member) {
+  std::unordered_multimap<const Evd*, Endpoint*> users;
+  for (const auto& object : member.ia().all(Endpoint::kType)) {
+    if (&object->shard() != &member.shard()) continue;
+    auto* const endpoint = static_cast<Endpoint*>(object.get());
+    for (const Evd* const evd : endpoint->dto_evds()) users.emplace(evd, endpoint);
+  }
+  Group group;
+  std::vector<Evd*> reached;
+  const auto add = [&](Endpoint* endpoint) {
+    if (group.endpoints.insert(endpoint).second)
+      std::ranges::copy(endpoint->dto_evds(), back_inserter(reached));
+  };
+  member.type() == Evd::kType ? reached.push_back(static_cast<Evd*>(&member))
+                              : add(static_cast<Endpoint*>(&member));
+  while (!reached.empty()) {
+    Evd* const evd = reached.back();
+    reached.pop_back();
+    if (evd == nullptr || !group.evds.insert(evd).second) continue;
+    for (auto [next, end] = users.equal_range(evd); next != end; ++next) add(next->second);
+  }
+  return group;
+}
+
+// The EVDs go first, because an endpoint that cannot follow ends its connection.
+void move(const Group& group, Shard& shard) {
+  for (Evd* const evd : group.evds) evd->move_to(shard);
+  for (Endpoint* const endpoint : group.endpoints) endpoint->move_to(shard);
+}
+
+std::size_t endpoints_in(Ia& ia, const Shard& shard) {
+  return static_cast<std::size_t>(std::ranges::count_if(
+      ia.all(Endpoint::kType), [&](const auto& object) { return &object->shard() == &shard; }));
+}
+
+// Returns false if a shard was added, which only the next attempt can lock.
+bool try_to_move(DAT_HANDLE handle) {
+  static constinit thread_local char this_thread;
+  const Locked<Object> object(handle, {}, DAT_INVALID_HANDLE1);
+  Ia& ia = object.ia();
+  const Group group = group_of(*object);
+  if (group.endpoints.empty() || group.endpoints.size() == endpoints_in(ia, object->shard()) ||
+      !std::ranges::all_of(group.evds, &Evd::movable) ||
+      !std::ranges::all_of(group.endpoints, &Endpoint::movable))
+    return true;
+
+  // The thread's own shard, else the emptiest.
+  Shard* best = nullptr;
+  std::size_t least = SIZE_MAX;
+  for (Shard& shard : ia.shards().locked().subspan(1)) {
+    if (&shard == &object->shard()) continue;
+    const std::size_t rivals = shard.thread == &this_thread ? 0 : endpoints_in(ia, shard);
+    if (rivals > least || (rivals == least && best->thread == &this_thread)) continue;
+    best = &shard;
+    least = rivals;
+  }
+  if (least > 0 && !ia.shards().full()) {
+    ia.add_shard();
+    return false;
+  }
+  ia::log(ia::Level::debug, group.endpoints.size(), " endpoints move to shard ", best - &ia.shards().main());
+  best->thread = &this_thread;
+  move(group, *best);
+  return true;
+}
+
+}  // namespace
+
+// Ever more rarely, since threads that share a group contend wherever it is.
+bool note_contention(Object& object) {
+  constexpr std::uint32_t kFirst = 16;
+  const std::uint32_t times = ++object.contentions;
+  return times >= kFirst && std::has_single_bit(times) && object.ia().capabilities().movable_links &&
+         (object.type() == Evd::kType || object.type() == Endpoint::kType);
+}
+
+void move_away_from_rivals(DAT_HANDLE handle) {
+  const ia::Uncancellable held;
+  try {
+    while (!try_to_move(handle)) continue;
+  } catch (const std::exception& error) {
+    ia::log(ia::Level::info, "threads go on sharing a lock: ", error.what());
+  }
+}
+
+void move_to_main_shard(Object* object) {
+  if (object == nullptr || &object->shard() == &object->ia().shards().main()) return;
+  const Group group = group_of(*object);
+  for (Evd* const evd : group.evds) evd->contentions = 0;
+  move(group, object->ia().shards().main());
+}
+
+}  // namespace redat::dapl

@@ -1,0 +1,112 @@
+#include "ia/progress_policy.h"
+
+#include <gtest/gtest.h>
+
+namespace redat::ia {
+namespace {
+
+using namespace std::chrono_literals;
+using Tick = ProgressPolicy::Tick;
+
+class Policy : public testing::Test {
+ protected:
+  void take_turns(int count) {
+    while (count-- > 0) policy.on_caller_turn();
+  }
+  int finds_needed() {
+    int finds = 0;
+    for (; !policy.callers_keep_up(); ++finds) policy.on_caller_found_work();
+    return finds;
+  }
+  void poll_for(ProgressPolicy::Duration time, bool leave_work_waiting) {
+    policy.start_polling(now);
+    policy.stop_polling();
+    policy.on_taken_over(now += time, leave_work_waiting);
+  }
+
+  ProgressPolicy policy;
+  ProgressPolicy::Time now{1h};
+};
+
+TEST_F(Policy, OnlyAnUnbrokenRunOfFindsEarnsPolling) {
+  for (int find = 0; find < 7; ++find) policy.on_caller_found_work();
+  policy.on_standby_found_work();
+  EXPECT_EQ(finds_needed(), 8);
+}
+
+TEST_F(Policy, BusyPollingEarnsItThoughTheStandbyThreadComesFirst) {
+  take_turns(15);
+  EXPECT_FALSE(policy.on_interrupt());
+  take_turns(16);
+  EXPECT_TRUE(policy.on_interrupt());
+  EXPECT_FALSE(policy.on_interrupt());
+}
+
+TEST_F(Policy, EachStallRaisesTheBarUpToALimit) {
+  for (const int needed : {16, 32, 64, 128, 256, 512, 1024, 1024}) {
+    poll_for(2ms, true);
+    EXPECT_EQ(finds_needed(), needed);
+  }
+  take_turns(100'000);
+  EXPECT_FALSE(policy.on_interrupt());
+}
+
+TEST_F(Policy, AShortSpellThatStalledNobodyChangesNothingAndALongOneResets) {
+  poll_for(2ms, true);
+  poll_for(2ms, false);
+  EXPECT_EQ(finds_needed(), 16);
+  poll_for(9ms, true);
+  EXPECT_EQ(finds_needed(), 8);
+}
+
+TEST_F(Policy, TicksLeaveAPollerAloneAndTakeOverOnceItStops) {
+  policy.start_polling(now);
+  for (int tick = 0; tick < 5; ++tick) {
+    take_turns(1);
+    EXPECT_EQ(policy.on_tick(false), Tick::skip);
+  }
+  EXPECT_EQ(policy.on_tick(false), Tick::take_over);
+  policy.stop_polling();
+  EXPECT_FALSE(policy.needs_ticks());
+}
+
+TEST_F(Policy, DeferredOutputGoesWithinTwoTicks) {
+  policy.start_polling(now);
+  take_turns(1);
+  EXPECT_EQ(policy.on_tick(true), Tick::skip);
+  take_turns(1);
+  EXPECT_EQ(policy.on_tick(true), Tick::flush);
+}
+
+TEST_F(Policy, TicksLengthenOnlyOnADeviceAndOnlyWhileNobodySleeps) {
+  policy.start_polling(now);
+  for (int tick = 0; tick < 20; ++tick) {
+    take_turns(1);
+    policy.on_tick(false);
+  }
+  EXPECT_EQ(policy.tick_length(false), 1ms);
+  policy.assume_device();
+  EXPECT_EQ(policy.tick_length(false), 8ms);
+  EXPECT_EQ(policy.tick_length(true), 1ms);
+  policy.start_polling(now);
+  EXPECT_EQ(policy.tick_length(false), 1ms);
+}
+
+TEST_F(Policy, OnlyHandshakesInQuickSuccessionAreAStorm) {
+  for (int count = 0; count < 20; ++count) policy.on_handshake(now += 2ms);
+  EXPECT_FALSE(policy.in_handshake_storm());
+  for (int count = 0; count < 8; ++count) policy.on_handshake(now += 100us);
+  EXPECT_TRUE(policy.in_handshake_storm());
+}
+
+TEST_F(Policy, SpinsThatFailShortenButEverySixteenthIsWhole) {
+  for (int spin = 0; spin < 33; ++spin) {
+    EXPECT_EQ(policy.spin_length(), ProgressPolicy::Duration(64us) / (1 << std::min(spin % 16, 5)));
+    policy.on_spin(false);
+  }
+  policy.on_spin(true);
+  EXPECT_EQ(policy.spin_length(), 64us);
+}
+
+}  // namespace
+}  // namespace redat::ia
