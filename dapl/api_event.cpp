@@ -40,11 +40,15 @@ DAT_RETURN evd_set(DAT_EVD_HANDLE handle) {
 
 DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT threshold, DAT_EVENT* event,
                     DAT_COUNT* more) {
-  for (;;) {
-    const LockedInShard<Evd> evd(handle);
-    if (const auto result = evd->wait(timeout, threshold, required(event, 4), required(more, 5)))
-      return *result;
+  Evd::WaitState state{timeout, {}};
+  auto result = LockedInShard<Evd>(handle)->wait(state, threshold, required(event, 4), required(more, 5));
+  try {
+    while (!result) result = LockedInShard<Evd>(handle)->wait(state, threshold, *event, *more);
+  } catch (const ia::Error& error) {
+    if (DAT_GET_TYPE(error.code()) != DAT_INVALID_HANDLE) throw;
+    return ia::failure(DAT_ABORT);  // freed while the waiter was between two shards
   }
+  return *result;
 }
 
 [[gnu::flatten]] DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {

@@ -7,6 +7,7 @@
 
 #include "dapl/call.h"
 #include "dapl/endpoint.h"
+#include "dapl/scope_exit.h"
 #include "ia/log.h"
 
 namespace redat::dapl {
@@ -57,6 +58,9 @@ bool try_to_move(DAT_HANDLE handle) {
   static constinit thread_local char this_thread;
   const Locked<Object> object(handle, {}, DAT_INVALID_HANDLE1);
   Ia& ia = object.ia();
+  // An attempt stops every thread, for a time that grows with the number of endpoints.
+  const ScopeExit pause(
+      [&ia, start = ia::Clock::now()] { ia.next_move = start + 20 * (ia::Clock::now() - start); });
   const Group group = group_of(*object);
   if (group.endpoints.empty() || group.endpoints.size() == endpoints_in(ia, object->shard()) ||
       !std::ranges::all_of(group.evds, &Evd::movable) ||
@@ -85,12 +89,20 @@ bool try_to_move(DAT_HANDLE handle) {
 
 }  // namespace
 
-// Ever more rarely, since threads that share a group contend wherever it is.
+// Ever more rarely, since threads that share a group contend wherever it is. An endpoint counts on its EVD.
 bool note_contention(Object& object) {
   constexpr std::uint32_t kFirst = 16;
-  const std::uint32_t times = ++object.contentions;
-  return times >= kFirst && std::has_single_bit(times) && object.ia().capabilities().movable_links &&
-         (object.type() == Evd::kType || object.type() == Endpoint::kType);
+  Evd* evd = object.type() == Evd::kType ? static_cast<Evd*>(&object) : nullptr;
+  if (object.type() == Endpoint::kType) {
+    const auto [receive, request] = static_cast<Endpoint&>(object).dto_evds();
+    evd = request != nullptr ? request : receive;
+  }
+  Ia& ia = object.ia();
+  if (evd == nullptr || !evd->movable() || !ia.capabilities().movable_links ||
+      ia::Clock::now() < ia.next_move)
+    return false;
+  const std::uint32_t times = ++evd->contentions;
+  return times >= kFirst && std::has_single_bit(times) && ia.sharding.allowed();
 }
 
 void move_away_from_rivals(DAT_HANDLE handle) {

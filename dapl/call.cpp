@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "dapl/balance.h"
+#include "dapl/process.h"
 #include "ia/log.h"
 
 namespace redat::dapl {
@@ -48,6 +49,7 @@ DAT_RETURN refuse_current_exception() noexcept {
 }
 
 Shard& lock_shard(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype) {
+  check_not_forking(registration);
   for (;;) {
     Shard* const shard = slot.shard.load(std::memory_order_acquire);
     if (shard == nullptr) invalid_handle(subtype);
@@ -61,6 +63,7 @@ Shard& lock_shard(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtyp
 }
 
 Shard& lock_adapter(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype) {
+  check_not_forking(registration);
   const Shard* const before = slot.shard.load(std::memory_order_acquire);
   if (before == nullptr) invalid_handle(subtype);
   Shards& shards = *before->all;

@@ -76,8 +76,11 @@ void Callbacks::await_start(Source source) {
     return std::ranges::find(running_, number, &Call::number) == running_.end();
   };
   const auto computed = cpu_time_of(found->thread) + 10ms;
-  while (!changed_.wait_for(held, 1ms, ended)) {
-    if (ia::thread_state(getpid(), found->thread_id) == 'S' || cpu_time_of(found->thread) > computed) return;
+  // A process that can no longer read /proc cannot see the sleep, and must not deadlock for that.
+  for (int blind_ms = 0; blind_ms < 2000 && !changed_.wait_for(held, 1ms, ended);) {
+    const char state = ia::thread_state(getpid(), found->thread_id);
+    if (state == 'S' || cpu_time_of(found->thread) > computed) return;
+    if (state == 0) ++blind_ms;
   }
 }
 

@@ -103,6 +103,12 @@ void Evd::post(std::uint32_t number, const DAT_EVENT_DATA& data,
   }
 }
 
+// The EVD may have left the main shard since the SRQ's last endpoint was freed.
+[[gnu::noinline]] void Evd::count_reaped(DAT_SRQ_HANDLE handle) {
+  const ia::EnsureLocked shared_state(ia().shards().main().lock);
+  if (Srq* const srq = ia().find<Srq>(handle)) srq->on_reaped();
+}
+
 void Evd::take(DAT_EVENT& event) {
   const Queued& entry = entries_[head_++ & mask_];
   const std::uint32_t number = bits(entry.event.event_number);
@@ -112,9 +118,7 @@ void Evd::take(DAT_EVENT& event) {
                 sizeof event.event_extension_data);
   }
   if (is_request(number)) --queued_requests_;
-  if (entry.srq != DAT_HANDLE_NULL) {
-    if (Srq* const srq = ia().find<Srq>(entry.srq)) srq->on_reaped();
-  }
+  if (entry.srq != DAT_HANDLE_NULL) count_reaped(entry.srq);
   fill_.set(tail_ - head_);
   overflowed_ = false;
   if (head_ == tail_) head_ = tail_ = 0;  // a long queue that stays short keeps to a few cache lines
@@ -141,13 +145,14 @@ bool Evd::dequeue(DAT_EVENT& event) {
   return true;
 }
 
-std::optional<DAT_RETURN> Evd::wait(DAT_TIMEOUT& timeout, DAT_COUNT threshold, DAT_EVENT& event,
+std::optional<DAT_RETURN> Evd::wait(WaitState& state, DAT_COUNT threshold, DAT_EVENT& event,
                                     DAT_COUNT& more) {
   constexpr DAT_RETURN kUnwaitable = ia::failure(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_UNWAITABLE);
   check_argument(threshold >= 1 && threshold <= length_, 3,
                  "the threshold must be from 1 to the EVD's length");
   check_no_waiter();
-  if (!waitable_) return refuse(kUnwaitable, "the EVD is unwaitable");
+  if (!waitable_ || state.unwaitable_count.value_or(unwaitable_count_) != unwaitable_count_)
+    return refuse(kUnwaitable, "the EVD is unwaitable");
   if (threshold > 1 && unsignalled_streams + solicited_streams > 0) {
     ia::fail(
         DAT_INVALID_STATE,
@@ -163,11 +168,14 @@ std::optional<DAT_RETURN> Evd::wait(DAT_TIMEOUT& timeout, DAT_COUNT threshold, D
     const ScopeExit leave([&] {
       if (waiting.end == Wait::End::satisfied) wait_ = nullptr;
     });
-    const ia::Clock::time_point deadline = deadline_after(timeout);
+    const ia::Clock::time_point deadline = deadline_after(state.timeout);
+    state.unwaitable_count = unwaitable_count_;
     const Outcome outcome = ia().wait(*engine_, waiting, deadline);
     if (waiting.end == Wait::End::moved) {
-      timeout = timeout_until(deadline);
-      return {};
+      state.timeout = timeout_until(deadline);
+      if (outcome != Outcome::interrupted) return {};
+      more = 0;  // the queue is under another lock now
+      return ia::failure(DAT_INTERRUPTED_CALL);
     }
     if (waiting.end == Wait::End::destroyed) return ia::failure(DAT_ABORT);
     if (waiting.end == Wait::End::unwaitable) return kUnwaitable;
@@ -209,7 +217,9 @@ void Evd::set_cno(Cno* cno) {
 
 void Evd::set_waitable(bool waitable) {
   waitable_ = waitable;
-  if (!waitable) end_wait(Wait::End::unwaitable);
+  if (waitable) return;
+  ++unwaitable_count_;
+  end_wait(Wait::End::unwaitable);
 }
 
 }  // namespace redat::dapl

@@ -61,13 +61,18 @@ class Evd final : public Object, public ia::SolicitedStream {
 
   // False if it is empty.
   bool dequeue(DAT_EVENT& event);
-  // Empty if the EVD has moved to another shard. Call again, with `timeout` as this leaves it.
-  std::optional<DAT_RETURN> wait(DAT_TIMEOUT& timeout, DAT_COUNT threshold, DAT_EVENT& event,
-                                 DAT_COUNT& more);
+  // What a wait keeps when the EVD moves to another shard under it.
+  struct WaitState {
+    DAT_TIMEOUT timeout;
+    std::optional<std::uint32_t> unwaitable_count;
+  };
+  // Empty if the EVD has moved. Call again, under the new shard's lock.
+  std::optional<DAT_RETURN> wait(WaitState& state, DAT_COUNT threshold, DAT_EVENT& event, DAT_COUNT& more);
 
   // Connection events and CNOs belong to the main shard.
   bool movable() const { return !cno_ && !takes(kMainShardStreams); }
   void move_to(Shard& shard) noexcept;
+  std::uint32_t contentions = 0;
 
   void resize(DAT_COUNT length);
   void set_cno(Cno* cno);
@@ -86,6 +91,7 @@ class Evd final : public Object, public ia::SolicitedStream {
   bool grow() noexcept;
   void reallocate(std::uint32_t capacity);
   void announce() noexcept;
+  void count_reaped(DAT_SRQ_HANDLE handle);
   void take(DAT_EVENT& event);
   void check_no_waiter() const;
   void end_wait(Wait::End end);
@@ -102,6 +108,7 @@ class Evd final : public Object, public ia::SolicitedStream {
   DAT_COUNT length_;
   DAT_COUNT queued_requests_ = 0;
   std::uint32_t flags_;
+  std::uint32_t unwaitable_count_ = 0;
   bool enabled_ = true;
   bool waitable_ = true;
   bool overflowed_ = false;

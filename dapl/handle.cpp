@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <memory>
+#include <mutex>
 #include <span>
 
 #include "ia/error.h"
@@ -11,7 +13,7 @@
 namespace redat::dapl {
 namespace {
 
-// All under Arena::lock(), which is a leaf.
+constinit std::mutex arena_lock;  // a leaf, which guards the rest
 std::size_t chunk_count = 0;
 std::size_t slot_count = 0;
 std::span<HandleSlot> never_used;
@@ -21,9 +23,12 @@ std::uint32_t free_count = 0;
 
 }  // namespace
 
-std::mutex& Arena::lock() {
-  static constinit std::mutex lock;
-  return lock;
+// A thread that was inside at the fork may have left the spare slots in any state, so those are given up.
+void Arena::recover_in_child() noexcept {
+  if (arena_lock.try_lock()) return arena_lock.unlock();
+  std::construct_at(&arena_lock);
+  never_used = {};
+  free_count = 0;
 }
 
 void Arena::add_chunk() {
@@ -42,7 +47,7 @@ void Arena::add_chunk() {
 
 HandleSlot& Arena::allocate(const DAT_PROVIDER& provider, Shard& shard, DAT_HANDLE_TYPE type,
                             Object& object) {
-  const std::lock_guard held(lock());
+  const std::lock_guard held(arena_lock);
   HandleSlot* slot = first_free;
   if (free_count > kQuarantine) {
     first_free = slot->next_free;
@@ -61,7 +66,7 @@ HandleSlot& Arena::allocate(const DAT_PROVIDER& provider, Shard& shard, DAT_HAND
 
 void Arena::release(HandleSlot& slot) noexcept {
   slot.shard.store(nullptr, std::memory_order_relaxed);
-  const std::lock_guard held(lock());
+  const std::lock_guard held(arena_lock);
   (free_count++ == 0 ? first_free : last_free->next_free) = &slot;
   last_free = &slot;
 }

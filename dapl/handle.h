@@ -9,7 +9,6 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <mutex>
 
 #include "dapl/shards.h"
 
@@ -53,8 +52,7 @@ class Arena {
     return nullptr;
   }
 
-  // Held across a fork.
-  static std::mutex& lock();
+  static void recover_in_child() noexcept;
 
  private:
   struct Chunk {

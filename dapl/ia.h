@@ -10,6 +10,7 @@
 #include "dapl/callbacks.h"
 #include "dapl/object.h"
 #include "dapl/provider.h"
+#include "ia/sandbox.h"
 
 namespace redat::dapl {
 
@@ -85,6 +86,8 @@ class Ia final : public Object, private ia::AdapterOwner {
   std::vector<DAT_NAMED_ATTR> named_attributes;
   std::vector<std::string> attribute_text;
   std::array<std::uint64_t, DCNT_IA_ALL_COUNTERS> counters{};
+  const ia::OptionalCalls sharding{"REDAT_SHARDS", true};
+  ia::Clock::time_point next_move{};  // written with every shard locked
 
  private:
   Ia(const Provider& provider, Shards& shards);

@@ -22,7 +22,6 @@ class Object {
 
   DAT_CONTEXT context{};
   int users = 0;  // the objects that refer to this one, and so forbid freeing it
-  std::uint32_t contentions = 0;
 
  protected:
   Object(Ia& ia, DAT_HANDLE_TYPE type);

@@ -1,6 +1,7 @@
 #include "dapl/process.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #include <deque>
 
@@ -15,29 +16,35 @@ std::deque<Shards>* adapters = nullptr;
 // In a forked child, those before this one are the parent's. Its handles still point at them.
 std::size_t first_own = 0;
 
-// With every lock held no descriptor is half made, and the child inherits none that is locked for good.
+// While this thread is between the handlers below: its process. Fork handlers that were registered earlier,
+// such as an allocator's, run in that span.
+constinit thread_local pid_t forking_from = 0;
+
+// With every lock held no descriptor is half made. The allocator's handler may free an LMR, or wait for a
+// thread that does, so those calls are let in.
 void before_fork() {
   process_lock().lock();
-  for (Shards& shards : *adapters) shards.lock();
-  Arena::lock().lock();
+  for (Shards& shards : *adapters) shards.lock_for_fork();
+  forking_from = getpid();
 }
 
 void after_fork() {
-  Arena::lock().unlock();
-  for (Shards& shards : *adapters) shards.unlock();
+  forking_from = 0;
+  for (Shards& shards : *adapters) shards.unlock_after_fork();
   process_lock().unlock();
 }
 
 // The parent's objects are left as they are: destroying them here would end the parent's connections.
 void after_fork_in_child() {
+  forking_from = 0;
   for (Shards& shards : *adapters) {
     if (shards.main().ia != nullptr) shards.main().ia->abandon();
-    shards.close();
-    for (Shard& shard : shards.locked()) shard.lock.forget_sleepers();
+    shards.abandon();
   }
+  Arena::recover_in_child();
   first_own = adapters->size();
   ia::close_marked_in_child();
-  after_fork();
+  process_lock().unlock();
 }
 
 // A thread may be stopped for good inside a call, or exit() may come from a signal handler.
@@ -66,6 +73,14 @@ bool lock_soon(auto& lock) {
 std::mutex& process_lock() {
   static constinit std::mutex lock;
   return lock;
+}
+
+void check_not_forking(bool registration) {
+  if (forking_from == 0) return;
+  if (getpid() != forking_from)
+    ia::fail(DAT_INVALID_HANDLE, DAT_NO_SUBTYPE, "the handle is the parent process's");
+  if (!registration)
+    ia::fail(DAT_INVALID_STATE, DAT_NO_SUBTYPE, "it came from a fork handler, where only LMRs can be used");
 }
 
 Shards& unused_shards() {

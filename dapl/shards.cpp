@@ -4,11 +4,11 @@
 
 namespace redat::dapl {
 
-void Shards::lock(void (ia::Lock::*lock_main)()) {
+void Shards::lock(void (ia::Lock::*lock_one)()) {
   for (;;) {
     const std::size_t count = count_;
-    for (std::size_t index = 1; index < count; ++index) shards_[index].lock.lock();
-    (main().lock.*lock_main)();
+    for (std::size_t index = 1; index < count; ++index) (shards_[index].lock.*lock_one)();
+    (main().lock.*lock_one)();
     locked_ = std::max<std::size_t>(count, 1);
     if (count == count_) return;
     unlock(&ia::Lock::unlock_after_registration);  // which suits either way of locking
@@ -20,7 +20,7 @@ bool Shards::try_lock() {
   std::size_t taken_so_far = 1;
   while (taken_so_far < count && shards_[taken_so_far].lock.try_lock()) ++taken_so_far;
   if (taken_so_far < count || !main().lock.try_lock()) {
-    unlock_others(taken_so_far);
+    while (--taken_so_far > 0) shards_[taken_so_far].lock.unlock();
     return false;
   }
   locked_ = taken_so_far;
@@ -29,14 +29,28 @@ bool Shards::try_lock() {
   return false;
 }
 
-void Shards::unlock(void (ia::Lock::*unlock_main)()) {
-  const std::size_t count = locked_;
-  (main().lock.*unlock_main)();
-  unlock_others(count);
+void Shards::unlock(void (ia::Lock::*unlock_one)()) {
+  for (Shard& shard : locked()) (shard.lock.*unlock_one)();
 }
 
-void Shards::unlock_others(std::size_t count) {
-  for (std::size_t index = 1; index < count; ++index) shards_[index].lock.unlock();
+void Shards::lock_for_fork() {
+  lock();
+  for (Shard& shard : locked()) shard.lock.open();
+}
+
+// The main shard comes first, since a registration that has entered another goes on to it.
+void Shards::unlock_after_fork() {
+  for (Shard& shard : std::span(shards_).first(std::max<std::size_t>(count_, 1))) {
+    shard.lock.close();
+    shard.lock.unlock();
+  }
+}
+
+void Shards::abandon() {
+  for (Shard& shard : shards_) {
+    shard.ia = nullptr;
+    shard.lock.reset_in_child();
+  }
 }
 
 void Shards::add(Ia& ia, ia::Engine& engine) {

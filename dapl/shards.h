@@ -38,9 +38,13 @@ class Shards {
   void lock() { lock(&ia::Lock::lock); }
   void unlock() { unlock(&ia::Lock::unlock); }
   bool try_lock();
-  // Locks the main shard in another way.
-  void lock(void (ia::Lock::*lock_main)());
-  void unlock(void (ia::Lock::*unlock_main)());
+  void lock(void (ia::Lock::*lock_one)());
+  void unlock(void (ia::Lock::*unlock_one)());
+
+  // Between these two, only registrations come in. A child ends the span with abandon().
+  void lock_for_fork();
+  void unlock_after_fork();
+  void abandon();
 
   // The rest need them all locked.
   std::span<Shard> locked() { return std::span(shards_).first(locked_); }
@@ -57,8 +61,6 @@ class Shards {
   bool taken = false;  // under process_lock()
 
  private:
-  void unlock_others(std::size_t count);
-
   std::array<Shard, 16> shards_;
   std::atomic<std::size_t> count_ = 0;  // written under the main lock
   std::size_t locked_ = 0;

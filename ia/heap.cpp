@@ -9,8 +9,10 @@
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
+#include <memory>
 #include <memory_resource>
 #include <mutex>
+#include <utility>
 
 extern "C" void* __wrap_mmap(void* address, std::size_t size, int protection, int flags, int fd,
                              off_t offset) {
@@ -26,10 +28,12 @@ namespace {
 
 // Larger blocks are mappings of their own: untouched until used, and given back when freed.
 constexpr std::size_t kLargestPooled = 32 << 10;
+constexpr std::uint64_t kLargestBlock = (std::uint64_t{1} << 56) - 1;
 
 struct alignas(std::max_align_t) Header {
   std::byte* block;
-  std::size_t block_size;
+  std::uint64_t block_size : 56;
+  std::uint64_t generation : 8;
 };
 
 void* map_pages(std::size_t size) {
@@ -47,20 +51,21 @@ class Pages final : public std::pmr::memory_resource {
 };
 
 constinit std::mutex pool_lock;
+std::uint8_t pool_generation = 0;  // changes only in a new child
 // Throwing bad_alloc allocates too. That must fail, whereupon the run-time uses its reserve.
 constinit thread_local bool in_pool = false;
 
+struct Pool {
+  Pages pages;
+  std::pmr::unsynchronized_pool_resource blocks{{0, kLargestPooled}, &pages};
+};
+
 // Under pool_lock. It is used before any constructor runs, and after every destructor.
-std::pmr::memory_resource& pool() {
-  static union Immortal {
-    struct {
-      Pages pages;
-      std::pmr::unsynchronized_pool_resource pools{{0, kLargestPooled}, &pages};
-    } parts;
-    Immortal() : parts() {}
-    ~Immortal() {}
-  } immortal;
-  return immortal.parts.pools;
+Pool& pool() {
+  alignas(Pool) static constinit std::byte storage[sizeof(Pool)]{};
+  static constinit int made_for = -1;
+  if (std::exchange(made_for, pool_generation) != pool_generation) new (storage) Pool;
+  return *std::launder(reinterpret_cast<Pool*>(storage));
 }
 
 void* take_block(std::size_t size) noexcept {
@@ -70,7 +75,7 @@ void* take_block(std::size_t size) noexcept {
   in_pool = true;
   void* block = nullptr;
   try {
-    block = pool().allocate(size);
+    block = pool().blocks.allocate(size);
   } catch (const std::bad_alloc&) {
     errno = ENOMEM;
   }
@@ -80,10 +85,14 @@ void* take_block(std::size_t size) noexcept {
 
 Header& header_of(void* memory) { return static_cast<Header*>(memory)[-1]; }
 
-// Registered before the provider's other handlers, so that this lock is taken last.
-[[gnu::constructor]] void hold_across_fork() {
-  const auto unlock = [] { pool_lock.unlock(); };
-  pthread_atfork([] { pool_lock.lock(); }, unlock, unlock);
+// To hold the lock across a fork could deadlock with the application's own fork handlers. So a child that
+// finds it held gives that pool up.
+[[gnu::constructor]] void recover_in_children() {
+  pthread_atfork(nullptr, nullptr, [] {
+    if (pool_lock.try_lock()) return pool_lock.unlock();
+    std::construct_at(&pool_lock);
+    ++pool_generation;
+  });
 }
 
 }  // namespace
@@ -91,13 +100,13 @@ Header& header_of(void* memory) { return static_cast<Header*>(memory)[-1]; }
 extern "C" {
 
 void* __wrap_aligned_alloc(std::size_t alignment, std::size_t size) {
-  if (size > PTRDIFF_MAX) return nullptr;
+  if (size > kLargestBlock) return nullptr;
   alignment = std::max(alignment, sizeof(Header));
   const std::size_t block_size = alignment + (size + sizeof(Header) - 1) / sizeof(Header) * sizeof(Header);
   auto* const block = static_cast<std::byte*>(take_block(block_size));
   if (block == nullptr) return nullptr;
   void* const memory = block + alignment - reinterpret_cast<std::uintptr_t>(block) % alignment;
-  header_of(memory) = {block, block_size};
+  header_of(memory) = {block, block_size & kLargestBlock, pool_generation};
   return memory;
 }
 
@@ -105,20 +114,20 @@ void* __wrap_malloc(std::size_t size) { return __wrap_aligned_alloc(1, size); }
 
 void __wrap_free(void* memory) {
   if (memory == nullptr) return;
-  const auto [block, block_size] = header_of(memory);
-  if (block_size > kLargestPooled) {
-    __wrap_munmap(block, block_size);
-  } else {
+  const Header header = header_of(memory);
+  if (header.block_size > kLargestPooled) {
+    __wrap_munmap(header.block, header.block_size);
+  } else if (header.generation == pool_generation) {
     const std::lock_guard held(pool_lock);
-    pool().deallocate(block, block_size);
+    pool().blocks.deallocate(header.block, header.block_size);
   }
 }
 
 void* __wrap_realloc(void* old, std::size_t size) {
   void* const memory = __wrap_malloc(size);
   if (memory == nullptr || old == nullptr) return memory;
-  const auto [block, block_size] = header_of(old);
-  std::memcpy(memory, old, std::min<std::size_t>(size, block + block_size - static_cast<std::byte*>(old)));
+  const std::byte* const end = header_of(old).block + header_of(old).block_size;
+  std::memcpy(memory, old, std::min<std::size_t>(size, end - static_cast<std::byte*>(old)));
   __wrap_free(old);
   return memory;
 }

@@ -63,15 +63,19 @@ class Lock {
   // Under the lock: whether any such call has unlocked and is yet to come back.
   bool has_unfinished_registrations() const { return unfinished_ != 0; }
 
-  // For a forked child that holds it, and has none of the threads that were waiting.
-  void forget_sleepers() { state_.store(kHeld, std::memory_order_relaxed); }
+  // Between these two, the holder admits registrations.
+  void open();
+  void close();
+
+  // For a forked child, which has none of the threads that were inside or waiting.
+  void reset_in_child() { state_.store(0, std::memory_order_relaxed); }
 
  private:
   friend class ForeignCall;
   static constexpr std::uint32_t kHeld = 1;
   static constexpr std::uint32_t kSleepers = 2;
-  static constexpr std::uint32_t kOpen = 4;         // the holder is in a ForeignCall
-  static constexpr std::uint32_t kEntered = 8;      // and a registration has come in meanwhile
+  static constexpr std::uint32_t kOpen = 4;         // the holder admits registrations
+  static constexpr std::uint32_t kEntered = 8;      // and one has come in
   static constexpr std::uint32_t kStarving = 16;    // a sleeper asks for a hand-over
   static constexpr std::uint32_t kHandedOver = 32;  // free, but only for a thread that has slept
 
@@ -79,8 +83,6 @@ class Lock {
   void unlock_contended();
   bool may_ask_for_hand_over();
   void sleep_on(std::uint32_t seen, std::uint32_t flags = kSleepers);
-  void open();
-  void close();
 
   static inline constinit thread_local Lock* held_ = nullptr;
   std::atomic<std::uint32_t> state_{0};

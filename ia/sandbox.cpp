@@ -11,11 +11,11 @@
 namespace redat::ia {
 
 // /proc is asked first, since a filter that is already there may forbid prctl too.
-OptionalCalls::OptionalCalls(const char* setting) : settled_(switch_setting(setting)) {
+OptionalCalls::OptionalCalls(const char* setting, bool proven) : settled_(switch_setting(setting)) {
   if (settled_ || read_file("/proc/thread-self/status").value_or("").find("Seccomp:\t2") == std::string::npos)
     return;
-  settled_ = false;
-  log(Level::info, "the process has a seccomp filter, so ", setting, " is off unless it is set");
+  settled_ = proven;
+  if (!proven) log(Level::info, "the process has a seccomp filter, so ", setting, " is off unless it is set");
 }
 
 bool OptionalCalls::allowed() const {

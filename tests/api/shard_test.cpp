@@ -95,6 +95,25 @@ TEST_P(Shards, AWaiterFollowsItsEvd) {
   for (Worker& waiter : waiters) waiter.join();
 }
 
+TEST_P(Shards, AWaiterThatIsMovingStillEndsAsUnwaitable) {
+  contend();
+  for (const Lane& lane : lanes) {
+    DAT_EVD_HANDLE evd = lane.far.recv_evd;
+    DAT_EVENT event;
+    Worker waiter([evd] {
+      DAT_EVENT none;
+      DAT_COUNT more = 0;
+      SAME(DAT_GET_SUBTYPE(dat_evd_wait(evd, microseconds(kPatience), 1, &none, &more)),
+           DAT_INVALID_STATE_EVD_UNWAITABLE);
+    });
+    eventually("it waits", [&] { return DAT_GET_TYPE(dat_evd_dequeue(evd, &event)) == DAT_INVALID_STATE; });
+    side->endpoint({.recv_evd = evd});
+    OK(dat_evd_set_unwaitable(evd));
+    OK(dat_evd_clear_unwaitable(evd));
+    waiter.join();
+  }
+}
+
 TEST_P(Shards, ConnectionsEndAndBeginAgain) {
   contend();
   for (Lane& lane : lanes) {

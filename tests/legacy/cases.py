@@ -18,15 +18,15 @@ def dtest(bench, options):
     for process, peer in (client, "server"), (server, "client"):
         # Nothing orders a read after the peer refills its buffer, so it may find the earlier text there.
         process.finish("CONNECTED!", f"RDMA write buffer contains: {peer} RDMA write data",
-                       r"RDMA read buffer contains: \w+ RDMA", "PING DATA with SEND MSG", "Message PingPong",
-                       r"DAPL Test Complete\. PASSED")
+                       r"RDMA read buffer contains: \w+ RDMA", "PING DATA with SEND MSG",
+                       after_teardown=("Message PingPong", r"DAPL Test Complete\. PASSED"))
 
 
 def dtest_write_stream(bench):
     server, client = dtest_pair(bench, "-w -B 20")
     for process, peer in (client, "server"), (server, "client"):
         process.finish("RDMA WRITE IMM DATA", f"contains: {peer} RDMA write data.*completed == 20 last byte=19",
-                       r"DAPL Test Complete\. PASSED")
+                       after_teardown=(r"DAPL Test Complete\. PASSED",))
 
 
 def dtest_write_ping_pong(bench):

@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import shlex
+import signal
 import subprocess
 import threading
 import time
@@ -91,12 +92,21 @@ class Process:
         if mapped != self.side.libraries:
             self.fail(f"mapped {sorted(map(str, mapped))}, not {sorted(map(str, self.side.libraries))}")
 
-    def finish(self, *patterns, harmless=None):
-        """Waits for a clean exit, with every pattern printed in order and no complaint but `harmless` ones."""
+    def finish(self, *patterns, after_teardown=(), harmless=None):
+        """Waits for a clean exit, with every pattern printed in order and no complaint but `harmless` ones.
+
+        On a loaded machine the stock provider can crash as it tears a connection down. Where a case tells that
+        phase apart with `after_teardown`, a process without redat in it is judged on the phases before.
+        """
         self._wait_until(lambda: self._complaint(harmless) or not self._collector.is_alive(), "exited")
         if complaint := self._complaint(harmless):
             self.fail(f"printed '{complaint}'")
-        if self._child.wait() != 0:
+        on_stock = any(library.name.startswith("libdaplo") for library in self.side.libraries)
+        if self._child.wait() == 0:
+            patterns += after_teardown
+        elif after_teardown and on_stock and self._child.returncode == -signal.SIGSEGV:
+            print(f"the stock provider crashed in {shlex.join(self.command)}")
+        else:
             self.fail(f"ended with status {self._child.returncode}")
         output, position = self.output, 0
         for pattern in patterns:

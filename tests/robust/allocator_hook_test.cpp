@@ -1,6 +1,8 @@
 // A process whose allocator calls DAT, as an MPI's registration cache does.
 #include "tests/support/fixture.h"
 
+#include <sys/wait.h>
+
 #include <atomic>
 #include <mutex>
 
@@ -123,6 +125,39 @@ TEST_P(AllocatorHook, MayFreeLmrsWhileAnotherThreadCreatesThem) {
     registrar.join();
     hook = nullptr;
     REQUIRE(Cache::failures == 0);
+  }).finish();
+}
+
+TEST_P(AllocatorHook, MayFreeLmrsFromItsForkHandlers) {
+  Peer(target.far, [](Parent& parent) {
+    static std::mutex arena;
+    static DAT_LMR_HANDLE inherited = nullptr;
+    static DAT_RETURN in_child = DAT_SUCCESS;
+    pthread_atfork([] { arena.lock(), Cache::flush(); }, [] { Cache::flush(), arena.unlock(); },
+                   [] { in_child = dat_lmr_free(inherited); });
+    Side side(parent.place);
+    const Buffer memory = side.buffer(4 * kKiB);
+    inherited = memory.lmr;
+    std::atomic<bool> done = false;
+    Worker registrar([&] {
+      for (; !done; std::this_thread::sleep_for(20us)) {
+        const std::lock_guard held(arena);
+        Cache::flush();
+        Cache::add(side, memory);
+      }
+    });
+    bool children_passed = true;
+    for (int round = 0; round < 40; ++round) {
+      const pid_t child = fork();
+      if (child == 0) _exit(DAT_GET_TYPE(in_child) == DAT_INVALID_HANDLE ? 0 : 1);
+      int status = -1;
+      children_passed &= waitpid(child, &status, 0) == child && status == 0;
+    }
+    done = true;
+    registrar.join();
+    REQUIRE(children_passed);
+    REQUIRE(Cache::failures == 0);
+    OK(dat_lmr_free(inherited));
   }).finish();
 }
 

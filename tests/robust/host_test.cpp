@@ -111,6 +111,21 @@ TEST_P(Host, ASandboxThatKillsOnOptionalCallsIsNotProvoked) {
   }).finish();
 }
 
+TEST_P(Host, ThreadsThatContendDoNotProvokeALaterSandbox) {
+  Peer(target.far, [](Parent& parent) {
+    Side side(parent.place);
+    const Endpoint endpoints[] = {side.endpoint(), side.endpoint()};
+    forbid(SYS_timerfd_create, SECCOMP_RET_KILL_PROCESS);
+    const auto until = Clock::now() + 4 * kQuiet;
+    const auto poll = [until](const Endpoint& endpoint) {
+      while (Clock::now() < until) expect_empty(endpoint.recv_evd);
+    };
+    Worker other([&] { poll(endpoints[0]); });
+    poll(endpoints[1]);
+    other.join();
+  }).finish();
+}
+
 TEST_P(Host, PriorityCanBeSwitchedOff) {
   const Setting off("REDAT_PRIORITY", "off");
   Peer(target.far, [](Parent& parent) {
