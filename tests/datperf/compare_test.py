@@ -50,6 +50,7 @@ class Judging(unittest.TestCase):
     def test_ratio_of_medians_against_the_limit(self) -> None:
         for name, ours, score, met in (("shm-latency", 8, 0.8, True), ("shm-latency", 9, 0.9, False),
                                        ("shm-rate", 15, 1.5, True), ("shm-rate", 14, 1.4, False),
+                                       ("shm-threads", 17, 1.7, True), ("tcp-threads", 16, 1.6, False),
                                        ("shm-memory", 24, 24, True), ("shm-memory", 25, 25, False),
                                        ("tcp-sweep-latency/64", 12, 1.2, False),
                                        ("tcp-sweep-bandwidth/64", 8, 0.8, False)):
@@ -81,6 +82,10 @@ class Running(unittest.TestCase):
         bench = contenders.Bench(PROGRAMS, *CPUS[:2])
         for kind in ("cache-line", "process-vm", "tcp-latency", "tcp-connect"):
             self.assertGreater(bench.floor(kind, 100)["value"], 0)
+
+    def test_threads_in_one_process(self) -> None:
+        bench = contenders.Bench(PROGRAMS, *CPUS[:2])
+        self.assertGreater(bench.transfer("shm", "rate", 8, 100, "--one-process", "--threads", "2")["value"], 0)
 
     def test_a_row_is_measured_stored_and_rendered(self) -> None:
         self.assertIn("`shm-connect`", self.compare("--only", "shm-connect"))

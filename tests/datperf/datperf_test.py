@@ -71,6 +71,10 @@ class Usage(Case):
             "rate --wait memory": "posts receives",
             "rate --window 4 --signal-every 5": "--signal-every must be from 1 to 4",
             "bandwidth -b 1G --endpoints 3": "more than 4 GiB",
+            "rate --one-process -o write": "polled sends",
+            "rate --one-process --wait block": "polled sends",
+            "rate --one-process -h localhost": "excludes",
+            "rate --one-process --endpoints 2": "excludes",
             "latency -s -h localhost": "not both",
             "latency --once": "need -s",
             "latency -h localhost --server-cpus 0": "--server-cpus",
@@ -101,6 +105,7 @@ class Usage(Case):
     def test_completion_and_manual_know_every_test_and_option(self) -> None:
         self.assertEqual(self.complete("rate", "-o", "f"), ["fetch-add"])
         self.assertEqual(self.complete("connect", "--ho"), ["--host", "--hold"])
+        self.assertEqual(self.complete("rate", "--one"), ["--one-process"])
         manual = (SOURCE / "datperf/datperf.1").read_text().replace("\\-", "-")
         tests = re.findall(r"^  ([a-z]+) ", self.finish(self.start("--help")), re.MULTILINE)
         self.assertIn("latency", tests)
@@ -150,6 +155,13 @@ class Software(EveryAdapter):
     def test_unchecked_ping_pong_outlasts_its_marker(self) -> None:
         for operation in ("send", "write"):
             self.assertEqual(self.results(f"latency -o {operation} --wait memory -B 300")[0]["operations"], 300)
+
+    def test_threads_drive_both_ends_in_one_process(self) -> None:
+        for threads, options in ((1, "--window 1"), (3, "--check --window 7 --signal-every 7")):
+            report = json.loads(self.finish(self.start(f"rate --one-process --threads {threads} -b 8,5000 -B 101 {options} --json")))
+            self.assertIs(report["one_process"], True)
+            self.assertEqual([(row["bytes"], row["operations"]) for row in report["results"]],
+                             [(8, 101 * threads), (5000, 101 * threads)])
 
     def test_shared_memory(self) -> None:
         for test in ("latency -o write", "rate -o read --both-ways", "rate -o fetch-add"):

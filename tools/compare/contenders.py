@@ -191,8 +191,9 @@ class Bench:
     server_cpu: int
 
     def datperf(self, transport: str, *arguments: str) -> Sample:
-        command = [str(self.programs / "datperf"), *arguments, "-P", ADAPTERS[transport], "--json", "--quiet",
-                   "--cpus", str(self.client_cpu), "--server-cpus", str(self.server_cpu)]
+        pinning = (["--cpus", f"{self.client_cpu},{self.server_cpu}"] if "--one-process" in arguments
+                   else ["--cpus", str(self.client_cpu), "--server-cpus", str(self.server_cpu)])
+        command = [str(self.programs / "datperf"), *arguments, "-P", ADAPTERS[transport], "--json", "--quiet", *pinning]
         stores = {"REDAT_SHM_SHARED_STORES": "on"} if "--shared-memory" in arguments else {}
         document = json.loads(output_of(command, dat_settings(transport) | stores))
         if document["format_version"] != 1:

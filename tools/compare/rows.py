@@ -80,7 +80,10 @@ def tcp_rows() -> list[Row]:
 def scale_rows(transport: str) -> list[Row]:
     label = TRANSPORTS[transport]
     latency = (transport, "latency", 8, 500_000 if transport == "shm" else 15_000)
+    rate = (transport, "rate", 8, 3_000_000 if transport == "shm" else 1_000_000, "--one-process", "--threads")
     return [
+        Row(f"{transport}-threads", f"{label}, 8 B send rate of 2 threads on one adapter", "/s",
+            {OURS: run("transfer", *rate, "2"), "redat with 1 thread": run("transfer", *rate, "1")}, 1.7),
         Row(f"{transport}-connect", f"{label}, connections a second, 64 in flight", "/s",
             {OURS: run("connect", transport, 3000), "bare TCP connect": run("floor", "tcp-connect", 3000)}, 0.6),
         Row(f"{transport}-idle", f"{label}, 8 B send with 1,000 idle connections on the EVD", "µs",

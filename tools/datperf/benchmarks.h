@@ -10,6 +10,8 @@ namespace redat::datperf {
 // latency, bandwidth and rate
 void measure_transfers(const Session& session, const Options& options, Report& report);
 void serve_transfers(const Session& session);
+// The figures of bandwidth and rate.
+Row stream_row(const Plan& plan, const Phase& phase, double seconds);
 
 void measure_connects(const Session& session, const Options& options, Report& report);
 void serve_connects(const Session& session);
@@ -17,7 +19,8 @@ void serve_connects(const Session& session);
 void measure_memory(const Session& session, const Options& options, Report& report);
 void serve_memory(const Session& session);
 
-// Needs no peer.
+// These need no peer.
+void measure_in_one_process(const tools::Adapter& adapter, const Options& options, Report& report);
 void measure_registration(const tools::Adapter& adapter, const Options& options, Report& report);
 
 }  // namespace redat::datperf

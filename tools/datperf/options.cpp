@@ -73,6 +73,8 @@ void Options::settle(Test test) {
 
   plan.wait =
       wait.value_or(plan.ping_pong() && plan.operation == Operation::write ? Wait::memory : Wait::poll);
+  if (one_process && (plan.operation != Operation::send || plan.wait != Wait::poll))
+    throw std::invalid_argument("--one-process measures polled sends: leave out -o and --wait");
   plan.depth = 1;
   for (const uint64_t size : sizes) {
     const Phase shape = phase(size, 1);

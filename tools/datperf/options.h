@@ -27,6 +27,7 @@ struct Options {
   unsigned timeout_seconds = 30;
 
   Plan plan;
+  bool one_process = false;
   std::optional<Wait> wait;
   std::vector<uint64_t> sizes;
   uint64_t iterations = 0;

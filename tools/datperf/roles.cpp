@@ -53,6 +53,7 @@ std::string title_of(const Options& options, const tools::Adapter& adapter) {
   if (plan.test == Test::latency) title += plan.ping_pong() ? ", one way" : ", round trip";
   if (plan.both_ways) title += ", both ways summed";
   title += ", wait " + name(plan.wait);
+  if (options.one_process) title += ", one process";
   if (plan.threads > 1) title += ", " + std::to_string(plan.threads) + " threads";
   if (plan.lanes() > 1) title += ", " + std::to_string(plan.lanes()) + " endpoints";
   if (plan.idle > 0) title += ", " + std::to_string(plan.idle) + " idle connections";
@@ -74,6 +75,8 @@ Report make_report(const Options& options, const tools::Adapter& adapter) {
                                      {"idle", plan.idle},
                                      {"shared_memory", plan.shared_memory},
                                      {"check", plan.check}});
+    // Only when set, so that other runs keep their CSV columns.
+    if (options.one_process) settings.emplace_back("one_process", true);
   } else if (plan.test != Test::registration) {
     settings.insert(settings.end(), {{"wait", name(plan.wait)},
                                      {"in_flight", plan.in_flight},
@@ -193,11 +196,11 @@ void run_server(const Options& options) {
 }
 
 void run_test(const Options& options) {
-  if (options.plan.test == Test::registration) {
+  if (options.plan.test == Test::registration || options.one_process) {
     pin_to(options.cpus);
     const tools::Adapter adapter(options.adapter);
     Report report = make_report(options, adapter);
-    measure_registration(adapter, options, report);
+    (options.one_process ? measure_in_one_process : measure_registration)(adapter, options, report);
     report.finish();
   } else if (options.host.empty()) {
     OwnServer server(options);

@@ -130,6 +130,8 @@ Row latency_row(const Plan& plan, const Phase& phase, const std::deque<Worker>& 
   return row;
 }
 
+}  // namespace
+
 Row stream_row(const Plan& plan, const Phase& phase, double seconds) {
   const auto count = static_cast<double>(phase.count * plan.lanes() * (plan.both_ways ? 2 : 1));
   const auto bytes = static_cast<double>(phase.size);
@@ -141,8 +143,6 @@ Row stream_row(const Plan& plan, const Phase& phase, double seconds) {
           {"mib_per_second", "MiB/s", count * bytes / seconds / (1 << 20), 2},
           {"operations_per_second", "operations/s", count / seconds}};
 }
-
-}  // namespace
 
 void measure_transfers(const Session& session, const Options& options, Report& report) {
   const Plan& plan = session.plan();
