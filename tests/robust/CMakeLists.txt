@@ -5,7 +5,8 @@ add_executable(robust_test exhaustion_test.cpp host_test.cpp network_test.cpp pr
   shared_segment_test.cpp slow_copy_test.cpp)
 target_link_libraries(robust_test PRIVATE test_main)
 
-add_executable(random_calls_test modelled_endpoint.cpp random_calls_test.cpp)
+add_executable(random_calls_test modelled_endpoint.cpp modelled_pair.cpp random_calls_test.cpp random_run.cpp
+  random_traffic_test.cpp)
 target_link_libraries(random_calls_test PRIVATE test_main)
 add_dependencies(sanitize_tests random_calls_test)
 

@@ -5,21 +5,12 @@
 #include <atomic>
 #include <deque>
 #include <optional>
-#include <random>
 #include <shared_mutex>
 
+#include "tests/robust/random_run.h"
 #include "tests/support/side.h"
 
 namespace redat::test {
-
-using Random = std::mt19937_64;
-
-// What a run has achieved, to show that it tested something.
-struct Tally {
-  std::atomic<uint64_t> connections = 0;
-  std::atomic<uint64_t> checked_transfers = 0;
-  std::atomic<uint64_t> flushed = 0;
-};
 
 class ModelledEndpoint {
  public:

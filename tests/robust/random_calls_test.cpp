@@ -1,10 +1,6 @@
 // Two processes of several threads each make calls at random, checked against a model (modelled_endpoint.h).
-// REDAT_SOAK_SECONDS makes the whole run that long, with a fresh seed unless REDAT_SOAK_SEED gives one. A
-// seed fixes each thread's choices, but not how the threads interleave.
+// random_run.h has the settings.
 #include "tests/support/fixture.h"
-
-#include <cinttypes>
-#include <cstdlib>
 
 #include "tests/robust/modelled_endpoint.h"
 
@@ -132,22 +128,12 @@ void run_peer(Parent& parent) {
   run_episodes(parent.place, parent.get<Plan>(), tally, [&] { return parent.has_input(); });
 }
 
-uint64_t number_from(const char* variable, uint64_t otherwise) {
-  const char* text = std::getenv(variable);
-  return text != nullptr ? std::stoull(text) : otherwise;
-}
-
 class RandomCalls : public OnTarget {
  protected:
   void run(bool peers_die) {
-    const uint64_t soak = number_from("REDAT_SOAK_SECONDS", 0);
-    const uint64_t seed = number_from("REDAT_SOAK_SEED", soak > 0 ? std::random_device()() : 1);
-    const std::chrono::milliseconds share =
-        soak * 1000ms / testing::UnitTest::GetInstance()->test_to_run_count();
-    std::printf("REDAT_SOAK_SEED=%" PRIu64 "\n", seed);
-    std::fflush(stdout);
+    const auto [seed, length] = RandomRun();
     const Plan plan{seed, Side(target.near).vacant(), Side(target.far).vacant(), peers_die};
-    const auto end = Clock::now() + (soak > 0 ? share : 1500ms);
+    const auto end = Clock::now() + length;
     Random random(~seed);
     std::optional<Peer> peer;
     const auto start_peer = [&] {
@@ -183,9 +169,7 @@ class RandomCalls : public OnTarget {
     if (!peer->has_input()) peer->signal();
     peer->finish();
     HOLDS(ran_its_course);
-    std::printf("%s: %" PRIu64 " connections, %" PRIu64 " checked transfers, %" PRIu64 " flushed\n",
-                GetParam().c_str(), tally.connections.load(), tally.checked_transfers.load(),
-                tally.flushed.load());
+    tally.print(GetParam());
   }
 };
 
