@@ -10,3 +10,9 @@ set_tests_properties(verbs.guest PROPERTIES LABELS guest TIMEOUT 660
 
 add_test(NAME verbs.no_device COMMAND verbs_test --gtest_filter=WithoutDevice.*)
 set_tests_properties(verbs.no_device PROPERTIES TIMEOUT 60 ENVIRONMENT DAT_OVERRIDE=${CMAKE_CURRENT_SOURCE_DIR}/dat.conf)
+
+# The guest boots with address randomisation off, as ASan needs.
+if(REDAT_SANITIZE MATCHES address)
+  add_dependencies(sanitize_tests verbs_test)
+  set_property(TEST verbs.guest APPEND PROPERTY LABELS sanitize)
+endif()
