@@ -49,6 +49,9 @@ struct Work {
     return {reinterpret_cast<const Segment*>(this + 1), segment_count};
   }
   bool has(DAT_COMPLETION_FLAGS flag) const { return (flags & flag) != 0; }
+  bool is_fenced() const {
+    return (flags & (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG)) != 0;
+  }
 
   // `other` needs room for the segments.
   void copy_to(Work& other) const {

@@ -116,9 +116,7 @@ inline bool Protocol<M>::may_start(const Work& work) {
   if (reads_out_ == 0) [[likely]] {
     return true;
   }
-  const bool fenced =
-      work.has(DAT_COMPLETION_BARRIER_FENCE_FLAG) || work.has(DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG);
-  return !fenced && (!awaits_response(work.op) || reads_out_ < wire::kMostReads);
+  return !work.is_fenced() && (!awaits_response(work.op) || reads_out_ < wire::kMostReads);
 }
 
 template <typename M>

@@ -76,7 +76,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   void on_received(const ibv_wc& completion);
   void note_failure(const ibv_wc& completion);
   void complete_requests_before(std::uint32_t sequence);
-  bool holds_back_bind();
+  bool holds_back();
   void release_sends();
   int post_request(const Work& work, std::uint32_t sequence);
   int post_bind(ibv_send_wr& request, std::uint32_t sequence);

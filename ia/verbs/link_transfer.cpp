@@ -46,16 +46,16 @@ Arrival arrival_of(const ibv_wc& completion, bool solicited) {
 void VerbsLink::request_posted() {
   for (; may_send_ && next_request_ != work_.requests.tail(); ++next_request_) {
     const Work& work = work_.requests.at(next_request_);
-    if (work.op == Op::bind && holds_back_bind()) return;
+    if ((work.op == Op::bind || work.is_fenced()) && holds_back()) return;
     if (const int error = post_request(work, next_request_)) [[unlikely]] {
       return end_soon(failed_call(error, "post a request"));
     }
   }
 }
 
-// When soft-RoCE repeats a request it also repeats the binds behind it, which then fail. So there a bind
-// waits for an empty queue.
-bool VerbsLink::holds_back_bind() {
+// When soft-RoCE repeats a request, a bind behind it fails, and a fence behind it waits for ever for the reads
+// that follow. So there both wait for an empty queue instead.
+bool VerbsLink::holds_back() {
   if (!device().is_soft_roce() || (next_request_ == confirmed_ && probes_ == 0)) return false;
   may_send_ = false;
   if (unsignalled_ > 0 && probes_ == 0) {
@@ -88,7 +88,7 @@ int VerbsLink::post_request(const Work& work, std::uint32_t sequence) {
                          work_.requests.full() || work.op == Op::bind;
   unsigned flags = signalled ? unsigned{IBV_SEND_SIGNALED} : 0;
   unsigned if_small = work.length <= pair_->inline_limit() && work.length > 0 ? unsigned{IBV_SEND_INLINE} : 0;
-  if ((work.flags & (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG)) != 0) {
+  if (work.is_fenced() && !device().is_soft_roce()) {
     flags |= IBV_SEND_FENCE;
     if_small = 0;  // an earlier read may yet fill the buffer
   }

@@ -39,8 +39,7 @@ struct Lane {
 class Shards : public OnTarget {
  protected:
   void SetUp() override {
-    if (target.is_verbs() || target.far.network >= 0)
-      GTEST_SKIP() << "needs a software adapter that reaches itself";
+    if (target.is_verbs()) GTEST_SKIP() << "a device has one shard";
     side.emplace(target.far);
     listener = side->listen();
     for (int index = 0; index < kThreads; ++index) lanes.emplace_back(*side, listener);

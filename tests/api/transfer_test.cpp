@@ -230,6 +230,18 @@ TEST_P(Transfer, AFenceWaitsForEarlierReads) {
   }
 }
 
+TEST_P(Transfer, AFenceDoesNotWaitForLaterReads) {
+  const Buffer theirs = b.buffer(16);
+  const Buffer sink = a.buffer(16);
+  client.send({}, 1);
+  client.write(a.buffer(16).fill(1), theirs.remote(), 2, DAT_COMPLETION_BARRIER_FENCE_FLAG);
+  client.read(sink, theirs.remote(), 3);
+  client.expect_silence();  // All three are sent again once there is a receive.
+  server.recv({}, 0);
+  for (int id = 1; id <= 3; ++id) client.completed(id);
+  HOLDS(sink.holds(1));
+}
+
 TEST_P(Transfer, ARandomMixInBothDirectionsCompletesInOrder) {
   constexpr int kCount = 100;
   constexpr size_t kSlot = 40 * kKiB;
