@@ -1,6 +1,6 @@
 // Entry points of EVDs and CNOs.
 #include "dapl/balance.h"
-#include "dapl/call.h"
+#include "dapl/data_path.h"
 #include "dapl/evd.h"
 #include "ia/yield.h"
 
@@ -51,13 +51,13 @@ DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT thresh
   return *result;
 }
 
-[[gnu::flatten]] DAT_RETURN evd_dequeue(DAT_EVD_HANDLE handle, DAT_EVENT* event) {
-  if (LockedInShard<Evd>(handle)->dequeue(required(event, 2))) {
-    ia::Yield::on_work();
-    return DAT_SUCCESS;
-  }
-  ia::Yield::on_empty_poll();
-  return DAT_QUEUE_EMPTY;  // bare: legacy programs compare without masking
+DAT_RETURN evd_dequeue(Evd& evd, DAT_EVENT* event) {
+  // Bare, since legacy programs compare without masking.
+  return evd.dequeue(required(event, 2)) ? DAT_SUCCESS : DAT_QUEUE_EMPTY;
+}
+
+void after_dequeue(DAT_RETURN result) {
+  result == DAT_QUEUE_EMPTY ? ia::Yield::on_empty_poll() : ia::Yield::on_work();
 }
 
 DAT_RETURN evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length) {
@@ -161,8 +161,8 @@ void add_event_calls(DAT_PROVIDER& table) {
   table.evd_disable_func = entry<evd_set<&Evd::set_enabled, false>, "dat_evd_disable">;
   table.evd_set_unwaitable_func = entry<evd_set<&Evd::set_waitable, false>, "dat_evd_set_unwaitable">;
   table.evd_clear_unwaitable_func = entry<evd_set<&Evd::set_waitable, true>, "dat_evd_clear_unwaitable">;
-  table.evd_wait_func = data_path_entry<evd_wait, "dat_evd_wait">;
-  table.evd_dequeue_func = data_path_entry<evd_dequeue, "dat_evd_dequeue">;
+  table.evd_wait_func = waiting_entry<evd_wait, "dat_evd_wait">;
+  table.evd_dequeue_func = data_path_entry<evd_dequeue, "dat_evd_dequeue", after_dequeue>;
   table.evd_resize_func = entry<evd_resize, "dat_evd_resize">;
   table.evd_post_se_func = entry<evd_post_se, "dat_evd_post_se">;
   table.evd_free_func = entry<free_unused<Evd, DAT_INVALID_STATE_EVD_IN_USE>, "dat_evd_free">;
@@ -171,7 +171,7 @@ void add_event_calls(DAT_PROVIDER& table) {
   table.cno_modify_agent_func = entry<cno_modify_agent, "dat_cno_modify_agent">;
   table.cno_query_func = entry<cno_query, "dat_cno_query">;
   table.cno_free_func = entry<cno_free, "dat_cno_free">;
-  table.cno_wait_func = data_path_entry<cno_wait, "dat_cno_wait">;
+  table.cno_wait_func = waiting_entry<cno_wait, "dat_cno_wait">;
   table.cno_trigger_func = entry<cno_trigger, "dat_cno_trigger">;
 }
 

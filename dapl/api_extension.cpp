@@ -46,7 +46,7 @@ DAT_RETURN post_atomic(DAT_EP_HANDLE handle, Op op, Arguments& arguments) {
   if (work == nullptr) return refuse_full_queue();
   work->operand = operand;
   work->swap = swap;
-  endpoint->post();
+  endpoint->post(*work, work->op);
   return DAT_SUCCESS;
 }
 
@@ -64,7 +64,7 @@ DAT_RETURN post_write_immediate(DAT_EP_HANDLE handle, Arguments& arguments) {
       endpoint->prepare_remote(Op::write_immediate, count, local, cookie, required(remote, 6), flags);
   if (work == nullptr) return refuse_full_queue();
   work->immediate = immediate;
-  endpoint->post();
+  endpoint->post(*work, work->op);
   return DAT_SUCCESS;
 }
 
@@ -80,7 +80,7 @@ DAT_RETURN post_datagram(DAT_EP_HANDLE handle, Arguments& arguments) {
   ia::Work* const work = endpoint->prepare(Op::send_datagram, count, local, cookie, flags);
   if (work == nullptr) return refuse_full_queue();
   endpoint->peers().datagrams().address(*work, *peer);
-  endpoint->post();
+  endpoint->post(*work, work->op);
   return DAT_SUCCESS;
 }
 

@@ -74,6 +74,7 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type, DAT_REGION_DESCRI
   region.zone = pz.zone();
   region.rights = checked_rights(privileges, 6);
   region.zero_based = is_zero_based(*ia, address_type, 7);
+  region.origin = region.zero_based ? 0 : region.address;
   required(result, 8);
   ia->check_room(Lmr::kType, ia->capabilities().max_regions, DAT_RESOURCE_MEMORY_REGION);
 
@@ -82,7 +83,7 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type, DAT_REGION_DESCRI
   store(local_context, lmr.region().context);
   store(remote_context, lmr.region().remote_key);
   store<DAT_VLEN>(registered_length, region.length);
-  store<DAT_VADDR>(registered_address, origin(region));
+  store<DAT_VADDR>(registered_address, region.origin);
   return DAT_SUCCESS;
 }
 

@@ -1,5 +1,5 @@
 // Entry points of shared receive queues.
-#include "dapl/call.h"
+#include "dapl/data_path.h"
 #include "dapl/srq.h"
 
 namespace redat::dapl {
@@ -24,9 +24,8 @@ DAT_RETURN srq_create(DAT_IA_HANDLE handle, DAT_PZ_HANDLE pz_handle, DAT_SRQ_ATT
   return DAT_SUCCESS;
 }
 
-DAT_RETURN srq_post_recv(DAT_SRQ_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
-                         DAT_DTO_COOKIE cookie) {
-  LockedInShard<Srq>(handle)->post(count, triplets, cookie);
+DAT_RETURN srq_post_recv(Srq& srq, DAT_COUNT count, DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie) {
+  srq.post(count, triplets, cookie);
   return DAT_SUCCESS;
 }
 

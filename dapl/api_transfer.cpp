@@ -1,5 +1,5 @@
 // Entry points that post sends, receives and RDMA.
-#include "dapl/call.h"
+#include "dapl/data_path.h"
 #include "dapl/endpoint.h"
 
 namespace redat::dapl {
@@ -7,44 +7,40 @@ namespace {
 
 using ia::Op;
 
-[[gnu::flatten]] DAT_RETURN post_send(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
-                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
-  const LockedInShard<Endpoint> endpoint(handle);
-  if (endpoint->prepare(Op::send, count, triplets, cookie, bits(flags)) == nullptr)
-    return refuse_full_queue();
-  endpoint->post();
+DAT_RETURN post_send(Endpoint& endpoint, DAT_COUNT count, DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                     DAT_COMPLETION_FLAGS flags) {
+  const ia::Work* const work = endpoint.prepare(Op::send, count, triplets, cookie, bits(flags));
+  if (work == nullptr) return refuse_full_queue();
+  endpoint.post(*work, Op::send);
   return DAT_SUCCESS;
 }
 
 DAT_RETURN post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags,
                                      DAT_BOOLEAN invalidate, DAT_RMR_CONTEXT key) {
-  if (bits(invalidate) == DAT_FALSE) return post_send(handle, count, triplets, cookie, flags);
   const LockedInShard<Endpoint> endpoint(handle);
+  if (bits(invalidate) == DAT_FALSE) return post_send(*endpoint, count, triplets, cookie, flags);
   require_capability(endpoint.ia().capabilities().link_windows, "remote invalidation");
   ia::Work* const work = endpoint->prepare(Op::send_invalidate, count, triplets, cookie, bits(flags));
   if (work == nullptr) return refuse_full_queue();
   work->remote_key = key;
-  endpoint->post();
+  endpoint->post(*work, Op::send_invalidate);
   return DAT_SUCCESS;
 }
 
-[[gnu::flatten]] DAT_RETURN post_recv(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
-                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
-  return LockedInShard<Endpoint>(handle)->post_receive(count, triplets, cookie, bits(flags));
+DAT_RETURN post_recv(Endpoint& endpoint, DAT_COUNT count, DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                     DAT_COMPLETION_FLAGS flags) {
+  return endpoint.post_receive(count, triplets, cookie, bits(flags));
 }
 
 // The local segments give the length. Like the stock library, it ignores the remote segment's.
 template <Op Operation>
-[[gnu::flatten]] DAT_RETURN post_rdma(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_LMR_TRIPLET* triplets,
-                                      DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
-                                      DAT_COMPLETION_FLAGS flags) {
-  const LockedInShard<Endpoint> endpoint(handle);
-  if (endpoint->prepare_remote(Operation, count, triplets, cookie, required(remote, 5), bits(flags)) ==
-      nullptr) {
-    return refuse_full_queue();
-  }
-  endpoint->post();
+DAT_RETURN post_rdma(Endpoint& endpoint, DAT_COUNT count, DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                     const DAT_RMR_TRIPLET* remote, DAT_COMPLETION_FLAGS flags) {
+  const ia::Work* const work =
+      endpoint.prepare_remote(Operation, count, triplets, cookie, required(remote, 5), bits(flags));
+  if (work == nullptr) return refuse_full_queue();
+  endpoint.post(*work, Operation);
   return DAT_SUCCESS;
 }
 
@@ -62,11 +58,11 @@ DAT_RETURN post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET* lo
   check_argument(ia::within(local->virtual_address, local->segment_length, start, sink->length), 2,
                  "the segment lies outside its RMR");
   const std::uint64_t offset = local->virtual_address - start + sink->address - sink->region->address;
-  const DAT_LMR_TRIPLET triplet{origin(*sink->region) + offset, local->segment_length, sink->region->context};
-  if (endpoint->prepare_remote(Op::read, 1, &triplet, cookie, required(remote, 4), bits(flags)) == nullptr) {
-    return refuse_full_queue();
-  }
-  endpoint->post();
+  const DAT_LMR_TRIPLET triplet{sink->region->origin + offset, local->segment_length, sink->region->context};
+  const ia::Work* const work =
+      endpoint->prepare_remote(Op::read, 1, &triplet, cookie, required(remote, 4), bits(flags));
+  if (work == nullptr) return refuse_full_queue();
+  endpoint->post(*work, Op::read);
   return DAT_SUCCESS;
 }
 

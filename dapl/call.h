@@ -25,6 +25,23 @@ struct CallName {
   char text[Size]{};
 };
 
+// Turns what the step throws into a code, and logs a failure.
+template <CallName Name>
+[[gnu::always_inline]] inline DAT_RETURN reporting(const auto& step) {
+  DAT_RETURN result;
+  try {
+    result = step();
+  } catch (const abi::__forced_unwind&) {
+    throw;  // pthread_cancel or pthread_exit; stopping it would abort the process
+  } catch (...) {
+    result = refuse_current_exception();
+  }
+  if ((result & DAT_CLASS_ERROR) != 0) [[unlikely]] {
+    log_refusal(Name.text, result);
+  }
+  return result;
+}
+
 template <auto Function, CallName Name, bool Cancellable>
 struct Entry;
 
@@ -45,18 +62,7 @@ struct Entry<Function, Name, Cancellable> {
   }
 
   [[gnu::noinline]] static DAT_RETURN catching(Arguments... arguments) {
-    DAT_RETURN result;
-    try {
-      result = Function(arguments...);
-    } catch (const abi::__forced_unwind&) {
-      throw;  // pthread_cancel or pthread_exit; stopping it would abort the process
-    } catch (...) {
-      result = refuse_current_exception();
-    }
-    if ((result & DAT_CLASS_ERROR) != 0) [[unlikely]] {
-      log_refusal(Name.text, result);
-    }
-    return result;
+    return reporting<Name>([&] { return Function(arguments...); });
   }
 };
 
@@ -64,9 +70,9 @@ struct Entry<Function, Name, Cancellable> {
 template <auto Function, CallName Name>
 inline constexpr auto entry = Entry<Function, Name, false>::call;
 
-// For posting, polling and waiting, which see to cancellation points themselves.
+// For a function that sees to cancellation points itself.
 template <auto Function, CallName Name>
-inline constexpr auto data_path_entry = Entry<Function, Name, true>::call;
+inline constexpr auto waiting_entry = Entry<Function, Name, true>::call;
 
 [[noreturn]] void invalid_handle(DAT_RETURN_SUBTYPE subtype);
 
@@ -126,10 +132,10 @@ void unlock_adapter(Shards& shards, bool registration) noexcept;
 template <typename T, Scope S = Scope{true, false}>
 class Locked {
  public:
-  [[gnu::always_inline]] explicit Locked(DAT_HANDLE handle, DAT_HANDLE_TYPE type = T::kType,
-                                         DAT_RETURN_SUBTYPE subtype = T::kInvalid) {
-    HandleSlot* const slot = Arena::slot(handle);
-    if (slot == nullptr) invalid_handle(subtype);
+  explicit Locked(DAT_HANDLE handle, DAT_HANDLE_TYPE type = T::kType,
+                  DAT_RETURN_SUBTYPE subtype = T::kInvalid) {
+    if (!Arena::is_slot(handle)) invalid_handle(subtype);
+    auto* const slot = static_cast<HandleSlot*>(handle);
     if constexpr (S.whole_adapter) {
       shard_ = &lock_adapter(*slot, S.registration, subtype);
     } else if (!try_lock_shard(*slot)) [[unlikely]] {
@@ -151,7 +157,7 @@ class Locked {
   Ia& ia() const { return *ia_; }
 
  private:
-  [[gnu::always_inline]] bool try_lock_shard(HandleSlot& slot) {
+  bool try_lock_shard(HandleSlot& slot) {
     shard_ = slot.shard.load(std::memory_order_acquire);
     if (shard_ == nullptr || !shard_->lock.try_lock()) return false;
     if (slot.shard.load(std::memory_order_relaxed) == shard_) return true;

@@ -48,6 +48,7 @@ Endpoint::Endpoint(Ia& ia, const EndpointConfig& config, Srq* srq)
 
 Endpoint::~Endpoint() {
   silenced_ = true;
+  choose_short_paths();
   peers_.reset();
   connection_.apply(cm::Cause::free);
   for (; srq_ && !receives.empty(); receives.pop()) srq_->on_reaped();
@@ -93,6 +94,7 @@ void Endpoint::configure(const EndpointConfig& config) {
   count_streams(+1);
 
   zone = pz_ ? pz_->zone() : nullptr;
+  recent_source_ = recent_sink_ = {};
   const bool solicited_only = (wanted.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0;
   solicited_stream = solicited_only ? receive_evd_.get() : nullptr;
   max_reads_in = count(wanted.max_rdma_read_in);
@@ -102,6 +104,19 @@ void Endpoint::configure(const EndpointConfig& config) {
                          DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG |
                          (wanted.request_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
   connection_.published().set_evds(id_of(receive_evd_), id_of(request_evd_), id_of(connect_evd_));
+  choose_short_paths();
+}
+
+// Sums up the settings that the data path would otherwise test one by one.
+void Endpoint::choose_short_paths() {
+  plain_requests_ = request_evd_ && !datagram_ ? requests.depth() : 0;
+  const bool own_receives = receive_evd_ && !srq_;
+  plain_receives_ = own_receives && receives.max_segments() > 0
+                        ? std::min({receives.depth(), soft_watermark_, hard_watermark_})
+                        : 0;
+  constexpr std::uint32_t kQuiet = DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG;
+  plain_messages_ =
+      own_receives && !datagram_ && !silenced_ && (attributes_.recv_completion_flags & kQuiet) == 0;
 }
 
 void Endpoint::count_streams(int change) {

@@ -63,7 +63,7 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
     }
     return work;
   }
-  void post();
+  void post(const ia::Work& work, ia::Op op);
   DAT_RETURN post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                           std::uint32_t flags);
   DAT_RMR_CONTEXT bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, DAT_RMR_COOKIE cookie,
@@ -82,6 +82,8 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
  private:
   void complete_request(DAT_DTO_COMPLETION_STATUS status) override;
   void complete_receive(const ia::Arrival& arrival) override;
+  void complete_requests_before(std::uint32_t sequence) override;
+  void complete_message(std::uint32_t length, bool solicited) override;
   bool take_shared_receive(std::uint32_t slot) override;
   std::uint32_t claim_receives() override;
   void on_datagram_dropped(const char* why) override;
@@ -91,11 +93,19 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
                      ia::Bytes private_data) override;
 
   void check_configured() const;
-  void check_unusual_request(ia::Op op, std::uint32_t flags);
+  bool has_room_for_unusual(ia::Op op, std::uint32_t flags);
+  DAT_RETURN post_unusual_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                                  std::uint32_t flags);
+  void load_segments(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, bool writes, ia::WorkQueue& queue);
+  void push_receive(ia::Work& work, DAT_DTO_COOKIE cookie, std::uint32_t flags);
+  void announce_unlinked_receive();
   void report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS status);
+  void complete_unusual_message(std::uint32_t length, bool solicited);
+  void choose_short_paths();
   void count_streams(int change);
   void check_watermarks();
   void note_activity();
+  void publish_activity();
   DAT_EVENT_DATA connection_data(ia::Bytes private_data) const;
 
   cm::Connection connection_;
@@ -109,6 +119,12 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   ia::Engine* engine_ = &ia().engine();
   DAT_EP_ATTR attributes_{};
   std::uint32_t plain_request_flags_ = 0;  // those that a request may carry
+  // A post takes the short path while its queue is shorter than this; see choose_short_paths().
+  std::uint32_t plain_requests_ = 0;
+  std::uint32_t plain_receives_ = 0;
+  bool plain_messages_ = false;
+  RecentRegion recent_source_;
+  RecentRegion recent_sink_;
   std::uint32_t max_length_ = 0;
   std::uint32_t touched_at_ = ~0U;
   std::uint32_t soft_watermark_ = ~0U;  // ~0 when unset or already reported

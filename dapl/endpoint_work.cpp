@@ -76,11 +76,19 @@ inline void fill_completion(DAT_EVENT& event, const OpInfo& info, DAT_EP_HANDLE 
 
 // While callers poll, reading the clock once a tick is as good.
 inline void Endpoint::note_activity() {
-  if (std::exchange(touched_at_, engine_->ticks()) != engine_->ticks() || !engine_->polling())
-    connection_.published().touch();
+  if (touched_at_ != engine_->ticks()) [[unlikely]] {
+    publish_activity();
+  }
 }
 
-[[gnu::noinline]] void Endpoint::check_unusual_request(Op op, std::uint32_t flags) {
+[[gnu::noinline]] void Endpoint::publish_activity() {
+  touched_at_ = engine_->ticks() - (engine_->polling() ? 0 : 1);
+  connection_.published().touch();
+}
+
+[[gnu::noinline]] bool Endpoint::has_room_for_unusual(Op op, std::uint32_t flags) {
+  // Suppressed requests may have finished without anyone having looked.
+  if (requests.full()) engine_->poll_for([this] { return !requests.full(); });
   check_argument((flags & ~plain_request_flags_) == 0, 5,
                  "a completion flag is unknown, or the endpoint was not made with it");
   if (datagram_ != (op == Op::send_datagram)) {
@@ -92,37 +100,41 @@ inline void Endpoint::note_activity() {
   }
   if (!request_evd_)
     ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_EVD_REQUEST, "the endpoint has no request EVD");
+  return !requests.full();
+}
+
+[[gnu::noinline]] void Endpoint::load_segments(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, bool writes,
+                                               ia::WorkQueue& queue) {
+  load_vector(ia().regions(), zone, writes, count, triplets, queue.max_segments(), queue.next());
+  if (count == 1) (writes ? recent_sink_ : recent_source_).remember(ia().regions(), *triplets, writes);
 }
 
 ia::Work* Endpoint::prepare(Op op, DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                             std::uint32_t flags) {
-  // Suppressed requests may have finished without anyone having looked.
-  if (requests.full()) [[unlikely]] {
-    engine_->poll_for([this] { return !requests.full(); });
+  if (requests.size() >= plain_requests_ || connection_.state() != cm::State::connected ||
+      (flags & ~plain_request_flags_) != 0 || op == Op::send_datagram) [[unlikely]] {
+    if (!has_room_for_unusual(op, flags)) return nullptr;
   }
-  if (connection_.state() != cm::State::connected || (flags & ~plain_request_flags_) != 0 || datagram_ ||
-      op == Op::send_datagram || !request_evd_) [[unlikely]] {
-    check_unusual_request(op, flags);
-  }
-  if (requests.full()) return nullptr;
   ia::Work& work = requests.next();
   work.cookie = cookie.as_64;
   work.op = op;
   work.flags = static_cast<std::uint8_t>(flags);
-  load_segments(ia(), zone, count, triplets, requests.max_segments(), info_of(op).stores_locally, work);
+  const bool writes = info_of(op).stores_locally;
+  if (count != 1 || triplets == nullptr ||
+      !(writes ? recent_sink_ : recent_source_).load(ia().regions(), *triplets, false, work)) [[unlikely]] {
+    load_segments(count, triplets, writes, requests);
+  }
   if (work.length > max_length_) refuse_length();
   return &work;
 }
 
-void Endpoint::post() {
-  const ia::Work& work = requests.next();
-  const OpInfo& info = info_of(work.op);
-  ++counters[info.posts];
-  counters[info.bytes] += work.length;
+void Endpoint::post(const ia::Work& work, Op op) {
+  ++counters[info_of(op).posts];
+  counters[info_of(op).bytes] += work.length;
   published_.requests_posted.add();
   requests.push();
   if (ia::Link* const link = connection_.link()) [[likely]] {
-    link->request_posted();
+    link->request_posted(work);
   } else if (peers_) {
     peers_->datagrams().request_posted();
   } else {
@@ -133,33 +145,54 @@ void Endpoint::post() {
 
 DAT_RETURN Endpoint::post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                                   std::uint32_t flags) {
-  if (flags != 0) [[unlikely]] {
-    const std::uint32_t allowed = DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_EVD_THRESHOLD_FLAG |
-                                  (attributes_.recv_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
-    check_argument((flags & ~allowed) == 0, 5, "a completion flag does not suit a receive on this endpoint");
+  if (count == 1 && receives.size() < plain_receives_ && flags == 0) [[likely]] {
+    ia::Work& work = receives.next();
+    if (triplets != nullptr && recent_sink_.load(ia().regions(), *triplets, true, work)) [[likely]] {
+      push_receive(work, cookie, 0);
+      return DAT_SUCCESS;
+    }
   }
+  return post_unusual_receive(count, triplets, cookie, flags);
+}
+
+[[gnu::noinline]] DAT_RETURN Endpoint::post_unusual_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                                            DAT_DTO_COOKIE cookie, std::uint32_t flags) {
+  const std::uint32_t allowed = DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_EVD_THRESHOLD_FLAG |
+                                (attributes_.recv_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
+  check_argument((flags & ~allowed) == 0, 5, "a completion flag does not suit a receive on this endpoint");
   if (srq_) ia::fail(DAT_INVALID_STATE, DAT_NO_SUBTYPE, "the endpoint takes its receives from an SRQ");
   if (!receive_evd_)
     ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_EVD_RECV, "the endpoint has no receive EVD");
   if (receives.full()) return refuse_full_queue();
-  ia::Work& work = receives.next();
+  load_segments(count, triplets, true, receives);
+  push_receive(receives.next(), cookie, flags);
+  check_watermarks();
+  return DAT_SUCCESS;
+}
+
+inline void Endpoint::push_receive(ia::Work& work, DAT_DTO_COOKIE cookie, std::uint32_t flags) {
   work.cookie = cookie.as_64;
   work.op = Op::receive;
   work.flags = static_cast<std::uint8_t>(flags);
-  load_segments(ia(), zone, count, triplets, receives.max_segments(), true, work);
   ++counters[DCNT_EP_POST_RECV];
   counters[DCNT_EP_POST_RECV_DATA] += work.length;
   published_.receives_posted.add();
   receives.push();
+  if (!announces_receives) [[likely]] {
+    return;
+  }
   if (ia::Link* const link = connection_.link()) [[likely]] {
-    link->receive_posted();
-  } else if (peers_) {
+    return link->receive_posted();
+  }
+  announce_unlinked_receive();
+}
+
+[[gnu::noinline]] void Endpoint::announce_unlinked_receive() {
+  if (peers_) {
     peers_->datagrams().receive_posted();
   } else if (connection_.state() == cm::State::disconnected) {
     flush_queues();
   }
-  if (receives.size() > std::min(soft_watermark_, hard_watermark_)) check_watermarks();
-  return DAT_SUCCESS;
 }
 
 DAT_RMR_CONTEXT Endpoint::bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, DAT_RMR_COOKIE cookie,
@@ -180,7 +213,7 @@ DAT_RMR_CONTEXT Endpoint::bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, D
       rmr.on_unbound();
     }
   }
-  post();
+  post(*work, Op::bind);
   return key;
 }
 
@@ -189,7 +222,7 @@ void Endpoint::hurry_requests() {
   engine_->poll_for([this] { return !has_requests(); });
 }
 
-void Endpoint::complete_request(DAT_DTO_COMPLETION_STATUS status) {
+[[gnu::noinline]] void Endpoint::complete_request(DAT_DTO_COMPLETION_STATUS status) {
   const ia::Work& work = requests.front();
   published_.requests_completed.add();
   if (status == DAT_DTO_SUCCESS) [[likely]] {
@@ -204,7 +237,34 @@ void Endpoint::complete_request(DAT_DTO_COMPLETION_STATUS status) {
   if (requests.empty() && status == DAT_DTO_SUCCESS) connection_.on_requests_done();
 }
 
-void Endpoint::report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS status) {
+void Endpoint::complete_requests_before(std::uint32_t sequence) {
+  do {
+    const ia::Work& work = requests.front();
+    if (work.op != Op::send && work.op != Op::write) [[unlikely]] {
+      complete_request(DAT_DTO_SUCCESS);
+      if (requests.empty()) return;
+      continue;
+    }
+    published_.requests_completed.add();
+    published_.bytes_sent.add(work.length);
+    requests.pop();  // the entry stays in place until the next push
+    if (work.has(DAT_COMPLETION_SUPPRESS_FLAG) || silenced_) continue;
+    Evd& evd = *request_evd_;
+    if (Evd::Queued* const entry = evd.reserve(DAT_DTO_COMPLETION_EVENT)) [[likely]] {
+      entry->event.event_data.dto_completion_event_data = {
+          handle(),
+          {.as_64 = work.cookie},
+          DAT_DTO_SUCCESS,
+          work.length,
+          work.op == Op::send ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE,
+          0};
+      evd.commit(!work.has(DAT_COMPLETION_UNSIGNALLED_FLAG));
+    }
+  } while (requests.head() != sequence);
+  if (connection_.state() == cm::State::disconnecting && requests.empty()) connection_.on_requests_done();
+}
+
+[[gnu::noinline]] void Endpoint::report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS status) {
   const OpInfo& info = info_of(work.op);
   Evd::Queued* const entry = request_evd_->reserve(info.event);
   if (entry == nullptr) return;
@@ -217,7 +277,27 @@ void Endpoint::report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS st
   request_evd_->commit(status != DAT_DTO_SUCCESS || !work.has(DAT_COMPLETION_UNSIGNALLED_FLAG));
 }
 
-[[gnu::flatten]] void Endpoint::complete_receive(const ia::Arrival& arrival) {
+[[gnu::noinline]] void Endpoint::complete_unusual_message(std::uint32_t length, bool solicited) {
+  complete_receive({.length = length, .solicited = solicited});
+}
+
+void Endpoint::complete_message(std::uint32_t length, bool solicited) {
+  Evd* const evd = receive_evd_.get();
+  if (!plain_messages_ || evd->full()) [[unlikely]] {
+    return complete_unusual_message(length, solicited);
+  }
+  evd->place(DAT_DTO_COMPLETION_EVENT).event.event_data.dto_completion_event_data = {
+      handle(), {.as_64 = receives.front().cookie}, DAT_DTO_SUCCESS, length, DAT_DTO_RECEIVE, 0};
+  receives.pop();
+  ++counters[DCNT_EP_RECV];
+  counters[DCNT_EP_RECV_DATA] += length;
+  published_.receives_completed.add();
+  published_.bytes_received.add(length);
+  evd->commit(true);
+  note_activity();
+}
+
+[[gnu::noinline]] void Endpoint::complete_receive(const ia::Arrival& arrival) {
   const ia::Work& work = receives.front();
   receives.pop();  // the entry stays in place until the next push
   const OpInfo& info =
@@ -278,12 +358,14 @@ void Endpoint::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) {
   attributes_.srq_soft_hw = soft;
   soft_watermark_ = static_cast<std::uint32_t>(soft);
   hard_watermark_ = static_cast<std::uint32_t>(hard);
+  choose_short_paths();
   check_watermarks();
 }
 
 [[gnu::noinline]] void Endpoint::check_watermarks() {
   if (receives.size() > soft_watermark_) {
     soft_watermark_ = ~0U;
+    choose_short_paths();
     ia().raise_async(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(), DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
   }
   if (receives.size() > hard_watermark_ && established_) {

@@ -103,23 +103,27 @@ void Evd::post(std::uint32_t number, const DAT_EVENT_DATA& data,
   }
 }
 
-// The EVD may have left the main shard since the SRQ's last endpoint was freed.
-[[gnu::noinline]] void Evd::count_reaped(DAT_SRQ_HANDLE handle) {
-  const ia::EnsureLocked shared_state(ia().shards().main().lock);
-  if (Srq* const srq = ia().find<Srq>(handle)) srq->on_reaped();
-}
-
-void Evd::take(DAT_EVENT& event) {
-  const Queued& entry = entries_[head_++ & mask_];
+[[gnu::noinline]] void Evd::take_unusual(const Queued& entry, DAT_EVENT& event) {
   const std::uint32_t number = bits(entry.event.event_number);
-  std::memcpy(&event, &entry.event, offsetof(DAT_EVENT, event_extension_data));
-  if (number >= DAT_IB_DTO_EVENT) [[unlikely]] {
+  if (number >= DAT_IB_DTO_EVENT) {
     std::memcpy(event.event_extension_data, entry.event.event_extension_data,
                 sizeof event.event_extension_data);
   }
   if (is_request(number)) --queued_requests_;
-  if (entry.srq != DAT_HANDLE_NULL) count_reaped(entry.srq);
-  fill_.set(tail_ - head_);
+  if (entry.srq == DAT_HANDLE_NULL) return;
+  // The EVD may have left the main shard since the SRQ's last endpoint was freed.
+  const ia::EnsureLocked shared_state(ia().shards().main().lock);
+  if (Srq* const srq = ia().find<Srq>(entry.srq)) srq->on_reaped();
+}
+
+void Evd::take(DAT_EVENT& event) {
+  const Queued& entry = entries_[head_++ & mask_];
+  std::memcpy(&event, &entry.event, offsetof(DAT_EVENT, event_extension_data));
+  if (bits(entry.event.event_number) != DAT_DTO_COMPLETION_EVENT || entry.srq != DAT_HANDLE_NULL)
+      [[unlikely]] {
+    take_unusual(entry, event);
+  }
+  fill_.subtract();
   overflowed_ = false;
   if (head_ == tail_) head_ = tail_ = 0;  // a long queue that stays short keeps to a few cache lines
 }

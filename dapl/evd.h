@@ -37,21 +37,28 @@ class Evd final : public Object, public ia::SolicitedStream {
 
   // Null after an overflow, which it reports. Otherwise fill in the event's data, then commit().
   Queued* reserve(std::uint32_t number) noexcept {
-    if (tail_ - head_ > mask_ && !grow()) [[unlikely]] {
+    if (full() && !grow()) [[unlikely]] {
       return nullptr;
     }
+    return &place(number);
+  }
+  // The same in two steps, for a caller that has another way when it is full.
+  bool full() const { return tail_ - head_ > mask_; }
+  Queued& place(std::uint32_t number) noexcept {
     Queued& entry = entries_[tail_ & mask_];
     // Extension numbers lie outside the enum.
     static_assert(sizeof number == sizeof entry.event.event_number);
     __builtin_memcpy(&entry.event.event_number, &number, sizeof number);
     entry.event.evd_handle = handle();
     entry.srq = DAT_HANDLE_NULL;
-    return &entry;
+    return entry;
   }
   void commit(bool notify) noexcept {
     ++tail_;
-    fill_.set(tail_ - head_);
-    if (notify && (wait_ != nullptr || cno_)) announce();
+    fill_.add();
+    if ((wait_ != nullptr || cno_) && notify) [[unlikely]] {
+      announce();
+    }
   }
   void on_solicited() noexcept override {
     if (size() > 0 && (wait_ != nullptr || cno_)) announce();
@@ -91,7 +98,7 @@ class Evd final : public Object, public ia::SolicitedStream {
   bool grow() noexcept;
   void reallocate(std::uint32_t capacity);
   void announce() noexcept;
-  void count_reaped(DAT_SRQ_HANDLE handle);
+  void take_unusual(const Queued& entry, DAT_EVENT& event);
   void take(DAT_EVENT& event);
   void check_no_waiter() const;
   void end_wait(Wait::End end);

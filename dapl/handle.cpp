@@ -40,7 +40,7 @@ void Arena::add_chunk() {
   if (memory == MAP_FAILED) ia::fail_errno(errno, "make room for handles");
   Chunk& chunk = chunks_[chunk_count++];
   chunk.start.store(reinterpret_cast<std::uintptr_t>(memory), std::memory_order_relaxed);
-  chunk.bytes.store(count * sizeof(HandleSlot), std::memory_order_release);
+  chunk.slots.store(count, std::memory_order_release);
   never_used = {static_cast<HandleSlot*>(memory), count};
   slot_count += count;
 }

@@ -6,8 +6,10 @@
 
 #include <dat2/dat_registry.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
+#include <bit>
 #include <cstdint>
 
 #include "dapl/shards.h"
@@ -39,17 +41,11 @@ class Arena {
                               Object& object);
   static void release(HandleSlot& slot) noexcept;
 
+  static bool in_first_chunk(DAT_HANDLE handle) { return holds(chunks_.front(), handle); }
+  static bool is_slot(DAT_HANDLE handle) { return in_first_chunk(handle) || in_later_chunk(handle); }
   // Null unless the value is the address of a slot.
   static HandleSlot* slot(DAT_HANDLE handle) {
-    for (const Chunk& chunk : chunks_) {
-      const std::size_t bytes = chunk.bytes.load(std::memory_order_acquire);
-      const std::uintptr_t offset =
-          reinterpret_cast<std::uintptr_t>(handle) - chunk.start.load(std::memory_order_relaxed);
-      if (offset < bytes) [[likely]] {
-        return offset % sizeof(HandleSlot) == 0 ? static_cast<HandleSlot*>(handle) : nullptr;
-      }
-    }
-    return nullptr;
+    return is_slot(handle) ? static_cast<HandleSlot*>(handle) : nullptr;
   }
 
   static void recover_in_child() noexcept;
@@ -57,9 +53,24 @@ class Arena {
  private:
   struct Chunk {
     std::atomic<std::uintptr_t> start;
-    std::atomic<std::size_t> bytes;  // stored last
+    std::atomic<std::size_t> slots;  // stored last
   };
 
+  // The rotation turns a misaligned offset into a huge index.
+  static bool holds(const Chunk& chunk, DAT_HANDLE handle) {
+    static_assert(std::has_single_bit(sizeof(HandleSlot)));
+    const std::size_t slots = chunk.slots.load(std::memory_order_acquire);
+    const std::uintptr_t offset =
+        reinterpret_cast<std::uintptr_t>(handle) - chunk.start.load(std::memory_order_relaxed);
+    if (std::rotr(offset, std::countr_zero(sizeof(HandleSlot))) < slots) [[likely]] {
+      return true;
+    }
+    return false;
+  }
+  static bool in_later_chunk(DAT_HANDLE handle) {
+    return std::any_of(chunks_.begin() + 1, chunks_.end(),
+                       [handle](const Chunk& chunk) { return holds(chunk, handle); });
+  }
   static void add_chunk();
 
   static inline std::array<Chunk, 6> chunks_;

@@ -50,7 +50,7 @@ void Lmr::describe(DAT_LMR_PARAM& param) {
   param.va_type = region_.zero_based ? DAT_VA_TYPE_ZB : DAT_VA_TYPE_VA;
   param.lmr_context = region_.context;
   param.rmr_context = region_.remote_key;
-  param.registered_address = origin(region_);
+  param.registered_address = region_.origin;
 }
 
 Rmr::Rmr(Ia& ia, Pz& pz, bool for_endpoint)
@@ -65,7 +65,7 @@ void Rmr::describe(DAT_RMR_PARAM& param) const {
   param.rmr_scope = for_endpoint_ ? DAT_RMR_SCOPE_EP : DAT_RMR_SCOPE_PZ;
   if (!lmr_) return;
   const ia::Region& region = lmr_->region();
-  param.lmr_triplet = {binding().address - region.address + origin(region),
+  param.lmr_triplet = {binding().address - region.address + region.origin,
                        static_cast<DAT_SEG_LENGTH>(binding().length), region.context};
   param.mem_priv = static_cast<DAT_MEM_PRIV_FLAGS>(binding().rights);
   param.rmr_context = remote_key();
@@ -82,22 +82,32 @@ void Rmr::on_unbound() {
   expose({}, 0);
 }
 
-void refuse_segment(const ia::Region* region, const ia::Zone* zone, const DAT_LMR_TRIPLET& triplet,
-                    bool written) {
-  const DAT_RETURN_SUBTYPE privilege = written ? DAT_PRIVILEGES_WRITE : DAT_PRIVILEGES_READ;
-  if (region == nullptr) ia::fail(DAT_PRIVILEGES_VIOLATION, privilege, "a segment's context names no LMR");
-  if (region->zone != zone) {
-    ia::fail(DAT_PROTECTION_VIOLATION, written ? DAT_PROTECTION_WRITE : DAT_PROTECTION_READ,
-             "a segment's LMR is in another protection zone");
-  }
-  check_argument(contains(*region, triplet), 3, "a segment lies outside its LMR");
-  ia::fail(DAT_PRIVILEGES_VIOLATION, privilege, "a segment's LMR does not allow local writes");
-}
-
-void refuse_vector(DAT_COUNT count, std::uint32_t most) {
+void load_vector(const ia::RegionTable& regions, const ia::Zone* zone, bool writes, DAT_COUNT count,
+                 const DAT_LMR_TRIPLET* triplets, std::uint32_t most, ia::Work& work) {
   check_argument(static_cast<std::uint32_t>(count) <= most, 2,
                  "the segment count is negative or above the maximum");
-  invalid_argument(3, "the segment vector is null");
+  check_argument(count == 0 || triplets != nullptr, 3, "the segment vector is null");
+  const DAT_RETURN_SUBTYPE privilege = writes ? DAT_PRIVILEGES_WRITE : DAT_PRIVILEGES_READ;
+  std::uint64_t length = 0;
+  ia::Segment* segment = work.segment_data();
+  for (const DAT_LMR_TRIPLET& triplet : std::span(triplets, static_cast<std::size_t>(count))) {
+    if (triplet.segment_length == 0) continue;
+    const ia::Region* const region = regions.find(triplet.lmr_context);
+    if (region == nullptr) ia::fail(DAT_PRIVILEGES_VIOLATION, privilege, "a segment's context names no LMR");
+    if (region->zone != zone) {
+      ia::fail(DAT_PROTECTION_VIOLATION, writes ? DAT_PROTECTION_WRITE : DAT_PROTECTION_READ,
+               "a segment's LMR is in another protection zone");
+    }
+    check_argument(contains(*region, triplet), 3, "a segment lies outside its LMR");
+    if (writes && (region->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) == 0)
+      ia::fail(DAT_PRIVILEGES_VIOLATION, privilege, "a segment's LMR does not allow local writes");
+    *segment++ = {address_in(*region, triplet), triplet.segment_length, region->local_key};
+    length += triplet.segment_length;
+  }
+  if (length > UINT32_MAX) refuse_length();
+  work.segment_count = static_cast<std::uint16_t>(segment - work.segment_data());
+  work.length = static_cast<std::uint32_t>(length);
+  work.writable_at = 0;
 }
 
 void refuse_length() {

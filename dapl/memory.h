@@ -75,45 +75,65 @@ class Rmr final : public Exposure {
   std::unique_ptr<ia::Window> window_;
 };
 
-// The address by which the application names the first byte of a region.
-inline std::uint64_t origin(const ia::Region& region) { return region.zero_based ? 0 : region.address; }
-
 inline bool contains(const ia::Region& region, const DAT_LMR_TRIPLET& triplet) {
-  return ia::within(triplet.virtual_address, triplet.segment_length, origin(region), region.length);
+  return ia::within(triplet.virtual_address, triplet.segment_length, region.origin, region.length);
 }
 
 // Where a segment of the region lies in this process.
 inline std::uint64_t address_in(const ia::Region& region, const DAT_LMR_TRIPLET& triplet) {
-  return triplet.virtual_address - origin(region) + region.address;
+  return triplet.virtual_address - region.origin + region.address;
 }
 
-// Each throws the reason why load_segments refused.
-[[noreturn]] void refuse_segment(const ia::Region* region, const ia::Zone* zone,
-                                 const DAT_LMR_TRIPLET& triplet, bool written);
-[[noreturn]] void refuse_vector(DAT_COUNT count, std::uint32_t most);
 [[noreturn]] void refuse_length();
 
-// Checks the application's vector and copies it into `work`. `written`: the operation stores into it.
-inline void load_segments(Ia& ia, const ia::Zone* zone, DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
-                          std::uint32_t most, bool written, ia::Work& work) {
-  if (static_cast<std::uint32_t>(count) > most || (count > 0 && triplets == nullptr)) [[unlikely]] {
-    refuse_vector(count, most);
+// Checks the application's vector of at most `most` segments, and copies it into `work`. `writes`: the
+// operation stores into it.
+void load_vector(const ia::RegionTable& regions, const ia::Zone* zone, bool writes, DAT_COUNT count,
+                 const DAT_LMR_TRIPLET* triplets, std::uint32_t most, ia::Work& work);
+
+// The region that an endpoint's last post used, so that the next needs neither a search nor most checks.
+class RecentRegion {
+ public:
+  // After load_vector has accepted the segment.
+  void remember(const ia::RegionTable& regions, const DAT_LMR_TRIPLET& triplet, bool writes) {
+    if (triplet.segment_length == 0) return;
+    const ia::Region& region = *regions.find(triplet.lmr_context);
+    if (writes && !region.writable) return;
+    version_ = regions.version();
+    origin_ = region.origin;
+    length_ = region.length;
+    address_ = region.address;
+    context_ = region.context;
+    key_ = region.local_key;
   }
-  std::uint64_t length = 0;
-  ia::Segment* segment = work.segment_data();
-  for (const DAT_LMR_TRIPLET& triplet : std::span(triplets, static_cast<std::size_t>(count))) {
-    if (triplet.segment_length == 0) continue;
-    const ia::Region* const region = ia.regions().find(triplet.lmr_context);
-    if (region == nullptr || region->zone != zone || !contains(*region, triplet) ||
-        (written && (region->rights & DAT_MEM_PRIV_LOCAL_WRITE_FLAG) == 0)) [[unlikely]] {
-      refuse_segment(region, zone, triplet, written);
+
+  // As load_vector, for one segment. False leaves the matter to that.
+  [[gnu::always_inline]] bool load(const ia::RegionTable& regions, const DAT_LMR_TRIPLET& triplet,
+                                   bool writes, ia::Work& work) const {
+    const std::uint64_t version = version_;
+    if (triplet.lmr_context != context_ || version != regions.version()) [[unlikely]] {
+      return false;
     }
-    *segment++ = {address_in(*region, triplet), triplet.segment_length, region->local_key};
-    length += triplet.segment_length;
+    const std::uint32_t length = triplet.segment_length;
+    const std::uint64_t offset = triplet.virtual_address - origin_;
+    // The end of an empty segment, or of one that wraps, is not above its start.
+    if (offset + length <= offset || offset + length > length_) [[unlikely]] {
+      return false;
+    }
+    *work.segment_data() = {address_ + offset, length, key_};
+    work.segment_count = 1;
+    work.length = length;
+    if (writes) work.writable_at = version;
+    return true;
   }
-  if (length > UINT32_MAX) refuse_length();
-  work.segment_count = static_cast<std::uint16_t>(segment - work.segment_data());
-  work.length = static_cast<std::uint32_t>(length);
-}
+
+ private:
+  std::uint64_t version_ = 0;
+  std::uint64_t origin_ = 0;
+  std::uint64_t length_ = 0;
+  std::uint64_t address_ = 0;
+  DAT_LMR_CONTEXT context_ = 0;
+  std::uint32_t key_ = 0;
+};
 
 }  // namespace redat::dapl

@@ -48,7 +48,7 @@ void Srq::post(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE 
   work.cookie = cookie.as_64;
   work.op = ia::Op::receive;
   work.flags = 0;
-  load_segments(ia(), pz_->zone(), count, triplets, max_segments_, true, work);
+  load_vector(ia().regions(), pz_->zone(), true, count, triplets, max_segments_, work);
   if (device_queue_) device_queue_->post(work, slot);
   first_free_ = next_[slot];
   if (!device_queue_) {

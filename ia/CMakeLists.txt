@@ -3,13 +3,15 @@ add_library(redat_system STATIC error.cpp fd.cpp proc.cpp)
 target_link_libraries(redat_system PUBLIC dat2_headers)
 redat_strict(redat_system)
 
-add_library(redat_ia STATIC address.cpp engine.cpp engine_wait.cpp interfaces.cpp lock.cpp log.cpp
+add_library(redat_ia STATIC address.cpp cancellation.cpp engine.cpp engine_wait.cpp interfaces.cpp lock.cpp log.cpp
   memory.cpp poll_set.cpp priority.cpp reactor.cpp sandbox.cpp settings.cpp standby.cpp thread.cpp transport.cpp yield.cpp)
-target_link_libraries(redat_ia PUBLIC redat_system Threads::Threads)
+target_link_libraries(redat_ia PUBLIC redat_system Threads::Threads ${CMAKE_DL_LIBS})
 redat_strict(redat_ia)
 
 # The loader would allocate each thread's share of any other kind of thread-local storage with malloc.
 target_compile_options(redat_ia PUBLIC -ftls-model=initial-exec)
+# Packing a few scalar stores into a vector only lengthens the data path.
+target_compile_options(redat_ia PUBLIC -fno-plt -fno-tree-slp-vectorize)
 
 # A library that links this takes a C++ run-time of its own, and keeps both off the process's allocator.
 add_library(redat_heap OBJECT heap.cpp)

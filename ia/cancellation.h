@@ -5,7 +5,28 @@
 
 #include <pthread.h>
 
+#include <cstddef>
+#include <cstdint>
+
 namespace redat::ia {
+
+// Whether the calling thread's cancellation type may be asynchronous. POSIX can tell only by setting it, at a
+// quarter of the cost of a post, so this reads the C library's own flag. Without one it always says yes.
+class CancelType {
+ public:
+  static bool may_be_asynchronous() {
+    const auto* const word = static_cast<const char*>(__builtin_thread_pointer()) + flag_.offset;
+    return (*reinterpret_cast<const volatile std::uint32_t*>(word) & flag_.mask) != 0;
+  }
+
+ private:
+  struct Flag {
+    std::ptrdiff_t offset;  // from the thread pointer
+    std::uint32_t mask;
+  };
+  static Flag find_flag() noexcept;
+  [[gnu::visibility("hidden")]] static const Flag flag_;
+};
 
 class Uncancellable {
  public:

@@ -1,6 +1,8 @@
 // The engine's turns. engine_wait.cpp has how a caller blocks.
 #include "ia/engine.h"
 
+#include <algorithm>
+
 #include "ia/cancellation.h"
 
 namespace redat::ia {
@@ -10,12 +12,11 @@ void Source::activate() noexcept { engine_->sources_.activate(*this); }
 // A turn with a backlog is long, so the other connections' descriptors get a look after each.
 void Source::schedule() noexcept {
   engine_->sources_.add_backlog(*this);
-  engine_->reactor_.hurry();
+  engine_->hurry();
   if (!engine_->polling()) engine_->wakeup_.set();
 }
 
-void Source::defer() noexcept {
-  if (deferred()) return;
+void Source::join_deferred() noexcept {
   engine_->sources_.defer(*this);
   engine_->has_deferred_.store(true, std::memory_order_relaxed);
   if (!engine_->ticking_) engine_->start_ticking();
@@ -60,24 +61,42 @@ Engine::Engine(Lock& lock, Standby& standby)
   alarms_.watch(reactor_.timer_fd(), EPOLLIN | EPOLLET);
 }
 
-void Engine::take_turn() {
+void Engine::hurry() {
+  reactor_.hurry();
+  end_short_turns();
+}
+
+void Engine::take_full_turn(std::uint64_t turn) {
   constexpr std::int32_t kSystemCallTurns = 16;
-  policy_.on_caller_turn();
-  bool found = sources_.poll();
-  if (reactor_.due(sources_.costly() != nullptr ? kSystemCallTurns : 1, found) ||
-      (!found && sources_.empty()))
+  const auto turns = static_cast<std::int32_t>(
+      std::min<std::uint64_t>(turn - std::exchange(last_full_turn_, turn), Reactor::kLongestInterval));
+  bool found = sources_.poll(static_cast<std::uint32_t>(turns));
+  bool interrupted = false;
+  if (reactor_.due(sources_.costly() != nullptr ? kSystemCallTurns : turns, found) ||
+      (!found && sources_.empty())) {
+    const bool was_armed = !sources_.needs_arming;
     found |= dispatch();
-  if (!polling() && (found || sources_.needs_arming)) [[unlikely]] {
+    interrupted = was_armed && sources_.needs_arming;
+  }
+  if (!polling() && (found || sources_.needs_arming)) {
     if (found) policy_.on_caller_found_work();
-    if (found && policy_.callers_keep_up()) {
+    // A peer that writes directly rings now and then, with no work to find, in case somebody polls.
+    if (found ? policy_.callers_keep_up() : interrupted && !sources_.empty() && policy_.on_interrupt()) {
       start_polling();
     } else {
       arm_sources();
     }
   }
-  if (retired_) [[unlikely]] {
-    destroy_retired();
-  }
+  if (retired_) destroy_retired();
+  if (!polling() || sources_.costly() != nullptr || sources_.empty() || sources_.has_backlog()) return;
+  // A look that was put off for work must not make every turn of a busy caller a full one.
+  constexpr std::int32_t kPutOff = 64;
+  const std::int32_t left = reactor_.turns_left();
+  const bool hurried = left <= -Reactor::kLongestInterval;
+  short_until_.store(turn + static_cast<std::uint64_t>(left > 0  ? left
+                                                       : hurried ? 0
+                                                                 : kPutOff),
+                     std::memory_order_relaxed);
 }
 
 bool Engine::dispatch() {
@@ -93,7 +112,7 @@ void Engine::on_handshake() {
   constexpr std::uint32_t kHandshakesPerTurn = 4;
   const std::uint32_t earlier = policy_.on_handshake(Clock::now());
   if (!polling() && policy_.in_handshake_storm()) start_polling();
-  if (polling() && earlier % kHandshakesPerTurn == 0) take_turn();
+  if (polling() && earlier % kHandshakesPerTurn == 0) take_full_turn(policy_.on_caller_turn());
 }
 
 // Leaves every active source armed with nothing waiting, or else makes the reactor ready so that whoever
@@ -126,6 +145,7 @@ void Engine::start_polling() {
 // Returns whether work was waiting.
 bool Engine::stop_polling() {
   policy_.stop_polling();
+  end_short_turns();
   const bool found = arm_sources();
   flush(true);
   return found;
@@ -145,7 +165,7 @@ void Engine::on_interrupt() {
 }
 
 void Engine::on_tick() {
-  reactor_.hurry();  // however slowly callers poll
+  hurry();  // however slowly callers poll
   const ProgressPolicy::Tick tick = policy_.on_tick(has_deferred_.load(std::memory_order_relaxed));
   if (tick != ProgressPolicy::Tick::skip) {
     const StandbyTurn locked(*this);
@@ -176,6 +196,7 @@ void Engine::retire(std::unique_ptr<Retirable> object) noexcept {
   if (!object) return;
   object->next_retired_ = std::move(retired_);
   retired_ = std::move(object);
+  end_short_turns();
 }
 
 void Engine::destroy_retired() noexcept {

@@ -33,7 +33,9 @@ class Source : public Pollable {
   // For work that no descriptor will announce, or that this turn had no budget for: some thread polls soon.
   void schedule() noexcept;
   // Asks for flush() when callers next have nothing to do, and within about two milliseconds at the latest.
-  void defer() noexcept;
+  void defer() noexcept {
+    if (!deferred()) join_deferred();
+  }
   // The engine calls nothing more until one of those three.
   void withdraw() noexcept;
 
@@ -47,6 +49,8 @@ class Source : public Pollable {
   void move_source_to(Engine& engine) noexcept;
 
  private:
+  void join_deferred() noexcept;
+
   Engine* engine_;
 };
 
@@ -74,8 +78,13 @@ class Engine {
 
   // One turn on a caller's thread. Unless that makes `done` true, what was deferred goes too, since it will
   // not ride on anything soon. Returns `done`.
-  bool poll_for(const auto& done) {
-    take_turn();
+  [[gnu::always_inline]] bool poll_for(const auto& done) {
+    if (const std::uint64_t turn = policy_.on_caller_turn();
+        turn < short_until_.load(std::memory_order_relaxed)) [[likely]] {
+      sources_.short_pass();
+    } else {
+      take_full_turn(turn);
+    }
     if (done()) return true;
     if (!sources_.has_deferred()) return false;
     flush(false);
@@ -107,7 +116,10 @@ class Engine {
   friend class Source;
   class StandbyTurn;
 
-  void take_turn();
+  void take_full_turn(std::uint64_t turn);
+  // These two need no lock.
+  void end_short_turns() { short_until_.store(0, std::memory_order_relaxed); }
+  void hurry();
   bool dispatch();
   bool arm_sources();
   void start_polling();
@@ -126,6 +138,9 @@ class Engine {
 
   Lock& lock_;
   ProgressPolicy policy_;
+  // Until this turn there is nothing to do but look at the active sources.
+  std::atomic<std::uint64_t> short_until_{0};
+  std::uint64_t last_full_turn_ = 0;
   PollSet sources_;
   Reactor reactor_;
   std::unique_ptr<Retirable> retired_;

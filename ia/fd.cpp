@@ -86,7 +86,7 @@ bool file_size_allowed(std::size_t size) noexcept {
   return getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur;
 }
 
-Flag::Flag() : fd_(Fd::make("create an eventfd", eventfd, 0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+Flag::Flag() : fd_(Fd::make("create an eventfd", eventfd, 0U, EFD_CLOEXEC | EFD_NONBLOCK)) {}
 
 void Flag::set() {
   if (!std::exchange(set_, true)) uncancelled(eventfd_write, fd(), eventfd_t{1});

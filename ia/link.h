@@ -99,11 +99,16 @@ class WorkOwner {
   SolicitedStream* solicited_stream = nullptr;  // null if every message wakes
   std::uint32_t max_reads_in = 0;
   std::uint32_t max_reads_out = 0;
+  // An open link clears this while it has no use for Link::receive_posted().
+  bool announces_receives = true;
 
   // Each pops the front entry and reports it, unless it succeeded and was suppressed. After a failure, a
   // link completes no later entry with success and calls on_ended; the owner flushes what is left.
   virtual void complete_request(DAT_DTO_COMPLETION_STATUS status) = 0;
   virtual void complete_receive(const Arrival& arrival) = 0;
+  // Short forms for success: of one or more requests, and of a plain send's receive.
+  virtual void complete_requests_before(std::uint32_t sequence) = 0;
+  virtual void complete_message(std::uint32_t length, bool solicited) = 0;
 
   // Moves a buffer from the endpoint's SRQ to `receives`. False if there is no SRQ or no buffer, or if the
   // hard watermark has just closed the link. After a false for kOldestSlot, receive_posted() tells of the
@@ -151,8 +156,8 @@ class Link : public Retirable {
   // During a connect: the remote host itself has not answered yet, let alone its application.
   virtual bool awaits_host() const { return false; }
 
-  // One entry was pushed on `requests`, after on_established. A failure is reported through the owner.
-  virtual void request_posted() = 0;
+  // This entry was pushed on `requests`, after on_established. A failure is reported through the owner.
+  virtual void request_posted(const Work& work) = 0;
   virtual void receive_posted() = 0;
 
   // Starts the bind that requests.next() describes, and returns the new key; the owner then pushes the entry

@@ -44,6 +44,8 @@ class Lock {
 
   // Whether it is the last one that this thread has taken.
   bool is_held() const { return held_ == this; }
+  // Straight after taking one.
+  static Lock& held() { return *held_; }
   bool has_sleepers() const { return (state_.load(std::memory_order_relaxed) & kSleepers) != 0; }
 
   // For the standby thread, so that a caller can tell it from another caller.

@@ -23,6 +23,7 @@ void RegionTable::remove(const Region& region) noexcept {
   std::size_t index = index_of(region.context);
   entries_[index] = {};
   --count_;
+  ++version_;
   for (index = after(index); entries_[index].region != nullptr; index = after(index)) {
     const Entry entry = std::exchange(entries_[index], {});
     entries_[index_of(entry.context)] = entry;

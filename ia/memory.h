@@ -45,12 +45,13 @@ struct Region {
   std::uint64_t address = 0;
   std::uint64_t length = 0;
   std::uint32_t rights = 0;
-  bool zero_based = false;  // peers address it from 0
+  std::uint64_t origin = 0;  // what the application and its peers call the first byte
+  bool zero_based = false;
   std::optional<SharedId> shared_id;
   // Set by the transport, to the remote key where there is one: programs send either to their peers.
   // RegionTable replaces it if it is 0 or taken.
   DAT_LMR_CONTEXT context = 0;
-  bool writable = false;                 // set by a software transport: no write to it can fault
+  bool writable = true;                  // no write to it can fault; a software transport may clear this
   std::uint32_t local_key = 0;           // set by the transport; the key in a posted segment
   std::uint32_t remote_key = 0;          // set by the transport
   Registration* registration = nullptr;  // what the transport returned for it
@@ -65,6 +66,8 @@ class RegionTable {
   void remove(const Region& region) noexcept;
 
   const Region* find(DAT_LMR_CONTEXT context) const { return entries_[index_of(context)].region; }
+  // Never 0. While it stays the same, what was found is still there.
+  std::uint64_t version() const { return version_; }
 
  private:
   struct Entry {
@@ -85,6 +88,7 @@ class RegionTable {
 
   unsigned shift_ = 26;  // leaves the bits of an index
   std::vector<Entry> entries_ = std::vector<Entry>(std::size_t{1} << (32 - shift_));
+  std::uint64_t version_ = 1;
   std::size_t count_ = 0;
   DAT_LMR_CONTEXT last_made_ = 0;
 };

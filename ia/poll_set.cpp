@@ -51,6 +51,27 @@ void PollSet::remove(Pollable& source) noexcept {
     unlink(flushing_, source, &Pollable::next_deferred_);
 }
 
+bool PollSet::poll(std::uint32_t passes) {
+  bool found = false;
+  int position = 0;
+  // The list is newest first, so in a crowd the oldest go back to their descriptors.
+  for (Pollable* source = active_; source != nullptr; source = next_polled_) {
+    next_polled_ = source->next_active_;
+    if (source->backlogged_) continue;
+    if (++position > kMostActive ? drop_unless_busy(*source) : survive([source] { return source->poll(); })) {
+      source->last_busy_ = pass_;
+      found = true;
+    }
+  }
+  if (backlogs_ != 0) {
+    serve_backlog();
+    found = true;
+  }
+  pass_ += passes;
+  if (pass_ - dropped_at_ >= kIdlePasses) drop_idle();
+  return found;
+}
+
 void PollSet::serve_backlog() {
   Pollable* oldest = nullptr;
   for (Pollable* source = active_; source != nullptr; source = source->next_active_) {
@@ -90,6 +111,7 @@ void PollSet::drop_idle() {
   // Polling a few idle sources costs less than the doorbell that would wake one.
   constexpr int kKeptLonger = 4;
   int kept = 0;
+  dropped_at_ = pass_;
   for (Pollable* source = active_; source != nullptr; source = next_polled_) {
     next_polled_ = source->next_active_;
     const std::uint32_t idle = pass_ - source->last_busy_;

@@ -36,8 +36,21 @@ class Pollable {
   bool backlogged() const { return backlogged_; }
   bool deferred() const { return deferred_; }
 
+  // Lets short passes skip the source until `word` is `value` or one more.
+  void idle_until(const std::uint64_t& word, std::uint64_t value) {
+    word_ = &word;
+    value_ = value;
+  }
+  void never_idle() { idle_until(kZero, 0); }
+
  private:
   friend class PollSet;
+  static constexpr std::uint64_t kZero = 0;
+
+  bool looks_idle() const { return __atomic_load_n(word_, __ATOMIC_RELAXED) - value_ > 1; }
+
+  const std::uint64_t* word_ = &kZero;
+  std::uint64_t value_ = 0;
   Pollable* next_active_ = nullptr;
   Pollable* next_deferred_ = nullptr;
   std::uint32_t last_busy_ = 0;
@@ -57,28 +70,20 @@ class PollSet {
   void defer(Pollable& source) noexcept;
   void remove(Pollable& source) noexcept;
 
-  // One pass over the active sources. Of those with a backlog it serves one, the longest waiting.
-  [[gnu::always_inline]] bool poll() {
-    bool found = false;
-    int position = 0;
-    // The list is newest first, so in a crowd the oldest go back to their descriptors.
-    for (Pollable* source = active_; source != nullptr; source = next_polled_) {
-      next_polled_ = source->next_active_;
-      if (source->backlogged_) [[unlikely]] {
+  // One pass over the active sources. Of those with a backlog it serves one, the longest waiting. It stands
+  // for this many passes, the short ones since the last included.
+  bool poll(std::uint32_t passes = 1);
+  // A pass with no upkeep, for sources that are disarmed and have no backlog.
+  [[gnu::always_inline]] void short_pass() {
+    for (Pollable* source = active_; source != nullptr;) {
+      if (source->looks_idle()) {
+        source = source->next_active_;
         continue;
       }
-      if (++position > kMostActive ? drop_unless_busy(*source)
-                                   : survive([source] { return source->poll(); })) {
-        source->last_busy_ = pass_;
-        found = true;
-      }
+      next_polled_ = source->next_active_;
+      if (survive([source] { return source->poll(); })) source->last_busy_ = pass_;
+      source = next_polled_;
     }
-    if (backlogs_ != 0) [[unlikely]] {
-      serve_backlog();
-      found = true;
-    }
-    if (++pass_ % kIdlePasses == 0) drop_idle();
-    return found;
   }
 
   // From then on, the active sources are as these leave them.
@@ -111,6 +116,7 @@ class PollSet {
   Pollable* deferred_ = nullptr;
   Pollable* flushing_ = nullptr;
   std::uint32_t pass_ = 0;
+  std::uint32_t dropped_at_ = 0;
   std::uint32_t backlogs_ = 0;
   bool disarmed_ = false;
 };

@@ -34,9 +34,17 @@ class ProgressPolicy {
     polling_since_ = now;
     quiet_ticks_.store(0, std::memory_order_relaxed);
   }
-  void stop_polling() { polling_.store(false, std::memory_order_relaxed); }
+  void stop_polling() {
+    polling_.store(false, std::memory_order_relaxed);
+    ticks_.fetch_add(1, std::memory_order_relaxed);
+  }
 
-  void on_caller_turn() { turns_.store(turns() + 1, std::memory_order_relaxed); }
+  // Returns the turn's number.
+  std::uint64_t on_caller_turn() {
+    const std::uint64_t turn = turns() + 1;
+    turns_.store(turn, std::memory_order_relaxed);
+    return turn;
+  }
   void on_caller_found_work() { ++finds_; }
   bool callers_keep_up() const { return finds_ >= finds_needed_; }
 
@@ -46,7 +54,7 @@ class ProgressPolicy {
   }
   bool in_handshake_storm() const { return handshakes_ >= finds_needed_; }
 
-  // The standby thread was woken. Returns whether callers have been polling busily, though it came first.
+  // A descriptor fired. Returns whether callers have been polling busily since the last time.
   bool on_interrupt() {
     const std::uint32_t needed = device_ ? kBusyTurns : kBusyTurns << 2 * stalls_;
     return turns() - std::exchange(turns_at_interrupt_, turns()) >= needed;
@@ -55,7 +63,7 @@ class ProgressPolicy {
 
   // On the standby thread, without the lock, so as not to disturb a busy caller.
   Tick on_tick(bool has_deferred) {
-    ticks_.store(ticks() + 1, std::memory_order_relaxed);
+    ticks_.fetch_add(1, std::memory_order_relaxed);
     polled_ = std::exchange(turns_at_tick_, turns()) != turns();
     const bool quiet = polled_ && polling() && !has_deferred;
     quiet_ticks_.store(quiet ? quiet_ticks_.load(std::memory_order_relaxed) + 1 : 0,
@@ -70,7 +78,7 @@ class ProgressPolicy {
     const std::uint32_t quiet = quiet_ticks_.load(std::memory_order_relaxed);
     return kTick * (device_ && !has_sleepers ? std::clamp(quiet, 1U, kLongestTicks) : 1U);
   }
-  // Changes about once a millisecond in polling mode.
+  // Changes about once a millisecond in polling mode, and when that ends.
   std::uint32_t ticks() const { return ticks_.load(std::memory_order_relaxed); }
 
   // A short spell of polling that ends with work waiting has stalled an application that spins on memory,
@@ -100,23 +108,23 @@ class ProgressPolicy {
   static constexpr Duration kSteady = std::chrono::milliseconds(8);
   static constexpr Duration kLongestSpin = std::chrono::microseconds(64);
 
-  std::uint32_t turns() const { return turns_.load(std::memory_order_relaxed); }
+  std::uint64_t turns() const { return turns_.load(std::memory_order_relaxed); }
 
   // Read without the lock.
-  std::atomic<std::uint32_t> turns_{0};
+  std::atomic<std::uint64_t> turns_{0};
   std::atomic<bool> polling_{false};
   std::atomic<std::uint32_t> ticks_{0};
   std::atomic<std::uint32_t> quiet_ticks_{0};  // in a row
 
   // The standby thread's own.
-  std::uint32_t turns_at_tick_ = 0;
+  std::uint64_t turns_at_tick_ = 0;
   std::uint32_t skipped_ticks_ = 0;
   bool polled_ = false;  // between the last two ticks
 
   std::uint32_t finds_ = 0;  // by callers, since the standby thread last had to step in
   std::uint32_t finds_needed_ = kLeastFinds;
   std::uint32_t stalls_ = 0;
-  std::uint32_t turns_at_interrupt_ = 0;
+  std::uint64_t turns_at_interrupt_ = 0;
   std::uint32_t handshakes_ = 0;
   std::uint32_t failed_spins_ = 0;
   Time polling_since_;

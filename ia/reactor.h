@@ -87,6 +87,8 @@ class Reactor {
     bool found;  // whether a handler had anything to do
   };
 
+  static constexpr std::int32_t kLongestInterval = 512;
+
   Reactor();
 
   // The one is readable while a Watch is ready, and the other fires when a Timer is due.
@@ -105,6 +107,7 @@ class Reactor {
     turns_left_.store(left, std::memory_order_relaxed);
     return left <= (found ? -kLongestInterval : 0);
   }
+  std::int32_t turns_left() const { return turns_left_.load(std::memory_order_relaxed); }
   void set_next_look(bool busy);
   // Makes it due at once. It needs no lock.
   void hurry() { turns_left_.store(-kLongestInterval, std::memory_order_relaxed); }
@@ -112,7 +115,6 @@ class Reactor {
  private:
   friend class Timer;
   friend class Watch;
-  static constexpr std::int32_t kLongestInterval = 512;
 
   void wake_by(Clock::time_point when) noexcept;
 

@@ -70,6 +70,11 @@ std::optional<bool> switch_setting(const char* name) {
   return {};
 }
 
+std::optional<std::string> text_setting(const char* name) {
+  const char* text = value_of(name);
+  return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
+}
+
 void read_log_setting() {
   // A level that an operator has set stays, unless the environment itself changes.
   static std::atomic<Level> last_read{Level::off};

@@ -42,7 +42,11 @@ struct Work {
   std::uint32_t remote_key;      // send_invalidate: the key to invalidate
   std::uint32_t immediate;
   std::uint64_t operand;  // fetch_add: the addend; compare_swap: the expected value
-  std::uint64_t swap;
+  union {
+    std::uint64_t swap;
+    // Of a receive with one segment, to which no write can fault: RegionTable::version() at its post. Else 0.
+    std::uint64_t writable_at;
+  };
 
   Segment* segment_data() { return reinterpret_cast<Segment*>(this + 1); }
   std::span<const Segment> segments() const {
@@ -99,6 +103,7 @@ class WorkQueue {
 
   Work& at(std::uint32_t sequence) const { return entries_[sequence & mask_]; }
   Work& front() const { return at(head_); }
+  Work& back() const { return at(tail_ - 1); }
   Work& next() const { return at(tail_); }  // fill it, then push()
   void push() { ++tail_; }
   void pop() { ++head_; }

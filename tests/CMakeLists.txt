@@ -7,4 +7,8 @@ add_compile_options(-O0)
 # sanitizer build compiles nothing else.
 add_custom_target(sanitize_tests)
 
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_BUILD_TYPE STREQUAL Release AND NOT REDAT_SANITIZE)
+  set(counts_instructions TRUE)
+endif()
+
 redat_add_folders()

@@ -26,7 +26,7 @@ class FramedLink : public SocketLink, public Source {
   void close() noexcept override {
     if (std::exchange(closing_, true)) return;
     // Acknowledgements that have arrived turn flushes into successes.
-    if (protocol_.is_open() && !in_turn_ && !work_.requests.empty()) poll();
+    if (protocol_.is_open() && !in_turn_ && !work_.requests.empty()) FramedLink::poll();
     protocol_.stop();
     withdraw();
     timer_.cancel();
@@ -37,10 +37,11 @@ class FramedLink : public SocketLink, public Source {
   bool callers_poll() const { return engine().polling(); }
 
  protected:
-  FramedLink(Host& host, LinkOwner& owner, WorkOwner& work, Cost cost)
+  // self() is no valid cast until the medium's constructor has begun.
+  FramedLink(Self& medium, Host& host, LinkOwner& owner, WorkOwner& work, Cost cost)
       : SocketLink(host, owner, work),
         Source(host.engine, cost),
-        protocol_(self(), host.keys, owner, work),
+        protocol_(medium, host.keys, owner, work),
         timer_(host.engine) {}
 
   [[gnu::noinline]] bool poll() override {

@@ -92,14 +92,8 @@ std::unique_ptr<Registration> Keys::register_region(Region& region) {
   auto registration = std::make_unique<RegionKey>(*this, region);
   if (registration->backing.inode != 0) shared_.push_back(registration.get());
   if ((region.rights & kRemoteRights) != 0) {
-    grants_[region.context] = {region.context,
-                               region.rights,
-                               region.zero_based ? 0 : region.address,
-                               region.address,
-                               region.length,
-                               registration->backing,
-                               &region,
-                               0};
+    grants_[region.context] = {region.context, region.rights,         region.origin, region.address,
+                               region.length,  registration->backing, &region,       0};
     region.remote_key = region.context;
   }
   return registration;

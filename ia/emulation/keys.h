@@ -78,9 +78,12 @@ class Keys {
     return true;
   }
   // Whether that holds, and the first `length` bytes can be written without a fault. The first form may say
-  // no where the second would say yes.
-  bool surely_writable(const Segment& segment) const {
-    const Region* const region = region_of(segment);
+  // no where the second would say yes, and does for any receive of several segments.
+  bool surely_writable(const Work& receive) const {
+    if (receive.writable_at == regions_.version()) [[likely]] {
+      return true;
+    }
+    const Region* const region = receive.segment_count == 1 ? region_of(receive.segments()[0]) : nullptr;
     return region != nullptr && region->writable;
   }
   bool writable(const Work& work, std::uint32_t length) const;

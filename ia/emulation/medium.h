@@ -29,12 +29,16 @@ concept Medium = requires(M& medium, const wire::Head& head, Cursor& payload, Si
   // chooses to hold it back for more.
   { medium.put(head, payload, size) } -> std::same_as<bool>;
   medium.push();
+  // The same for a frame that the caller writes: room for it or null, and then the put and the push in one.
+  { medium.reserve(size) } -> std::same_as<std::byte*>;
+  medium.commit();
+  medium.expect_more();  // a hint
   { medium.holds_output() } -> std::same_as<bool>;
 
   // The next input bytes: at least `size` of them, or none.
   { medium.window(size) } -> std::same_as<Bytes>;
   medium.consume(size);
-  medium.end_frame();
+  medium.consume_frame(size, head.frame);  // the last bytes of a frame
   // Places up to `size` bytes without a copy, and returns how many; 0 sends them through window().
   { medium.receive_into(sink, size) } -> std::same_as<std::uint32_t>;
 

@@ -26,6 +26,22 @@ struct IoVector {
 
 inline std::byte* pointer(std::uint64_t address) { return reinterpret_cast<std::byte*>(address); }
 
+// A structure of the wire, at any alignment.
+template <typename T>
+[[gnu::always_inline]] inline void store(std::byte* to, const T& value) {
+  struct [[gnu::packed, gnu::may_alias]] Unaligned {
+    T value;
+  };
+  reinterpret_cast<Unaligned*>(to)->value = value;
+}
+
+template <typename T>
+[[gnu::always_inline]] inline T load(const std::byte* from) {
+  T value;
+  std::memcpy(&value, from, sizeof value);
+  return value;
+}
+
 // Most messages are a few words, for which a call to memcpy costs more than the copy.
 inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
   if (size >= 8 && size <= 16) {
@@ -41,12 +57,14 @@ void store_tail_bytes(std::byte* to, const std::byte* from, std::size_t size);
 
 // Applications spin on the end of a buffer, so its last 8 bytes land last.
 [[gnu::always_inline]] inline void place(std::byte* to, const std::byte* from, std::size_t size) {
-  const std::size_t body = size - std::min<std::size_t>(size, kTailSize);
-  copy_bytes(to, from, body);
-  if (size >= kTailSize && reinterpret_cast<std::uintptr_t>(to + body) % kTailSize == 0) [[likely]] {
-    std::uint64_t word = 0;
-    std::memcpy(&word, from + body, sizeof word);
-    __atomic_store_n(reinterpret_cast<std::uint64_t*>(to + body), word, __ATOMIC_RELEASE);
+  if (size < kTailSize) [[unlikely]] {
+    return store_tail_bytes(to, from, size);
+  }
+  const std::size_t body = size - kTailSize;
+  if (body != 0) copy_bytes(to, from, body);
+  if (reinterpret_cast<std::uintptr_t>(to + body) % kTailSize == 0) [[likely]] {
+    __atomic_store_n(reinterpret_cast<std::uint64_t*>(to + body), load<std::uint64_t>(from + body),
+                     __ATOMIC_RELEASE);
   } else {
     store_tail_bytes(to + body, from + body, size - body);
   }

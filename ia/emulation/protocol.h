@@ -28,23 +28,46 @@ class Protocol {
   void start() {
     next_ = acked_ = answered_ = base_ = work_.requests.head();
     open_ = true;
+    work_.announces_receives = false;
+    shallow_ = std::min(2U, work_.requests.depth() / 2);
   }
-  void stop() { open_ = false; }
+  void stop() {
+    open_ = plain_ = false;
+    work_.announces_receives = true;
+  }
   wire::Frame bye() const { return {wire::Type::bye, 0, bye_status_, 0, placed_, 0}; }
   std::uint32_t bind(Window& window, const Binding& binding) { return keys_.bind(window, binding, id_); }
 
   // These return whether they did anything. Each stops after about kTurnBytes, and schedules another turn.
   bool receive(int most_frames);
   bool respond();
-  bool transmit() {
-    return or_break([this] { return send_frames(); });
+  [[gnu::noinline]] bool transmit() {
+    const bool sent = or_break([this] { return send_frames(); });
+    review();
+    return sent;
   }
-  // The short way for the request just posted, if it is a send of one frame with nothing ahead of it.
-  bool send_whole(const Work& work);
-  void receive_posted() {
-    if (intake_ != Intake::open && open_) [[unlikely]] {
-      or_break([this] { return use_new_receive(); });
+
+  // The short ways, for frames that are whole requests. They apply only while the link is plain: nothing is
+  // half done, held back or awaited. They take the medium so that the compiler knows where it is.
+  bool is_plain() const { return plain_; }
+  // For the request just posted. False leaves it to transmit().
+  template <Op Operation>
+  bool send_whole(M& medium, const Work& work);
+  // For the frame at the start of `bytes`. False leaves it to receive().
+  bool take_whole(M& medium, const wire::Frame& frame, Bytes bytes);
+  // As respond(), after take_whole() while callers poll.
+  void respond_briefly(M& medium) {
+    if (placed_ - reported_ >= M::kLimits.ack_every) [[unlikely]] {
+      respond();
+    } else if (placed_ != reported_ && open_) {
+      medium.defer();
     }
+  }
+
+  void receive_posted() {
+    if (!open_) return;
+    work_.announces_receives = intake_ != Intake::open;
+    if (intake_ != Intake::open) or_break([this] { return use_new_receive(); });
   }
   void flush(bool overdue);
   // The medium holds output back, and callers must be idle afresh before it goes.
@@ -63,7 +86,7 @@ class Protocol {
   // These end the link, and return false.
   bool fail(int status, std::string_view reason, std::uint16_t bye_status = wire::kBroken);
   bool fail_request(std::uint32_t sequence, DAT_DTO_COMPLETION_STATUS status, std::string_view reason);
-  bool violation(const char* what) {
+  [[gnu::cold, gnu::noinline]] bool violation(const char* what) {
     return fail(EPROTO, std::string("the peer broke the protocol: it sent ") + what);
   }
 
@@ -80,7 +103,7 @@ class Protocol {
   bool stalled() const { return intake_ == Intake::stalled; }
   bool has_output() const { return next_ != work_.requests.tail() || signals_ != 0 || !responses_.empty(); }
   // Whether a turn with no input would do nothing.
-  bool settled() const { return placed_ == reported_ && !has_output() && checked_at_ == keys_.revocations(); }
+  bool settled() const { return placed_ == reported_ && !has_output(); }
   std::uint32_t requests_taken() const { return placed_; }
   bool peer_streams() const { return (last_flags_ & wire::kStreaming) != 0; }
 
@@ -113,6 +136,7 @@ class Protocol {
   };
 
   bool put(wire::Head& head, Cursor& payload, std::uint32_t size);
+  void on_reported();
   bool send_frames();
   bool send_signals();
   bool send_response();
@@ -121,8 +145,21 @@ class Protocol {
   bool complete_acknowledged();
   void rewind();
 
-  bool is_whole_send(const wire::Frame& frame, Bytes bytes) const;
-  bool take_whole_send(const wire::Frame& frame, Bytes bytes);
+  bool between_requests() const {
+    return intake_ == Intake::open && (payload_left_ | request_sink_.left()) == 0;
+  }
+  void note_traffic(const wire::Frame& frame) {
+    if (frame.type == wire::Type::ack) return;
+    last_flags_ = frame.flags;
+    bytes_unreported_ += std::min(frame.length, M::kLimits.ack_bytes);
+  }
+  bool ack_awaited() const { return (unreported_flags_ & wire::kAckSoon) != 0; }
+  void review() {
+    plain_ =
+        open_ && between_requests() && !paused_ && !credits_.limited() && reads_out_ == 0 && !has_output();
+  }
+  bool take_whole_send(M& medium, const wire::Frame& frame, Bytes bytes);
+  bool take_whole_write(M& medium, const wire::Frame& frame, Bytes bytes);
   bool take_head(const wire::Head& head);
   bool take_signal(const wire::Frame& frame);
   bool take_payload();
@@ -131,7 +168,7 @@ class Protocol {
   bool begin_response(const wire::Frame& frame);
   bool run_read_or_atomic(const wire::Head& head);
   bool still_allowed();
-  Arrival count_request(const wire::Frame& frame);
+  void count_request(M& medium, const wire::Frame& frame);
   bool finish_request();
   bool finish_response();
   bool have_receive();
@@ -146,6 +183,7 @@ class Protocol {
   LinkOwner& owner_;
   WorkOwner& work_;
   bool open_ = false;
+  bool plain_ = false;
   std::uint8_t signals_ = 0;      // frames without payload that wait for room
   std::uint32_t idle_turns_ = 0;  // since something last joined the deferred output
   std::uint32_t bytes_put_ = 0;   // in this turn
@@ -157,6 +195,7 @@ class Protocol {
   std::uint32_t answered_ = 0;  // reads and atomics before this have their data
   std::uint32_t base_ = 0;      // a sequence number less this is the peer's count
   std::uint32_t reads_out_ = 0;
+  std::uint32_t shallow_ = 0;  // a queue up to this long adds no flag to a frame
   bool paused_ = false;
   bool responded_last_ = false;
   SenderCredits credits_;
@@ -164,7 +203,7 @@ class Protocol {
 
   // The peer's requests.
   Intake intake_ = Intake::open;
-  bool ack_soon_ = false;
+  std::uint8_t unreported_flags_ = 0;  // of all the requests since `reported_`
   std::uint8_t last_flags_ = 0;
   std::uint32_t placed_ = 0;
   std::uint32_t reported_ = 0;  // the last `placed_` that we sent
@@ -175,6 +214,9 @@ class Protocol {
   std::uint32_t checked_at_ = 0;  // Keys::revocations() when both sinks were last known to be valid
   std::uint32_t granted_ = 0;     // for the next resume or credit frame
   ReceiverCredits peer_credits_;
+  // The last region that a write was checked against, unless a write to it may fault. Valid until
+  // `checked_at_` is out of date.
+  Grant recent_;
   wire::Head request_{};
   Segment request_target_{};
   Sink request_sink_;
@@ -189,6 +231,7 @@ class Protocol {
 template <typename M>
 bool Protocol<M>::fail(int status, std::string_view reason, std::uint16_t bye_status) {
   if (!std::exchange(open_, false)) return false;
+  plain_ = false;
   bye_status_ = bye_status;
   owner_.on_ended(ending_of(Fact::failed, status, reason));
   return false;

@@ -9,7 +9,61 @@
 namespace redat::ia::emulation {
 
 template <typename M>
-inline bool Protocol<M>::receive(int most_frames) {
+[[gnu::always_inline]] inline bool Protocol<M>::take_whole(M& medium, const wire::Frame& frame, Bytes bytes) {
+  if (frame.size != frame.length || frame.size > M::kLimits.accepted_payload ||
+      (frame.flags & wire::kRendezvous) != 0) [[unlikely]] {
+    return false;
+  }
+  if (frame.type == wire::Type::send) [[likely]] {
+    return take_whole_send(medium, frame, bytes);
+  }
+  if (frame.type == wire::Type::write) return take_whole_write(medium, frame, bytes);
+  if (frame.type != wire::Type::ack || frame.size != 0) return false;
+  if (acknowledge(frame.placed)) medium.consume_frame(sizeof frame, frame);
+  return true;
+}
+
+template <typename M>
+[[gnu::always_inline]] inline bool Protocol<M>::take_whole_send(M& medium, const wire::Frame& frame,
+                                                                Bytes bytes) {
+  const Work& receive = work_.receives.front();
+  if (sizeof frame + frame.size > bytes.size() || work_.receives.empty() || frame.size > receive.length ||
+      !keys_.surely_writable(receive)) [[unlikely]] {
+    return false;
+  }
+  if (!acknowledge(frame.placed)) [[unlikely]] {
+    return true;
+  }
+  place(pointer(receive.segments()[0].address), bytes.data() + sizeof frame, frame.size);
+  count_request(medium, frame);
+  medium.consume_frame(sizeof frame + frame.size, frame);
+  work_.complete_message(frame.size, (frame.flags & wire::kSolicited) != 0);
+  return true;
+}
+
+template <typename M>
+[[gnu::always_inline]] inline bool Protocol<M>::take_whole_write(M& medium, const wire::Frame& frame,
+                                                                 Bytes bytes) {
+  wire::Target target;
+  constexpr std::size_t kHeadSize = sizeof frame + sizeof target;
+  if (kHeadSize + frame.size > bytes.size()) return false;
+  std::memcpy(&target, &bytes[sizeof frame], sizeof target);
+  if (target.key != recent_.key || frame.size == 0 || checked_at_ != keys_.revocations() ||
+      !within(target.address, frame.size, recent_.origin, recent_.length)) [[unlikely]] {
+    return false;
+  }
+  if (!acknowledge(frame.placed)) [[unlikely]] {
+    return true;
+  }
+  place(pointer(recent_.local_address(target.address)), bytes.data() + kHeadSize, frame.size);
+  count_request(medium, frame);
+  medium.consume_frame(kHeadSize + frame.size, frame);
+  return true;
+}
+
+template <typename M>
+bool Protocol<M>::receive(int most_frames) {
+  plain_ = false;
   if (checked_at_ != keys_.revocations() && !still_allowed()) [[unlikely]] {
     return true;
   }
@@ -25,8 +79,9 @@ inline bool Protocol<M>::receive(int most_frames) {
       wire::Head head;
       std::memcpy(&head.frame, bytes.data(), sizeof head.frame);
       spent += std::size_t{kFrameCost} + head.frame.size;
-      if (is_whole_send(head.frame, bytes)) {
-        if (!take_whole_send(head.frame, bytes)) return true;
+      if (between_requests() && take_whole(medium_, head.frame, bytes)) {
+        note_traffic(head.frame);
+        if (!open_) return true;
         found = true;
         continue;
       }
@@ -47,37 +102,12 @@ inline bool Protocol<M>::receive(int most_frames) {
     const std::uint32_t before = payload_left_;
     if (!take_payload()) return found || payload_left_ != before;
     found = true;
-    medium_.end_frame();
+    medium_.consume_frame(0, request_.frame);
     if (filling_ != nullptr && filling_->left() == 0 &&
         !(filling_ == &request_sink_ ? finish_request() : finish_response()))
       return true;
   }
   return found;
-}
-
-// The common case: all of a send has arrived, and a valid receive of one segment awaits it.
-template <typename M>
-[[gnu::always_inline]] inline bool Protocol<M>::is_whole_send(const wire::Frame& frame, Bytes bytes) const {
-  if (frame.type != wire::Type::send || (frame.flags & wire::kRendezvous) != 0 ||
-      frame.size != frame.length || frame.size > M::kLimits.accepted_payload ||
-      sizeof frame + frame.size > bytes.size() || intake_ != Intake::open || request_sink_.left() != 0 ||
-      work_.receives.empty()) {
-    return false;
-  }
-  const Work& receive = work_.receives.front();
-  return receive.segment_count == 1 && frame.size <= receive.length &&
-         keys_.surely_writable(receive.segments()[0]);
-}
-
-// False if the link has ended.
-template <typename M>
-[[gnu::always_inline]] inline bool Protocol<M>::take_whole_send(const wire::Frame& frame, Bytes bytes) {
-  if (!acknowledge(frame.placed)) return false;
-  place(pointer(work_.receives.front().segments()[0].address), bytes.data() + sizeof frame, frame.size);
-  medium_.consume(sizeof frame + frame.size);
-  medium_.end_frame();
-  work_.complete_receive(count_request(frame));
-  return open_;
 }
 
 // False if the frame must stay in the medium, or the link has ended.
@@ -188,6 +218,7 @@ inline bool Protocol<M>::have_receive() {
   if (work_.take_shared_receive(WorkOwner::kOldestSlot)) return open_;
   if (!open_) return false;
   intake_ = Intake::stalled;
+  work_.announces_receives = true;
   idle_turns_ = 0;
   medium_.defer();
   return false;
@@ -213,6 +244,7 @@ inline bool Protocol<M>::begin_request(const wire::Head& head) {
   if (frame.length == 0) return true;
   const Grant* const grant = reach(head.target, frame.length, DAT_MEM_PRIV_REMOTE_WRITE_FLAG);
   if (grant == nullptr) return false;
+  if (!grant->is_window() && grant->region->writable) recent_ = *grant;
   request_target_ = {grant->local_address(head.target.address), frame.length, grant->key};
   request_sink_.open(&request_target_, frame.length);
   return true;
@@ -281,16 +313,12 @@ bool Protocol<M>::run_read_or_atomic(const wire::Head& head) {
   return true;
 }
 
-// Counts a request as placed, and returns how it completes a receive if it is a plain send.
 template <typename M>
-[[gnu::always_inline]] inline Arrival Protocol<M>::count_request(const wire::Frame& frame) {
+[[gnu::always_inline]] inline void Protocol<M>::count_request(M& medium, const wire::Frame& frame) {
   ++placed_;
-  if constexpr (SharedMemoryMedium<M>) medium_.on_placed(placed_);
-  last_flags_ = frame.flags;
-  ack_soon_ |= (frame.flags & wire::kAckSoon) != 0;
-  bytes_unreported_ += std::min(frame.length, M::kLimits.ack_bytes);
+  if constexpr (SharedMemoryMedium<M>) medium.on_placed(placed_);
+  unreported_flags_ |= frame.flags;
   idle_turns_ = 0;
-  return {DAT_DTO_SUCCESS, frame.length, 0, Arrival::Kind::message, (frame.flags & wire::kSolicited) != 0};
 }
 
 template <typename M>
@@ -298,7 +326,9 @@ inline bool Protocol<M>::finish_request() {
   using wire::Type;
   const wire::Frame& frame = request_.frame;
   filling_ = nullptr;
-  Arrival arrival = count_request(frame);
+  count_request(medium_, frame);
+  note_traffic(frame);
+  Arrival arrival{.length = frame.length, .solicited = (frame.flags & wire::kSolicited) != 0};
   if (frame.type == Type::send_invalidate) {
     arrival.kind = Arrival::Kind::invalidation;
     arrival.value = request_.target.key;
@@ -340,6 +370,7 @@ bool Protocol<M>::finish_response() {
 template <typename M>
 bool Protocol<M>::still_allowed() {
   checked_at_ = keys_.revocations();
+  recent_ = {};
   if (response_sink_.left() != 0 && !keys_.registered(work_.requests.at(answered_))) {
     return fail_request(answered_, DAT_DTO_ERR_LOCAL_PROTECTION, "a read's LMR was freed");
   }
@@ -382,7 +413,10 @@ template <typename M>
 void Protocol<M>::grant_credit(bool promptly) {
   const std::uint32_t receives = work_.claim_receives();
   intake_ = receives == 0 ? Intake::owing : Intake::open;
-  if (receives == 0) return;
+  if (receives == 0) {
+    work_.announces_receives = true;
+    return;
+  }
   granted_ = peer_credits_.grant(receives, promptly);
   signals_ |= kCredit;
 }
@@ -409,7 +443,7 @@ void Protocol<M>::take_bye(const wire::Frame& bye) {
   } else if (bye.status != 0) {
     fail(0, "the peer ended the connection after an error of its own");
   } else {
-    open_ = false;
+    stop();
     owner_.on_ended(ending_of(Fact::peer_closed, 0, "the peer disconnected"));
   }
 }

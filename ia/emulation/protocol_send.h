@@ -10,12 +10,19 @@ inline constexpr std::array kFrameTypes{
     wire::Type::send, wire::Type::send_invalidate, wire::Type::write,        wire::Type::write_immediate,
     wire::Type::read, wire::Type::fetch_add,       wire::Type::compare_swap, wire::Type::nothing};
 
-inline std::uint8_t flags_for(const Work& work, const WorkQueue& queue) {
-  constexpr std::uint32_t kStreamingFrom = 32;
-  const bool awaited = !work.has(DAT_COMPLETION_SUPPRESS_FLAG) || 2 * queue.size() > queue.depth();
-  return static_cast<std::uint8_t>((awaited ? wire::kAckSoon : 0) |
-                                   (queue.size() >= kStreamingFrom ? wire::kStreaming : 0) |
-                                   (work.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG) ? wire::kSolicited : 0));
+// How many outstanding requests make a stream.
+constexpr std::uint32_t kStreamingFrom = 32;
+
+inline std::uint8_t flags_for(const Work& work) {
+  static_assert(DAT_COMPLETION_SUPPRESS_FLAG == 1 && DAT_COMPLETION_SOLICITED_WAIT_FLAG == 2);
+  static constexpr std::array<std::uint8_t, 4> kFlags{wire::kAckSoon, 0, wire::kAckSoon | wire::kSolicited,
+                                                      wire::kSolicited};
+  return kFlags[work.flags & 3U];
+}
+
+inline std::uint8_t flags_for(const WorkQueue& queue) {
+  return static_cast<std::uint8_t>((2 * queue.size() > queue.depth() ? wire::kAckSoon : 0) |
+                                   (queue.size() >= kStreamingFrom ? wire::kStreaming : 0));
 }
 
 template <typename M>
@@ -23,30 +30,50 @@ template <typename M>
   head.frame.placed = placed_;
   if (!medium_.put(head, payload, size)) return false;
   bytes_put_ += kFrameCost + size;
-  reported_ = placed_;
-  bytes_unreported_ = 0;
-  ack_soon_ = false;
+  on_reported();
   return true;
 }
 
 template <typename M>
-[[gnu::always_inline]] inline bool Protocol<M>::send_whole(const Work& work) {
-  if (work.op != Op::send || work.length > M::kLimits.payload || next_ + 1 != work_.requests.tail() ||
-      paused_ || credits_.limited() || signals_ != 0 || reads_out_ != 0 || !responses_.empty()) {
+[[gnu::always_inline]] inline void Protocol<M>::on_reported() {
+  reported_ = placed_;
+  bytes_unreported_ = 0;
+  unreported_flags_ = 0;
+}
+
+template <typename M>
+template <Op Operation>
+[[gnu::always_inline]] inline bool Protocol<M>::send_whole(M& medium, const Work& work) {
+  constexpr std::size_t kHeadSize = sizeof(wire::Frame) + (Operation == Op::write ? sizeof(wire::Target) : 0);
+  const std::uint32_t length = work.length;
+  if (!plain_ || length > M::kLimits.payload || work.segment_count != 1) [[unlikely]] {
     return false;
   }
-  wire::Head head;
-  head.frame = {wire::Type::send, flags_for(work, work_.requests), 0, work.length, 0, work.length};
-  Cursor payload(work.segments().data());
-  if (!put(head, payload, work.length)) return false;
+  std::byte* const place = medium.reserve(kHeadSize + length);
+  if (place == nullptr) [[unlikely]] {
+    return false;
+  }
+  std::uint8_t flags = flags_for(work);
+  if (work_.requests.size() > shallow_) {
+    flags |= flags_for(work_.requests);
+    medium.expect_more();
+  }
+  // A reader may be spinning on the first line, so that is written last and in one go.
+  copy_bytes(place + kHeadSize, pointer(work.segments()[0].address), length);
+  if constexpr (Operation == Op::write)
+    store(place + sizeof(wire::Frame), wire::Target{work.remote_address, work.remote_key, 0});
+  store(place,
+        wire::Frame{kFrameTypes[static_cast<std::size_t>(Operation)], flags, 0, length, placed_, length});
   ++next_;
-  medium_.push();
+  on_reported();
+  medium.commit();
   return true;
 }
 
 template <typename M>
 bool Protocol<M>::send_frames() {
   bytes_put_ = 0;
+  plain_ = false;
   // Responses and requests take turns, or a peer that keeps reading would starve our sends.
   for (bool sending = signals_ == 0 || send_signals(); sending && open_;) {
     if (bytes_put_ >= kTurnBytes) {
@@ -134,7 +161,7 @@ inline bool Protocol<M>::send_request_part() {
   const std::uint32_t payload = awaits_response(work.op) ? 0 : work.length;
   wire::Head head;
   head.frame = {offset_ == 0 ? kFrameTypes[static_cast<std::size_t>(work.op)] : wire::Type::more,
-                flags_for(work, queue),
+                static_cast<std::uint8_t>(flags_for(work) | flags_for(queue)),
                 0,
                 std::min(payload - offset_, M::kLimits.payload),
                 0,
@@ -175,11 +202,16 @@ template <typename M>
   if (sequence - acked_ > next_ - acked_)
     return violation("an acknowledgement of a request that was never sent");
   acked_ = sequence;
-  return complete_acknowledged();
+  if (reads_out_ != 0) [[unlikely]] {
+    return complete_acknowledged();
+  }
+  answered_ = sequence;
+  work_.complete_requests_before(sequence);
+  return open_;
 }
 
 template <typename M>
-bool Protocol<M>::complete_acknowledged() {
+[[gnu::noinline]] bool Protocol<M>::complete_acknowledged() {
   const WorkQueue& queue = work_.requests;
   while (queue.head() != acked_) {
     if (answered_ == queue.head()) {
@@ -221,16 +253,18 @@ bool Protocol<M>::fail_request(std::uint32_t sequence, DAT_DTO_COMPLETION_STATUS
 
 // An acknowledgement waits to ride on other traffic while callers are polling, unless much hangs on it.
 template <typename M>
-inline bool Protocol<M>::respond() {
+bool Protocol<M>::respond() {
   if (!open_) return true;
   const std::uint32_t unreported = placed_ - reported_;
   if (unreported != 0) {
-    if (ack_soon_ && (!medium_.callers_poll() || unreported >= M::kLimits.ack_every ||
-                      bytes_unreported_ >= M::kLimits.ack_bytes))
+    if (ack_awaited() && (!medium_.callers_poll() || unreported >= M::kLimits.ack_every ||
+                          bytes_unreported_ >= M::kLimits.ack_bytes))
       signals_ |= kAck;
     medium_.defer();
   }
-  return has_output() && transmit();
+  if (has_output()) return transmit();
+  review();
+  return false;
 }
 
 template <typename M>
@@ -244,7 +278,7 @@ void Protocol<M>::flush(bool overdue) {
     medium_.schedule();
   }
   if (overdue || idle_turns_ >= kIdleTurnsToSend) {
-    if (placed_ != reported_ && (ack_soon_ || overdue)) signals_ |= kAck;
+    if (placed_ != reported_ && (ack_awaited() || overdue)) signals_ |= kAck;
     if (has_output()) transmit();
     if (open_) medium_.push();
   }

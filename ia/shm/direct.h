@@ -46,6 +46,10 @@ class Direct {
   bool is_exported(std::uint32_t key) const {
     return theirs_->exported_keys[key % kExportedKeys].key.load(std::memory_order_relaxed) == key;
   }
+  // Whether the key's memory may be mapped here too.
+  bool is_mapped(std::uint32_t key) const {
+    return theirs_->exported_keys[key % kExportedKeys].inode.load(std::memory_order_relaxed) != 0;
+  }
   // Carries out a write or a read, or returns false so that it goes as frames, whose target judges it.
   // `by_cma`: a system call is worth it if the memory is not shared.
   bool perform(const Work& work, bool by_cma);

@@ -2,8 +2,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <bit>
 #include <cerrno>
-#include <optional>
 
 #include "ia/emulation/framed_link.h"
 #include "ia/shm/direct.h"
@@ -26,8 +26,8 @@ constexpr std::uint32_t kDirectFrom = 16 << 10;
 // A direct access happens inside the post, under the lock.
 constexpr std::uint32_t kDirectUpTo = 1 << 20;
 constexpr int kFramesPerTurn = 32;
+constexpr std::uint32_t kBriefPayload = 14 * kLine;
 constexpr std::size_t kSmallRecord = 20 * kLine;
-constexpr auto kBackOff = std::chrono::microseconds(2);
 constexpr auto kTrimInterval = std::chrono::seconds(1);
 
 class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::Exporter {
@@ -40,17 +40,24 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
                                                    .ack_bytes = 32 << 10};
 
   ShmLink(emulation::Host& host, LinkOwner& owner, WorkOwner& work, const Settings& settings)
-      : FramedLink(host, owner, work, Cost::load), direct_(host.keys, settings) {}
+      : FramedLink(*this, host, owner, work, Cost::load), direct_(host.keys, settings) {}
 
-  void request_posted() override {
-    if (!protocol_.is_open()) [[unlikely]] {
-      return;
-    }
-    const Work& work = work_.requests.at(work_.requests.tail() - 1);
-    if ((work.op == Op::write || work.op == Op::read) && try_direct(work)) return;
-    if (work_.requests.size() > 2) writer_.prefetch();
+  void request_posted(const Work& work) override {
     static_assert(kLimits.payload < kRendezvousFrom);
-    if (!protocol_.send_whole(work)) protocol_.transmit();
+    if (work.op != Op::send) return work.op == Op::write ? start_write(work) : start_request(work);
+    if (!protocol_.send_whole<Op::send>(*this, work)) start_request(work);
+  }
+
+  [[gnu::noinline]] void start_write(const Work& work) {
+    if (prefers_cma(work) || direct_.is_mapped(work.remote_key)) return start_request(work);
+    direct_writes_ = 0;
+    if (!protocol_.send_whole<Op::write>(*this, work)) start_request(work);
+  }
+
+  [[gnu::noinline]] void start_request(const Work& work) {
+    if (!protocol_.is_open() || ((work.op == Op::write || work.op == Op::read) && try_direct(work))) return;
+    if (work_.requests.size() > 2) expect_more();
+    protocol_.transmit();
   }
 
   void stop_exporting() noexcept override { revoke_writes(); }
@@ -128,7 +135,6 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
   void on_hang_up() {
     direct_.on_hang_up();
     for (std::size_t turn = 0; rung_ && protocol_.is_open() && turn < kRingSize / kLine; ++turn) {
-      streaming_ = false;  // a back-off would pass for the end of the input
       protocol_.stop_stalling();
       if (!poll()) break;
     }
@@ -143,12 +149,14 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
 
   void ring_doorbell() {
     if (theirs_->awake.load() == 0 && theirs_->awake.exchange(1) == 0) [[unlikely]] {
-      stream_.send(std::array<std::byte, 1>{});
+      send_bell();
     }
   }
+  [[gnu::noinline]] void send_bell() const { stream_.send(std::array<std::byte, 1>{}); }
 
   void arm() override {
     armed_ = true;
+    brief_ = false;
     mine_->awake.store(0);
     if (blocked_) theirs_->peer_wants_room.store(1);
   }
@@ -160,47 +168,95 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
 
   // A reader that keeps up with a stream takes each line from the writer just before it is written, which
   // slows both to one message a cache miss. Looking away for a moment lets the writer get ahead.
-  bool backs_off() {
-    const bool waited = armed_ || (back_off_until_ && Clock::now() >= *back_off_until_);
-    if (back_off_until_ && !waited) return true;
-    back_off_until_.reset();
-    if (reader_.fetch_backlog(kFramesPerTurn) || waited) return false;
-    back_off_until_ = Clock::now() + kBackOff;
+  [[gnu::noinline]] void back_off() {
+    constexpr unsigned kBacklog = 16, kPauses = 30;
+    if (armed_ || reader_.fetch_backlog(kBacklog)) return;
+    for (unsigned pause = 0; pause < kPauses; ++pause) cpu_relax();
+    reader_.fetch_backlog(kBacklog);
+  }
+
+  // The short way is for a lone small message while callers poll.
+  bool poll() override {
+    if (!brief_ || !protocol_.is_plain() || !reader_.has_record()) [[unlikely]] {
+      return poll_fully();
+    }
+    const Bytes bytes = reader_.record();
+    const auto frame = emulation::load<wire::Frame>(bytes.data());
+    if ((frame.flags & (wire::kStreaming | wire::kRendezvous)) != 0 || frame.size > kBriefPayload ||
+        !protocol_.take_whole(*this, frame, bytes)) [[unlikely]] {
+      return poll_fully();
+    }
+    if (!protocol_.is_open()) [[unlikely]] {
+      return true;
+    }
+    idle_until(reader_.next_stamp(), reader_.expected_stamp());
+    protocol_.respond_briefly(*this);
+    if (reader_.has_record()) [[unlikely]] {
+      FramedLink::poll();
+    }
     return true;
   }
 
-  // Most turns find nothing, and the shorter they are, the sooner one notices a message.
-  bool poll() override {
-    const bool quiet = !streaming_ && !reader_.has_input() && protocol_.settled() && !peer_wants_room() &&
+  // It must know of each kind of work that take_turn() does.
+  [[gnu::noinline]] bool poll_fully() {
+    const bool quiet = !reader_.has_input() && protocol_.settled() && !peer_wants_room() &&
                        !peer_offers_split() && !direct_.split_pending();
     return !quiet && FramedLink::poll();
+  }
+
+  // Until the requests that are now outstanding have completed, work may come without a record.
+  void stay_alert() {
+    alert_ = true;
+    brief_ = false;
+    never_idle();
   }
 
   bool peer_wants_room() const { return mine_->peer_wants_room.load() != 0; }
   bool peer_offers_split() const { return mine_->split.state.load(relaxed) == SplitCopy::kOffered; }
 
-  // poll() must know of each kind of work that this does.
   bool take_turn() {
-    if (streaming_ && backs_off()) return protocol_.respond();
-    const bool received = direct_.split_pending() ? finish_split() : protocol_.receive(kFramesPerTurn);
-    if (!protocol_.is_open()) return true;
-    streaming_ = received && protocol_.peer_streams() && reader_.last_size() <= kSmallRecord;
-    if (peer_offers_split() && direct_.write_half()) [[unlikely]] {
-      ring_doorbell();
-      protocol_.respond();
+    if (streaming_) back_off();
+    bool found = direct_.split_pending() ? finish_split() : protocol_.receive(kFramesPerTurn);
+    if (!protocol_.is_open()) [[unlikely]] {
       return true;
     }
-    if (peer_wants_room() && room_told_at_ != reader_.position()) [[unlikely]] {
-      room_told_at_ = reader_.position();
-      mine_->peer_wants_room.store(0);
-      ring_doorbell();
+    streaming_ = protocol_.peer_streams() && found && reader_.last_size() <= kSmallRecord;
+    if (alert_ || peer_wants_room()) [[unlikely]] {
+      found |= serve_peer();
+    } else {
+      idle_until(reader_.next_stamp(), reader_.expected_stamp());
     }
-    return protocol_.respond() || received;
+    brief_ = !armed_ && !alert_ && !peer_wants_room();
+    return protocol_.respond() || found;
+  }
+
+  [[gnu::noinline]] bool serve_peer() {
+    never_idle();
+    alert_ = blocked_ || direct_.split_pending() || !work_.requests.empty();
+    const bool helped = peer_offers_split() && direct_.write_half();
+    const bool made_room =
+        peer_wants_room() && std::exchange(room_told_at_, reader_.position()) != reader_.position();
+    if (made_room) mine_->peer_wants_room.store(0);
+    if (helped || made_room) ring_doorbell();
+    return helped;
+  }
+
+  [[gnu::always_inline]] std::byte* reserve(std::size_t size) {
+    return writer_.fits(size) ? writer_.frame() : nullptr;
+  }
+  void expect_more() const { writer_.prefetch(); }
+
+  [[gnu::always_inline]] void commit() {
+    writer_.commit();
+    wake_peer();
   }
 
   [[gnu::always_inline]] bool put(const wire::Head& head, Cursor& payload, std::uint32_t size) {
     const std::size_t head_size = wire::head_size(head.frame);
-    if (!writer_.fits(head_size + size) && !make_room(head.frame, head_size + size)) [[unlikely]] {
+    if (!writer_.fits(head_size + size) &&
+        !make_room(head_size + size, (head.frame.flags & wire::kStreaming) != 0 ||
+                                         (head.frame.size != 0 && head.frame.size < head.frame.length)))
+        [[unlikely]] {
       return false;
     }
     std::byte* const frame = writer_.frame();
@@ -215,11 +271,10 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
     return true;
   }
 
-  [[gnu::noinline]] bool make_room(const wire::Frame& frame, std::size_t size) {
-    const bool in_stream =
-        (frame.flags & wire::kStreaming) != 0 || (frame.size != 0 && frame.size < frame.length);
+  [[gnu::noinline]] bool make_room(std::size_t size, bool in_stream) {
     if (!writer_.make_room(in_stream)) {
       blocked_ = true;
+      stay_alert();
       push();  // the ring may hold only the mark that sends the reader back to its start
       activate();
       if (!armed_) return false;
@@ -246,15 +301,18 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
   }
 
   // Either the peer's arm() comes after this and its next poll finds the frames, or we see that it is armed.
-  void push() {
-    if (std::exchange(pushed_, writer_.position()) == writer_.position()) return;
+  [[gnu::always_inline]] void wake_peer() {
+    pushed_ = writer_.position();
     __sync_synchronize();
     ring_doorbell();
+  }
+  void push() {
+    if (pushed_ != writer_.position()) wake_peer();
   }
   static bool holds_output() { return false; }
   static std::uint32_t receive_into(Sink&, std::uint32_t) { return 0; }
 
-  Bytes window(std::size_t size) {
+  [[gnu::always_inline]] Bytes window(std::size_t size) {
     const Bytes bytes = reader_.window();
     if (bytes.size() >= size) [[likely]] {
       return bytes;
@@ -263,7 +321,9 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
     return {};
   }
   void consume(std::size_t size) { reader_.consume(size); }
-  void end_frame() { reader_.end_record(protocol_.peer_streams()); }
+  [[gnu::always_inline]] void consume_frame(std::size_t size, const wire::Frame& frame) {
+    reader_.end_record(size, (frame.flags & wire::kStreaming) != 0);
+  }
   void on_placed(std::uint32_t count) {
     note_release();
     mine_->placed.store(count, std::memory_order_release);
@@ -281,11 +341,27 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
       return false;
     if (work.op == Op::read && !host_.keys.writable(work, work.length)) return false;
     const std::uint32_t earlier = work_.requests.size() - 1;
-    const bool by_cma = work.length >= kDirectFrom || theirs_->awake.load(relaxed) == 0;
+    const bool by_cma = prefers_cma(work);
     if (earlier > 0 && (by_cma || earlier <= 2) && !protocol_.acknowledge(placed_by_peer())) return true;
     if (work_.requests.size() > 1 || !direct_.perform(work, by_cma)) return false;
+    if (work.length < kDirectFrom && by_cma && !direct_.is_mapped(work.remote_key)) invite_polling();
     protocol_.complete_unsent();
     return true;
+  }
+
+  // For a peer that polls, a small record costs a tenth of a system call.
+  bool prefers_cma(const Work& work) const {
+    return work.length >= kDirectFrom || theirs_->awake.load(relaxed) == 0;
+  }
+
+  // A target learns nothing of direct accesses, so one that polls would never start to look at this ring. An
+  // ever rarer bell makes it look. `awake` stays clear, so nothing waits for a target that makes no calls.
+  void invite_polling() {
+    constexpr std::uint32_t kFirst = 4, kLongestGap = 4096;
+    ++direct_writes_;
+    if ((direct_writes_ >= kFirst && std::has_single_bit(direct_writes_)) ||
+        direct_writes_ % kLongestGap == 0)
+      send_bell();
   }
 
   // False also for a window's key, which names no region.
@@ -296,10 +372,13 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
   }
 
   bool offers_rendezvous(const Work& work, DAT_LMR_CONTEXT region) {
-    return work.length >= kRendezvousFrom && direct_.peer_fetches() && may_export(region);
+    if (work.length < kRendezvousFrom || !direct_.peer_fetches() || !may_export(region)) return false;
+    stay_alert();
+    return true;
   }
 
   Fetch fetch(Sink& sink, std::uint64_t address, std::uint32_t size) {
+    stay_alert();
     split_region_ = direct_.should_split(sink, size) && may_export(sink.key()) ? sink.key() : 0;
     return direct_.fetch(sink, address, size, split_region_ != 0);
   }
@@ -351,12 +430,14 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
   Side* theirs_ = nullptr;
   bool armed_ = true;
   bool blocked_ = false;
+  bool alert_ = false;
+  bool brief_ = false;  // poll() may take the short way
   bool rung_ = false;
   bool exporting_ = true;
   bool streaming_ = false;
   bool suspended_ = false;
-  std::uint64_t pushed_ = 0;  // the writer's position at the last push
-  std::optional<Clock::time_point> back_off_until_;
+  std::uint64_t pushed_ = 0;         // the writer's position at the last push
+  std::uint32_t direct_writes_ = 0;  // small ones, since the peer was last awake
   std::uint64_t room_told_at_ = 0;
   DAT_LMR_CONTEXT split_region_ = 0;  // of the last fetch, if the peer was offered half
   Direct direct_;

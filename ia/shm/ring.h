@@ -16,11 +16,21 @@ constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
   return (value + unit - 1) / unit * unit;
 }
 
+// On AMD's processors a writer regains a line that the reader has modified ten times faster than one that
+// both hold. On Intel's, modifying it only slows the reader.
+inline bool modified_lines_return_sooner() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
+
 class RingEnd {
  public:
   void attach(std::byte* ring, std::uint64_t salt, Shared<std::uint64_t>& consumed) {
-    ring_ = ring;
-    salt_ = salt;
+    record_ = ring_ = ring;
+    stamp_ = salt_ = salt;
     consumed_ = &consumed;
   }
   std::uint64_t position() const { return position_; }
@@ -30,7 +40,14 @@ class RingEnd {
   std::atomic_ref<std::uint64_t> stamp_at(std::uint64_t position) const {
     return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(ring_ + position % kRingSize));
   }
-  std::atomic_ref<std::uint64_t> stamp() const { return stamp_at(position_); }
+  std::atomic_ref<std::uint64_t> stamp() const {
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(record_));
+  }
+  void move_to(std::uint64_t position) {
+    position_ = position;
+    record_ = ring_ + position % kRingSize;
+    stamp_ = salt_ + position;
+  }
 
   void prefetch_exclusive(std::uint64_t position) const {
     std::byte* const line = ring_ + position % kRingSize;
@@ -44,6 +61,8 @@ class RingEnd {
   std::byte* ring_ = nullptr;
   std::uint64_t salt_ = 0;
   std::uint64_t position_ = 0;
+  std::byte* record_ = nullptr;  // these two follow from the position
+  std::uint64_t stamp_ = 0;
   Shared<std::uint64_t>* consumed_ = nullptr;
 };
 
@@ -54,7 +73,7 @@ class RingWriter : public RingEnd {
     next_ = position_ + round_up(kStampSize + size, kLine);
     return next_ <= checkpoint_;
   }
-  std::byte* frame() const { return ring_ + offset() + kStampSize; }
+  std::byte* frame() const { return record_ + kStampSize; }
 
   // Light traffic starts again after this much, so that the ring's other pages stay untouched.
   static constexpr std::size_t kShortLap = 8 << 10;
@@ -69,8 +88,8 @@ class RingWriter : public RingEnd {
                            (!in_stream || (unread == 0 && size <= 4 * kLine));
     if (offset() + size > kRingSize || short_lap) {
       if (position_ + kLine > limit) return false;
-      stamp().store(salt_ + position_ + 1, std::memory_order_release);
-      position_ = round_up(position_, kRingSize);
+      stamp().store(stamp_ + 1, std::memory_order_release);
+      move_to(round_up(position_, kRingSize));
       next_ = position_ + size;
     }
     checkpoint_ = std::min(limit, round_up(next_, kShortLap));
@@ -91,8 +110,8 @@ class RingWriter : public RingEnd {
 
   void commit() {
     note_release();
-    stamp().store(salt_ + position_, std::memory_order_release);
-    position_ = next_;
+    stamp().store(stamp_, std::memory_order_release);
+    move_to(next_);
   }
 
   // In a stream the reader last had these lines. Asking early hides the wait for them.
@@ -108,32 +127,36 @@ class RingWriter : public RingEnd {
 class RingReader : public RingEnd {
  public:
   // From the unread part of the current record to the ring's end; empty if there is no record.
-  std::span<const std::byte> window() {
-    if (read_ == 0) {
-      std::uint64_t found =
-          stamp().load(std::memory_order_seq_cst) - salt_ - position_;  // pairs with `awake`
-      if (found == 1) [[unlikely]] {
+  [[gnu::always_inline]] std::span<const std::byte> window() {
+    if (!inside_record_) {
+      if (stamp().load(std::memory_order_seq_cst) == stamp_ + 1) [[unlikely]] {
         advance(round_up(position_ + 1, kRingSize));
-        found = stamp().load(std::memory_order_seq_cst) - salt_ - position_;
       }
-      if (found != 0) return {};
-      note_acquire();
-      read_ = kStampSize;
+      if (!has_record()) return {};
+      inside_record_ = true;
     }
-    return {ring_ + offset() + read_, kRingSize - offset() - read_};
+    return record().subspan(read_);
+  }
+  // Sequentially consistent, to pair with `awake`.
+  bool has_record() const { return stamp().load(std::memory_order_seq_cst) == stamp_; }
+  // From the start of its frame.
+  std::span<const std::byte> record() const {
+    note_acquire();
+    return {record_ + kStampSize, ring_ + kRingSize};
   }
 
-  bool has_input() const {
-    return stamp().load(std::memory_order_seq_cst) - salt_ - position_ <= 1 || read_ != 0;
-  }
-  bool inside_record() const { return read_ != 0; }
+  // Also counts the mark of a new lap.
+  bool has_input() const { return stamp().load(std::memory_order_seq_cst) - stamp_ <= 1 || inside_record_; }
+  const std::uint64_t& next_stamp() const { return *reinterpret_cast<const std::uint64_t*>(record_); }
+  std::uint64_t expected_stamp() const { return stamp_; }
+  bool inside_record() const { return inside_record_; }
   void consume(std::size_t size) { read_ += size; }
-  // On some processors a writer regains a line that the reader has modified ten times faster than one that
-  // both hold. Modifying them costs the reader one wait, so it pays only for many lines.
-  void end_record(bool in_stream) {
-    last_size_ = round_up(std::exchange(read_, 0), kLine);
-    const bool dirty = in_stream || last_size_ >= 16 * kLine;
-    for (std::size_t end = kLine; dirty && end <= last_size_; end += kLine) ring_[offset() + end - 1] = {};
+  // Modifying the lines costs the reader one wait, so it pays only for many.
+  [[gnu::always_inline]] void end_record(std::size_t size, bool in_stream) {
+    last_size_ = round_up(kStampSize + std::exchange(read_, 0) + size, kLine);
+    inside_record_ = false;
+    const bool dirty = (in_stream || last_size_ >= 16 * kLine) && modified_lines_return_sooner();
+    for (std::size_t end = kLine; dirty && end <= last_size_; end += kLine) record_[end - 1] = {};
     advance(position_ + last_size_);
   }
   std::size_t last_size() const { return last_size_; }
@@ -149,11 +172,12 @@ class RingReader : public RingEnd {
 
  private:
   void advance(std::uint64_t position) {
-    position_ = position;
+    move_to(position);
     consumed_->store(position, std::memory_order_release);
   }
 
-  std::size_t read_ = 0;
+  std::size_t read_ = 0;  // of the frame
+  bool inside_record_ = false;
   std::size_t last_size_ = 0;
 };
 

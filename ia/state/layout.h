@@ -34,7 +34,9 @@ struct Counter {
 
   uint64_t get() const noexcept { return __atomic_load_n(&value, __ATOMIC_RELAXED); }
   void set(uint64_t to) noexcept { __atomic_store_n(&value, to, __ATOMIC_RELAXED); }
-  void add(uint64_t amount = 1) noexcept { set(get() + amount); }
+  // The one writer stores an aligned word, and readers are other processes, so this can be one instruction.
+  void add(uint64_t amount = 1) noexcept { value += amount; }
+  void subtract() noexcept { --value; }
 };
 
 struct Address {

@@ -3,6 +3,7 @@
 
 #include "ia/emulation/framed_link.h"
 #include "ia/error.h"
+#include "ia/tcp/burst_policy.h"
 #include "ia/tcp/keepalive.h"
 #include "ia/tcp/transport.h"
 
@@ -15,8 +16,6 @@ using emulation::Sink;
 // From this size on, a payload goes straight between the socket and the application's memory.
 constexpr std::uint32_t kUncopiedFrom = 16 << 10;
 constexpr std::size_t kMostCoalesced = 48 << 10;
-// Posts closer together than this are a burst.
-constexpr auto kBurstGap = std::chrono::microseconds(2);
 constexpr auto kIdleAfter = std::chrono::seconds(1);
 
 class TcpLink final : public emulation::FramedLink<TcpLink> {
@@ -25,21 +24,17 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
       .payload = kTurnBytes, .accepted_payload = 1 << 20, .ack_every = 32, .ack_bytes = 512 << 10};
 
   TcpLink(Common& common, LinkOwner& owner, WorkOwner& work)
-      : FramedLink(common.host, owner, work, Cost::system_call), common_(common) {}
+      : FramedLink(*this, common.host, owner, work, Cost::system_call), common_(common) {}
 
-  // A lone message leaves at once. The later ones of a burst wait for each other until callers are idle, the
-  // peer answers or the engine's tick comes. Unless callers poll that takes longer, so a burst must prove
-  // itself.
-  void request_posted() override {
-    const Clock::time_point now = Clock::now();
-    const bool follows =
-        std::exchange(taken_at_post_, protocol_.requests_taken()) == protocol_.requests_taken() &&
-        now - last_post_ < kBurstGap;
-    burst_ = follows ? burst_ + 1 : 0;
-    coalescing_ = burst_ >= (callers_poll() ? 1U : 8U);
-    protocol_.transmit();
+  void request_posted(const Work& work) override {
+    const bool answered =
+        std::exchange(taken_at_post_, protocol_.requests_taken()) != protocol_.requests_taken();
+    coalescing_ = bursts_.on_post(Clock::now(), answered);
+    if (!(work.op == Op::send ? protocol_.send_whole<Op::send>(*this, work)
+                              : work.op == Op::write && protocol_.send_whole<Op::write>(*this, work)))
+      protocol_.transmit();
     coalescing_ = false;
-    last_post_ = output_.empty() ? Clock::now() : now;
+    if (output_.empty()) bursts_.on_sent(Clock::now());
   }
 
   Fd offer() override {
@@ -92,7 +87,7 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
     if (ended_) return !end_without_bye();
     keep_unread();
 
-    if (output_.blocked() && (std::exchange(writable_, false) || callers_poll())) {
+    if (output_.blocked() && std::exchange(writable_, false)) {
       const std::size_t before = output_.size();
       send_output();
       found |= output_.size() != before;
@@ -122,9 +117,20 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
     return true;
   }
 
+  std::byte* reserve(std::size_t size) {
+    if (output_.blocked() || size >= kUncopiedFrom || !output_.has_room(size)) return nullptr;
+    return output_.append(size);
+  }
+  static void expect_more() {}
+  void commit() { output_.size() >= kMostCoalesced ? send_output() : push(); }
+
   void push() {
     if (!holds_output()) return;
-    if (!coalescing_) return send_output();
+    if (!coalescing_) {
+      if (held_) bursts_.on_released(Clock::now());
+      return send_output();
+    }
+    held_ = true;
     protocol_.restart_idle_count();
     defer();
   }
@@ -137,7 +143,7 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
   }
 
   void send_output(Cursor& payload, std::size_t size) {
-    writable_ = false;
+    writable_ = held_ = false;
     output_.send(stream_, payload, size);
     if (timer_.running()) return;
     try {
@@ -215,7 +221,7 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
   }
 
   void consume(std::size_t size) { unread_ = unread_.subspan(size); }
-  void end_frame() {}
+  void consume_frame(std::size_t size, const wire::Frame&) { consume(size); }
 
  private:
   Common& common_;
@@ -234,9 +240,9 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
   bool framed_ = false;  // the peer expects frames from us
   bool coalescing_ = false;
   bool unanswered_ = false;
-  std::uint32_t burst_ = 0;
+  bool held_ = false;  // the output has a post that was coalesced
   std::uint32_t taken_at_post_ = 0;
-  Clock::time_point last_post_;
+  BurstPolicy bursts_;
 };
 
 }  // namespace

@@ -17,8 +17,10 @@ class Output {
   // Why the socket takes nothing any more, or 0. From then on all output is dropped.
   int error() const { return error_; }
 
+  // Whether append() would need no memory.
+  bool has_room(std::size_t size) const { return end_ + size <= capacity_; }
   std::byte* append(std::size_t size) {
-    if (end_ + size > capacity_) grow(size);
+    if (!has_room(size)) grow(size);
     return &bytes_[std::exchange(end_, end_ + size)];
   }
 

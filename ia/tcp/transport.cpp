@@ -10,6 +10,7 @@
 #include "ia/emulation/socket_link.h"
 #include "ia/error.h"
 #include "ia/settings.h"
+#include "ia/tcp/congestion.h"
 #include "ia/tcp/keepalive.h"
 
 namespace redat::ia::tcp {
@@ -73,12 +74,14 @@ class TcpTransport final : public emulation::SocketTransport {
     // On outgoing sockets too, or their ports would stay closed to service points during TIME_WAIT.
     switch_on(socket.get(), SOL_SOCKET, SO_REUSEADDR);
     switch_on(socket.get(), IPPROTO_TCP, TCP_NODELAY);
+    congestion_.apply(socket.get(), address.is_loopback());
     // Loopback does not vanish.
     if (!address.is_loopback()) enable_keepalive(socket.get(), common_.keepalive);
     return socket;
   }
 
   Common common_;
+  CongestionControl congestion_;
 };
 
 const TransportEntry entry({

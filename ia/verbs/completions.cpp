@@ -30,6 +30,7 @@ Completions::Room::~Room() {
   // The queue must not outlive its stream.
   ibv_ack_cq_events(queue(), queue_.unacknowledged);
   completions_.queues_.remove_if([this](const Queue& other) { return &other == &queue_; });
+  completions_.on_queues_changed();
 }
 
 Completions::Completions(Engine& engine, ibv_context& context, std::uint32_t largest_queue)
@@ -71,6 +72,7 @@ Completions::Queue& Completions::queue_with_room(std::uint32_t entries, Solicite
     if (errno != ENOMEM || queue.capacity == entries) fail_verbs(errno, "create a completion queue");
   }
   queues_.splice(queues_.end(), added);
+  on_queues_changed();
   return queue;
 }
 
@@ -123,22 +125,47 @@ void Completions::extract(std::uint32_t queue_pair, std::vector<ibv_wc>& into) {
 }
 
 bool Completions::poll() {
-  if (std::any_of(queues_.begin(), queues_.end(),
-                  [](const Queue& queue) { return queue.stream != nullptr; })) {
-    activate();  // no descriptor will announce a message that is not solicited
+  if (first_ == last_) [[likely]] {
+    if (!(only_queue_ != nullptr ? fetch_only_queue() : fetch_for_poll())) return false;
   }
-  if (first_ == last_ && fetch() == 0) return false;
+  return handle_fetched();
+}
+
+inline bool Completions::fetch_only_queue() {
+  const int count = ibv_poll_cq(only_queue_, kBatch, fetched_.data());
+  if (count <= 0) return false;
+  first_ = 0;
+  last_ = static_cast<std::size_t>(count);
+  return true;
+}
+
+[[gnu::noinline]] bool Completions::fetch_for_poll() {
+  // No descriptor will announce a message that is not solicited.
+  if (std::ranges::any_of(queues_, [](const Queue& queue) { return queue.stream != nullptr; })) activate();
+  return fetch() != 0;
+}
+
+[[gnu::noinline]] bool Completions::handle_fetched() {
   while (first_ < last_) {
     const ibv_wc completion = fetched_[first_++];  // a copy, since its handler may fetch more
-    if (completion.qp_num != recent_pair_) {
-      const auto found = handlers_.find(completion.qp_num);
-      if (found == handlers_.end()) continue;
-      recent_pair_ = found->first;
-      recent_handler_ = found->second;
+    if (completion.qp_num == recent_pair_ || find_handler(completion.qp_num)) [[likely]] {
+      recent_handler_->on_completion(completion);
     }
-    recent_handler_->on_completion(completion);
   }
   return true;
+}
+
+[[gnu::noinline]] bool Completions::find_handler(std::uint32_t queue_pair) {
+  const auto found = handlers_.find(queue_pair);
+  if (found == handlers_.end()) return false;
+  recent_pair_ = queue_pair;
+  recent_handler_ = found->second;
+  return true;
+}
+
+void Completions::on_queues_changed() {
+  const bool plain = queues_.size() == 1 && queues_.front().stream == nullptr;
+  only_queue_ = plain ? queues_.front().handle.get() : nullptr;
 }
 
 void Completions::arm() {

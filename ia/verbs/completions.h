@@ -84,11 +84,17 @@ class Completions final : public Source {
   void fetch_all();
   bool on_notified();
   std::size_t fetch();
+  bool fetch_only_queue();
+  bool fetch_for_poll();
+  bool handle_fetched();
+  bool find_handler(std::uint32_t queue_pair);
+  void on_queues_changed();
 
   ibv_context& context_;
   std::uint32_t largest_queue_;
   Owned<ibv_comp_channel> channel_;
   std::list<Queue> queues_;
+  ibv_cq* only_queue_ = nullptr;  // if there is just one, and it is not a solicited stream's
   Watch watch_;
 
   // Fetched from the device; those from first_ to last_ are not yet handled.

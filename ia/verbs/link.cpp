@@ -36,7 +36,6 @@ VerbsLink::VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work)
       stream_(shared_ == nullptr ? work.solicited_stream : nullptr),
       next_request_(work.requests.head()),
       confirmed_(next_request_),
-      next_receive_(work.receives.head()),
       signal_interval_(std::clamp(work.requests.depth() / 4, 1U, kLongestSignalInterval)),
       timer_(device.engine()) {
   device.require_present();
@@ -48,7 +47,7 @@ void VerbsLink::prepare_queue_pair() {
   pair_.emplace(device(), self, work_, IBV_QPT_RC, stream_);
   info_.queue_pair = pair_->number();
   if (const int error = pair_->initialize()) fail_verbs(error, "initialise a queue pair");
-  receive_posted();
+  post_queued_receives();
 }
 
 rdma_conn_param VerbsLink::parameters(Bytes private_data, std::size_t limit, unsigned reads_in,

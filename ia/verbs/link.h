@@ -24,7 +24,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   void accept(CmId& id, const rdma_conn_param& offer, Bytes private_data);
 
   LinkInfo info() const override { return info_; }
-  void request_posted() override;
+  void request_posted(const Work& work) override;
   void receive_posted() override;
   std::uint32_t bind(Window& window, const Binding& binding) override;
   void drain() override;
@@ -60,6 +60,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   void establish(Bytes private_data);
 
   void end_soon(Ending ending, Clock::duration delay = {});
+  void fail_to(const char* what, int error);
   void end(Ending ending);
   void report_end();
   bool try_to_stop();
@@ -76,6 +77,11 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   void on_received(const ibv_wc& completion);
   void note_failure(const ibv_wc& completion);
   void complete_requests_before(std::uint32_t sequence);
+  void post_receive(const Work& receive);
+  void post_queued_receives();
+  void post_waiting_requests();
+  bool wants_completion(const Work& work) const;
+  unsigned inline_flag(const Work& work) const;
   bool holds_back();
   void release_sends();
   int post_request(const Work& work, std::uint32_t sequence);
@@ -96,9 +102,8 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   bool established_ = false;
   bool peer_gone_ = false;
   std::uint8_t probes_ = 0;
-  std::uint32_t next_request_;  // the first that the device has not been given
-  std::uint32_t confirmed_;     // the first that is not known to have succeeded
-  std::uint32_t next_receive_;
+  std::uint32_t next_request_;     // the first that the device has not been given
+  std::uint32_t confirmed_;        // the first that is not known to have succeeded
   std::uint32_t unsignalled_ = 0;  // requests since the last that asked for a completion
   std::uint32_t signal_interval_;
 

@@ -19,6 +19,16 @@ void make_empty_write(ibv_send_wr& request) {
   request.wr.rdma = {0, 1};  // some iWARP devices refuse the key 0
 }
 
+// Clearing all of a request would cost as much as filling it in, so each operation sets what it reads.
+inline void describe(ibv_send_wr& request, const Work& work, std::uint32_t sequence) {
+  request.wr_id = work_id(Posted::request, sequence);
+  request.next = nullptr;
+  request.sg_list = as_list(work.segments());
+  request.num_sge = work.segment_count;
+  request.imm_data = 0;
+  request.wr.rdma = {work.remote_address, work.remote_key};
+}
+
 // Soft-RoCE passes on the kernel's bit for an invalidation. Here that bit tells of a checksum, which no
 // device offers on a connection.
 constexpr unsigned kInvalidated = IBV_WC_WITH_INV | IBV_WC_IP_CSUM_OK;
@@ -43,51 +53,81 @@ Arrival arrival_of(const ibv_wc& completion, bool solicited) {
 
 }  // namespace
 
-void VerbsLink::request_posted() {
+// The short way, for a plain send or write with nothing ahead of it.
+void VerbsLink::request_posted(const Work& work) {
+  constexpr unsigned kUnusual = DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG |
+                                DAT_COMPLETION_SOLICITED_WAIT_FLAG;
+  if ((work.op != Op::send && work.op != Op::write) || (work.flags & kUnusual) != 0 || !may_send_ ||
+      next_request_ + 1 != work_.requests.tail()) [[unlikely]] {
+    return post_waiting_requests();
+  }
+  ibv_send_wr request;
+  describe(request, work, next_request_);
+  request.opcode = work.op == Op::send ? IBV_WR_SEND : IBV_WR_RDMA_WRITE;
+  const bool signalled = wants_completion(work);
+  request.send_flags = (signalled ? unsigned{IBV_SEND_SIGNALED} : 0) | inline_flag(work);
+  if (const int error = pair_->post(request)) [[unlikely]] {
+    return fail_to("post a request", error);
+  }
+  unsignalled_ = signalled ? 0 : unsignalled_ + 1;
+  ++next_request_;
+}
+
+[[gnu::noinline]] void VerbsLink::fail_to(const char* what, int error) { end_soon(failed_call(error, what)); }
+
+// Suppressed requests keep their entries until a later one completes.
+inline bool VerbsLink::wants_completion(const Work& work) const {
+  return !work.has(DAT_COMPLETION_SUPPRESS_FLAG) || unsignalled_ + 1 >= signal_interval_ ||
+         work_.requests.full();
+}
+
+inline unsigned VerbsLink::inline_flag(const Work& work) const {
+  return work.length - 1 < pair_->inline_limit() ? unsigned{IBV_SEND_INLINE} : 0;  // not for an empty one
+}
+
+[[gnu::noinline]] void VerbsLink::post_waiting_requests() {
   for (; may_send_ && next_request_ != work_.requests.tail(); ++next_request_) {
     const Work& work = work_.requests.at(next_request_);
     if ((work.op == Op::bind || work.is_fenced()) && holds_back()) return;
     if (const int error = post_request(work, next_request_)) [[unlikely]] {
-      return end_soon(failed_call(error, "post a request"));
+      return fail_to("post a request", error);
     }
   }
 }
 
-// When soft-RoCE repeats a request, a bind behind it fails, and a fence behind it waits for ever for the reads
-// that follow. So there both wait for an empty queue instead.
+// When soft-RoCE repeats a request, a bind behind it fails, and a fence behind it waits for ever for the
+// reads that follow. So there both wait for an empty queue instead.
 bool VerbsLink::holds_back() {
   if (!device().is_soft_roce() || (next_request_ == confirmed_ && probes_ == 0)) return false;
   may_send_ = false;
   if (unsignalled_ > 0 && probes_ == 0) {
-    if (const int error = post_probe()) end_soon(failed_call(error, "post a request"));
+    if (const int error = post_probe()) fail_to("post a request", error);
   }
   return true;
 }
 
 void VerbsLink::receive_posted() {
-  if (shared_ != nullptr || state_ >= State::stopping) return;
-  for (; next_receive_ != work_.receives.tail(); ++next_receive_) {
-    if (const int error = pair_->post_receive(work_.receives.at(next_receive_))) [[unlikely]] {
-      return end_soon(failed_call(error, "post a receive"));
-    }
+  if (shared_ == nullptr && state_ < State::stopping) post_receive(work_.receives.back());
+}
+
+inline void VerbsLink::post_receive(const Work& receive) {
+  if (const int error = pair_->post_receive(receive)) [[unlikely]] {
+    fail_to("post a receive", error);
   }
 }
 
-int VerbsLink::post_request(const Work& work, std::uint32_t sequence) {
-  // Clearing all of it would cost as much as the rest of this function; each operation sets what it reads.
-  ibv_send_wr request;
-  request.wr_id = work_id(Posted::request, sequence);
-  request.next = nullptr;
-  request.sg_list = as_list(work.segments());
-  request.num_sge = work.segment_count;
-  request.imm_data = 0;
-  request.wr.rdma = {work.remote_address, work.remote_key};
+void VerbsLink::post_queued_receives() {
+  for (std::uint32_t sequence = work_.receives.head(); sequence != work_.receives.tail() && !ending_;
+       ++sequence)
+    post_receive(work_.receives.at(sequence));
+}
 
-  // Suppressed requests keep their entries until a later one completes.
-  const bool signalled = !work.has(DAT_COMPLETION_SUPPRESS_FLAG) || unsignalled_ + 1 >= signal_interval_ ||
-                         work_.requests.full() || work.op == Op::bind;
+int VerbsLink::post_request(const Work& work, std::uint32_t sequence) {
+  ibv_send_wr request;
+  describe(request, work, sequence);
+  const bool signalled = wants_completion(work) || work.op == Op::bind;
   unsigned flags = signalled ? unsigned{IBV_SEND_SIGNALED} : 0;
-  unsigned if_small = work.length <= pair_->inline_limit() && work.length > 0 ? unsigned{IBV_SEND_INLINE} : 0;
+  unsigned if_small = inline_flag(work);
   if (work.is_fenced() && !device().is_soft_roce()) {
     flags |= IBV_SEND_FENCE;
     if_small = 0;  // an earlier read may yet fill the buffer
@@ -177,7 +217,7 @@ void VerbsLink::drain() {
   // It is tried again when sends are released or a probe returns. One spare entry is kept for the teardown.
   must_drain_ = !may_send_ || (unsignalled_ > 0 && probes_ + 1U >= QueuePair::kSpareSends);
   if (must_drain_ || unsignalled_ == 0) return;
-  if (const int error = post_probe()) end_soon(failed_call(error, "post a request"));
+  if (const int error = post_probe()) fail_to("post a request", error);
 }
 
 bool VerbsLink::on_keepalive() {
@@ -185,14 +225,14 @@ bool VerbsLink::on_keepalive() {
   // A request that will be reported does a probe's job.
   const bool watched = probes_ > 0 || (next_request_ != confirmed_ && unsignalled_ == 0);
   if (std::exchange(heard_, false) || watched || !may_send_) return true;
-  if (const int error = post_probe()) end_soon(failed_call(error, "post a keepalive probe"));
+  if (const int error = post_probe()) fail_to("post a keepalive probe", error);
   return true;
 }
 
 void VerbsLink::release_sends() {
   if (state_ != State::connected || ending_) return;
   may_send_ = true;
-  request_posted();
+  post_waiting_requests();
   if (must_drain_) drain();
 }
 
@@ -201,13 +241,16 @@ void VerbsLink::on_completion(const ibv_wc& completion) {
     return on_irregular_completion(completion);
   }
   heard_ = true;
+  if (kind_of(completion) == Posted::receive && completion.opcode == IBV_WC_RECV &&
+      (completion.wc_flags & kInvalidated) == 0)
+    return work_.complete_message(completion.byte_len, stream_ == nullptr);
   if (!is_receive(completion)) return on_sent(completion);
   if (shared_ != nullptr) shared_->on_consumed();
   on_received(completion);
 }
 
 // A failure, or any completion while sends are held back or once the link is going down.
-void VerbsLink::on_irregular_completion(const ibv_wc& completion) {
+[[gnu::noinline]] void VerbsLink::on_irregular_completion(const ibv_wc& completion) {
   if (state_ == State::stopping) return last_.push_back(completion);
   const bool flushed = completion.status == IBV_WC_WR_FLUSH_ERR;
   const bool shared = kind_of(completion) == Posted::shared_receive;
@@ -232,7 +275,7 @@ void VerbsLink::on_irregular_completion(const ibv_wc& completion) {
   if (is_receive(completion)) on_received(completion);
 }
 
-void VerbsLink::on_sent(const ibv_wc& completion) {
+[[gnu::noinline]] void VerbsLink::on_sent(const ibv_wc& completion) {
   if (kind_of(completion) == Posted::request) return complete_requests_before(number_of(completion) + 1);
   --probes_;
   if (must_drain_) drain();
@@ -246,12 +289,11 @@ void VerbsLink::complete_requests_before(std::uint32_t sequence) {
       return static_cast<std::int32_t>(sequence - bind.sequence) > 0;
     });
   }
-  while (state_ != State::closed && static_cast<std::int32_t>(sequence - work_.requests.head()) > 0) {
-    work_.complete_request(DAT_DTO_SUCCESS);
-  }
+  if (state_ != State::closed && static_cast<std::int32_t>(sequence - work_.requests.head()) > 0)
+    work_.complete_requests_before(sequence);
 }
 
-void VerbsLink::on_received(const ibv_wc& completion) {
+[[gnu::noinline]] void VerbsLink::on_received(const ibv_wc& completion) {
   if (shared_ != nullptr) {
     const State before = state_;
     taking_ = true;

@@ -1,50 +1,27 @@
 // What the translation costs, counted by stepping through each call with the processor's trap flag.
 #include <dlfcn.h>
-#include <ucontext.h>
-
-#include <csignal>
-#include <functional>
 
 #include "tests/dat12/fixture.h"
+#include "tests/support/single_step.h"
 
 namespace redat::test12 {
 namespace {
 
-std::array<void*, 20000> trace;
-size_t steps = 0;
-
-void record_step(int /*signal*/, siginfo_t* /*info*/, void* context) {
-  greg_t* registers = static_cast<ucontext_t*>(context)->uc_mcontext.gregs;
-  constexpr greg_t kTrapFlag = 0x100;
-  if (steps < trace.size()) trace[steps++] = reinterpret_cast<void*>(registers[REG_RIP]);
-  registers[REG_EFL] =
-      steps < trace.size() ? registers[REG_EFL] | kTrapFlag : registers[REG_EFL] & ~kTrapFlag;
-}
-
-std::string library_at(void* address) {
-  Dl_info info{};
-  return dladdr(address, &info) != 0 ? basename(info.dli_fname) : "";
-}
+using test::library_at;
 
 // The instructions that the call runs in this library, which must lead only to the provider and the caller.
 int instructions_in(const std::string& library, const std::function<DAT_RETURN()>& call,
                     DAT_RETURN expected = DAT_SUCCESS) {
-  struct sigaction action {};
-  action.sa_sigaction = record_step;
-  action.sa_flags = SA_SIGINFO;
-  sigaction(SIGTRAP, &action, nullptr);
-  steps = 0;
-  raise(SIGTRAP);
-  const DAT_RETURN result = call();
-  const size_t taken = std::exchange(steps, trace.size());
+  DAT_RETURN result = DAT_SUCCESS;
+  const auto trace = test::trace_of([&] { result = call(); });
   SAME(result, expected);
-  EXPECT_LT(taken, trace.size());
+  const std::string program = library_at(reinterpret_cast<void*>(&instructions_in));
   int count = 0;
-  for (size_t i = 0; i + 1 < taken; ++i) {
+  for (size_t i = 0; i + 1 < trace.size(); ++i) {
     if (library_at(trace[i]) != library) continue;
     ++count;
     const std::string next = library_at(trace[i + 1]);
-    EXPECT_TRUE(next == library || next == "libredat.so.2" || next == library_at(&steps)) << next;
+    EXPECT_TRUE(next == library || next == "libredat.so.2" || next == program) << next;
   }
   return count;
 }

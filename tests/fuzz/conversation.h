@@ -84,7 +84,7 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
   }
 
   void request(ia::Op op, std::initializer_list<const Memory*> parts) {
-    if (post(requests, op, parts)) link_->request_posted();
+    if (post(requests, op, parts)) link_->request_posted(requests.back());
   }
 
   // One segment and two by turns, since they take different paths.

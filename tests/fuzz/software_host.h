@@ -28,6 +28,7 @@ class Memory {
       : bytes(size),
         region{&zone, reinterpret_cast<std::uintptr_t>(bytes.data()), size, rights, true},
         regions_(regions) {
+    region.origin = region.address;
     registration_ = host.keys.register_region(region);
     region.registration = registration_.get();
     regions.add(region);
@@ -88,6 +89,12 @@ class SoftwareHost : public ia::WorkOwner {
             "a message fits its receive");
     last_arrival = arrival;
     receives.pop();
+  }
+  void complete_requests_before(std::uint32_t sequence) override {
+    while (requests.head() != sequence) complete_request(DAT_DTO_SUCCESS);
+  }
+  void complete_message(std::uint32_t length, bool solicited) override {
+    complete_receive({.length = length, .solicited = solicited});
   }
   bool take_shared_receive(std::uint32_t) override { return false; }
   void on_datagram_dropped(const char*) override { ++dropped; }

@@ -1,8 +1,8 @@
 include(../support/launch.cmake)
 
 # Not for the sanitizers, whose run-times need the descriptors, memory and quiet forks that these tests withhold.
-add_executable(robust_test exhaustion_test.cpp host_test.cpp network_test.cpp process_test.cpp
-  shared_segment_test.cpp slow_copy_test.cpp)
+add_executable(robust_test congestion_test.cpp exhaustion_test.cpp host_test.cpp network_test.cpp
+  process_test.cpp shared_segment_test.cpp slow_copy_test.cpp)
 target_link_libraries(robust_test PRIVATE test_main)
 
 add_executable(random_calls_test modelled_endpoint.cpp modelled_pair.cpp random_calls_test.cpp random_run.cpp
@@ -35,6 +35,14 @@ add_executable(cost_test cost_test.cpp)
 target_link_libraries(cost_test PRIVATE test_main)
 set_target_properties(cost_test PROPERTIES CXX_VISIBILITY_PRESET default)
 
+# The budget is for the compiler of Debian 12.
+if(counts_instructions AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION MATCHES "^12\\.")
+  add_executable(instructions_test instructions_test.cpp)
+  target_link_libraries(instructions_test PRIVATE test_main single_step)
+  set_target_properties(instructions_test PROPERTIES ENABLE_EXPORTS ON)
+  adapter_test(robust.instructions instructions_test redat-shm)
+endif()
+
 add_executable(scale scale.cpp)
 target_link_libraries(scale PRIVATE test_support)
 
@@ -46,7 +54,7 @@ foreach(transport shm tcp soft)
   adapter_test(robust.${transport} robust_test redat-${transport})
   adapter_test(random_calls.${transport} random_calls_test redat-${transport} LABEL sanitize)
 endforeach()
-adapter_test(robust.link robust_test redat-tcp+veth,redat-soft+veth SETTINGS GTEST_FILTER=Network.*)
+adapter_test(robust.link robust_test redat-tcp+veth,redat-soft+veth SETTINGS GTEST_FILTER=Network.*:Congestion.*)
 adapter_test(random_calls.shm_without_cma random_calls_test redat-shm LABEL sanitize SETTINGS REDAT_SHM_CMA=off)
 
 adapter_test(robust.connecting connecting_test redat-soft

@@ -16,6 +16,7 @@ namespace {
 
 std::atomic<long> socket_sends = 0;  // on shm, each is a doorbell
 std::atomic<long> bytes_sent = 0;
+std::atomic<long> direct_writes = 0;
 thread_local long bytes_taken = 0;
 
 ssize_t count_send(long result) {
@@ -73,6 +74,28 @@ TEST_P(Cost, AFlushWithNothingNewWakesNobody) {
     // The message, and at most its acknowledgement.
     expect_true(socket_sends - before <= 2 * count + 2, std::to_string(socket_sends - before).c_str());
   }
+}
+
+TEST_P(Cost, ASmallWriteToATargetThatPollsNeedsNoSystemCall) {
+  if (!is_shm()) GTEST_SKIP() << "every write is one";
+  constexpr long kWrites = 100'000;
+  connect();
+  const Buffer source = a.buffer(8), sink = b.buffer(8);
+  const long before = direct_writes + socket_sends;
+  const auto deadline = Clock::now() + 4 * kPatience;
+  for (uint64_t id = 1; id <= kWrites; ++id) {
+    source.set_last_word(id);
+    client.write(source, sink.remote(), id);
+    DAT_EVENT event;
+    do {
+      for (int poll = 0; poll < 8; ++poll) expect_empty(server.recv_evd);
+      REQUIRE(Clock::now() < deadline);
+    } while (dat_evd_dequeue(client.request_evd, &event) != DAT_SUCCESS);
+    REQUIRE(sink.last_word() == id);
+  }
+  // Each time that this thread loses its core, the target must be seen to poll again.
+  const long calls = direct_writes + socket_sends - before;
+  expect_true(calls < kWrites / 4, std::to_string(calls).c_str());
 }
 
 TEST_P(Cost, ASlowReceiverCostsTheWireOneWindowAtMost) {
@@ -252,6 +275,11 @@ ssize_t recv(int fd, void* data, size_t size, int flags) {
 }
 ssize_t recvmsg(int fd, msghdr* message, int flags) {
   return redat::test::count_receive(syscall(SYS_recvmsg, fd, message, flags));
+}
+ssize_t process_vm_writev(pid_t pid, const iovec* local, unsigned long locals, const iovec* remote,
+                          unsigned long remotes, unsigned long flags) noexcept {
+  ++redat::test::direct_writes;
+  return syscall(SYS_process_vm_writev, pid, local, locals, remote, remotes, flags);
 }
 ssize_t process_vm_readv(pid_t pid, const iovec* local, unsigned long locals, const iovec* remote,
                          unsigned long remotes, unsigned long flags) noexcept {

@@ -1,6 +1,11 @@
 # What a process can see of itself. Apart, because one user must not link the registry.
 add_library(test_usage STATIC usage.cpp)
 
+if(counts_instructions)
+  add_library(single_step STATIC single_step.cpp)
+  target_link_libraries(single_step PRIVATE ${CMAKE_DL_LIBS})
+endif()
+
 add_library(test_support STATIC buffer.cpp check.cpp child.cpp endpoint.cpp events.cpp peer.cpp providers.cpp
   sandbox.cpp side.cpp target.cpp worker.cpp)
 target_link_libraries(test_support PUBLIC test_usage dat2 dat2_headers Threads::Threads ${CMAKE_DL_LIBS})

@@ -163,7 +163,7 @@ Hand::Received Hand::get() {
   Received received{head.frame, std::vector<std::byte>(head.frame.size)};
   take(received.payload.data(), received.payload.size());
   if (shared_) {
-    reader_.end_record(false);
+    reader_.end_record(0, false);
     ring_doorbell();
   }
   return received;
