@@ -120,6 +120,7 @@ class Group {
     const DAT_RETURN result = dat_cno_wait(cno_, timeout, &evd);
     if (DAT_GET_TYPE(result) == DAT_QUEUE_EMPTY) return;
     OK(result);
+    if (shared_ && evd == nullptr) return;  // Another thread took the CNO's last EVD away.
     require(evd == evds_[0] || evd == evds_[1], "a CNO names one of its EVDs");
     reap(thread, evd, 0);
   }
