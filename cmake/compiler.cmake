@@ -17,6 +17,10 @@ include_directories(${PROJECT_SOURCE_DIR})
 if(REDAT_SANITIZE)
   add_compile_options(-fsanitize=${REDAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${REDAT_SANITIZE})
+  # A C caller may pass any integer as an enum, and compilers allow for that unless given -fstrict-enums.
+  if(REDAT_SANITIZE MATCHES undefined)
+    add_compile_options(-fno-sanitize=enum)
+  endif()
 endif()
 
 # Relative paths in the cache keys let every checkout share one cache.
