@@ -16,8 +16,9 @@ TOOL = Path(__file__).resolve().parents[2] / "tools/compare"
 sys.path.insert(0, str(TOOL))
 import contenders  # noqa: E402
 import page  # noqa: E402
+import peers  # noqa: E402
 import rows  # noqa: E402
-from results import Results  # noqa: E402
+from results import PROBES, Results, load  # noqa: E402
 
 PROGRAMS = Path(shutil.which("datperf")).parent
 CPUS = sorted(os.sched_getaffinity(0))
@@ -48,8 +49,8 @@ class Reading(unittest.TestCase):
 
 class Judging(unittest.TestCase):
     def test_ratio_of_medians_against_the_limit(self) -> None:
-        for name, ours, score, met in (("shm-latency", 8, 0.8, True), ("shm-latency", 9, 0.9, False),
-                                       ("shm-rate", 15, 1.5, True), ("shm-rate", 14, 1.4, False),
+        for name, ours, score, met in (("shm-latency", 11, 1.1, True), ("shm-latency", 12, 1.2, False),
+                                       ("shm-rate", 12, 1.2, True), ("shm-rate", 11, 1.1, False),
                                        ("shm-threads", 17, 1.7, True), ("tcp-threads", 16, 1.6, False),
                                        ("shm-memory", 24, 24, True), ("shm-memory", 25, 25, False),
                                        ("tcp-sweep-latency/64", 12, 1.2, False),
@@ -61,6 +62,26 @@ class Judging(unittest.TestCase):
             self.assertAlmostEqual(results.score(row), score)
             self.assertEqual(results.met(row), met, name)
             self.assertEqual("**" in page.tables(results, [row]), not met, name)
+
+    def test_the_best_rival_counts_and_what_is_only_shown_does_not(self) -> None:
+        [row] = rows.select(["shm-latency"])
+        figures = {"redat": 6, "UCX tag_lat": 4, "older UCX tag_lat": 5, "libfabric": 3, "bare cache line": 1}
+        results = Results({}, {row.key: {who: [{"value": value}] for who, value in figures.items()}})
+        self.assertEqual(results.score(row), 2)
+
+    def test_only_rounds_at_one_distance_are_compared(self) -> None:
+        def rounds(*samples):
+            return [dict(zip(("value", *PROBES), sample)) for sample in samples]
+
+        [row] = rows.select(["shm-latency"])
+        results = Results({}, {row.key: {
+            "redat": rounds((2, 6, 6), (9, 27, 27), (8, 6, 27), (9, 27, 27)),
+            "UCX tag_lat": rounds((0.1, 3, 3), (1, 7, 6), (1, 6, 7), (1, 6, 6))}})
+        self.assertEqual(results.score(row), 2)
+
+    def test_peers_are_ordered_by_version_and_not_as_text(self) -> None:
+        found = peers.distinct([peers.Peer(version, "", {}) for version in ("1.9.0", "1.22.0", "1.13.1", "1.9.0")])
+        self.assertEqual([peer.version for peer in found], ["1.22.0", "1.13.1", "1.9.0"])
 
 
 @unittest.skipIf(len(CPUS) < 2, "the two sides need a CPU each")
@@ -92,10 +113,25 @@ class Running(unittest.TestCase):
         text = self.page.read_text()
         self.assertRegex(text, r"(?s)^before\n.*`shm-connect`.*bare TCP connect.*\nafter\n$")
         stored = json.loads(self.stored.read_text())
-        self.assertEqual((stored["format_version"], len(stored["samples"]["shm-connect"]["redat"])), (1, 5))
+        self.assertEqual((stored["format_version"], len(stored["samples"]["shm-connect"]["redat"])), (1, 7))
         self.page.write_text(self.blank)
         self.compare("--render")
         self.assertEqual(self.page.read_text(), text)
+
+    def test_overlap(self) -> None:
+        self.assertGreater(contenders.Bench(PROGRAMS, *CPUS[:2]).overlap("tcp", 2)["value"], 0)
+
+    def test_results_of_the_first_release_keep_their_figures(self) -> None:
+        old = subprocess.run(["git", "-C", TOOL, "show", "c675443:docs/performance/results.json"], capture_output=True)
+        if old.returncode != 0 and "CI" not in os.environ:
+            self.skipTest("needs the git history")
+        self.stored.parent.mkdir()
+        self.stored.write_bytes(old.stdout)
+        results = load(self.stored)
+        self.assertEqual({row.key for row in rows.all_rows() if results.has(row)}, set(results.samples))
+        text = page.tables(results, rows.all_rows())
+        self.assertRegex(text, r"`shm-latency` .* 0.217 µs, p99 0.525 .* UCX tag_lat 0.191 µs")
+        self.assertRegex(text, r"stock provider, verbs \| 434 ")
 
     def test_a_signal_ends_the_program_being_measured(self) -> None:
         folder = self.page.parent
@@ -103,6 +139,7 @@ class Running(unittest.TestCase):
         program = folder / "datperf"
         program.write_text("#!/bin/sh\ntrap 'echo asked; exit' TERM\nexec >alive\n(echo up; exec sleep 100) &\nwait\n")
         program.chmod(0o755)
+        (folder / "compare-floor").symlink_to(PROGRAMS / "compare-floor")
         command = ["env", "--default-signal", TOOL / "compare.py", "--programs", folder, "--only", "shm-rate", "--no-write"]
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
             with self.subTest(number.name), open(os.open(folder / "alive", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as alive:
@@ -120,7 +157,7 @@ class Running(unittest.TestCase):
 
     def test_the_page_is_left_alone(self) -> None:
         self.assertIn("no row matches 'nope'", self.compare("--only", "nope", status=1))
-        self.assertIn("at least 5 rounds", self.compare("--only", "shm-rate", "--rounds", "1", status=1))
+        self.assertIn("at least 21 rounds", self.compare("--only", "shm-rate", "--rounds", "1", status=1))
         self.assertIn("unset REDAT_LOG", self.compare("--only", "shm-rate", status=1, REDAT_LOG="debug"))
         self.assertIn("no figure for shm-rate", self.compare("--only", "shm-rate", "--programs", "/none", status=1))
         self.assertIn("`tcp-connect`", self.compare("--only", "tcp-connect", "--rounds", "1", "--no-write"))

@@ -69,6 +69,7 @@ class Usage(Case):
             "latency -o fetch-add -b 16": "works on 8 bytes",
             "latency -o write --wait block": "raises no event",
             "rate --wait memory": "posts receives",
+            "rate --window 6 --signal-every 4 --drain": "--signal-every must divide --window",
             "rate --window 4 --signal-every 5": "--signal-every must be from 1 to 4",
             "bandwidth -b 1G --endpoints 3": "more than 4 GiB",
             "rate --one-process -o write": "polled sends",
@@ -145,7 +146,8 @@ class Software(EveryAdapter):
     def test_streams_of_each_operation(self) -> None:
         for operation in OPERATIONS:
             size = "8" if "-" in operation else "8,5000,100000"
-            for options, count in (("--check --window 7", 101), ("--check --both-ways --wait block --window 16", 202),
+            for options, count in (("--check --window 7", 101), ("--check --window 8 --drain", 101),
+                                   ("--check --both-ways --wait block --window 16", 202),
                                    ("--both-ways", 202)):
                 with self.subTest(operation=operation, options=options):
                     for row in self.results(f"bandwidth -o {operation} -b {size} -B 101 {options}"):

@@ -3,11 +3,11 @@
 // contenders.py finds each kind of call by the name of the counted_ function that makes it.
 #include <unistd.h>
 
-#include <array>
 #include <cstdio>
 #include <cstdlib>
 
-#include "tools/common/dat_objects.h"
+#include "tools/compare/end.h"
+#include "tools/compare/slow_timers.h"
 
 namespace redat::compare {
 namespace {
@@ -15,31 +15,6 @@ namespace {
 using tools::check;
 
 constexpr size_t kDepth = 16;
-constexpr size_t kMessage = 8;
-constexpr std::chrono::seconds kPatience{60};
-
-struct End {
-  explicit End(const std::string& name) : adapter(name) {}
-
-  tools::Adapter adapter;
-  tools::Evd receives{adapter, kDepth, DAT_EVD_DTO_FLAG};
-  tools::Evd requests{adapter, kDepth, DAT_EVD_DTO_FLAG};
-  tools::Evd connections{adapter, kDepth,
-                         static_cast<DAT_EVD_FLAGS>(DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG)};
-  alignas(64) std::array<char, 2 * kMessage> bytes{};
-  tools::Region region{adapter, bytes.data(), bytes.size()};
-  DAT_LMR_TRIPLET out = region.local(0, kMessage);
-  DAT_LMR_TRIPLET in = region.local(kMessage, kMessage);
-  tools::Endpoint endpoint{adapter, receives, requests, connections, {kDepth, kDepth}};
-};
-
-DAT_EVENT await(const End& end, DAT_EVENT_NUMBER wanted) {
-  DAT_EVENT event{};
-  if (!end.connections.wait(event, kPatience) || event.event_number != wanted) {
-    throw std::runtime_error("there was no " + tools::describe(wanted));
-  }
-  return event;
-}
 
 bool completed(DAT_RETURN code, const DAT_EVENT& event, const char* what) {
   if (DAT_GET_TYPE(code) == DAT_QUEUE_EMPTY) return false;
@@ -88,19 +63,36 @@ void finish_request(const End& end, const End& peer) {
   }
 }
 
+// Two ranks would both poll while they wait, and a library may adapt to that.
+void warm_up(End& near, End& far) {
+  for (int round = 0; round < 16; ++round) {
+    const bool outward = round % 2 == 0;
+    End& sender = outward ? near : far;
+    End& receiver = outward ? far : near;
+    DAT_EVENT event{};
+    for (int poll = 0; poll < 64; ++poll) receiver.receives.dequeue(event);
+    sender.endpoint.post_send(sender.out, 0);
+    while (!receiver.receives.dequeue(event)) continue;
+    receiver.endpoint.post_recv(receiver.in, 0);
+    finish_request(sender, receiver);
+  }
+}
+
 void make_calls(const std::string& adapter, long count) {
-  End near(adapter);
-  End far(adapter);
+  End near(adapter, kDepth);
+  End far(adapter, kDepth);
   for (size_t posted = 0; posted < kDepth; ++posted) {
     near.endpoint.post_recv(near.in, 0);
     far.endpoint.post_recv(far.in, 0);
   }
   const tools::Listener listener(far.adapter, far.connections);
   near.endpoint.connect(far.adapter.address(), listener.qualifier(), kPatience);
-  far.endpoint.accept(await(far, DAT_CONNECTION_REQUEST_EVENT).event_data.cr_arrival_event_data.cr_handle);
-  await(near, DAT_CONNECTION_EVENT_ESTABLISHED);
-  await(far, DAT_CONNECTION_EVENT_ESTABLISHED);
+  far.accept();
+  near.await(DAT_CONNECTION_EVENT_ESTABLISHED);
+  far.await(DAT_CONNECTION_EVENT_ESTABLISHED);
 
+  timer_delay_seconds = 1;
+  warm_up(near, far);
   End* sender = &near;
   End* receiver = &far;
   near.endpoint.post_send(near.out, 0);
@@ -116,15 +108,17 @@ void make_calls(const std::string& adapter, long count) {
   }
   finish_request(*sender, *receiver);
 
+  warm_up(near, far);
   for (long round = 0; round < count; ++round) counted_empty_dequeue(near);
   const DAT_RMR_TRIPLET target = far.region.remote(kMessage, kMessage);
   for (long round = 0; round < count; ++round) {
     counted_post_write(near, target);
     finish_request(near, far);
   }
+  timer_delay_seconds = 0;
   near.endpoint.disconnect();
-  await(near, DAT_CONNECTION_EVENT_DISCONNECTED);
-  await(far, DAT_CONNECTION_EVENT_DISCONNECTED);
+  near.await(DAT_CONNECTION_EVENT_DISCONNECTED);
+  far.await(DAT_CONNECTION_EVENT_DISCONNECTED);
 }
 
 }  // namespace

@@ -12,36 +12,48 @@ import platform
 import re
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import page
-from contenders import Bench, Failure, output_of, unwind_on_signals
-from results import Results, Samples, load
+from contenders import Absent, Bench, Sample
+from peers import find_libfabric, find_ucx
+from programs import Failure, output_of, unwind_on_signals
+from results import PROBES, Results, Samples, load
 from rows import Row, all_rows, select
 
 ROOT = Path(__file__).resolve().parents[2]
-GUEST_SECONDS = 1200
-GUEST_MARK = "samples: "
-PEER_PACKAGES = {"UCX": "ucx-utils", "libfabric": "libfabric-bin", "Stock uDAPL": "libdapl2"}
+PLACE_SECONDS = 1200
+SAMPLES_MARK = "samples: "
+LAUNCHERS = {"veth": [str(ROOT / "scripts/netns-pair")], "guest": [str(ROOT / "scripts/rxe-guest"), "--guest"]}
 
 
 def say(text: str) -> None:
     print(f"compare: {text}", file=sys.stderr, flush=True)
 
 
+def take_sample(bench: Bench, row: Row, name: str) -> Sample:
+    if row.place == "guest" or row.unit in ("KiB", "instructions"):
+        return row.contenders[name](bench)
+    before = bench.distance()
+    return row.contenders[name](bench) | dict(zip(PROBES, (before, bench.distance())))
+
+
 def measure(bench: Bench, rows: list[Row], rounds: int | None) -> Samples:
     """Every round visits every row, so that a slow spell of the machine costs each row one sample at most."""
-    samples: Samples = {row.key: {name: [] for name in row.contenders} for row in rows}
+    samples: Samples = {row.key: {} for row in rows}
     turns = {row.key: min(rounds, row.rounds) if rounds and row.limit is None else rounds or row.rounds for row in rows}
     total = max(turns.values(), default=0)
     for turn in range(total):
         start = time.monotonic()
-        for row in (row for row in rows if row.key in samples and turn < turns[row.key]):
+        # A row with fewer rounds has them spread over the whole run.
+        for row in (row for row in rows if row.key in samples and turn * turns[row.key] % total < turns[row.key]):
             try:
                 # Nobody always goes first.
                 for name in list(row.contenders)[::-1 if turn % 2 else 1]:
-                    sample = row.contenders[name](bench)
-                    samples[row.key][name].append({key: float(f"{value:.5g}") for key, value in sample.items()})
+                    with suppress(Absent):
+                        sample = {key: float(f"{value:.5g}") for key, value in take_sample(bench, row, name).items()}
+                        samples[row.key].setdefault(name, []).append(sample)
             except Failure as failure:
                 say(f"{row.key} failed: {failure}")
                 del samples[row.key]
@@ -49,19 +61,23 @@ def measure(bench: Bench, rows: list[Row], rounds: int | None) -> Samples:
     return samples
 
 
-def measure_in_guest(bench: Bench, rows: list[Row], rounds: int | None) -> Samples:
-    if not rows:
-        return {}
-    say("booting the guest")
-    command = [str(ROOT / "scripts/rxe-guest"), "--guest", sys.executable, __file__, "--in-guest",
-               "--programs", str(bench.programs), "--only", *(row.key for row in rows)]
+def measure_in(place: str, arguments: argparse.Namespace, bench: Bench, rows: list[Row]) -> Samples:
+    """Runs this script again there."""
+    rows = [row for row in rows if row.place == place]
+    if not rows or place == "host":
+        return measure(bench, rows, arguments.rounds)
+    say(f"moving to the {place}")
+    command = [*LAUNCHERS[place], sys.executable, __file__, "--inside", "--programs", str(bench.programs),
+               *([f"--rounds={arguments.rounds}"] if arguments.rounds else []), "--only", *(row.key for row in rows)]
+    if place == "veth":
+        command += ["--cpus", str(bench.client_cpu), str(bench.server_cpu),
+                    *(f"--peers={prefix}" for prefix in arguments.peers)]
     try:
-        output = output_of(command + ([f"--rounds={rounds}"] if rounds else []), {"GUEST_S": str(GUEST_SECONDS)},
-                           GUEST_SECONDS + 300)
+        output = output_of(command, {"GUEST_S": str(PLACE_SECONDS)}, PLACE_SECONDS + 300)
     except Failure as failure:
-        say(f"the guest failed: {failure}")
+        say(f"the {place} failed: {failure}")
         return {}
-    log, _, samples = output.partition(GUEST_MARK)
+    log, _, samples = output.partition(SAMPLES_MARK)
     sys.stderr.write(log)
     return dict(json.loads(samples))
 
@@ -91,8 +107,9 @@ def describe_setup(bench: Bench) -> dict[str, str]:
     kind = "virtual machine" if re.search(r"\bhypervisor\b", cpuinfo) else "machine"
     machine = (f"{kind} with {os.cpu_count()} CPUs ({model[1] if model else platform.machine()}), Linux "
                f"{platform.release().split('-')[0]}; client on CPU {bench.client_cpu}, server on {bench.server_cpu}")
-    peers = (f"{name} {answer_of('dpkg-query', '-W', '-f', '${source:Upstream-Version}', package)}"
-             for name, package in PEER_PACKAGES.items())
+    stock = answer_of("dpkg-query", "-W", "-f", "${source:Upstream-Version}", "libdapl2")
+    peers = [*(f"{name} {peer.version}" for name, peer in zip(("UCX", "older UCX"), bench.ucx_peers)),
+             *(f"libfabric {peer.version}" for peer in bench.fabric_peers[:1]), f"stock uDAPL {stock}"]
     return {"Hardware": machine, "Peers": ", ".join(peers)}
 
 
@@ -118,22 +135,30 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev compare", description=__doc__)
     parser.add_argument("--only", nargs="+", action="extend", metavar="ROW",
                         help="such as shm-rate, 'tcp-*' or shm-sweep-latency/4096; the page keeps its other rows")
-    parser.add_argument("--rounds", type=positive, metavar="N", help="default 5, and 7 in the guest")
+    parser.add_argument("--rounds", type=positive, metavar="N", help="default 5 to 21, by row")
     parser.add_argument("--no-write", action="store_true", help="print the tables and leave the page alone")
     parser.add_argument("--list", action="store_true", help="name the rows")
     parser.add_argument("--render", action="store_true", help="measure nothing; write the page from its results")
     parser.add_argument("--cpus", nargs=2, type=int, metavar=("CLIENT", "SERVER"), help="default: two cores")
     parser.add_argument("--programs", type=Path, default=ROOT / "build/bin", metavar="DIR", help="default build/bin")
+    parser.add_argument("--peers", type=lambda text: Path(text).resolve(), action="append", default=[], metavar="PREFIX",
+                        help="where a UCX or libfabric is installed, beside the system's; may be repeated")
     parser.add_argument("--page", type=Path, default=ROOT / "docs/performance.md", metavar="FILE",
                         help="results and plots go in a folder of the same name")
-    parser.add_argument("--in-guest", action="store_true", help=argparse.SUPPRESS)
+    parser.add_argument("--inside", action="store_true", help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
 def compare(arguments: argparse.Namespace, rows: list[Row], stored: Path) -> None:
-    bench = Bench(arguments.programs.resolve(), *(arguments.cpus or choose_cpus()))
-    if arguments.in_guest:
-        print(GUEST_MARK + json.dumps(measure(bench, rows, arguments.rounds)))
+    for prefix in arguments.peers:
+        if not any((prefix / part).exists() for part in ("bin/ucx_perftest", "lib/libfabric.so.1")):
+            raise Failure(f"{prefix} holds neither bin/ucx_perftest nor lib/libfabric.so.1")
+    client_cpu, server_cpu = arguments.cpus or choose_cpus()
+    in_guest = arguments.inside and rows[0].place == "guest"
+    peers = () if in_guest else (find_ucx(arguments.peers), find_libfabric(arguments.peers))
+    bench = Bench(arguments.programs.resolve(), client_cpu, server_cpu, *peers)
+    if arguments.inside:
+        print(SAMPLES_MARK + json.dumps(measure(bench, rows, arguments.rounds)))
         return
     results = Results(describe_setup(bench))
     if not arguments.no_write:
@@ -144,8 +169,9 @@ def compare(arguments: argparse.Namespace, rows: list[Row], stored: Path) -> Non
                 raise Failure("the page's other rows are from another set-up: run them all, or add --no-write")
 
     commit = answer_of("git", "-C", str(ROOT), "rev-parse", "--short", "HEAD")
-    fresh = measure(bench, [row for row in rows if not row.guest], arguments.rounds)
-    fresh |= measure_in_guest(bench, [row for row in rows if row.guest], arguments.rounds)
+    fresh: Samples = {}
+    for place in ("host", *LAUNCHERS):
+        fresh |= measure_in(place, arguments, bench, rows)
     results.samples |= fresh
     results.measured |= dict.fromkeys(fresh, f"{datetime.date.today()}, commit {commit}")
     print(page.tables(results, [row for row in rows if row.key in fresh]))
@@ -153,8 +179,8 @@ def compare(arguments: argparse.Namespace, rows: list[Row], stored: Path) -> Non
         page.replace_file(stored, results.encode())
         page.write_page(arguments.page, results, all_rows())
         say(f"wrote {arguments.page}")
-    if failed := [row.key for row in rows if row.key not in fresh]:
-        raise Failure(f"no figure for {' '.join(failed)}; measure them again with --only")
+    if failed := [row.key for row in rows if row.key not in fresh or not results.has(row)]:
+        raise Failure(f"no figure for {' '.join(failed)}, or no peer to hold it against; measure them again with --only")
 
 
 def main() -> int:

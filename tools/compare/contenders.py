@@ -6,31 +6,27 @@ or MiB a second.
 
 import csv
 import json
-import os
 import re
-import shlex
-import signal
-import socket
-import subprocess
 import tempfile
-import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from peers import Peer
+from programs import Environment, Failure, client_output, free_port, output_of
+
 Sample = dict[str, float]
-Environment = dict[str, str]
 
 MIB = 1 << 20
-DEADLINE_SECONDS = 180
-GRACE_SECONDS = 5
-ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
-UCX_TRANSPORTS = {"shm": {"UCX_TLS": "posix,cma,self"}, "tcp": {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"}}
+UCX_TRANSPORTS = {"shm": {"UCX_TLS": "posix,cma,self"}, "tcp": {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"},
+                  "veth": {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "veth0"}}
 FABRIC_PROVIDERS = {"shm": ["-p", "shm", "-e", "rdm"], "tcp": ["-p", "tcp", "-e", "msg", "-d", "lo"]}
-ADAPTERS = {"shm": "redat-shm", "tcp": "redat-tcp", "verbs": "redat-verbs-ib0", "stock": "ofa-v2-ib0"}
+ADAPTERS = {"shm": "redat-shm", "tcp": "redat-tcp", "veth": "redat-tcp-veth0", "verbs": "redat-verbs-ib0",
+            "stock": "ofa-v2-ib0"}
+# Inside scripts/netns-pair. With no capability, a program has no right that an ordinary user lacks.
+FAR_HOST = "198.51.100.2"
+ON_NEAR_HOST = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+ON_FAR_HOST = ["ip", "netns", "exec", "right", *ON_NEAR_HOST]
 CALLS = {
     "post_send": "post a send",
     "post_write": "post a write",
@@ -39,97 +35,6 @@ CALLS = {
     "receive_completion": "receive completion",
     "empty_dequeue": "empty dequeue",
 }
-
-
-class Failure(Exception):
-    """A measurement gave no figure, or the results cannot be used."""
-
-
-def unwind_on_signals() -> None:
-    """The programs have process groups of their own, so only unwinding through started() ends them."""
-    def unwind(number: int, _frame: object) -> None:
-        for other in ENDING_SIGNALS:
-            signal.signal(other, lambda *_: None)  # A second signal must not cut the unwinding short.
-        raise SystemExit(128 + number)
-
-    for number in ENDING_SIGNALS:
-        if signal.getsignal(number) != signal.SIG_IGN:
-            signal.signal(number, unwind)
-
-
-def end_group(process: "subprocess.Popen[str]") -> None:
-    """Asks first, so that the guest's runner can remove its files."""
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        if process.poll() is None:
-            os.killpg(process.pid, number)
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(GRACE_SECONDS)
-
-
-@contextmanager
-def started(command: list[str], settings: Environment) -> Iterator["subprocess.Popen[str]"]:
-    """Starts a process group, which does not outlive the block. The peers get no settings but ours."""
-    inherited = {name: value for name, value in os.environ.items() if not name.startswith(("UCX_", "FI_"))}
-    with ExitStack() as stack:
-        # Signals wait until the stack knows of the process.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
-        unblock = partial(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
-        try:
-            process = subprocess.Popen(command, env=inherited | settings, stdin=subprocess.DEVNULL, text=True,
-                                       errors="replace", stdout=subprocess.PIPE, stderr=subprocess.PIPE,
-                                       process_group=0, preexec_fn=unblock)
-            stack.callback(end_group, stack.enter_context(process))
-        except OSError as error:
-            raise Failure(f"cannot run {command[0]}: {error.strerror}") from error
-        finally:
-            unblock()
-        yield process
-
-
-def finish(process: "subprocess.Popen[str]", command: list[str], deadline: int = DEADLINE_SECONDS) -> str:
-    try:
-        output, errors = process.communicate(timeout=deadline)
-    except subprocess.TimeoutExpired:
-        raise Failure(f"`{shlex.join(command)}` did not end within {deadline} s") from None
-    if process.returncode != 0:
-        raise Failure(f"`{shlex.join(command)}` ended with {process.returncode}: {(errors or output)[-500:].strip()}")
-    return output
-
-
-def output_of(command: list[str], settings: Environment | None = None, deadline: int = DEADLINE_SECONDS) -> str:
-    with started(command, settings or {}) as process:
-        return finish(process, command, deadline)
-
-
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("", 0))
-        return int(probe.getsockname()[1])
-
-
-def is_listening(port: int) -> bool:
-    """Looks without connecting, which would use up the server's one client. The kernel lists listeners first."""
-    for table in Path("/proc/net").glob("tcp*"):
-        with table.open() as lines:
-            for fields in map(str.split, lines):
-                if fields[3] == "0A" and fields[1].endswith(f":{port:04X}"):
-                    return True
-                if fields[3] not in ("0A", "st"):
-                    break
-    return False
-
-
-def client_output(server: list[str], client: list[str], port: int, settings: Environment) -> str:
-    with started(server, settings) as process:
-        deadline = time.monotonic() + DEADLINE_SECONDS
-        while not is_listening(port):
-            if process.poll() is not None or time.monotonic() > deadline:
-                finish(process, server, 1)
-                raise Failure(f"`{shlex.join(server)}` never listened")
-            time.sleep(0.003)
-        output = output_of(client, settings)
-        finish(process, server)
-        return output
 
 
 def warmup_for(count: int) -> str:
@@ -184,18 +89,38 @@ def dat_settings(transport: str) -> Environment:
     return {"LD_LIBRARY_PATH": str(providers[0].parent), "REDAT_STOCK": "keep"}
 
 
+class Absent(Exception):
+    """The peer is not installed."""
+
+
+def peer_at(peers: list[Peer], age: int) -> Peer:
+    if age >= len(peers):
+        raise Absent
+    return peers[age]
+
+
 @dataclass(frozen=True)
 class Bench:
     programs: Path
     client_cpu: int
     server_cpu: int
+    ucx_peers: list[Peer] = field(default_factory=list)  # Both newest first.
+    fabric_peers: list[Peer] = field(default_factory=list)
 
     def datperf(self, transport: str, *arguments: str) -> Sample:
-        pinning = (["--cpus", f"{self.client_cpu},{self.server_cpu}"] if "--one-process" in arguments
-                   else ["--cpus", str(self.client_cpu), "--server-cpus", str(self.server_cpu)])
-        command = [str(self.programs / "datperf"), *arguments, "-P", ADAPTERS[transport], "--json", "--quiet", *pinning]
-        stores = {"REDAT_SHM_SHARED_STORES": "on"} if "--shared-memory" in arguments else {}
-        document = json.loads(output_of(command, dat_settings(transport) | stores))
+        program = [str(self.programs / "datperf"), "-P", ADAPTERS[transport], "--quiet"]
+        client = [*program, *arguments, "--json", "--cpus"]
+        if transport == "veth":
+            port = free_port()
+            output = client_output(
+                [*ON_FAR_HOST, *program, "-s", "--once", "--listen", FAR_HOST, f"--port={port}", "--cpus", str(self.server_cpu)],
+                [*ON_NEAR_HOST, *client, str(self.client_cpu), "-h", FAR_HOST, f"--port={port}"], port, {})
+        else:
+            pinning = ([f"{self.client_cpu},{self.server_cpu}"] if "--one-process" in arguments
+                       else [str(self.client_cpu), "--server-cpus", str(self.server_cpu)])
+            stores = {"REDAT_SHM_SHARED_STORES": "on"} if "--shared-memory" in arguments else {}
+            output = output_of(client + pinning, dat_settings(transport) | stores)
+        document = json.loads(output)
         if document["format_version"] != 1:
             raise Failure(f"datperf printed format {document['format_version']}, not 1")
         return dict(document["results"][0])
@@ -219,24 +144,35 @@ class Bench:
         result = self.datperf(transport, "memory", "-B", str(count), "--depth", "16")
         return {"value": max(result["client_used_kib"], result["server_used_kib"])}
 
-    def ucx(self, transport: str, test: str, size: int, count: int, ucx_test: str) -> Sample:
+    def ucx(self, age: int, transport: str, test: str, size: int, count: int, *options: str) -> Sample:
         port = free_port()
-        common = ["ucx_perftest", "-p", str(port), "-c"]
-        client = [*common, str(self.client_cpu), "-t", ucx_test, "-s", str(size), "-n", str(count),
-                  "-w", warmup_for(count), "-f", "-v", "127.0.0.1"]
-        result = parse_ucx(client_output([*common, str(self.server_cpu)], client, port, UCX_TRANSPORTS[transport]))
+        common = [peer_at(self.ucx_peers, age).program, "-p", str(port), "-c"]
+        near, far, host = (ON_NEAR_HOST, ON_FAR_HOST, FAR_HOST) if transport == "veth" else ([], [], "127.0.0.1")
+        client = [*near, *common, str(self.client_cpu), *options, "-s", str(size), "-n", str(count),
+                  "-w", warmup_for(count), "-f", "-v", host]
+        server = [*far, *common, str(self.server_cpu)]
+        result = parse_ucx(client_output(server, client, port, UCX_TRANSPORTS[transport]))
         return {"value": result["rate"] * size / MIB if test == "bandwidth" else result[test]}
 
     def libfabric(self, transport: str, size: int, count: int) -> Sample:
-        port = free_port()
-        common = ["fi_pingpong", *FABRIC_PROVIDERS[transport], "-S", str(size), "-I", str(count)]
+        port, peer = free_port(), peer_at(self.fabric_peers, 0)
+        common = [peer.program, *FABRIC_PROVIDERS[transport], "-S", str(size), "-I", str(count)]
         server = ["taskset", "-c", str(self.server_cpu), *common, "-B", str(port)]
         client = ["taskset", "-c", str(self.client_cpu), *common, "-P", str(port), "127.0.0.1"]
-        return {"value": parse_fabric(client_output(server, client, port, {}))}
+        return {"value": parse_fabric(client_output(server, client, port, peer.settings))}
+
+    def overlap(self, transport: str, writes: int) -> Sample:
+        command = [self.programs / "compare-overlap", ADAPTERS[transport], writes, self.client_cpu, self.server_cpu]
+        median, p99 = map(float, output_of([str(word) for word in command]).split())
+        return {"value": median, "p99": p99}
 
     def floor(self, kind: str, count: int) -> Sample:
         command = [self.programs / "compare-floor", kind, count, self.client_cpu, self.server_cpu]
         return {"value": float(output_of([str(word) for word in command]))}
+
+    def distance(self) -> float:
+        """A hypervisor moves the two CPUs about, which changes a small message's time severalfold."""
+        return self.floor("cache-line", 10_000)["value"]
 
     def instructions(self, transport: str, count: int) -> Sample:
         with tempfile.TemporaryDirectory() as folder:

@@ -3,17 +3,13 @@
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
-#include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <chrono>
-#include <csignal>
 #include <cstdio>
 #include <map>
 #include <memory>
@@ -21,17 +17,14 @@
 #include <stdexcept>
 #include <vector>
 
-#include "tools/common/process.h"
-#include "tools/common/unique_fd.h"
+#include "tools/compare/pair.h"
 
 namespace redat::compare {
 namespace {
 
-using tools::check_errno;
 using tools::UniqueFd;
 using Clock = std::chrono::steady_clock;
 
-constexpr unsigned kDeadlineSeconds = 120;
 constexpr size_t kHeld = 1000;  // As `datperf connect` does by default.
 constexpr size_t kInFlight = 64;
 
@@ -39,51 +32,18 @@ double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-// Forks, and pins each of the two processes. The alarm ends one whose peer has failed.
-class Pair {
- public:
-  explicit Pair(std::array<unsigned, 2> cpus) : peer_(getpid()) {
-    const pid_t child = check_errno(fork(), "fork");
-    client_ = child != 0;
-    if (client_) {
-      peer_ = child;
-      prctl(PR_SET_PTRACER, child);  // Lets the child write here under Yama, and fails where there is none.
-    } else {
-      prctl(PR_SET_PDEATHSIG, SIGKILL);
-    }
-    alarm(kDeadlineSeconds);
-    tools::pin_to({&cpus.at(client_ ? 0 : 1), 1});
+template <typename Send, typename Await>
+double ping_pong(const Pair& pair, uint64_t count, Send send, Await await) {
+  const uint64_t warmup = count / 10;
+  Clock::time_point start;
+  for (uint64_t turn = 1; turn <= warmup + count; ++turn) {
+    if (turn == warmup + 1) start = Clock::now();
+    if (pair.client()) send(turn);
+    await(turn);
+    if (!pair.client()) send(turn);
   }
-
-  bool client() const { return client_; }
-  pid_t peer() const { return peer_; }
-
-  // Only the client returns.
-  double finish(double result) const {
-    if (!client_) _exit(0);
-    int status = 0;
-    check_errno(waitpid(peer_, &status, 0), "waitpid");
-    if (status != 0) throw std::runtime_error("the server failed");
-    return result;
-  }
-
-  template <typename Send, typename Await>
-  double ping_pong(uint64_t count, Send send, Await await) const {
-    const uint64_t warmup = count / 10;
-    Clock::time_point start;
-    for (uint64_t turn = 1; turn <= warmup + count; ++turn) {
-      if (turn == warmup + 1) start = Clock::now();
-      if (client_) send(turn);
-      await(turn);
-      if (!client_) send(turn);
-    }
-    return finish(seconds_since(start) * 1e6 / 2 / static_cast<double>(count));
-  }
-
- private:
-  pid_t peer_;
-  bool client_ = false;
-};
+  return pair.finish(seconds_since(start) * 1e6 / 2 / static_cast<double>(count));
+}
 
 struct alignas(128) Line {
   std::atomic<uint64_t> word = 0;
@@ -95,14 +55,12 @@ struct alignas(128) Line {
 };
 
 double cache_line(uint64_t count, std::array<unsigned, 2> cpus) {
-  void* page = mmap(nullptr, 2 * sizeof(Line), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  check_errno(page == MAP_FAILED ? -1 : 0, "mmap");
-  auto& lines = *new (page) std::array<Line, 2>;
+  auto& lines = make_shared_with_child<std::array<Line, 2>>();
   const Pair pair(cpus);
   Line& out = lines[pair.client() ? 0 : 1];
   const Line& in = lines[pair.client() ? 1 : 0];
-  return pair.ping_pong(
-      count, [&](uint64_t turn) { out.word.store(turn, std::memory_order_release); },
+  return ping_pong(
+      pair, count, [&](uint64_t turn) { out.word.store(turn, std::memory_order_release); },
       [&](uint64_t turn) { in.await(turn); });
 }
 
@@ -114,7 +72,7 @@ double process_vm(uint64_t count, std::array<unsigned, 2> cpus) {
     const iovec to{&in->word, sizeof turn};
     check_errno(process_vm_writev(pair.peer(), &from, 1, &to, 1, 0), "process_vm_writev");
   };
-  return pair.ping_pong(count, send, [&](uint64_t turn) { in->await(turn); });
+  return ping_pong(pair, count, send, [&](uint64_t turn) { in->await(turn); });
 }
 
 UniqueFd tcp_socket(int flags) {
@@ -182,8 +140,8 @@ double tcp_latency(uint64_t count, std::array<unsigned, 2> cpus) {
     while (!receive_word(link.get(), MSG_DONTWAIT)) {
     }
   };
-  return pair.ping_pong(
-      count, [&](uint64_t) { send_word(link.get()); }, await);
+  return ping_pong(
+      pair, count, [&](uint64_t) { send_word(link.get()); }, await);
 }
 
 class Epoll {

@@ -6,7 +6,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from contenders import CALLS, MIB, Failure
+from contenders import CALLS, MIB
+from programs import Failure
 from results import Results
 from rows import OURS, TRANSPORTS, Row
 
@@ -47,19 +48,19 @@ def table(headings: list[str], lines: Iterable[list[str]]) -> str:
 
 
 def target_line(results: Results, row: Row) -> list[str]:
-    references = list(row.contenders)[1:]
-    ours = quantity(results.median(row), row.unit)
+    references = results.present(row, row.rivals | row.shown)
+    ours = quantity(results.figure(row), row.unit)
     if row.unit == "µs":
-        ours += f", p99 {number(results.median(row, figure='p99'))}"
+        ours += f", p99 {number(results.figure(row, name='p99'))}"
     bound = "at most" if row.lower_is_better else "at least"
     return [
         f"`{row.name}`",
         row.work,
         ours,
         " to ".join(quantity(value, row.unit) for value in results.spread(row)),
-        "; ".join(f"{name} {quantity(results.median(row, name), row.unit)}" for name in references),
-        f"{results.score(row):.2f}" if references else "",
-        f"{bound} {row.limit:g}" + ("" if references else f" {row.unit}"),
+        "; ".join(f"{name} {quantity(results.figure(row, name), row.unit)}" for name in references),
+        f"{results.score(row):.2f}" if row.rivals else "",
+        f"{bound} {row.limit:g}" + ("" if row.rivals else f" {row.unit}"),
         "yes" if results.met(row) else "**no**",
     ]
 
@@ -69,22 +70,29 @@ def sweep_table(results: Results, rows: list[Row]) -> str:
         if row is None:
             return ""
         ratio = f"{results.score(row):.2f}"
-        figures = " / ".join(number(results.median(row, name)) for name in row.contenders)
-        return f"{figures} = " + (ratio if results.met(row) else f"**{ratio}**")
+        return f"{number(results.figure(row))} / {number(results.to_beat(row))} = " + (ratio if results.met(row) else f"**{ratio}**")
 
     headings = {row.name: f"{row.work}, {row.unit}" for row in rows}
     found = {(row.name, row.size): row for row in rows}
     sizes = sorted({row.size for row in rows if row.size})
     lines = ([size_label(size), *(cell(found.get((name, size))) for name in headings)] for size in sizes)
     behind = sum(not results.met(row) for row in rows)
-    return (f"Each cell is redat / UCX = ratio. Bold marks those more than a tenth behind: {behind} of {len(rows)}."
+    return (f"Each cell is redat / the best peer = ratio. Bold marks those more than a tenth behind: {behind} of {len(rows)}."
             f"\n\n{table(['Size', *headings.values()], lines)}")
 
 
 def instruction_table(results: Results, rows: list[Row]) -> str:
-    lines = ([f"{name}, {row.work}", *(f"{results.median(row, name, call):,.0f}" for call in CALLS)]
-             for row in rows for name in row.contenders)
-    return table(["Instructions to", *CALLS.values()], lines)
+    def cell(row: Row, name: str, call: str) -> str:
+        count = round(results.figure(row, name, call))
+        limits = [results.figure(row, rival, call) for rival in row.rivals] or [row.budget.get(call, math.inf)]
+        return f"**{count:,}**" if name == OURS and count > min(limits) else f"{count:,}"
+
+    lines = []
+    for row in rows:
+        lines += ([f"{name}, {row.work}", *(cell(row, name, call) for call in CALLS)] for name in row.contenders)
+        if row.budget:
+            lines.append([f"target, {row.work}", *(str(row.budget.get(call, "")) for call in CALLS)])
+    return f"Bold marks a count above its target, or above the stock provider's.\n\n{table(['Instructions to', *CALLS.values()], lines)}"
 
 
 def tables(results: Results, rows: list[Row], plot_folder: str | None = None) -> str:
@@ -98,7 +106,7 @@ def tables(results: Results, rows: list[Row], plot_folder: str | None = None) ->
     if swept:
         parts.append("### Sizes")
         if plot_folder:
-            parts += [f"![Send {test} by size, redat and UCX]({plot_folder}/{test}.svg)" for test in PLOTS]
+            parts += [f"![Send {test} by size, redat and its peers]({plot_folder}/{test}.svg)" for test in PLOTS]
         parts.append(sweep_table(results, swept))
     if counted:
         parts += ["### Instructions", instruction_table(results, counted)]
@@ -118,8 +126,8 @@ def plot(results: Results, rows: list[Row], test: str) -> str:
         if not swept:
             continue
         sizes = [row.size or 0 for row in swept]
-        for name, style in zip(swept[0].contenders, ("o-", "s--")):
-            axes.plot(sizes, [results.median(row, name) for row in swept], style, markersize=4, label=name)
+        for name, style in zip(results.present(swept[0], swept[0].contenders), ("o-", "s--", "^:", "x-.")):
+            axes.plot(sizes, [results.figure(row, name) for row in swept], style, markersize=4, label=name)
         axes.set_xscale("log", base=2)
         axes.set_yscale("log")
         axes.set_xticks(sizes[::3], [size_label(size) for size in sizes[::3]])

@@ -136,12 +136,13 @@ void add_transfer(CLI::App& app, Test test, const std::string& help, Options& op
              "Operations in flight per endpoint (default 256, within 32 MiB)");
   add_number(command, "--signal-every", options.signal_every, 1, kMaxWindow,
              "Suppress all completions but every Nth (default a quarter of the window)");
+  command.add_flag("--drain", options.drain, "Let each window complete before posting the next");
   if (test != Test::rate) return;
   command
       .add_flag("--one-process", options.one_process,
                 "Each thread drives both ends of a connection, on one adapter")
       ->excludes("--host", "--server", "--server-cpus", "--endpoints", "--idle", "--both-ways",
-                 "--shared-memory");
+                 "--shared-memory", "--drain");
 }
 
 CLI::App& add_connections(CLI::App& app, Test test, const std::string& help, Options& options,

@@ -54,7 +54,7 @@ Phase Options::phase(uint64_t size, uint64_t count) const {
   // Enough small messages to hide a round trip, but no more than 32 MiB of large ones.
   const uint64_t open =
       window != 0 ? window : std::max(std::clamp<uint64_t>(32 * kMiB / size, 2, 256), signal_every);
-  return {size, count, open, signal_every != 0 ? signal_every : std::max<uint64_t>(open / 4, 1)};
+  return {size, count, open, signal_every != 0 ? signal_every : std::max<uint64_t>(open / 4, 1), drain};
 }
 
 void Options::settle(Test test) {

@@ -35,6 +35,7 @@ struct Options {
   double seconds = 0;
   uint64_t window = 0;
   uint64_t signal_every = 0;
+  bool drain = false;
 
   // Fills in the defaults of `test` and the rest of the plan. Throws on settings that do not go together.
   void settle(Test test);

@@ -83,17 +83,23 @@ void Phase::validate(const Plan& plan) const {
   in_range("the count", count, 1, kMaxCount);
   in_range("--window", window, 1, plan.depth);
   in_range("--signal-every", signal_every, 1, window);
+  refuse_if(drain && window % signal_every != 0, "with --drain, --signal-every must divide --window");
   refuse_if(plan.atomic() && size != sizeof(uint64_t), "an atomic operation works on 8 bytes: leave out -b");
   refuse_if(slots(plan) * stride() > plan.area, "the messages do not fit the buffers");
 }
 
 Message Phase::encode() const {
-  return {"phase", {{"size", size}, {"count", count}, {"window", window}, {"signal_every", signal_every}}};
+  return {"phase",
+          {{"size", size},
+           {"count", count},
+           {"window", window},
+           {"signal_every", signal_every},
+           {"drain", drain ? 1U : 0U}}};
 }
 
 Phase Phase::decode(const Message& message, const Plan& plan) {
-  const Phase phase{message.at("size"), message.at("count"), message.at("window"),
-                    message.at("signal_every")};
+  const Phase phase{message.at("size"), message.at("count"), message.at("window"), message.at("signal_every"),
+                    message.numbers.contains("drain") && message.at("drain") != 0};
   phase.validate(plan);
   return phase;
 }

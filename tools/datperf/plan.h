@@ -69,6 +69,7 @@ struct Phase {
   uint64_t count = 0;  // operations of each endpoint
   uint64_t window = 0;
   uint64_t signal_every = 0;
+  bool drain = false;  // a window completes before the next is posted
 
   // Twice the window, so that the sender finds a receive while the last window's are being posted again.
   uint64_t receives() const { return 2 * window; }

@@ -237,6 +237,7 @@ void Worker::time_each() {
 
 void Worker::stream() {
   const auto refill = [this](Lane& lane) {
+    if (phase_.drain && lane.completed != lane.posted) return;
     const uint64_t wanted = std::min(lane.completed + phase_.window, requests_);
     while (lane.posted < wanted) post(lane);
   };
