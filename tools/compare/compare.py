@@ -12,7 +12,7 @@ import platform
 import re
 import sys
 import time
-from contextlib import suppress
+from contextlib import redirect_stderr, suppress
 from pathlib import Path
 
 import page
@@ -158,7 +158,9 @@ def compare(arguments: argparse.Namespace, rows: list[Row], stored: Path) -> Non
     peers = () if in_guest else (find_ucx(arguments.peers), find_libfabric(arguments.peers))
     bench = Bench(arguments.programs.resolve(), client_cpu, server_cpu, *peers)
     if arguments.inside:
-        print(SAMPLES_MARK + json.dumps(measure(bench, rows, arguments.rounds)))
+        with redirect_stderr(sys.stdout):  # The caller reads only that, unless this script fails.
+            samples = measure(bench, rows, arguments.rounds)
+        print(SAMPLES_MARK + json.dumps(samples))
         return
     results = Results(describe_setup(bench))
     if not arguments.no_write:
