@@ -9,7 +9,7 @@ class Yield {
  public:
   static inline std::atomic<bool> enabled{true};
 
-  static void on_work() { polls_left_ = interval_; }
+  static void on_work() { polls_left_ = kPolls; }
   // With no lock held.
   static void on_empty_poll() {
     if (--polls_left_ == 0) [[unlikely]] {
@@ -18,13 +18,12 @@ class Yield {
   }
 
  private:
-  static constexpr int kPollsAlone = 4096;
-  static constexpr int kPollsInACrowd = 128;
+  // Few, since a poll may be a system call, and these must fit into a time slice many times over.
+  static constexpr int kPolls = 128;
 
   static void offer_core();
 
-  static inline constinit thread_local int interval_ = kPollsAlone;
-  static inline constinit thread_local int polls_left_ = kPollsAlone;
+  static inline constinit thread_local int polls_left_ = kPolls;
 };
 
 }  // namespace redat::ia

@@ -18,6 +18,8 @@ std::atomic<long> socket_sends = 0;  // on shm, each is a doorbell
 std::atomic<long> bytes_sent = 0;
 std::atomic<long> direct_writes = 0;
 thread_local long bytes_taken = 0;
+thread_local long offers = 0;  // of the core
+thread_local bool core_is_taken = false;
 
 ssize_t count_send(long result) {
   ++socket_sends;
@@ -257,6 +259,25 @@ TEST_P(Cost, RingsStaySmallUnderLightTrafficAndShrinkAfterABurst) {
   eventually("the pages are given back", [&] { return shared_kib() - before <= 2 * 32; });
 }
 
+// However long a poll takes: a time slice may hold no more than a thousand.
+TEST_P(Cost, AThreadThatPollsInVainOffersItsCore) {
+  DAT_EVD_HANDLE evd = a.evd(DAT_EVD_SOFTWARE_FLAG);
+  const auto offers_in = [evd](int polls) {
+    const long before = offers;
+    post_software_event(evd);
+    DAT_EVENT event;
+    OK(dat_evd_dequeue(evd, &event));
+    std::this_thread::sleep_for(1ms);
+    for (int poll = 0; poll < polls; ++poll) expect_empty(evd);
+    return offers - before;
+  };
+  HOLDS(offers_in(127) == 0);
+  HOLDS(offers_in(128) == 1);
+  core_is_taken = true;
+  HOLDS(offers_in(10 * 128) == 10);
+  core_is_taken = false;
+}
+
 ON_EVERY_ADAPTER(Cost);
 
 }  // namespace
@@ -264,6 +285,10 @@ ON_EVERY_ADAPTER(Cost);
 
 // These stand in for the C library's in the provider too.
 extern "C" {
+int sched_yield() noexcept {
+  ++redat::test::offers;
+  return redat::test::core_is_taken ? usleep(100) : static_cast<int>(syscall(SYS_sched_yield));
+}
 ssize_t send(int fd, const void* data, size_t size, int flags) {
   return redat::test::count_send(syscall(SYS_sendto, fd, data, size, flags, nullptr, 0));
 }

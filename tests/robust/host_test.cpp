@@ -219,25 +219,6 @@ TEST_P(Host, AThreadCanBeCancelledAsynchronouslyInAnyCall) {
   }).finish();
 }
 
-TEST_P(Host, ThreadsThatPollOnOneCoreTakeTurns) {
-  Peer(target.far, [](Parent& parent) {
-    constexpr long kRounds = 100;
-    pin_to(allowed_cpus().front());
-    Side sides[] = {Side(parent.place), Side(parent.place)};
-    const DAT_EVD_HANDLE evds[] = {sides[0].evd(DAT_EVD_SOFTWARE_FLAG), sides[1].evd(DAT_EVD_SOFTWARE_FLAG)};
-    std::atomic<long> empty_polls = 0;
-    post_software_event(evds[0]);
-    in_parallel(2, [&](int own) {
-      for (long round = 0; round < kRounds; ++round) {
-        for (DAT_EVENT event; dat_evd_dequeue(evds[own], &event) != DAT_SUCCESS;) ++empty_polls;
-        post_software_event(evds[1 - own]);
-      }
-    });
-    // A whole time slice holds several times as many.
-    require(empty_polls < 2 * kRounds * 2000, (std::to_string(empty_polls) + " empty polls").c_str());
-  }).finish();
-}
-
 ON_EVERY_ADAPTER(Host);
 
 }  // namespace
