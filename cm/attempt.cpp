@@ -33,8 +33,10 @@ Cause cause_of(ia::Fact fact) {
   return Cause::failed;
 }
 
-Attempt::Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data, Dial dial, GiveUp give_up)
+Attempt::Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data, Dial dial,
+                 Unreached unreached, GiveUp give_up)
     : dial_(std::move(dial)),
+      unreached_(std::move(unreached)),
       give_up_(std::move(give_up)),
       private_data_(private_data.begin(), private_data.end()),
       // Half of a short timeout is left for the last answer, so that it still reads "no listener".
@@ -42,16 +44,21 @@ Attempt::Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data
       pause_(kFirstPause),
       deadline_(engine),
       retry_(engine) {
-  if (timeout != DAT_TIMEOUT_INFINITE) {
-    deadline_.start(microseconds(timeout), [this, timeout] {
-      std::array<char, 80> reason{};
-      std::snprintf(reason.data(), reason.size(),
-                    "the connect timed out: no accept or reject within %u microseconds", timeout);
-      const GiveUp call = give_up_;
-      call(Cause::timed_out, ia::ending_of(ia::Fact::failed, ETIMEDOUT, reason.data()));
-    });
-  }
+  if (timeout != DAT_TIMEOUT_INFINITE)
+    deadline_.start(microseconds(timeout), [this, timeout] { on_deadline(timeout); });
   dial_(private_data_);
+}
+
+void Attempt::on_deadline(DAT_TIMEOUT timeout) {
+  const GiveUp call = give_up_;
+  std::array<char, 160> reason{};
+  if (const char* const stage = unreached_()) {
+    std::snprintf(reason.data(), reason.size(), "%s within the connect's timeout", stage);
+    return call(Cause::unreachable, ia::ending_of(ia::Fact::unreachable, ETIMEDOUT, reason.data()));
+  }
+  std::snprintf(reason.data(), reason.size(),
+                "the connect timed out: no accept or reject within %u microseconds", timeout);
+  call(Cause::timed_out, ia::ending_of(ia::Fact::failed, ETIMEDOUT, reason.data()));
 }
 
 bool Attempt::schedule_retry(const ia::Ending& ending) {

@@ -15,18 +15,22 @@ Cause cause_of(ia::Fact fact);
 class Attempt {
  public:
   using Dial = std::function<void(ia::Bytes private_data)>;
+  using Unreached = std::function<const char*()>;  // see Link::unreached
   using GiveUp = std::function<void(Cause cause, const ia::Ending& ending)>;
 
   // Dials at once, and throws what that throws. `give_up` may destroy the Attempt.
-  Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data, Dial dial, GiveUp give_up);
+  Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data, Dial dial, Unreached unreached,
+          GiveUp give_up);
 
   // False if the ending is final.
   bool schedule_retry(const ia::Ending& ending);
 
  private:
   void redial();
+  void on_deadline(DAT_TIMEOUT timeout);
 
   Dial dial_;
+  Unreached unreached_;
   GiveUp give_up_;
   std::vector<std::byte> private_data_;
   ia::Clock::time_point last_retry_;

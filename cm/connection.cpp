@@ -53,11 +53,8 @@ void Connection::connect(const Destination& remote, DAT_TIMEOUT timeout, ia::Byt
       [this, address = remote.address](ia::Bytes data) {
         adopt(context_.adapter.connect(*this, owner_, address, data));
       },
-      [this](Cause cause, const ia::Ending& ending) {
-        if (cause != Cause::timed_out || !link_ || !link_->awaits_host()) return apply(cause, ending);
-        apply(Cause::unreachable, ia::ending_of(ia::Fact::unreachable, ETIMEDOUT,
-                                                "the host did not answer within the connect's timeout"));
-      });
+      [this] { return link_ ? link_->unreached() : nullptr; },
+      [this](Cause cause, const ia::Ending& ending) { apply(cause, ending); });
   remote_ = remote;
   show_ends(link_->info());
   apply(Cause::connect);

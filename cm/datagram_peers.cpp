@@ -21,6 +21,7 @@ class DatagramPeers::Exchange final : private ia::LookupOwner {
     attempt_ = std::make_unique<Attempt>(
         peers_.context_.engine, timeout, private_data,
         [this](ia::Bytes data) { lookup_ = peers_.datagrams_->look_up(*this, remote_, data); },
+        [this] { return lookup_ ? lookup_->unreached() : nullptr; },
         [this](Cause, const ia::Ending& ending) { give_up(ending); });
   }
 

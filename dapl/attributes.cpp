@@ -39,6 +39,8 @@ void make_named_attributes(Ia& ia, const ia::Capabilities& device) {
       {DAT_IB_ATTR_IMMED_DATA, truth(device.immediate_data)},
       {DAT_IB_ATTR_UD, truth(device.datagrams)},
       {DAT_IB_ATTR_COUNTERS, "TRUE"},
+      {"REDAT_DRIVER", device.driver},
+      {"REDAT_FIRMWARE", device.firmware},
   };
   std::vector<std::string> text;
   std::vector<DAT_NAMED_ATTR> named;
@@ -56,7 +58,7 @@ void describe_adapter(Ia& ia, const ia::Capabilities& device, DAT_IA_ATTR& out) 
   out.firmware_version_major = device.firmware_major;
   out.firmware_version_minor = device.firmware_minor;
   out.ia_address_ptr = ia.address().get();
-  out.max_eps = out.max_ep_per_srq = device.max_endpoints;
+  out.max_eps = device.max_endpoints;
   out.max_dto_per_ep = device.max_queue_depth;
   out.max_rdma_read_per_ep_in = device.max_reads_in;
   out.max_rdma_read_per_ep_out = device.max_reads_out;
@@ -75,8 +77,11 @@ void describe_adapter(Ia& ia, const ia::Capabilities& device, DAT_IA_ATTR& out) 
   out.max_message_size = out.max_rdma_size = device.max_message_size;
   out.max_rmrs = device.max_windows;
   out.max_srqs = device.max_shared_queues;
+  out.max_ep_per_srq = device.max_shared_queues > 0 ? device.max_endpoints : 0;
   out.max_recv_per_srq = device.max_shared_depth;
   out.zb_supported = dat_boolean(device.zero_based);
+  // Programs take this to promise immediate data.
+  if (!device.immediate_data) return;
   out.extension_supported = DAT_EXTENSION_IB;
   out.extension_version = DAT_IB_EXTENSION_VERSION;
 }

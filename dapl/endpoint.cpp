@@ -60,6 +60,9 @@ void Endpoint::configure(const EndpointConfig& config) {
   const DAT_EP_ATTR& wanted = config.attributes;
   const std::uint32_t request_segments =
       count(std::max({wanted.max_request_iov, wanted.max_rdma_read_iov, wanted.max_rdma_write_iov, 1}));
+  ia().adapter().check_queues({count(wanted.max_request_dtos), request_segments,
+                               srq_ ? 0 : count(wanted.max_recv_dtos),
+                               srq_ ? 0 : count(wanted.max_recv_iov)});
   ia::WorkQueue new_requests(count(wanted.max_request_dtos), request_segments);
   // An endpoint holds a shared receive only while a message is arriving in it.
   ia::WorkQueue new_receives = srq_ ? ia::WorkQueue(2, srq_->max_segments())

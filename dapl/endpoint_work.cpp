@@ -106,6 +106,9 @@ inline void Endpoint::note_activity() {
 [[gnu::noinline]] void Endpoint::load_segments(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, bool writes,
                                                ia::WorkQueue& queue) {
   load_vector(ia().regions(), zone, writes, count, triplets, queue.max_segments(), queue.next());
+  const bool is_read = writes && &queue == &requests;
+  check_argument(!is_read || queue.next().segment_count <= ia().capabilities().max_read_segments, 2,
+                 "the segment count is above max_iov_segments_per_rdma_read");
   if (count == 1) (writes ? recent_sink_ : recent_source_).remember(ia().regions(), *triplets, writes);
 }
 

@@ -18,6 +18,8 @@ struct Capabilities {
   std::string provider_name;  // DAT_IB_PROVIDER_NAME
   std::string device_name;
   std::string vendor_name;
+  std::string driver;    // of a device
+  std::string firmware;  // as the device writes its version
   std::uint32_t hardware_version = 0;
   std::uint32_t firmware_major = 0;
   std::uint32_t firmware_minor = 0;
@@ -50,6 +52,13 @@ struct Capabilities {
   bool immediate_data = false;
   bool datagrams = false;
   bool movable_links = false;  // Link::move_to, by which threads get a shard each
+};
+
+struct QueueSizes {
+  std::uint32_t requests;
+  std::uint32_t request_segments;
+  std::uint32_t receives;
+  std::uint32_t receive_segments;
 };
 
 class AdapterOwner {
@@ -90,6 +99,9 @@ class Adapter {
   virtual std::unique_ptr<SharedQueue> create_shared_queue(SharedQueueOwner& owner, Zone& zone,
                                                            std::uint32_t depth,
                                                            std::uint32_t max_segments) = 0;
+
+  // Throws if an endpoint with these queues could never connect.
+  virtual void check_queues(const QueueSizes& /*sizes*/) {}
 
   // Throws DAT_CONN_QUAL_IN_USE if the port is taken.
   virtual std::unique_ptr<Listener> listen(ListenerOwner& owner, const Address& local) = 0;

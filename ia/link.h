@@ -153,8 +153,8 @@ struct LinkInfo {
 class Link : public Retirable {
  public:
   virtual LinkInfo info() const = 0;
-  // During a connect: the remote host itself has not answered yet, let alone its application.
-  virtual bool awaits_host() const { return false; }
+  // During a connect: why the remote host has not been reached yet, as a literal. Null once it may have been.
+  virtual const char* unreached() const { return nullptr; }
 
   // This entry was pushed on `requests`, after on_established. A failure is reported through the owner.
   virtual void request_posted(const Work& work) = 0;
@@ -194,6 +194,8 @@ class LookupOwner {
 
 class Lookup : public Retirable {
  public:
+  // As Link's.
+  virtual const char* unreached() const { return nullptr; }
   // After it the lookup calls its owner no more. Harmless if repeated.
   virtual void close() noexcept = 0;
 };

@@ -3,6 +3,8 @@
 #include <link.h>
 
 #include <csignal>
+#include <memory>
+#include <tuple>
 
 #include "ia/error.h"
 #include "ia/fd.h"
@@ -31,22 +33,38 @@ void* run(void* body) {
   return nullptr;
 }
 
-}  // namespace
+void* run_and_delete(void* body) {
+  const std::unique_ptr<std::function<void()>> owned(static_cast<std::function<void()>*>(body));
+  return run(body);
+}
 
-Thread::Thread(const char* name, Stack stack, std::function<void()> body) : body_(std::move(body)) {
+pthread_t start(const char* name, Thread::Stack stack, void* (*function)(void*), void* argument) {
+  pthread_t handle{};
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
-  if (stack == Stack::small) pthread_attr_setstacksize(&attributes, small_stack_size());
+  if (stack == Thread::Stack::small) pthread_attr_setstacksize(&attributes, small_stack_size());
   // A new thread inherits the mask, so no signal can reach it even for an instant.
   sigset_t all, previous;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &previous);
-  const int error = pthread_create(&handle_, &attributes, run, &body_);
+  const int error = pthread_create(&handle, &attributes, function, argument);
   pthread_sigmask(SIG_SETMASK, &previous, nullptr);
   pthread_attr_destroy(&attributes);
   if (error != 0) fail_errno(error, "start a thread");
   const StandardStreamGuard guard;  // naming another thread opens a file
-  pthread_setname_np(handle_, name);
+  pthread_setname_np(handle, name);
+  return handle;
+}
+
+}  // namespace
+
+Thread::Thread(const char* name, Stack stack, std::function<void()> body)
+    : body_(std::move(body)), handle_(start(name, stack, run, &body_)) {}
+
+void run_detached(const char* name, std::function<void()> body) {
+  auto owned = std::make_unique<std::function<void()>>(std::move(body));
+  pthread_detach(start(name, Thread::Stack::small, run_and_delete, owned.get()));
+  std::ignore = owned.release();
 }
 
 }  // namespace redat::ia

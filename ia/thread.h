@@ -27,4 +27,7 @@ class Thread {
   pthread_t handle_{};
 };
 
+// The same kind of thread, with a small stack. Nobody waits for it.
+void run_detached(const char* name, std::function<void()> body);
+
 }  // namespace redat::ia

@@ -13,7 +13,9 @@ namespace redat::ia::emulation {
 class SocketLink : public Link, private ListenerOwner {
  public:
   LinkInfo info() const override { return ends_; }
-  bool awaits_host() const override { return call_ && call_->awaits_host(); }
+  const char* unreached() const override {
+    return call_ && call_->awaits_host() ? "the host did not answer" : nullptr;
+  }
 
   // One of the two starts it. answer() takes the stream only by returning.
   void call(Dialed dialed, Bytes private_data, SocketTransport* fallback = nullptr);

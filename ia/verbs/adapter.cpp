@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "ia/transport.h"
 #include "ia/verbs/datagrams.h"
@@ -52,6 +53,8 @@ void describe_hardware(const Device& device, Capabilities& result) {
   std::array<char, 16> vendor{};
   std::snprintf(vendor.data(), vendor.size(), "0x%06x", limits.vendor_id);
   result.vendor_name = vendor.data();
+  result.driver = device.driver().name;
+  result.firmware.assign(limits.fw_ver, strnlen(limits.fw_ver, sizeof limits.fw_ver));
   result.hardware_version = limits.hw_ver;
   char* rest = nullptr;
   result.firmware_major = static_cast<std::uint32_t>(std::strtoul(limits.fw_ver, &rest, 10));
@@ -68,7 +71,8 @@ Capabilities capabilities_of(const Device& device) {
   Capabilities result;
   describe_hardware(device, result);
   result.max_endpoints = limits.max_qp;
-  const int deepest = std::min(limits.max_qp_wr, limits.max_cqe) - static_cast<int>(QueuePair::kSpareSends);
+  const int deepest = std::min(limits.max_qp_wr / device.driver().units_per_send, limits.max_cqe) -
+                      static_cast<int>(QueuePair::kSpareSends);
   result.max_queue_depth = std::min(deepest, device.tuning().max_queue_depth.value_or(deepest));
   result.max_segments = limits.max_sge;
   result.max_read_segments =
@@ -91,6 +95,14 @@ Capabilities capabilities_of(const Device& device) {
   result.immediate_data = !iwarp;
   result.datagrams = !iwarp;
   return result;
+}
+
+// Every driver takes these, where its own limits allow.
+constexpr QueueSizes kModestQueues{1024, 4, 1024, 4};
+
+bool covers(const QueueSizes& larger, const QueueSizes& sizes) {
+  return sizes.requests <= larger.requests && sizes.request_segments <= larger.request_segments &&
+         sizes.receives <= larger.receives && sizes.receive_segments <= larger.receive_segments;
 }
 
 class VerbsAdapter final : public Adapter {
@@ -120,6 +132,12 @@ class VerbsAdapter final : public Adapter {
     return std::make_unique<VerbsSharedQueue>(device(), owner, VerbsZone::of(&zone), depth, max_segments);
   }
 
+  void check_queues(const QueueSizes& sizes) override {
+    if (device_.lost() || covers(kModestQueues, sizes) || covers(tried_, sizes)) return;
+    QueuePair::try_sizes(device_, sizes);
+    tried_ = sizes;
+  }
+
   std::unique_ptr<Listener> listen(ListenerOwner& owner, const Address& local) override {
     return start_listener(device(), owner, local);
   }
@@ -145,6 +163,7 @@ class VerbsAdapter final : public Adapter {
 
   Device device_;
   Capabilities capabilities_;
+  QueueSizes tried_{};
   AddressBook addresses_;
 };
 

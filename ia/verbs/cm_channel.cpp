@@ -64,10 +64,10 @@ bool CmChannel::dispatch_one() {
   if (foreign(rdma_get_cm_event, channel_.get(), &raw) != 0) return false;
   CmEvent event = copy_of(*raw);
   rdma_cm_id* const id = raw->id;
+  // A request's id starts with its listener's context. An id with none may go once the event is acknowledged.
+  auto* const handler = static_cast<CmHandler*>(id->context);
   foreign(rdma_ack_cm_event, raw);
 
-  // A request's id starts with its listener's context.
-  auto* const handler = static_cast<CmHandler*>(id->context);
   if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
     id->context = nullptr;
     event.request.reset(id);

@@ -40,6 +40,8 @@ class CmChannel {
   // `on_removal` is called in place of an id's handler when its device is being removed.
   CmChannel(Engine& engine, std::function<void()> on_removal);
 
+  const std::shared_ptr<rdma_event_channel>& handle() const { return channel_; }
+
   // An id with a null handler has its events dropped.
   CmId create_id(CmHandler* handler, rdma_port_space space);
 
@@ -56,7 +58,7 @@ class CmChannel {
   bool dispatch_one();
 
   std::function<void()> on_removal_;
-  Owned<rdma_event_channel> channel_;
+  std::shared_ptr<rdma_event_channel> channel_;
   std::unordered_map<rdma_cm_id*, CmId> disconnecting_;
   Watch watch_;
 };

@@ -66,7 +66,7 @@ Completions::Queue& Completions::queue_with_room(std::uint32_t entries, Solicite
   queue.stream = stream;
   for (queue.capacity = std::max(std::min(generous, largest_queue_), entries);;
        queue.capacity = std::max(queue.capacity / 4, entries)) {
-    queue.handle.reset(
+    queue.handle = Owned<ibv_cq>(
         foreign(ibv_create_cq, &context_, static_cast<int>(queue.capacity), &queue, channel_.get(), 0));
     if (queue.handle) break;
     if (errno != ENOMEM || queue.capacity == entries) fail_verbs(errno, "create a completion queue");

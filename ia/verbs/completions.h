@@ -41,7 +41,7 @@ class CompletionHandler {
 
 class Completions final : public Source {
   struct Queue {
-    Owned<ibv_cq> handle;
+    std::shared_ptr<ibv_cq> handle;
     SolicitedStream* stream = nullptr;
     std::uint32_t capacity = 0;
     std::uint32_t reserved = 0;
@@ -59,6 +59,9 @@ class Completions final : public Source {
     ~Room();
 
     ibv_cq* queue() const { return queue_.handle.get(); }
+    void add_parents(Parents& parents) const {
+      parents.insert(parents.end(), {queue_.handle, completions_.channel_});
+    }
 
    private:
     Completions& completions_;
@@ -92,7 +95,7 @@ class Completions final : public Source {
 
   ibv_context& context_;
   std::uint32_t largest_queue_;
-  Owned<ibv_comp_channel> channel_;
+  std::shared_ptr<ibv_comp_channel> channel_;
   std::list<Queue> queues_;
   ibv_cq* only_queue_ = nullptr;  // if there is just one, and it is not a solicited stream's
   Watch watch_;

@@ -87,8 +87,7 @@ void VerbsDatagrams::post_sends() {
     const Work& send = work_.requests.at(next_request_);
     ibv_send_wr request{};
     request.wr_id = work_id(Posted::request, next_request_);
-    request.sg_list = as_list(send.segments());
-    request.num_sge = send.segment_count;
+    set_segments(request, send.segments());
     request.opcode = IBV_WR_SEND;
     request.send_flags = IBV_SEND_SIGNALED;
     if (send.length > 0 && send.length <= pair_->inline_limit()) request.send_flags |= IBV_SEND_INLINE;

@@ -36,9 +36,22 @@ ibv_device_attr limits_of(ibv_context& context) {
   return limits;
 }
 
-// Soft-RoCE takes the largest ACK retry count to mean for ever, and would then never notice a lost peer. With
-// any other, that of Linux 6.1 gives up on a send that is only waiting for a receive, which is worse.
-bool soft_roce_can_limit_retries() {
+// Some devices advertise windows that their library cannot allocate, so one of each type is tried.
+unsigned working_window_types(ibv_context& context, const ibv_device_attr& limits) {
+  if (limits.max_mw <= 0) return 0;
+  const Owned<ibv_pd> domain = own(foreign(ibv_alloc_pd, &context), "create a protection domain");
+  const auto if_working = [&](ibv_mw_type type, unsigned flags) {
+    const bool advertised = (limits.device_cap_flags & flags) != 0;
+    return advertised && Owned<ibv_mw>(foreign(ibv_alloc_mw, domain.get(), type)) ? unsigned{type} : 0;
+  };
+  static_assert((IBV_MW_TYPE_1 & IBV_MW_TYPE_2) == 0);
+  return if_working(IBV_MW_TYPE_1, IBV_DEVICE_MEM_WINDOW) |
+         if_working(IBV_MW_TYPE_2, IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B);
+}
+
+// A driver that retries for ever would never notice a lost peer. But with a smaller count, the soft-RoCE of
+// Linux 6.1 gives up on a send that is only waiting for a receive, which is worse.
+bool can_limit_retries() {
   utsname system{};
   return uname(&system) == 0 && strverscmp(system.release, "6.12") >= 0;
 }
@@ -58,7 +71,9 @@ Device::Device(const AdapterContext& context)
       anchor_(bind_anchor(channel_, address_)),
       context_(open_context(*anchor_)),
       limits_(limits_of(*context_)),
-      avoids_most_retries_(is_soft_roce() && soft_roce_can_limit_retries()),
+      driver_(driver_of(limits_)),
+      window_types_(working_window_types(*context_, limits_)),
+      avoids_most_retries_(driver_.retries_for_ever && can_limit_retries()),
       port_number_(anchor_->port_num),
       gid_(anchor_->route.addr.addr.ibaddr.sgid),
       completions_(engine_, *context_, static_cast<std::uint32_t>(limits_.max_cqe)),
@@ -73,18 +88,8 @@ Device::Device(const AdapterContext& context)
          "port " + std::to_string(port_number_) + " of " + name() + " is not active: " +
              (port_.state == IBV_PORT_DOWN ? "its link is down" : "no subnet manager has configured it"));
   }
-  if (is_infiniband()) {
-    const int index =
-        foreign(ibv_get_pkey_index, context_.get(), port_number_, anchor_->route.addr.addr.ibaddr.pkey);
-    ibv_qp_attr attributes{};
-    attributes.qp_state = IBV_QPS_INIT;
-    int mask = 0;
-    // The kernel's answer also covers a limited member of the partition.
-    if (index < 0 && rdma_init_qp_attr(anchor_.get(), &attributes, &mask) != 0) {
-      fail_errno(errno, "find the partition of " + address_.host_text());
-    }
-    partition_index_ = index < 0 ? attributes.pkey_index : static_cast<std::uint16_t>(index);
-  }
+  if (const int error = find_partition()) fail_errno(error, "find the partition of " + address_.host_text());
+  reports_last_receive = !driver_.omits_last_receive;
   if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
     log(Level::info, "verbs: this kernel does not keep registered memory across fork; a program that forks ",
         "needs RDMAV_FORK_SAFE=1");
@@ -95,11 +100,20 @@ Device::Device(const AdapterContext& context)
   });
 }
 
-bool Device::has_window_type(ibv_mw_type type) const {
-  const unsigned flags = type == IBV_MW_TYPE_1
-                             ? IBV_DEVICE_MEM_WINDOW
-                             : IBV_DEVICE_MEM_WINDOW_TYPE_2A | IBV_DEVICE_MEM_WINDOW_TYPE_2B;
-  return limits_.max_mw > 0 && (limits_.device_cap_flags & flags) != 0;
+// Returns 0 or an errno value.
+int Device::find_partition() {
+  if (!is_infiniband() || lost()) return 0;
+  const int index =
+      foreign(ibv_get_pkey_index, context_.get(), port_number_, anchor_->route.addr.addr.ibaddr.pkey);
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_INIT;
+  int mask = 0;
+  // The kernel's answer also covers a limited member of the partition.
+  if (index < 0 && rdma_init_qp_attr(anchor_.get(), &attributes, &mask) != 0) return errno;
+  const std::uint16_t found = index < 0 ? attributes.pkey_index : static_cast<std::uint16_t>(index);
+  if (std::exchange(partition_index_, found) == found) return 0;
+  for (Dependent* dependent : dependents_) dependent->on_partition_moved();
+  return 0;
 }
 
 void Device::require_present() const {
@@ -139,8 +153,9 @@ bool Device::read_async_events() {
   bool found = false;
   ibv_async_event event{};
   while (ibv_get_async_event(context_.get(), &event) == 0) {
-    ibv_ack_async_event(&event);  // its object is destroyed only under the lock, which we hold
-    on_async_event(event);
+    // Until it is acknowledged, no other thread can destroy its object.
+    survive([&] { on_async_event(event); });
+    ibv_ack_async_event(&event);
     found = true;
   }
   return found;
@@ -153,7 +168,9 @@ void Device::on_async_event(const ibv_async_event& event) {
     case IBV_EVENT_QP_ACCESS_ERR:
     case IBV_EVENT_QP_LAST_WQE_REACHED:
     case IBV_EVENT_COMM_EST:
-      return static_cast<QueuePair*>(event.element.qp->qp_context)->on_async_event(event.event_type);
+      if (auto* pair = static_cast<QueuePair*>(event.element.qp->qp_context))
+        pair->on_async_event(event.event_type);
+      return;
     case IBV_EVENT_DEVICE_FATAL:
       return lose_soon("has failed or was removed");
     case IBV_EVENT_CQ_ERR:
@@ -169,6 +186,7 @@ void Device::on_async_event(const ibv_async_event& event) {
       // Connections outlive a short outage, and those that do not will say so themselves.
       if (event.element.port_num != port_number_) return;
       refresh_port();
+      find_partition();
       return log(Level::warning, "verbs: ", name(), ": ", ibv_event_type_str(event.event_type));
     default:
       return log(Level::debug, "verbs: ", name(), ": ", ibv_event_type_str(event.event_type));

@@ -11,6 +11,7 @@
 #include "ia/adapter.h"
 #include "ia/verbs/cm_channel.h"
 #include "ia/verbs/completions.h"
+#include "ia/verbs/drivers.h"
 #include "ia/verbs/tuning.h"
 #include "ia/verbs/wire.h"
 
@@ -28,6 +29,8 @@ class Dependent {
   virtual void on_device_lost(const std::string& reason) = 0;
   // Returns whether to be called again. Calls no owner.
   virtual bool on_keepalive() { return false; }
+  // The partition has another index. Calls no owner.
+  virtual void on_partition_moved() {}
 
  protected:
   ~Dependent();
@@ -48,6 +51,7 @@ class Device {
   ibv_context& context() const { return *context_; }
   Completions& completions() { return completions_; }
   const ibv_device_attr& limits() const { return limits_; }
+  const Driver& driver() const { return driver_; }
   std::uint8_t port_number() const { return port_number_; }
   const ibv_port_attr& port() const { return port_; }
   std::uint16_t partition_index() const { return partition_index_; }
@@ -56,9 +60,8 @@ class Device {
 
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
   bool is_infiniband() const { return !is_iwarp() && port_.link_layer != IBV_LINK_LAYER_ETHERNET; }
-  bool is_soft_roce() const { return limits_.vendor_id == kSoftRoceVendor; }
   bool has_atomics() const { return !is_iwarp() && limits_.atomic_cap != IBV_ATOMIC_NONE; }
-  bool has_window_type(ibv_mw_type type) const;
+  bool has_window_type(ibv_mw_type type) const { return (window_types_ & type) != 0; }
   bool has_windows() const { return has_window_type(IBV_MW_TYPE_1) || has_window_type(IBV_MW_TYPE_2); }
   // Whether the largest ACK retry count must give way to the next, so that a lost peer is noticed.
   bool avoids_most_retries() const { return avoids_most_retries_; }
@@ -77,18 +80,19 @@ class Device {
 
   // An id with the type of service that was asked for.
   CmId create_id(CmHandler& handler, rdma_port_space space);
+  void add_parents(Parents& parents) const { parents.insert(parents.end(), {context_, channel_.handle()}); }
   void start_keepalive();
   // Calls no owner, so it is safe anywhere.
   bool read_async_events();
 
-  // Learnt from experience, since no attribute gives it.
+  // Starts as the driver's table says, and then follows experience.
   bool reports_last_receive = true;
 
  private:
   friend class Dependent;
-  static constexpr std::uint32_t kSoftRoceVendor = 0xffffff;
 
   void refresh_port();
+  int find_partition();
   void on_async_event(const ibv_async_event& event);
   void lose_soon(const std::string& what);
   void lose(const std::string& what);
@@ -99,8 +103,10 @@ class Device {
   Address address_;
   CmChannel channel_;
   CmId anchor_;  // bound to the address; it hears of the device's removal when no other id exists
-  Owned<ibv_context> context_;
+  std::shared_ptr<ibv_context> context_;
   ibv_device_attr limits_;
+  const Driver& driver_;
+  unsigned window_types_;
   bool avoids_most_retries_;
   std::uint8_t port_number_;
   ibv_gid gid_;

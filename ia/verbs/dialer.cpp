@@ -69,6 +69,7 @@ std::optional<Ending> Dialer::on_event(rdma_cm_id& id, const CmEvent& event) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
       if (!device_.owns(id)) return unreachable(-ENETUNREACH, "another RDMA device has the route to");
       local_ = local_address(id);
+      address_resolved_ = true;
       retries_left_ = device_.tuning().route.retries;
       return resolve_route(id);
     case RDMA_CM_EVENT_ADDR_ERROR:
@@ -95,6 +96,21 @@ std::optional<Ending> Dialer::on_event(rdma_cm_id& id, const CmEvent& event) {
   }
 }
 
+const char* Dialer::unreached() const {
+  return address_resolved_ ? "no path to the host was found" : "the host's address did not resolve";
+}
+
+Ending Dialer::on_connect_error(int error) const {
+  if (error == ECONNREFUSED) return no_listener(-error);
+  if (error == ETIMEDOUT || error == EHOSTUNREACH || error == ENETUNREACH)
+    return unreachable(-error, "there is no answer from");
+  return failed_call(error, "send the connection request");
+}
+
+Ending Dialer::no_listener(int status) const {
+  return {Fact::no_listener, status, "nothing listens at " + remote_.text()};
+}
+
 Ending Dialer::unreachable(int status, const std::string& what) const {
   std::string reason = what + " " + remote_.host_text();
   if (status < 0) reason += ": " + errno_text(-status);
@@ -107,11 +123,12 @@ Ending Dialer::refusal(const rdma_cm_id& id, const CmEvent& event) const {
     return {Fact::rejected, event.status, "the application at " + remote_.text() + " rejected the request",
             data.subspan(kRejectMark.size())};
   }
-  // iWARP has one status for both, but only a listener can send data.
-  const bool vacant = device_.is_iwarp()         ? event.status == -ECONNREFUSED && data.empty()
+  // iWARP drivers give either status for both, but only a listener can send data.
+  const bool vacant = device_.is_iwarp()
+                          ? (event.status == -ECONNREFUSED || event.status == -ECONNRESET) && data.empty()
                       : id.qp_type == IBV_QPT_UD ? event.status == kLookupNoService
                                                  : event.status == kRejectNoService;
-  if (vacant) return {Fact::no_listener, event.status, "nothing listens at " + remote_.text()};
+  if (vacant) return no_listener(event.status);
   return {Fact::refused, event.status, remote_.text() + " refused the request: " + reject_text(event.status)};
 }
 

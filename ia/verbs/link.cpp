@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "ia/log.h"
 #include "ia/verbs/wire.h"
 
 namespace redat::ia::verbs {
@@ -14,16 +13,13 @@ constexpr std::uint8_t kMostRetries = 7;  // for a missing receive, this means f
 constexpr std::uint32_t kLongestSignalInterval = 64;
 
 // On iWARP the connecting side must send first. Ours does so at once, with a write that the other side cannot
-// see, so that side holds its sends until a message arrives or this much time has passed.
+// see. Unless its driver sees to the rule, that side holds its sends until a message arrives or for this
+// long.
 constexpr auto kFirstMessageWait = 100ms;
 
 std::uint8_t read_depth(unsigned wanted, int device_limit) {
   // 255 would mean "the device's limit" to librdmacm.
   return static_cast<std::uint8_t>(std::min({wanted, static_cast<unsigned>(device_limit), 254U}));
-}
-
-bool is_fault(const std::optional<ibv_wc>& completion) {
-  return completion && completion->status != IBV_WC_WR_FLUSH_ERR;
 }
 
 }  // namespace
@@ -34,9 +30,14 @@ VerbsLink::VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work)
       work_(work),
       shared_(static_cast<VerbsSharedQueue*>(work.shared_queue)),
       stream_(shared_ == nullptr ? work.solicited_stream : nullptr),
+      iwarp_(device.is_iwarp()),
       next_request_(work.requests.head()),
       confirmed_(next_request_),
-      signal_interval_(std::clamp(work.requests.depth() / 4, 1U, kLongestSignalInterval)),
+      // iWARP drivers do not flush reliably, so there only a request's own completion tells its fate.
+      signal_interval_(iwarp_ ? 1 : std::clamp(work.requests.depth() / 4, 1U, kLongestSignalInterval)),
+      connector_watch_(device.engine()),
+      reads_done_(next_request_),
+      others_done_(next_request_),
       timer_(device.engine()) {
   device.require_present();
   info_.transport = "verbs";
@@ -78,7 +79,36 @@ void VerbsLink::send_request() {
   // Some iWARP devices do a read of their own while they connect.
   rdma_conn_param offer = parameters(request_data_, kRequestRoom, std::max(work_.max_reads_in, 1U),
                                      std::max(work_.max_reads_out, 1U));
-  if (foreign(rdma_connect, id_.get(), &offer) != 0) end(failed_call(errno, "send the connection request"));
+  requested_ = true;
+  if (!iwarp_) {
+    if (foreign(rdma_connect, id_.get(), &offer) != 0) end(dialer_->on_connect_error(errno));
+    return;
+  }
+  try {
+    connector_ = std::make_unique<Connector>(*id_, offer);
+    stream_open_ = true;
+    connector_watch_.start(connector_->fd(), EPOLLIN, [this](std::uint32_t) {
+      on_connect_returned();
+      return true;
+    });
+  } catch (const std::exception& error) {
+    end(ending_of(Fact::failed, 0, error.what()));
+  }
+}
+
+void VerbsLink::on_connect_returned() {
+  connector_watch_.stop();
+  const int error = connector_->error();
+  connector_.reset();
+  if (error == 0) return;
+  stream_open_ = false;
+  end(dialer_->on_connect_error(error));
+}
+
+const char* VerbsLink::unreached() const {
+  if (state_ != State::dialing) return nullptr;
+  if (!requested_) return dialer_->unreached();
+  return connector_ && device().driver().connects_synchronously ? "the host did not answer" : nullptr;
 }
 
 void VerbsLink::accept(CmId& id, const rdma_conn_param& offer, Bytes private_data) {
@@ -93,13 +123,15 @@ void VerbsLink::accept(CmId& id, const rdma_conn_param& offer, Bytes private_dat
   info_.remote = remote_address(*id_);
   int error = make_ready(&answer);
   if (error == 0 && foreign(rdma_accept, id_.get(), &answer) != 0) error = errno;
+  stream_open_ = iwarp_ && error == 0;
+  may_read_ = answer.initiator_depth > 0;
   if (error != 0) end_soon(failed_call(error, "accept the request; the requester may have given up"));
 }
 
 // Takes the queue pair to the state in which it can send, along the path that rdma_cm has agreed.
 int VerbsLink::make_ready(const rdma_conn_param* accepted) {
   const Tuning& tuning = device().tuning();
-  const bool is_roce = !device().is_iwarp() && !device().is_infiniband();
+  const bool is_roce = !iwarp_ && !device().is_infiniband();
   for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
     // RoCE has no partitions, so the first state can only be wrong about the port.
     if (state == IBV_QPS_INIT && is_roce && id_->port_num == device().port_number()) continue;
@@ -129,14 +161,18 @@ void VerbsLink::establish(Bytes private_data) {
   heard_ = true;
   device().start_keepalive();
   if (!ending_) {
-    may_send_ = !device().is_iwarp() || !passive;
+    may_send_ = !iwarp_ || !passive || device().driver().passive_may_send_first;
     if (!may_send_) timer_.start(kFirstMessageWait, [this] { release_sends(); });
-    if (device().is_iwarp() && !passive) post_probe();
+    if (iwarp_ && !passive) post_probe();
   }
   owner_.on_established(private_data);
 }
 
 void VerbsLink::on_cm_event(CmEvent& event) {
+  if (event.type == RDMA_CM_EVENT_REJECTED || event.type == RDMA_CM_EVENT_DISCONNECTED ||
+      (!established_ &&
+       (event.type == RDMA_CM_EVENT_UNREACHABLE || event.type == RDMA_CM_EVENT_CONNECT_ERROR)))
+    stream_open_ = false;
   if (state_ == State::dialing) return on_dialing_event(event);
   switch (event.type) {
     case RDMA_CM_EVENT_ESTABLISHED:
@@ -145,8 +181,8 @@ void VerbsLink::on_cm_event(CmEvent& event) {
     case RDMA_CM_EVENT_DISCONNECTED:
       peer_gone_ = true;
       // Only a peer that saw the connection established can disconnect. Its last word was lost or overtaken.
-      if (state_ == State::accepting && !device().is_iwarp()) establish({});
-      return end({Fact::peer_closed, event.status, "the peer disconnected, or its process ended"});
+      if (state_ == State::accepting && !iwarp_) establish({});
+      return on_disconnected(event.status);
     case RDMA_CM_EVENT_REJECTED:
       peer_gone_ = true;
       // This is how a peer disconnects that has accepted, but not yet seen the connection established.
@@ -175,176 +211,6 @@ void VerbsLink::on_dialing_event(const CmEvent& event) {
     default:
       if (auto ending = dialer_->on_event(*id_, event)) end(std::move(*ending));
   }
-}
-
-void VerbsLink::on_queue_event(ibv_event_type event) {
-  if (state_ >= State::stopping) return;
-  switch (event) {
-    case IBV_EVENT_COMM_EST:
-      if (state_ == State::accepting) rdma_notify(id_.get(), event);
-      return;
-    case IBV_EVENT_QP_LAST_WQE_REACHED:
-      // With a shared queue nothing is flushed, so this may be the only sign of an error. On iWARP it also
-      // follows an orderly close.
-      if (!device().is_iwarp()) end_soon({Fact::failed, event, "the queue pair has failed"});
-      return;
-    case IBV_EVENT_QP_ACCESS_ERR:
-      return end_soon({Fact::failed, event, "the peer tried to use memory that it was not granted"});
-    case IBV_EVENT_QP_REQ_ERR:
-      return end_soon({Fact::failed, event, "the peer sent an invalid request"});
-    default:
-      return end_soon(
-          {Fact::failed, event, std::string("the queue pair has failed: ") + ibv_event_type_str(event)});
-  }
-}
-
-void VerbsLink::on_device_lost(const std::string& reason) {
-  if (state_ == State::stopping) return check_on_stop();
-  end({Fact::failed, ENODEV, reason});
-}
-
-// For a failure met where the owner cannot be called, or one that a disconnect on its way would explain.
-void VerbsLink::end_soon(Ending ending, Clock::duration delay) {
-  if (ending_ || state_ >= State::stopping) return;
-  may_send_ = false;
-  timer_.start(delay, [this] { end(*ending_); });
-  ending_ = std::move(ending);
-}
-
-void VerbsLink::end(Ending ending) {
-  if (state_ >= State::stopping) return;
-  ending_ = std::move(ending);
-  reporting_end_ = true;
-  if (quiesce()) report_end();
-}
-
-void VerbsLink::report_end() {
-  try {
-    report_last_completions();
-    // A peer that disconnects stops answering, so that alone is no fault.
-    if (peer_gone_ && failed_send_ && failed_send_->status == IBV_WC_RETRY_EXC_ERR) failed_send_.reset();
-    if (auto cause = fault(); cause && !device().lost()) ending_ = std::move(cause);
-    report_failures();
-  } catch (const std::bad_alloc&) {
-    log(Level::error, "verbs: out of memory while a connection ended");
-  }
-  if (state_ != State::closed && ending_) owner_.on_ended(*ending_);
-}
-
-std::optional<Ending> VerbsLink::fault() const {
-  const bool by_receive = is_fault(failed_receive_);
-  if (!by_receive && !is_fault(failed_send_)) return {};
-  const ibv_wc& completion = by_receive ? *failed_receive_ : *failed_send_;
-  std::string reason = by_receive                             ? "a receive failed: "
-                       : kind_of(completion) == Posted::probe ? "the peer did not answer a keepalive probe: "
-                                                              : "a request failed: ";
-  reason += ibv_wc_status_str(completion.status);
-  if (completion.vendor_err != 0) reason += " (vendor error " + std::to_string(completion.vendor_err) + ")";
-  if (completion.status == IBV_WC_RETRY_EXC_ERR) reason += device().unreachable_hint();
-  return Ending{Fact::failed, completion.status, reason};
-}
-
-void VerbsLink::report_failures() {
-  if (!established_) return;
-  if (state_ != State::closed && is_fault(failed_receive_)) {
-    const ibv_wc completion = *std::exchange(failed_receive_, std::nullopt);
-    on_received(completion);
-  }
-  if (state_ != State::closed && is_fault(failed_send_) && kind_of(*failed_send_) == Posted::request) {
-    work_.complete_request(completion_status(failed_send_->status));
-  }
-}
-
-bool VerbsLink::quiesce() noexcept {
-  if (state_ >= State::stopped) return true;
-  if (std::exchange(state_, State::stopping) != State::stopping) {
-    may_send_ = false;
-    stopping_since_ = Clock::now();
-    timer_.cancel();
-  }
-  try {
-    if (!try_to_stop()) {
-      if (!timer_.running()) timer_.start(QueuePair::kFlushPause, [this] { check_on_stop(); });
-      return false;
-    }
-  } catch (const std::bad_alloc&) {
-    log(Level::error, "verbs: out of memory while a connection ended");
-  }
-  destroy_queue_pair();
-  return true;
-}
-
-void VerbsLink::check_on_stop() {
-  if (!quiesce()) return;
-  timer_.cancel();
-  if (reporting_end_) report_end();
-  if (state_ != State::closed) owner_.on_quiet();
-}
-
-// Takes the next steps that need no wait. Returns whether the device has said all that it is going to.
-bool VerbsLink::try_to_stop() {
-  const bool late = device().lost() || Clock::now() - stopping_since_ > QueuePair::kFlushDeadline;
-  if (!in_error_state_) {
-    // Soft-RoCE reports a failed receive before it answers the sender, and drops the answer if we stop it
-    // between the two. The sender would then see an orderly disconnect.
-    if (device().is_soft_roce() && is_fault(failed_receive_) && !pair_->has_failed() && !late) return false;
-    // On iWARP the error state resets the TCP connection, so the orderly close must come before it.
-    if (device().is_iwarp() && established_ && pair_->move_to(IBV_QPS_SQD) == 0) rdma_disconnect(id_.get());
-    if (pair_->move_to(IBV_QPS_ERR) != 0) return true;
-    in_error_state_ = true;
-    // A suppressed request that succeeded leaves no trace but the flush of a later one.
-    awaits_sends_ = next_request_ != confirmed_ && !failed_send_ && (unsignalled_ == 0 || post_probe() == 0);
-    awaits_shared_queue_ = shared_ != nullptr && established_;
-  }
-  awaits_sends_ = awaits_sends_ && !pair_->sends_flushed(next_request_, last_);
-  awaits_shared_queue_ = awaits_shared_queue_ && !pair_->shared_queue_released(stopping_since_);
-  if (awaits_sends_ && late) log(Level::warning, "verbs: queue pair ", info_.queue_pair, " did not flush");
-  return !awaits_shared_queue_ && (!awaits_sends_ || late);
-}
-
-// Also tells the peer.
-void VerbsLink::destroy_queue_pair() {
-  state_ = State::stopped;
-  own_bindings_.revoke();  // a window would hold on to the queue pair
-  survive([this] { pair_->destroy(last_); });
-  pair_.reset();
-  hang_up();
-}
-
-// The owner may close the link from any report. close() then comes here, and goes on from that point.
-void VerbsLink::report_last_completions() {
-  complete_requests_before(confirmed_);
-  while (last_handled_ < last_.size()) on_irregular_completion(last_[last_handled_++]);
-  // A notification may have gone with the queue.
-  if (stream_ != nullptr && established_) stream_->on_solicited();
-}
-
-void VerbsLink::hang_up() noexcept {
-  // Destroying an id answers a disconnect and abandons a handshake.
-  if (id_ && established_ && !peer_gone_ && !device().is_iwarp() && !device().lost()) {
-    device().channel().disconnect(std::move(id_));
-  }
-  id_.reset();
-}
-
-void VerbsLink::close() noexcept {
-  if (state_ == State::closed) return;
-  try {
-    if (!quiesce()) destroy_queue_pair();
-    report_last_completions();
-    if (is_fault(failed_receive_) && kind_of(*failed_receive_) == Posted::shared_receive) {
-      shared_->give_back(number_of(*std::exchange(failed_receive_, std::nullopt)));
-    }
-  } catch (const std::exception& error) {
-    log(Level::error, "verbs: while closing a connection: ", error.what());
-  }
-  state_ = State::closed;
-  timer_.cancel();
-  // A bind that was not reported as done must grant nothing.
-  for (const PendingBind& bind : binds_) {
-    if (bind.bound) bind.bound->revoke();
-  }
-  binds_.clear();
 }
 
 }  // namespace redat::ia::verbs

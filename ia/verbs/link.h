@@ -1,5 +1,5 @@
-// A connection: one rdma_cm id and one reliable queue pair. link.cpp has its beginning and its end, and
-// link_transfer.cpp the data path.
+// A connection: one rdma_cm id and one reliable queue pair. link.cpp has its beginning,
+// link_transfer.cpp the data path, and link_ending.cpp its end.
 #pragma once
 
 #include <memory>
@@ -24,6 +24,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   void accept(CmId& id, const rdma_conn_param& offer, Bytes private_data);
 
   LinkInfo info() const override { return info_; }
+  const char* unreached() const override;
   void request_posted(const Work& work) override;
   void receive_posted() override;
   std::uint32_t bind(Window& window, const Binding& binding) override;
@@ -57,16 +58,20 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
                              unsigned reads_out) const;
   int make_ready(const rdma_conn_param* accepted);
   void send_request();
+  void on_connect_returned();
   void establish(Bytes private_data);
 
+  void on_disconnected(int status);
   void end_soon(Ending ending, Clock::duration delay = {});
   void fail_to(const char* what, int error);
   void end(Ending ending);
   void report_end();
   bool try_to_stop();
+  bool try_to_close_stream(bool late);
   void check_on_stop();
   void destroy_queue_pair();
   void report_last_completions();
+  void abandon_queue_pair();
   void hang_up() noexcept;
   std::optional<Ending> fault() const;
   void report_failures();
@@ -74,6 +79,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   void on_completion(const ibv_wc& completion) override;
   void on_irregular_completion(const ibv_wc& completion);
   void on_sent(const ibv_wc& completion);
+  void on_sent_in_any_order(std::uint32_t sequence);
   void on_received(const ibv_wc& completion);
   void note_failure(const ibv_wc& completion);
   void complete_requests_before(std::uint32_t sequence);
@@ -82,16 +88,19 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   void post_waiting_requests();
   bool wants_completion(const Work& work) const;
   unsigned inline_flag(const Work& work) const;
+  bool goes_as_read(const Work& work) const;
   bool holds_back();
   void release_sends();
   int post_request(const Work& work, std::uint32_t sequence);
   int post_bind(ibv_send_wr& request, std::uint32_t sequence);
-  int post_probe();
+  int post_probe(ibv_wr_opcode opcode = IBV_WR_RDMA_WRITE);
+  void watch_stream(bool heard);
 
   LinkOwner& owner_;
   WorkOwner& work_;
   VerbsSharedQueue* const shared_;
   SolicitedStream* const stream_;  // if null, every message counts as solicited
+  const bool iwarp_;
   std::optional<QueuePair> pair_;
 
   State state_ = State::dialing;
@@ -111,6 +120,18 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   LinkInfo info_;
   std::optional<Dialer> dialer_;
   std::vector<std::byte> request_data_;
+  bool requested_ = false;
+
+  // On iWARP.
+  std::unique_ptr<Connector> connector_;
+  Watch connector_watch_;
+  bool stream_open_ = false;  // from the connect or accept until the kernel says that TCP is over
+  bool closing_ = false;
+  bool may_read_ = true;
+  std::uint8_t silent_periods_ = 0;
+  std::uint32_t probed_at_ = 0;
+  std::uint32_t reads_done_;  // one past the last completed request of each kind
+  std::uint32_t others_done_;
 
   std::vector<PendingBind> binds_;
   WindowBindings own_bindings_;  // those that only this link's peer may use
@@ -121,8 +142,9 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   // The first failure of each queue. They are reported after every success.
   std::optional<ibv_wc> failed_send_;
   std::optional<ibv_wc> failed_receive_;
-  std::optional<Ending> ending_;  // what is about to be reported
-  bool reporting_end_ = false;    // the link is stopping for that, and not for its owner
+  std::optional<Ending> ending_;    // what is about to be reported
+  bool device_complained_ = false;  // and that is the device's own word
+  bool reporting_end_ = false;      // the link is stopping for that, and not for its owner
   Clock::time_point stopping_since_;
   bool in_error_state_ = false;
   bool awaits_sends_ = false;

@@ -13,9 +13,9 @@ using namespace std::chrono_literals;
 constexpr auto kSilenceGrace = 10ms;
 constexpr auto kIwarpFlushGrace = 1s;
 
-// The peer's device answers a write of no bytes by itself. It checks no key and uses up no receive.
-void make_empty_write(ibv_send_wr& request) {
-  request.opcode = IBV_WR_RDMA_WRITE;
+// The peer's device answers a write or a read of no bytes by itself. It checks no key and uses up no receive.
+void make_empty(ibv_send_wr& request, ibv_wr_opcode opcode) {
+  request.opcode = opcode;
   request.wr.rdma = {0, 1};  // some iWARP devices refuse the key 0
 }
 
@@ -23,8 +23,7 @@ void make_empty_write(ibv_send_wr& request) {
 inline void describe(ibv_send_wr& request, const Work& work, std::uint32_t sequence) {
   request.wr_id = work_id(Posted::request, sequence);
   request.next = nullptr;
-  request.sg_list = as_list(work.segments());
-  request.num_sge = work.segment_count;
+  set_segments(request, work.segments());
   request.imm_data = 0;
   request.wr.rdma = {work.remote_address, work.remote_key};
 }
@@ -73,7 +72,10 @@ void VerbsLink::request_posted(const Work& work) {
   ++next_request_;
 }
 
-[[gnu::noinline]] void VerbsLink::fail_to(const char* what, int error) { end_soon(failed_call(error, what)); }
+// Some iWARP drivers refuse posts once the peer has closed.
+[[gnu::noinline]] void VerbsLink::fail_to(const char* what, int error) {
+  end_soon(failed_call(error, what), iwarp_ && established_ ? kIwarpFlushGrace : 0s);
+}
 
 // Suppressed requests keep their entries until a later one completes.
 inline bool VerbsLink::wants_completion(const Work& work) const {
@@ -88,17 +90,19 @@ inline unsigned VerbsLink::inline_flag(const Work& work) const {
 [[gnu::noinline]] void VerbsLink::post_waiting_requests() {
   for (; may_send_ && next_request_ != work_.requests.tail(); ++next_request_) {
     const Work& work = work_.requests.at(next_request_);
-    if ((work.op == Op::bind || work.is_fenced()) && holds_back()) return;
+    const Driver& driver = device().driver();
+    const bool goes_alone =
+        (work.op == Op::bind && driver.repeats_binds) || (work.is_fenced() && driver.unreliable_fence);
+    if (goes_alone && holds_back()) return;
     if (const int error = post_request(work, next_request_)) [[unlikely]] {
       return fail_to("post a request", error);
     }
   }
 }
 
-// When soft-RoCE repeats a request, a bind behind it fails, and a fence behind it waits for ever for the
-// reads that follow. So there both wait for an empty queue instead.
+// Whether the next request must wait for the device's queue to empty.
 bool VerbsLink::holds_back() {
-  if (!device().is_soft_roce() || (next_request_ == confirmed_ && probes_ == 0)) return false;
+  if (next_request_ == confirmed_ && probes_ == 0) return false;
   may_send_ = false;
   if (unsignalled_ > 0 && probes_ == 0) {
     if (const int error = post_probe()) fail_to("post a request", error);
@@ -122,13 +126,17 @@ void VerbsLink::post_queued_receives() {
     post_receive(work_.receives.at(sequence));
 }
 
+bool VerbsLink::goes_as_read(const Work& work) const {
+  return work.op == Op::read && (work.length > 0 || !device().driver().garbles_empty_reads);
+}
+
 int VerbsLink::post_request(const Work& work, std::uint32_t sequence) {
   ibv_send_wr request;
   describe(request, work, sequence);
   const bool signalled = wants_completion(work) || work.op == Op::bind;
   unsigned flags = signalled ? unsigned{IBV_SEND_SIGNALED} : 0;
   unsigned if_small = inline_flag(work);
-  if (work.is_fenced() && !device().is_soft_roce()) {
+  if (work.is_fenced() && !device().driver().unreliable_fence) {
     flags |= IBV_SEND_FENCE;
     if_small = 0;  // an earlier read may yet fill the buffer
   }
@@ -152,6 +160,7 @@ int VerbsLink::post_request(const Work& work, std::uint32_t sequence) {
       break;
     case Op::read:
       request.opcode = IBV_WR_RDMA_READ;
+      if (!goes_as_read(work)) make_empty(request, IBV_WR_RDMA_WRITE);
       break;
     case Op::fetch_add:
     case Op::compare_swap:
@@ -184,10 +193,10 @@ int VerbsLink::post_bind(ibv_send_wr& request, std::uint32_t sequence) {
   const auto pending = std::find_if(binds_.rbegin(), binds_.rend(),
                                     [&](const PendingBind& bind) { return bind.sequence == sequence; });
   const WindowBinding* const bound = pending != binds_.rend() ? pending->bound.get() : nullptr;
-  request.num_sge = 0;
+  set_segments(request, {});
   if (bound == nullptr || !bound->window) {
     // The old key is already dead. This only makes the unbind complete in its turn.
-    make_empty_write(request);
+    make_empty(request, IBV_WR_RDMA_WRITE);
     return pair_->post(request);
   }
   if (bound->window->type == IBV_MW_TYPE_2) {
@@ -196,17 +205,18 @@ int VerbsLink::post_bind(ibv_send_wr& request, std::uint32_t sequence) {
     return pair_->post(request);
   }
   ibv_mw_bind bind{request.wr_id, request.send_flags, bound->range};
-  if (const int error = ibv_bind_mw(pair_->handle(), bound->window.get(), &bind)) return error;
+  if (const int error = error_from(uncancelled(ibv_bind_mw, pair_->handle(), bound->window.get(), &bind)))
+    return error;
   // Drivers choose the key by the same rule. The consumer already has ours, so any other is of no use.
   return bound->window->rkey == bound->key ? 0 : EPROTO;
 }
 
-// Its completion also tells that every earlier request has succeeded.
-int VerbsLink::post_probe() {
+// Except on iWARP, its completion also tells that every earlier request has succeeded.
+int VerbsLink::post_probe(ibv_wr_opcode opcode) {
   ibv_send_wr request{};
   request.wr_id = work_id(Posted::probe, next_request_);
   request.send_flags = IBV_SEND_SIGNALED;
-  make_empty_write(request);
+  make_empty(request, opcode);
   if (const int error = pair_->post(request)) return error;
   ++probes_;
   unsignalled_ = 0;
@@ -222,11 +232,30 @@ void VerbsLink::drain() {
 
 bool VerbsLink::on_keepalive() {
   if (state_ != State::connected) return false;
+  if (iwarp_) {
+    watch_stream(std::exchange(heard_, false));
+    return true;
+  }
   // A request that will be reported does a probe's job.
   const bool watched = probes_ > 0 || (next_request_ != confirmed_ && unsignalled_ == 0);
   if (std::exchange(heard_, false) || watched || !may_send_) return true;
   if (const int error = post_probe()) fail_to("post a keepalive probe", error);
   return true;
+}
+
+// On iWARP only a read needs an answer, and TCP would wait for that for many minutes.
+void VerbsLink::watch_stream(bool heard) {
+  if (ending_ || !may_read_) return;
+  if (probes_ == 0) {
+    silent_periods_ = 0;
+    probed_at_ = next_request_;
+    const ibv_wr_opcode opcode = device().driver().garbles_empty_reads ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
+    if (const int error = post_probe(opcode)) fail_to("post a keepalive probe", error);
+  } else if (heard && static_cast<std::int32_t>(probed_at_ - confirmed_) > 0) {
+    silent_periods_ = 0;  // it is behind requests that move
+  } else if (++silent_periods_ == Tuning::kPeriodsForAnswer) {
+    end_soon({Fact::failed, ETIMEDOUT, "the peer did not answer a keepalive probe"});
+  }
 }
 
 void VerbsLink::release_sends() {
@@ -276,10 +305,30 @@ void VerbsLink::on_completion(const ibv_wc& completion) {
 }
 
 [[gnu::noinline]] void VerbsLink::on_sent(const ibv_wc& completion) {
-  if (kind_of(completion) == Posted::request) return complete_requests_before(number_of(completion) + 1);
+  if (kind_of(completion) == Posted::request) {
+    return iwarp_ ? on_sent_in_any_order(number_of(completion))
+                  : complete_requests_before(number_of(completion) + 1);
+  }
   --probes_;
   if (must_drain_) drain();
-  complete_requests_before(number_of(completion));
+  if (!iwarp_) complete_requests_before(number_of(completion));
+}
+
+// A send that completes locally may be reported before an earlier read. Each kind keeps its own order.
+[[gnu::noinline]] void VerbsLink::on_sent_in_any_order(std::uint32_t sequence) {
+  const auto done_of = [this](std::uint32_t request) -> std::uint32_t& {
+    return goes_as_read(work_.requests.at(request)) ? reads_done_ : others_done_;
+  };
+  const auto is_after = [](std::uint32_t one, std::uint32_t other) {
+    return static_cast<std::int32_t>(one - other) > 0;
+  };
+  done_of(sequence) = sequence + 1;
+  std::uint32_t end = confirmed_;
+  while (end != next_request_ && is_after(done_of(end), end)) ++end;
+  // Neither may fall half the range behind.
+  if (is_after(end, reads_done_)) reads_done_ = end;
+  if (is_after(end, others_done_)) others_done_ = end;
+  complete_requests_before(end);
 }
 
 void VerbsLink::complete_requests_before(std::uint32_t sequence) {
@@ -317,7 +366,7 @@ void VerbsLink::note_failure(const ibv_wc& completion) {
   } else if (!failed_send_) {
     failed_send_ = completion;
     // Even a suppressed request completes when it fails, so those before this one did not.
-    complete_requests_before(number_of(completion));
+    if (!iwarp_) complete_requests_before(number_of(completion));
   }
   if (state_ >= State::stopping) return;
 
@@ -326,7 +375,7 @@ void VerbsLink::note_failure(const ibv_wc& completion) {
       "the queue pair has failed, as it does when the peer uses memory that it was not granted"};
   if (completion.status == IBV_WC_RETRY_EXC_ERR) return end_soon(ending, kSilenceGrace);
   if (completion.status != IBV_WC_WR_FLUSH_ERR) return end(ending);
-  if (device().is_iwarp()) return end_soon(ending, kIwarpFlushGrace);
+  if (iwarp_) return end_soon(ending, kIwarpFlushGrace);
   // Elsewhere a disconnect flushes nothing until we act on it, so this is a failure.
   if (!ending_) end(ending);
 }

@@ -43,10 +43,12 @@ ibv_ah_attr way_back(const Device& device, std::uint8_t port, const LookupHeader
   path.dlid = be16toh(header.source_lid);
   path.sl = header.service_level;
   path.static_rate = header.rate;
-  if (device.is_infiniband() && header.hop_limit <= 1) return path;
+  // The kernel decides alike for the other direction.
+  if (device.is_infiniband() && header.hop_limit == 0 && (device.port().flags & IBV_QPF_GRH_REQUIRED) == 0)
+    return path;
   path.is_global = 1;
   path.grh = {header.source_gid, be32toh(header.flow_label), gid_index(device, port, header.destination_gid),
-              header.hop_limit > 1 ? header.hop_limit : kDefaultHopLimit, header.traffic_class};
+              header.hop_limit > 0 ? header.hop_limit : kDefaultHopLimit, header.traffic_class};
   return path;
 }
 

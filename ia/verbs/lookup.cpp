@@ -21,6 +21,7 @@ class VerbsLookup final : public Lookup, Dependent, CmHandler {
         id_(device.create_id(*this, RDMA_PS_UDP)),
         dialer_(device, *id_, remote) {}
 
+  const char* unreached() const override { return asked_ ? nullptr : dialer_.unreached(); }
   void close() noexcept override { id_.reset(); }
 
  private:
@@ -35,6 +36,7 @@ class VerbsLookup final : public Lookup, Dependent, CmHandler {
   }
 
   void ask() {
+    asked_ = true;
     if (id_->route.num_paths == 0) return end(failed_call(ENETUNREACH, "find a path"));
     const ibv_sa_path_rec& path = *id_->route.path_rec;
     const LookupHeader header{.version = LookupHeader::kVersion,
@@ -76,6 +78,7 @@ class VerbsLookup final : public Lookup, Dependent, CmHandler {
   std::vector<std::byte> data_;
   CmId id_;
   Dialer dialer_;
+  bool asked_ = false;
 };
 
 }  // namespace

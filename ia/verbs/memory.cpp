@@ -78,7 +78,7 @@ VerbsRegistration::VerbsRegistration(const Device& device, Region& region) {
 VerbsWindow::VerbsWindow(const Device& device, const VerbsZone& zone, bool for_link)
     : domain_(zone.domain()),
       type_(!for_link && device.has_window_type(IBV_MW_TYPE_1) ? IBV_MW_TYPE_1 : IBV_MW_TYPE_2),
-      needs_bounds_(device.is_soft_roce()),
+      needs_bounds_(device.driver().ignores_window_bounds),
       first_(allocate()) {}
 
 Owned<ibv_mw> VerbsWindow::allocate() const {

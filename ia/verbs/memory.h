@@ -23,12 +23,13 @@ class VerbsZone final : public Zone {
 
   static VerbsZone& of(Zone* zone) { return *static_cast<VerbsZone*>(zone); }
   ibv_pd* domain() const { return domain_.get(); }
+  void add_parents(Parents& parents) const { parents.push_back(domain_); }
   AddressBook& addresses() const { return addresses_; }
   DAT_IB_ADDR_HANDLE add_peer(ibv_ah_attr path, std::uint32_t queue_pair, const Address& address) const;
 
  private:
   AddressBook& addresses_;
-  Owned<ibv_pd> domain_;
+  std::shared_ptr<ibv_pd> domain_;
 };
 
 // One binding of an RMR. Each has a device window of its own, because freeing a window is the only way to

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "ia/error.h"
 #include "ia/lock.h"
@@ -32,6 +33,14 @@ struct Release {
 
 template <typename Object>
 using Owned = std::unique_ptr<Object, Release>;
+
+// The objects that another one was made from, each before those that it was made from in turn.
+using Parents = std::vector<std::shared_ptr<void>>;
+
+// The errno value of a call that should return one. Some drivers negate it, or pass on a system call's -1.
+inline int error_from(int result) {
+  return result >= 0 ? result : result == -1 && errno != 0 ? errno : -result;
+}
 
 // As fail_errno, but names the memlock limit where that may be the cause.
 [[noreturn]] void fail_verbs(int error, const std::string& action);

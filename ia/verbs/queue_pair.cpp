@@ -5,22 +5,52 @@
 #include "ia/verbs/shared_queue.h"
 
 namespace redat::ia::verbs {
+namespace {
+
+ibv_qp_cap capacity_for(const QueueSizes& sizes) {
+  return {sizes.requests + QueuePair::kSpareSends, std::max(sizes.receives, 1U),
+          std::max(sizes.request_segments, 1U), std::max(sizes.receive_segments, 1U), 0};
+}
+
+// A driver may refuse without setting errno.
+ibv_qp* create(ibv_pd* domain, ibv_qp_init_attr& attributes) {
+  errno = EINVAL;
+  return foreign(ibv_create_qp, domain, &attributes);
+}
+
+}  // namespace
+
+void QueuePair::try_sizes(Device& device, const QueueSizes& sizes) {
+  const Owned<ibv_pd> domain = own(foreign(ibv_alloc_pd, &device.context()), "create a protection domain");
+  const Owned<ibv_cq> queue =
+      own(foreign(ibv_create_cq, &device.context(), 1, nullptr, nullptr, 0), "create a completion queue");
+  ibv_qp_init_attr wanted{};
+  wanted.qp_type = IBV_QPT_RC;
+  wanted.send_cq = wanted.recv_cq = queue.get();
+  wanted.cap = capacity_for(sizes);
+  // A lack of memory may have passed by the time of the connect.
+  if (Owned<ibv_qp>(create(domain.get(), wanted)) || errno != EINVAL) return;
+  fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEP,
+       device.name() + " cannot make queues this deep with this many segments; lower either");
+}
 
 QueuePair::QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type,
                      SolicitedStream* stream)
-    : device_(device), owner_(owner), send_room_(device.completions(), work.requests.depth() + kSpareSends) {
+    : device_(device),
+      driver_(device.driver()),
+      owner_(owner),
+      send_room_(device.completions(), work.requests.depth() + kSpareSends) {
   ibv_qp_init_attr wanted{};
   wanted.qp_context = this;
   wanted.qp_type = type;
   wanted.send_cq = send_room_.queue();
-  wanted.cap.max_send_wr = work.requests.depth() + kSpareSends;
-  wanted.cap.max_send_sge = std::max(work.requests.max_segments(), 1U);
+  wanted.cap = capacity_for({work.requests.depth(), work.requests.max_segments(), work.receives.depth(),
+                             work.receives.max_segments()});
   if (const auto* shared = static_cast<const VerbsSharedQueue*>(work.shared_queue)) {
     wanted.srq = shared->handle();
     wanted.recv_cq = shared->completion_queue();
+    wanted.cap.max_recv_wr = wanted.cap.max_recv_sge = 0;
   } else {
-    wanted.cap.max_recv_wr = std::max(work.receives.depth(), 1U);
-    wanted.cap.max_recv_sge = std::max(work.receives.max_segments(), 1U);
     wanted.recv_cq = receive_room_.emplace(device.completions(), wanted.cap.max_recv_wr, stream).queue();
   }
 
@@ -28,12 +58,12 @@ QueuePair::QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& wor
   for (std::uint32_t size = device.tuning().max_inline;; size /= 2) {
     ibv_qp_init_attr granted = wanted;
     granted.cap.max_inline_data = size;
-    handle_.reset(foreign(ibv_create_qp, VerbsZone::of(work.zone).domain(), &granted));
+    handle_.reset(create(VerbsZone::of(work.zone).domain(), granted));
     if (handle_) {
       inline_limit_ = std::min(granted.cap.max_inline_data, device.tuning().max_inline);
       break;
     }
-    if (size == 0 || (errno != EINVAL && errno != ENOMEM)) fail_verbs(errno, "create a queue pair");
+    if (size == 0) fail_verbs(errno, "create a queue pair");
   }
   number_ = handle_->qp_num;
   device.completions().attach(number_, owner);
@@ -97,6 +127,18 @@ void QueuePair::destroy(std::vector<ibv_wc>& into) {
   collect(into);
   handle_.reset();
   collect(into);
+}
+
+void QueuePair::abandon(std::vector<ibv_wc>& into, const WorkOwner& work, Remains& remains) {
+  collect(into);
+  if (work.shared_queue != nullptr)
+    static_cast<const VerbsSharedQueue*>(work.shared_queue)->add_parents(remains.parents);
+  if (receive_room_) receive_room_->add_parents(remains.parents);
+  send_room_.add_parents(remains.parents);
+  VerbsZone::of(work.zone).add_parents(remains.parents);
+  device_.add_parents(remains.parents);
+  handle_->qp_context = nullptr;
+  remains.pair = std::move(handle_);
 }
 
 void QueuePair::on_async_event(ibv_event_type event) {

@@ -8,6 +8,7 @@
 
 #include "ia/cancellation.h"
 #include "ia/link.h"
+#include "ia/verbs/blocking.h"
 #include "ia/verbs/device.h"
 
 namespace redat::ia::verbs {
@@ -15,12 +16,20 @@ namespace redat::ia::verbs {
 static_assert(sizeof(Segment) == sizeof(ibv_sge) && offsetof(Segment, length) == offsetof(ibv_sge, length) &&
               offsetof(Segment, key) == offsetof(ibv_sge, lkey));
 
-inline ibv_sge* as_list(std::span<const Segment> segments) {
-  return reinterpret_cast<ibv_sge*>(const_cast<Segment*>(segments.data()));
+// Some drivers take a list's first segment whatever the count, so an empty list is null.
+template <typename Request>
+void set_segments(Request& request, std::span<const Segment> segments) {
+  request.sg_list =
+      segments.empty() ? nullptr : reinterpret_cast<ibv_sge*>(const_cast<Segment*>(segments.data()));
+  request.num_sge = static_cast<int>(segments.size());
 }
 
-inline ibv_recv_wr receive_request(std::span<const Segment> segments, std::uint64_t id) {
-  return {id, nullptr, as_list(segments), static_cast<int>(segments.size())};
+inline ibv_recv_wr receive_request(std::span<const Segment> segments, const Driver& driver,
+                                   std::uint64_t id) {
+  static constexpr Segment kNoBytes{};
+  ibv_recv_wr request{id, nullptr, nullptr, 0};
+  set_segments(request, segments.empty() && driver.needs_a_segment ? std::span(&kNoBytes, 1) : segments);
+  return request;
 }
 
 class QueuePairOwner : public CompletionHandler {
@@ -44,6 +53,8 @@ class QueuePair {
   // Starts in the reset state.
   QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type,
             SolicitedStream* stream = nullptr);
+  // Throws if the device refuses queues of these sizes, though each is within its own limit.
+  static void try_sizes(Device& device, const QueueSizes& sizes);
   QueuePair(const QueuePair&) = delete;
   QueuePair& operator=(const QueuePair&) = delete;
   ~QueuePair();
@@ -53,18 +64,21 @@ class QueuePair {
   std::uint32_t inline_limit() const { return inline_limit_; }
 
   // These return 0 or an errno value.
-  int modify(ibv_qp_attr attributes, int mask) { return foreign(ibv_modify_qp, handle(), &attributes, mask); }
+  int modify(ibv_qp_attr attributes, int mask) {
+    return error_from(foreign(ibv_modify_qp, handle(), &attributes, mask));
+  }
   int move_to(ibv_qp_state state);
   int initialize();
   int post(ibv_send_wr& request) {
     ibv_send_wr* refused = nullptr;
-    const Uncancellable held;  // some drivers ring their doorbell with write()
-    return ibv_post_send(handle(), &request, &refused);
+    if (driver_.posts_in_user_space) return error_from(ibv_post_send(handle(), &request, &refused));
+    const Uncancellable held;
+    return error_from(ibv_post_send(handle(), &request, &refused));
   }
   int post_receive(const Work& receive) {
-    ibv_recv_wr request = receive_request(receive.segments(), work_id(Posted::receive, 0));
+    ibv_recv_wr request = receive_request(receive.segments(), driver_, work_id(Posted::receive, 0));
     ibv_recv_wr* refused = nullptr;
-    return ibv_post_recv(handle(), &request, &refused);
+    return error_from(ibv_post_recv(handle(), &request, &refused));
   }
 
   // Whether the device has stopped the pair by itself, as it does after a failed completion.
@@ -77,11 +91,14 @@ class QueuePair {
   void collect(std::vector<ibv_wc>& into) { device_.completions().extract(number_, into); }
   // Some drivers erase a destroyed pair's completions and some still add to them, so it looks on both sides.
   void destroy(std::vector<ibv_wc>& into);
+  // In place of that, for a pair in the error state. The rest of it goes to `remains`.
+  void abandon(std::vector<ibv_wc>& into, const WorkOwner& work, Remains& remains);
 
   void on_async_event(ibv_event_type event);
 
  private:
   Device& device_;
+  const Driver& driver_;
   QueuePairOwner& owner_;
   Completions::Room send_room_;
   std::optional<Completions::Room> receive_room_;

@@ -16,8 +16,10 @@ VerbsSharedQueue::VerbsSharedQueue(Device& device, SharedQueueOwner& owner, cons
                                    std::uint32_t depth, std::uint32_t max_segments)
     : device_(device),
       owner_(owner),
-      capacity_(
-          std::min(std::max(depth, kLeastCapacity), static_cast<std::uint32_t>(device.limits().max_srq_wr))),
+      zone_(zone),
+      // Some drivers keep one entry for themselves.
+      capacity_(std::min(std::max(depth, kLeastCapacity),
+                         static_cast<std::uint32_t>(device.limits().max_srq_wr - 1))),
       room_(device.completions(), capacity_) {
   ibv_srq_init_attr attributes{};
   attributes.attr.max_wr = capacity_;
@@ -43,9 +45,9 @@ void VerbsSharedQueue::on_consumed() {
 }
 
 int VerbsSharedQueue::post_now(std::span<const Segment> segments, std::uint32_t slot) {
-  ibv_recv_wr request = receive_request(segments, work_id(Posted::shared_receive, slot));
+  ibv_recv_wr request = receive_request(segments, device_.driver(), work_id(Posted::shared_receive, slot));
   ibv_recv_wr* refused = nullptr;
-  const int error = ibv_post_srq_recv(handle_.get(), &request, &refused);
+  const int error = error_from(ibv_post_srq_recv(handle_.get(), &request, &refused));
   if (error == 0) ++posted_;
   return error;
 }

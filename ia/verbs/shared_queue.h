@@ -23,6 +23,11 @@ class VerbsSharedQueue final : public SharedQueue {
   ibv_srq* handle() const { return handle_.get(); }
   // Where the receives of all its queue pairs complete.
   ibv_cq* completion_queue() const { return room_.queue(); }
+  void add_parents(Parents& parents) const {
+    parents.push_back(handle_);
+    room_.add_parents(parents);
+    zone_.add_parents(parents);
+  }
 
   // The device has completed one receive.
   void on_consumed();
@@ -38,11 +43,12 @@ class VerbsSharedQueue final : public SharedQueue {
 
   const Device& device_;
   SharedQueueOwner& owner_;
+  const VerbsZone& zone_;
   std::uint32_t capacity_;
   std::uint32_t posted_ = 0;
   std::deque<Waiting> waiting_;
   Completions::Room room_;
-  Owned<ibv_srq> handle_;
+  std::shared_ptr<ibv_srq> handle_;
 };
 
 }  // namespace redat::ia::verbs

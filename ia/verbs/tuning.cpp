@@ -11,9 +11,6 @@
 namespace redat::ia::verbs {
 namespace {
 
-// A link is probed at most two periods after its last completion. The device's retries get the rest.
-constexpr int kPeriodsPerKeepalive = 8;
-constexpr int kPeriodsForRetries = kPeriodsPerKeepalive - 2;
 constexpr int kTransmissions = 8;
 
 template <typename Integer>
@@ -74,7 +71,7 @@ std::uint8_t Tuning::ack_timeout_for(std::uint8_t suggested) const {
   if (keepalive.count() == 0) return suggested;
   const auto all_retries = [](int code) { return std::chrono::nanoseconds(4096LL << code) * kTransmissions; };
   std::uint8_t code = suggested == 0 ? 31 : suggested;  // 0 is no timeout at all
-  while (all_retries(code) > keepalive_period() * kPeriodsForRetries) --code;
+  while (all_retries(code) > keepalive_period() * kPeriodsForAnswer) --code;
   return code;
 }
 

@@ -13,6 +13,10 @@ struct Tuning {
     int retries;
   };
 
+  // A link is probed at most two periods after its last completion. The answer gets the rest.
+  static constexpr int kPeriodsPerKeepalive = 8;
+  static constexpr int kPeriodsForAnswer = kPeriodsPerKeepalive - 2;
+
   // Also reports the stock settings that cannot be honoured.
   static Tuning from_environment();
 

@@ -31,5 +31,6 @@ admin_test(datctl RUN test_datctl ${isolated})
 admin_test(datd RUN test_datd ${isolated})
 admin_test(legacy RUN test_legacy ${isolated})
 admin_test(doctor LAUNCHER ${netns_pair} RUN test_doctor.Doctor)
+admin_test(selftest LAUNCHER ${netns_pair} RUN test_selftest)
 admin_test(verbs LAUNCHER ${rxe_guest} RUN test_legacy test_datctl.Transports
-  test_doctor.WithADevice PROPERTIES LABELS guest)
+  test_doctor.WithADevice test_selftest.OneHost PROPERTIES LABELS guest)

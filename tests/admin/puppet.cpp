@@ -53,7 +53,7 @@ class Puppet {
   }
   DAT_CR_HANDLE next_request() const { return next(requests_).event_data.cr_arrival_event_data.cr_handle; }
   Endpoint& add_endpoint() {
-    return endpoints_.emplace_back(adapter_, transfers_, transfers_, connections_, Endpoint::Depths{4, 4, 1});
+    return endpoints_.emplace_back(adapter_, transfers_, transfers_, connections_, Endpoint::Shape{4, 4, 1});
   }
 
   std::vector<char> memory_ = std::vector<char>(4096);

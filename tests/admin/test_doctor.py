@@ -78,7 +78,9 @@ class Doctor(AdminTest):
     def test_a_missing_library_for_a_missing_device_is_no_failure(self) -> None:
         self.conf.write_text("".join(f'mic{n} u2.0 nonthreadsafe default libmissing.so.2 x.1.0 "none0 {n}" ""\n' for n in (1, 2)))
         self.assert_finding(self.findings()["mic2 (line 2)"], "unused", "libmissing.so.2.*has no none0", "install")
-        self.assertEqual(self.datctl("doctor").stdout.count("remedy: install"), 1)
+        self.assertEqual(self.datctl("doctor", "--all").stdout.count("remedy: install"), 1)
+        [row] = [row for row in self.datctl("doctor").stdout.splitlines() if row.startswith("unused")]
+        self.assertRegex(row, "2 lines of dat.conf: .*--all")
         self.assert_finding(self.findings("mic2", status=1)["mic2 (line 2)"], "failed", "libmissing.so.2")
 
     def test_a_provider_that_crashes_is_reported(self) -> None:
@@ -108,3 +110,10 @@ class WithADevice(AdminTest):
         puppet = self.puppet(line.split()[0])
         [adapter] = self.json("adapters", "--pid", puppet.pid)["adapters"]
         self.assertEqual(adapter["transport"], "verbs")
+
+    def test_another_hosts_address_is_a_warning_only_while_no_line_works(self) -> None:
+        foreign = f'copied {OURS} "203.0.113.9 0" ""\nother {OURS} "ib9 0" ""\n'
+        for lines, verdict in (foreign, "warning"), (foreign + f'good {OURS} "{NETDEV} 0" ""', "unused"):
+            self.conf.write_text(lines)
+            verdicts = {finding["subject"]: finding["verdict"] for finding in self.json("doctor")["findings"]}
+            self.assertEqual((verdicts["copied (line 1)"], verdicts["other (line 2)"]), (verdict, "unused"))

@@ -136,8 +136,9 @@ TEST_P(Adapter, ReportsItsLimits) {
   expect_boolean(ia.max_rdma_read_per_ep_in_guaranteed);
   expect_boolean(ia.max_rdma_read_per_ep_out_guaranteed);
   expect_boolean(ia.zb_supported);
-  SAME(ia.extension_supported, DAT_EXTENSION_IB);
-  SAME(ia.extension_version, DAT_IB_EXTENSION_VERSION);
+  const bool extended = a.attribute(DAT_IB_ATTR_IMMED_DATA) == "TRUE";
+  SAME(ia.extension_supported, extended ? DAT_EXTENSION_IB : DAT_EXTENSION_NONE);
+  SAME(ia.extension_version, extended ? DAT_IB_EXTENSION_VERSION : 0);
   HOLDS(ia.num_transport_attr >= 0 && ia.num_vendor_attr >= 0);
   for (DAT_COUNT i = 0; i < ia.num_transport_attr; ++i) HOLDS(*ia.transport_attr[i].name != '\0');
   for (DAT_COUNT i = 0; i < ia.num_vendor_attr; ++i) HOLDS(*ia.vendor_attr[i].name != '\0');

@@ -90,6 +90,7 @@ TEST_P(Transfer, NoSegmentsIsAMessage) {
 TEST_P(Transfer, SegmentsAreGatheredAndScatteredInOrder) {
   for (const size_t scale : {1, 100, 20011}) {
     for (const Move how : kMoves) {
+      if (how == Move::read && a.limits.max_iov_segments_per_rdma_read < 4) continue;
       SCOPED_TRACE("scale " + std::to_string(scale) + ", move " + std::to_string(static_cast<int>(how)));
       const std::vector<Buffer> parts = scatter(a, {3 * scale, 0, 11 * scale, 3});
       const Buffer whole = b.buffer(14 * scale + 3);

@@ -267,6 +267,11 @@ TEST_F(Fabric, LocalFailuresNameTheirCause) {
   EXPECT_TRUE(says(path().diagnosis, Verdict::no_access, "Permission denied"));
 }
 
+TEST_F(Fabric, APortThatRequiresARouteHeaderReachesTheAdministrator) {
+  subnet().requires_grh = true;
+  EXPECT_TRUE(path().path.has_value());
+}
+
 TEST_F(Fabric, APathComesInPlainUnitsAndIsTried) {
   const PathReport report = path();
   ASSERT_TRUE(says(report.diagnosis, Verdict::ok, "LID 9 is reachable from hca0:1"));

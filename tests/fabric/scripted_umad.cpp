@@ -86,6 +86,8 @@ int umad_send(int, int agent, void* umad, int length, int timeout_ms, int) {
   if (subnet().send_error) return fail(subnet().send_error, -EIO);
   const auto* mad = static_cast<uint8_t*>(umad_get_mad(umad));
   const ib_mad_addr_t& to = header(umad).addr;
+  if (subnet().requires_grh && (to.grh_present == 0 || to.gid[8] != 2 || to.gid[15] != 2))
+    return fail(EINVAL, -EIO);
   subnet().sent.push_back({{mad, mad + length},
                            be16toh(to.lid),
                            be32toh(to.qpn),

@@ -47,6 +47,7 @@ struct Subnet {
   std::function<std::vector<Delivery>(const Sent&)> respond;
   int open_error = 0;
   int send_error = 0;
+  bool requires_grh = false;
 
   std::vector<Sent> sent;
   std::vector<std::string> opened;

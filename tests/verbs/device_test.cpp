@@ -252,6 +252,18 @@ TEST_F(Wire, AnAddressThatNobodyAnswersForIsUnreachable) {
   endpoint.expect(DAT_CONNECTION_EVENT_UNREACHABLE);
 }
 
+TEST_F(Wire, ATimeoutBeforeTheAddressResolvesIsUnreachableAndSaysSo) {
+  const Setting level("REDAT_LOG", "info");
+  testing::internal::CaptureStderr();
+  const Side a(near);
+  Contact nobody = a.vacant();
+  inet_pton(AF_INET, "198.51.100.98", &reinterpret_cast<sockaddr_in*>(&nobody.address)->sin_addr);
+  const Endpoint endpoint = a.endpoint();
+  OK(endpoint.try_connect(nobody, {}, 200'000));
+  endpoint.expect(DAT_CONNECTION_EVENT_UNREACHABLE);
+  HOLDS(testing::internal::GetCapturedStderr().find("address did not resolve") != std::string::npos);
+}
+
 TEST_F(Wire, DatagramsCarryTheTypeOfServiceBothWays) {
   const Setting tos("DAPL_CM_TOS", "0x68");
   Side a(near);

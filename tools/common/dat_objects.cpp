@@ -127,13 +127,21 @@ Adapter::Adapter(const std::string& name) {
   if (code != DAT_SUCCESS) throw DatError(code, "cannot open adapter '" + escape(name) + "'");
   *ia_.out() = opened;
 
-  DAT_PROVIDER_ATTR provider{};
+  DAT_PROVIDER_ATTR& provider = provider_limits_;
   check(dat_ia_query(get(), &async, DAT_IA_FIELD_ALL, &limits_, DAT_PROVIDER_FIELD_ALL, &provider),
         "dat_ia_query");
   provider_ = escape({provider.provider_name, strnlen(provider.provider_name, DAT_NAME_MAX_LENGTH)}) + " " +
               std::to_string(provider.provider_version_major) + "." +
               std::to_string(provider.provider_version_minor);
   check(dat_pz_create(get(), zone_.out()), "dat_pz_create");
+}
+
+std::string Adapter::attribute(std::string_view name) const {
+  for (DAT_COUNT i = 0; i < provider_limits_.num_provider_specific_attr; ++i) {
+    const DAT_NAMED_ATTR& named = provider_limits_.provider_specific_attr[i];
+    if (named.name == name) return named.value;
+  }
+  return "";
 }
 
 Evd::Evd(const Adapter& adapter, size_t length, DAT_EVD_FLAGS flags) {
@@ -167,20 +175,29 @@ Region::Region(const Adapter& adapter, void* memory, size_t length, DAT_UINT32 p
 }
 
 Endpoint::Endpoint(const Adapter& adapter, const Evd& receives, const Evd& requests, const Evd& connections,
-                   Depths depths) {
+                   const Shape& shape) {
   const DAT_IA_ATTR& limits = adapter.limits();
   DAT_EP_ATTR attributes{};
-  attributes.service_type = DAT_SERVICE_TYPE_RC;
-  attributes.max_message_size = limits.max_message_size;
+  attributes.service_type =
+      shape.datagrams ? static_cast<DAT_SERVICE_TYPE>(DAT_IB_SERVICE_TYPE_UD) : DAT_SERVICE_TYPE_RC;
+  attributes.max_message_size =
+      shape.datagrams ? static_cast<DAT_SEG_LENGTH>(std::stoul(adapter.attribute("DAT_IB_TRANSPORT_MTU")))
+                      : limits.max_message_size;
   attributes.max_rdma_size = limits.max_rdma_size;
-  attributes.max_recv_dtos = to_count(depths.receives);
-  attributes.max_request_dtos = to_count(depths.requests);
-  attributes.max_recv_iov = 1;
-  attributes.max_request_iov = 1;
-  attributes.max_rdma_read_iov = 1;
-  attributes.max_rdma_write_iov = 1;
-  attributes.max_rdma_read_in = std::min(to_count(depths.reads), limits.max_rdma_read_per_ep_in);
-  attributes.max_rdma_read_out = std::min(to_count(depths.reads), limits.max_rdma_read_per_ep_out);
+  attributes.max_recv_dtos = to_count(shape.receives);
+  attributes.max_request_dtos = to_count(shape.requests);
+  attributes.max_recv_iov = attributes.max_request_iov = attributes.max_rdma_write_iov =
+      to_count(shape.segments);
+  attributes.max_rdma_read_iov = to_count(shape.read_segments);
+  attributes.max_rdma_read_in = std::min(to_count(shape.reads), limits.max_rdma_read_per_ep_in);
+  attributes.max_rdma_read_out = std::min(to_count(shape.reads), limits.max_rdma_read_per_ep_out);
+  if (shape.shared_queue != nullptr) {
+    attributes.srq_soft_hw = DAT_HW_DEFAULT;
+    check(dat_ep_create_with_srq(adapter.get(), adapter.zone(), receives.get(), requests.get(),
+                                 connections.get(), shape.shared_queue, &attributes, ep_.out()),
+          "dat_ep_create_with_srq");
+    return;
+  }
   check(dat_ep_create(adapter.get(), adapter.zone(), receives.get(), requests.get(), connections.get(),
                       &attributes, ep_.out()),
         "dat_ep_create");
@@ -205,7 +222,13 @@ void Endpoint::disconnect(DAT_CLOSE_FLAGS flags) const {
   check(dat_ep_disconnect(get(), flags), "dat_ep_disconnect");
 }
 
-Listener::Listener(const Adapter& adapter, const Evd& requests) {
+Listener::Listener(const Adapter& adapter, const Evd& requests, DAT_CONN_QUAL qualifier)
+    : qualifier_(qualifier) {
+  if (qualifier != 0) {
+    check(dat_psp_create(adapter.get(), qualifier, requests.get(), DAT_PSP_CONSUMER_FLAG, psp_.out()),
+          "dat_psp_create");
+    return;
+  }
   check(dat_psp_create_any(adapter.get(), &qualifier_, requests.get(), DAT_PSP_CONSUMER_FLAG, psp_.out()),
         "dat_psp_create_any");
 }
@@ -215,6 +238,15 @@ std::string_view private_data(DAT_CR_HANDLE request) {
   check(dat_cr_query(request, DAT_CR_FIELD_ALL, &parameters), "dat_cr_query");
   return {static_cast<const char*>(parameters.private_data),
           static_cast<size_t>(parameters.private_data_size)};
+}
+
+std::string_view private_data(const DAT_EVENT& event) {
+  const DAT_CONNECTION_EVENT_DATA& data = event.event_data.connect_event_data;
+  return {static_cast<const char*>(data.private_data), static_cast<size_t>(data.private_data_size)};
+}
+
+DAT_IB_EXTENSION_EVENT_DATA extension_of(const DAT_EVENT& event) {
+  return leading_bytes<DAT_IB_EXTENSION_EVENT_DATA>(event.event_extension_data);
 }
 
 }  // namespace redat::tools

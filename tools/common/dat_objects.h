@@ -2,6 +2,7 @@
 // Declare an Adapter before the objects made from it, and EVDs before the endpoints that use them.
 #pragma once
 
+#include <dat2/dat_ib_types.h>
 #include <dat2/udat.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
@@ -80,6 +81,9 @@ class Adapter {
   DAT_IA_HANDLE get() const { return ia_.get(); }
   DAT_PZ_HANDLE zone() const { return zone_.get(); }
   const DAT_IA_ATTR& limits() const { return limits_; }
+  const DAT_PROVIDER_ATTR& provider_limits() const { return provider_limits_; }
+  // A provider-specific attribute's value; empty if it is missing.
+  std::string attribute(std::string_view name) const;
   Address address() const { return Address::of(limits_.ia_address_ptr); }
   // Its name and version, such as "redat 1.0".
   const std::string& provider() const { return provider_; }
@@ -90,6 +94,7 @@ class Adapter {
   Handle<close> ia_;
   Handle<dat_pz_free> zone_;
   DAT_IA_ATTR limits_{};
+  DAT_PROVIDER_ATTR provider_limits_{};
   std::string provider_;
 };
 
@@ -122,6 +127,7 @@ class Region {
   Region(const Adapter& adapter, void* memory, size_t length, DAT_UINT32 privileges = DAT_MEM_PRIV_ALL_FLAG,
          const SharedMemoryId* shared_id = nullptr);
 
+  DAT_LMR_HANDLE get() const { return lmr_.get(); }
   DAT_LMR_TRIPLET local(size_t offset, size_t length) const {
     return {address_ + offset, static_cast<DAT_SEG_LENGTH>(length), lmr_context_};
   }
@@ -136,17 +142,20 @@ class Region {
   DAT_RMR_CONTEXT rmr_context_ = 0;
 };
 
-// A reliable endpoint whose transfers have one segment.
 class Endpoint {
  public:
-  struct Depths {
+  struct Shape {
     size_t receives = 16;
     size_t requests = 16;
     size_t reads = 4;  // RDMA reads and atomics in flight, each way; cut to the adapter's limit
+    size_t segments = 1;
+    size_t read_segments = 1;
+    bool datagrams = false;
+    DAT_SRQ_HANDLE shared_queue = nullptr;
   };
 
   Endpoint(const Adapter& adapter, const Evd& receives, const Evd& requests, const Evd& connections,
-           Depths depths);
+           const Shape& shape);
 
   DAT_EP_HANDLE get() const { return ep_.get(); }
 
@@ -178,19 +187,22 @@ class Endpoint {
   Handle<dat_ep_free> ep_;
 };
 
-// A public service point on a free qualifier. The length of `requests` is its backlog.
+// A public service point; qualifier 0 takes a free one. The length of `requests` is its backlog.
 class Listener {
  public:
-  Listener(const Adapter& adapter, const Evd& requests);
+  Listener(const Adapter& adapter, const Evd& requests, DAT_CONN_QUAL qualifier = 0);
 
   DAT_CONN_QUAL qualifier() const { return qualifier_; }
 
  private:
   Handle<dat_psp_free> psp_;
-  DAT_CONN_QUAL qualifier_ = 0;
+  DAT_CONN_QUAL qualifier_;
 };
 
 // A request's private data, valid until it is accepted or rejected. RDMA transports pad it with zeros.
 std::string_view private_data(DAT_CR_HANDLE request);
+// That of an accept or a reject.
+std::string_view private_data(const DAT_EVENT& event);
+DAT_IB_EXTENSION_EVENT_DATA extension_of(const DAT_EVENT& event);
 
 }  // namespace redat::tools

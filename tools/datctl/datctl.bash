@@ -8,7 +8,7 @@ _datctl_ids() {
 
 _datctl() {
   local commands="processes adapters listeners requests endpoints closed show watch top disconnect reject
-    log-level fabric doctor run"
+    log-level fabric doctor selftest run"
   local global="--json --server --local --timeout --wait-for-ready --tls-ca --tls-cert --tls-key
     --tls-server-name --help"
   local filters="--pid --program --adapter --transport --id"
@@ -31,7 +31,7 @@ _datctl() {
     --state) words="unconnected reserved active-connection-pending passive-connection-pending
       tentative-connection-pending completion-pending connected disconnect-pending disconnected
       unconfigured-unconnected unconfigured-reserved unconfigured-passive unconfigured-tentative" ;;
-    --port | --pkey) ;;
+    --port | --pkey | --peer | --qualifier) ;;
     --server | --timeout | --tls-server-name | --pid | --program | --id | --address | --count | --interval | --rows) ;;
     *)
       case $command:$current in
@@ -51,7 +51,8 @@ _datctl() {
           ;;
         fabric:*) [[ $previous == fabric ]] && words="ports path nodes" ;;
         run:*) words="--adapter --preload --help --" ;;
-        doctor:-*) words="--json --timeout --help" ;;
+        doctor:-*) words="--all --json --timeout --help" ;;
+        selftest:-*) words="--peer --serve --qualifier --json --help" ;;
         *:-*) words=$global ;;
         show:* | disconnect:*) words=$(_datctl_ids endpoints) ;;
         reject:*) words=$(_datctl_ids requests) ;;

@@ -1,6 +1,5 @@
 #include "tools/datctl/doctor.h"
 
-#include <google/protobuf/struct.pb.h>
 #include <sys/resource.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -15,28 +14,12 @@
 #include "tools/common/unique_fd.h"
 #include "tools/common/use_redat.h"
 #include "tools/datctl/api.h"
+#include "tools/datctl/findings.h"
 #include "tools/datctl/probe.h"
 #include "tools/fabric/queries.h"
 
 namespace redat::datctl {
 namespace {
-
-enum class Verdict {
-  ok,
-  unused,   // a dat.conf line that is not for this library, or for hardware that this host lacks
-  warning,  // works, but less well than it could
-  failed,
-};
-
-// The result of one check. Its text is raw, and is escaped when it is printed.
-struct Finding {
-  Verdict verdict = Verdict::ok;
-  std::string subject;
-  std::string detail;
-  std::string remedy;
-};
-
-using Findings = std::vector<Finding>;
 
 constexpr std::string_view kBuiltInPrefix = "redat-";
 constexpr const char* kUseSoftware = "or use a software adapter: datctl run --adapter redat-soft -- PROGRAM";
@@ -88,6 +71,11 @@ bool is_rdma_device(const std::string& name) {
 
 bool is_absent(const std::string& device) {
   return !device.empty() && !is_rdma_device(device) && !find_interface(device);
+}
+
+bool names_foreign_address(const conf::Entry& entry) {
+  const std::string device = recipe_of(entry).device;
+  return (entry.offered() || entry.offered(1)) && is_absent(device) && is_address_or_host(device);
 }
 
 // The provider has said why it failed. This looks at the device itself for what to do about it.
@@ -289,37 +277,39 @@ void check_fabric(const Options& options, Verdict if_broken, Findings& findings)
   }
 }
 
-const char* verdict_text(Verdict verdict) {
-  constexpr const char* kNames[] = {"ok", "unused", "warning", "failed"};
-  return kNames[static_cast<size_t>(verdict)];
+// With a device at hand and no line that opens, a line with another host's address is likely the one that was
+// meant.
+void warn_of_foreign_addresses(Findings& findings, const std::vector<size_t>& foreign) {
+  if (rdma_devices().empty()) return;
+  for (const size_t index : foreign) {
+    Finding& finding = findings[index];
+    finding.verdict = Verdict::warning;
+    finding.remedy =
+        "no line works on this host, though it has an RDMA device: name its interface in place of the "
+        "address";
+  }
 }
 
-std::string as_json(const Findings& findings, const std::vector<std::string>& lines) {
-  google::protobuf::Struct report;
-  auto& list = *(*report.mutable_fields())["findings"].mutable_list_value();
-  for (const Finding& finding : findings) {
-    auto& fields = *list.add_values()->mutable_struct_value()->mutable_fields();
-    fields["verdict"].set_string_value(verdict_text(finding.verdict));
-    fields["subject"].set_string_value(printable(finding.subject));
-    fields["detail"].set_string_value(printable(finding.detail));
-    fields["remedy"].set_string_value(printable(finding.remedy));
-  }
+Findings with_unused_summed_up(Findings findings) {
+  const auto is_unused = [](const Finding& finding) { return finding.verdict == Verdict::unused; };
+  const auto count = std::ranges::count_if(findings, is_unused);
+  if (count == 0) return findings;
+  const auto first = std::ranges::find_if(findings, is_unused);
+  *first = {Verdict::unused, std::to_string(count) + (count == 1 ? " line" : " lines") + " of dat.conf",
+            "for other hardware or another library; `datctl doctor --all` says more", ""};
+  findings.erase(std::remove_if(first + 1, findings.end(), is_unused), findings.end());
+  return findings;
+}
+
+std::string report_json(const Findings& findings, const std::vector<std::string>& lines) {
+  google::protobuf::Struct report = as_report(findings);
   auto& working = *(*report.mutable_fields())["working_lines"].mutable_list_value();
   for (const std::string& line : lines) working.add_values()->set_string_value(printable(line));
   return json_line(report);
 }
 
-std::string as_text(const Findings& findings, const std::vector<std::string>& lines) {
-  std::string text;
-  std::set<std::string> advised;  // Dozens of unused lines share a remedy.
-  for (const Finding& finding : findings) {
-    const std::string verdict = verdict_text(finding.verdict);
-    text.append(verdict).append(9 - verdict.size(), ' ');
-    text.append(printable(finding.subject)).append(": ").append(printable(finding.detail)).append("\n");
-    const bool repeated = finding.verdict == Verdict::unused && !advised.insert(finding.remedy).second;
-    if (!finding.remedy.empty() && !repeated)
-      text.append("           remedy: ").append(printable(finding.remedy)).append("\n");
-  }
+std::string report_text(const Findings& findings, const std::vector<std::string>& lines) {
+  std::string text = as_text(findings);
   if (!lines.empty())
     text += "\nThese dat.conf lines work on this host. Put your program's adapter name first:\n";
   for (const std::string& line : lines) text.append(printable(line)).append("\n");
@@ -328,8 +318,10 @@ std::string as_text(const Findings& findings, const std::vector<std::string>& li
 
 }  // namespace
 
-Exit doctor(const Options& options, const std::vector<std::string>& names) {
+Exit doctor(const Options& options, const std::vector<std::string>& names, bool list_unused) {
   Findings findings;
+  std::vector<size_t> foreign;  // the findings of lines that name another host's address
+  bool a_line_works = false;
   std::set<std::string> checked;
   std::set<std::string> hidden;  // built-in names that a 2.0 program finds in dat.conf
   const auto wanted = [&](const std::string& name) {
@@ -349,9 +341,13 @@ Exit doctor(const Options& options, const std::vector<std::string>& names) {
     }
     for (const conf::Entry& entry : file.entries) {
       if (entry.offered()) hidden.insert(entry.name);
-      if (wanted(entry.name)) findings.push_back(check_entry(entry, where, options));
+      if (!wanted(entry.name)) continue;
+      const Verdict verdict = findings.emplace_back(check_entry(entry, where, options)).verdict;
+      a_line_works |= verdict == Verdict::ok || verdict == Verdict::warning;
+      if (verdict == Verdict::unused && names_foreign_address(entry)) foreign.push_back(findings.size() - 1);
     }
   }
+  if (!a_line_works && names.empty()) warn_of_foreign_addresses(findings, foreign);
 
   std::vector<std::string> built_in = tools::adapter_names();
   std::erase_if(built_in, [&](const std::string& name) {
@@ -386,9 +382,10 @@ Exit doctor(const Options& options, const std::vector<std::string>& names) {
   check_host(findings);
   check_fabric(options, names.empty() ? Verdict::failed : Verdict::warning, findings);
 
-  print(options.json ? as_json(findings, lines) : as_text(findings, lines));
-  const auto failed = [](const Finding& finding) { return finding.verdict == Verdict::failed; };
-  return std::any_of(findings.begin(), findings.end(), failed) ? kFailed : kSuccess;
+  const bool in_full = list_unused || !names.empty();
+  print(options.json ? report_json(findings, lines)
+                     : report_text(in_full ? findings : with_unused_summed_up(findings), lines));
+  return exit_code(findings);
 }
 
 }  // namespace redat::datctl

@@ -8,6 +8,6 @@
 namespace redat::datctl {
 
 // Checks the named adapters, or with no names every adapter, dat.conf and the host.
-Exit doctor(const Options& options, const std::vector<std::string>& names);
+Exit doctor(const Options& options, const std::vector<std::string>& names, bool list_unused);
 
 }  // namespace redat::datctl

@@ -12,6 +12,7 @@
 #include "tools/datctl/doctor.h"
 #include "tools/datctl/fabric.h"
 #include "tools/datctl/run.h"
+#include "tools/datctl/selftest.h"
 #include "tools/datctl/text.h"
 
 namespace redat::datctl {
@@ -177,14 +178,30 @@ class CommandLine {
     query("nodes", "List the subnet's nodes", fabric_nodes);
   }
 
+  void refuse_server(const std::string& name) const {
+    if (options_.servers.empty()) return;
+    throw admin::Failure(admin::Code::invalid_argument, name + " checks this host only: leave out --server");
+  }
+
   void add_local_commands() {
-    command(app_, "doctor", "Check that this host's adapters open, and say why not", [this] {
-      if (!options_.servers.empty()) {
-        throw admin::Failure(admin::Code::invalid_argument,
-                             "doctor checks this host only: leave out --server");
-      }
-      return doctor(options_, adapters_);
-    }).add_option("ADAPTER", adapters_, "Only these; each must open");
+    CLI::App& checkup =
+        command(app_, "doctor", "Check that this host's adapters open, and say why not", [this] {
+          refuse_server("doctor");
+          return doctor(options_, adapters_, list_unused_);
+        });
+    checkup.add_option("ADAPTER", adapters_, "Only these; each must open");
+    checkup.add_flag("--all", list_unused_, "List each unused dat.conf line");
+
+    CLI::App& test = command(app_, "selftest", "Check that an adapter keeps its promises", [this] {
+      refuse_server("selftest");
+      return run_selftest(options_, selftest_);
+    });
+    test.add_option("ADAPTER", selftest_.adapter, "By default the first verbs adapter, or redat-soft");
+    auto* peer = test.add_option("--peer", selftest_.peer, "Connect to this host, which runs with --serve");
+    test.add_flag("--serve", selftest_.serve, "Answer one run from another host")->excludes(peer);
+    test.add_option("--qualifier", selftest_.qualifier, "Where --serve listens")
+        ->capture_default_str()
+        ->transform(tools::whole_number(1, UINT16_MAX));
 
     CLI::App& program =
         command(app_, "run", "Run a DAT program on redat: datctl run [OPTIONS] -- PROGRAM ...",
@@ -204,6 +221,8 @@ class CommandLine {
   size_t event_count_ = 0;
   TopOptions top_;
   std::vector<std::string> adapters_;
+  bool list_unused_ = false;
+  SelftestOptions selftest_;
   FabricQuestion fabric_;
   RunOptions run_;
 };

@@ -6,69 +6,21 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
-#include <poll.h>
-#include <sys/prctl.h>
 #include <sys/uio.h>
-#include <sys/wait.h>
 
 #include <algorithm>
-#include <csignal>
 #include <cstring>
 #include <fstream>
-#include <functional>
 #include <memory>
-#include <tuple>
 
 #include "tools/common/unique_fd.h"
 #include "tools/common/use_redat.h"
+#include "tools/datctl/child.h"
 
 namespace redat::datctl {
 namespace {
 
 using tools::check_errno;
-using tools::UniqueFd;
-
-// A child process that works out one short answer. It is killed if it is still there at destruction.
-class Child {
- public:
-  explicit Child(const std::function<std::string()>& work) {
-    UniqueFd input;
-    std::tie(answer_, input) = tools::make_pipe("cannot make a pipe");
-    pid_ = check_errno(fork(), "cannot start a process");
-    if (pid_ != 0) return;
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    dup2(STDERR_FILENO, STDOUT_FILENO);  // stock providers print their complaints
-    const std::string answer = work().substr(0, PIPE_BUF);
-    _exit(write(input.get(), answer.data(), answer.size()) < 0 ? 1 : 0);
-  }
-  ~Child() { end(); }
-  Child(const Child&) = delete;
-  Child& operator=(const Child&) = delete;
-
-  pid_t pid() const { return pid_; }
-
-  // Empty if the child died without one; nothing if the time ran out.
-  std::optional<std::string> answer(std::chrono::duration<double> timeout) const {
-    pollfd ready{answer_.get(), POLLIN, 0};
-    if (poll(&ready, 1, static_cast<int>(timeout.count() * 1000)) <= 0) return std::nullopt;
-    char text[PIPE_BUF];
-    return std::string(text,
-                       static_cast<size_t>(std::max<ssize_t>(0, read(answer_.get(), text, sizeof text))));
-  }
-
-  // Returns its wait status.
-  int end() {
-    int status = 0;
-    if (pid_ <= 0) return status;
-    kill(pid_, SIGKILL);
-    waitpid(std::exchange(pid_, 0), &status, 0);
-    return status;
-  }
-
- private:
-  pid_t pid_ = 0;
-  UniqueFd answer_;
-};
 
 std::string numeric_host(const sockaddr* address) {
   char host[NI_MAXHOST] = "";
@@ -127,13 +79,18 @@ Opening try_opening(const std::string& name, unsigned major, unsigned minor, boo
   const auto answer = child.answer(timeout);
   if (!answer) return {false, "its provider did not return from dat_ia_open in time"};
   if (!answer->empty()) return {answer->front() == '+', answer->substr(1)};
-  const int status = child.end();
-  return {false, WIFSIGNALED(status) ? std::string("its provider crashed: ") + strsignal(WTERMSIG(status))
-                                     : "its provider ended the process"};
+  return {false, "its provider " + child.cause_of_death()};
 }
 
 std::string listing_for_1_2(std::chrono::duration<double> timeout) {
   return Child(list_for_1_2).answer(timeout).value_or("");
+}
+
+std::string provider_reason() {
+  const std::unique_ptr<void, int (*)(void*)> library(dlopen("libredat.so.2", RTLD_NOW | RTLD_NOLOAD),
+                                                      dlclose);
+  if (!library) return "";
+  return reinterpret_cast<decltype(&redat_provider_reason)>(dlsym(library.get(), "redat_provider_reason"))();
 }
 
 int cross_memory_error() {
@@ -163,6 +120,16 @@ std::optional<Interface> find_interface(const std::string& device) {
              has_address};
   }
   return found;
+}
+
+bool is_address_or_host(const std::string& device) {
+  // Only with a dot or a colon, so that dozens of lines for "ib0" and the like ask no name server.
+  addrinfo* found = nullptr;
+  if (device.find_first_of(".:") == std::string::npos ||
+      getaddrinfo(device.c_str(), nullptr, nullptr, &found) != 0)
+    return false;
+  freeaddrinfo(found);
+  return true;
 }
 
 std::vector<std::string> rdma_devices() {

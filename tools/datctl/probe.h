@@ -1,4 +1,4 @@
-// What `datctl doctor` tries out, and asks the system.
+// What `datctl doctor` and `datctl selftest` try out, and ask the system.
 #pragma once
 
 #include <chrono>
@@ -20,6 +20,9 @@ Opening try_opening(const std::string& name, unsigned major, unsigned minor, boo
 // The adapters that a DAT 1.2 program is told of, with commas between them.
 std::string listing_for_1_2(std::chrono::duration<double> timeout);
 
+// Why this thread's last failed call failed, if it went to redat's provider.
+std::string provider_reason();
+
 // The errno with which one process is refused a sibling's memory, or 0.
 int cross_memory_error();
 
@@ -32,6 +35,9 @@ struct Interface {
 
 // The network interface with this name or this numeric address.
 std::optional<Interface> find_interface(const std::string& device);
+
+// A numeric address, or a host name that resolves.
+bool is_address_or_host(const std::string& device);
 
 // The names of the host's RDMA devices.
 std::vector<std::string> rdma_devices();

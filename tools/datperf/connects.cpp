@@ -17,7 +17,7 @@ struct Totals {
 
 // Opens `count` connections, then closes them. Making and freeing the endpoints is part of each.
 void open_and_close(const Session& session, const tools::Evd& evd, size_t count, Totals& totals) {
-  const tools::Endpoint::Depths depths{.receives = session.plan().depth, .requests = session.plan().depth};
+  const tools::Endpoint::Shape shape{.receives = session.plan().depth, .requests = session.plan().depth};
   std::vector<tools::Endpoint> endpoints;
   endpoints.reserve(count);
   session.meet({"ready"});
@@ -25,7 +25,7 @@ void open_and_close(const Session& session, const tools::Evd& evd, size_t count,
   session.establish(
       count,
       [&](size_t) -> const tools::Endpoint& {
-        return endpoints.emplace_back(session.make_endpoint(evd, depths));
+        return endpoints.emplace_back(session.make_endpoint(evd, shape));
       },
       &totals.times);
   const auto connected = Clock::now();

@@ -132,7 +132,7 @@ size_t MeshRank::slot(size_t peer, Direction direction, uint64_t message) const 
 const tools::Endpoint& MeshRank::make_endpoint(size_t peer) {
   const tools::Endpoint& endpoint =
       endpoints_[peer].emplace(adapter_, transfers_, transfers_, connections_,
-                               tools::Endpoint::Depths{shape_.messages, shape_.messages});
+                               tools::Endpoint::Shape{shape_.messages, shape_.messages});
   for (uint64_t message = 0; message < shape_.messages; ++message) {
     const size_t in = slot(peer, Direction::in, message);
     DAT_LMR_TRIPLET buffer = triplet(in);

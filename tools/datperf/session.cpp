@@ -82,8 +82,8 @@ Message Session::meet(const Message& own) const {
   return theirs;
 }
 
-tools::Endpoint Session::make_endpoint(const tools::Evd& evd, tools::Endpoint::Depths depths) const {
-  return {adapter_, evd, evd, connections_, depths};
+tools::Endpoint Session::make_endpoint(const tools::Evd& evd, tools::Endpoint::Shape shape) const {
+  return {adapter_, evd, evd, connections_, shape};
 }
 
 DAT_EVENT Session::next_connection_event() const {

@@ -46,7 +46,7 @@ class Session {
   Message meet(const Message& own) const;
 
   // An endpoint whose transfers all complete on `evd`.
-  tools::Endpoint make_endpoint(const tools::Evd& evd, tools::Endpoint::Depths depths) const;
+  tools::Endpoint make_endpoint(const tools::Evd& evd, tools::Endpoint::Shape shape) const;
   // Connects each side's endpoint(i) to the other's, for every i below `count`, asking for each once.
   // The client adds to `times` how long each took, the call to `endpoint` included.
   void establish(size_t count, const std::function<const tools::Endpoint&(size_t)>& endpoint,

@@ -18,14 +18,14 @@ static_assert(kMaxEndpoints <= kLaneMask && kMaxCount <= UINT64_MAX >> kCountShi
 
 constexpr size_t kReadsInFlight = 16;
 
-tools::Endpoint::Depths depths_for(const Plan& plan) {
+tools::Endpoint::Shape shape_for(const Plan& plan) {
   const uint64_t receives = plan.operation == Operation::send ? Phase{.window = plan.depth}.receives() : 1;
   return {.receives = receives, .requests = plan.depth, .reads = kReadsInFlight};
 }
 
 size_t events_for(const Plan& plan) {
-  const auto depths = depths_for(plan);
-  return plan.endpoints * (depths.receives + depths.requests);
+  const auto shape = shape_for(plan);
+  return plan.endpoints * (shape.receives + shape.requests);
 }
 
 }  // namespace
@@ -40,7 +40,7 @@ Worker::Worker(const Session& session, const Buffers& buffers, size_t thread, si
       evd_(session.adapter(), events_for(plan_) + spare_events, DAT_EVD_DTO_FLAG),
       lanes_(plan_.endpoints) {
   for (size_t index = 0; index < plan_.endpoints; ++index) {
-    endpoints_.push_back(session.make_endpoint(evd_, depths_for(plan_)));
+    endpoints_.push_back(session.make_endpoint(evd_, shape_for(plan_)));
   }
 }
 

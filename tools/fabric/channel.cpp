@@ -119,6 +119,15 @@ std::span<uint8_t> Reply::data(size_t at_least) {
   return std::span(mad).subspan(offset);
 }
 
+// To the GID that every subnet's administrator answers on.
+static void address_globally(ib_mad_addr_t& address, const Gid& own) {
+  constexpr uint8_t kAdministratorGuid[] = {2, 0, 0, 0, 0, 0, 0, 2};
+  address.grh_present = 1;
+  std::memcpy(address.gid, &own, sizeof address.gid);
+  std::memcpy(address.gid + sizeof address.gid - sizeof kAdministratorGuid, kAdministratorGuid,
+              sizeof kAdministratorGuid);
+}
+
 struct Channel::Route {
   Lid lid;
   uint8_t sl;
@@ -225,9 +234,16 @@ void Channel::send(const Request& request, const Route& route, uint32_t id, mill
   umad_set_pkey(packet.data(), port_.pkey_index(route.pkey).value_or(0));
 
   const int sender = agent(request.service);
-  errno = 0;
-  const int result =
-      umad_send(descriptor_, sender, packet.data(), IB_MAD_SIZE, static_cast<int>(timeout.count()), 0);
+  const auto transmit = [&] {
+    errno = 0;
+    return umad_send(descriptor_, sender, packet.data(), IB_MAD_SIZE, static_cast<int>(timeout.count()), 0);
+  };
+  int result = transmit();
+  // Only this refusal tells that the port requires a global route header, as a virtual function's does.
+  if (result < 0 && errno == EINVAL && request.service == Service::administration) {
+    address_globally(*umad_get_mad_addr(packet.data()), port_.gid);
+    result = transmit();
+  }
   if (result < 0) throw_local("send on", port_, result);
 }
 
