@@ -1,5 +1,7 @@
 #include "cm/connection.h"
 
+#include <algorithm>
+
 #include "cm/service_point.h"
 #include "ia/cancellation.h"
 #include "ia/error.h"
@@ -50,8 +52,8 @@ void Connection::connect(const Destination& remote, DAT_TIMEOUT timeout, ia::Byt
   require(Cause::connect);
   attempt_ = std::make_unique<Attempt>(
       context_.engine, timeout, private_data,
-      [this, address = remote.address](ia::Bytes data) {
-        adopt(context_.adapter.connect(*this, owner_, address, data));
+      [this, remote](ia::Bytes data) {
+        adopt(context_.adapter.connect(*this, owner_, remote.address, data, remote.multipath));
       },
       [this] { return link_ ? link_->unreached() : nullptr; },
       [this](Cause cause, const ia::Ending& ending) { apply(cause, ending); });
@@ -81,6 +83,8 @@ void Connection::show_ends(const ia::LinkInfo& ends) {
   published_.set_remote(remote_.address.get(), remote_.qualifier);
   published_.set_transport(ends.transport);
   published_.set_qp_number(ends.queue_pair);
+  published_.set_peer(ends.peer);
+  published_.set_flag(state::kEncrypted, ends.encrypted);
 }
 
 void Connection::on_established(ia::Bytes private_data) {
@@ -99,6 +103,22 @@ void Connection::on_replaced(std::unique_ptr<ia::Link> link) {
   close_link();
   adopt(std::move(link));
   show_ends(link_->info());
+}
+
+void Connection::on_network(const ia::NetworkReport& report) noexcept {
+  published_.set_network(report.retransmissions, report.unanswered_for);
+  if (!paths_) {
+    if (report.paths.empty()) return;
+    const ia::EnsureLocked shared_state(context_.lock);
+    paths_.emplace(context_.publisher, published_.id());
+  }
+  std::array<state::PathRecord, state::kMostPaths> records{};
+  const std::size_t count = std::min(report.paths.size(), records.size());
+  std::ranges::transform(report.paths.first(count), records.begin(), [](const ia::Path& path) {
+    return state::PathRecord{state::make_address(path.local.get()), state::make_address(path.remote.get()),
+                             path.bytes_sent, path.bytes_received, path.answers};
+  });
+  paths_->set(std::span(records).first(count));
 }
 
 void Connection::apply(Cause cause, const ia::Ending& ending) {
@@ -156,6 +176,7 @@ void Connection::record_end(State from, Cause cause, DAT_EVENT_NUMBER event, con
   const bool orderly = event == DAT_CONNECTION_EVENT_DISCONNECTED;
   const ia::Level level = orderly ? ia::Level::info : ia::Level::warning;
   ia::log(level, "endpoint ", published_.id(), " to ", remote_.address, " ended: ", reason);
+  paths_.reset();
   published_.closed(event, stage_of(from), ending.status, reason);
 }
 

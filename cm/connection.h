@@ -64,6 +64,7 @@ class Connection final : private ia::LinkOwner {
   void on_ended(const ia::Ending& ending) override;
   void on_replaced(std::unique_ptr<ia::Link> link) override;
   void on_quiet() override { try_to_end(); }
+  void on_network(const ia::NetworkReport& report) noexcept override;
 
   void adopt(std::unique_ptr<ia::Link> link);
   void close_link() noexcept;
@@ -76,6 +77,7 @@ class Connection final : private ia::LinkOwner {
   ia::Engine* engine_ = &context_.engine;
   ConnectionOwner& owner_;
   state::EndpointSlot published_;
+  std::optional<state::PathsSlot> paths_;
   std::unique_ptr<Attempt> attempt_;
   std::optional<std::pair<Cause, ia::Ending>> postponed_;
   ia::Address local_;

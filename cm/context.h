@@ -18,6 +18,7 @@ struct Context {
 struct Destination {
   ia::Address address;
   DAT_CONN_QUAL qualifier = 0;
+  ia::Multipath multipath = ia::Multipath::unasked;
 };
 
 }  // namespace redat::cm

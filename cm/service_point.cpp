@@ -8,10 +8,12 @@
 namespace redat::cm {
 namespace {
 
-void record_refusal(const Context& context, const ia::LinkInfo& ends, std::string_view reason) {
-  ia::log(ia::Level::info, "request from ", ends.remote, " to ", ends.local, " ended: ", reason);
+void record_refusal(const Context& context, const ia::LinkInfo& ends, std::string_view reason,
+                    int status = 0) {
+  ia::log(status != 0 ? ia::Level::warning : ia::Level::info, "request from ", ends.remote, " to ",
+          ends.local, " ended: ", reason);
   context.publisher.record_refusal(state::make_address(ends.local.get()),
-                                   state::make_address(ends.remote.get()), "request", 0, reason,
+                                   state::make_address(ends.remote.get()), "request", status, reason,
                                    ends.transport);
 }
 
@@ -50,10 +52,13 @@ ServicePoint::ServicePoint(const Context& context, ServicePointOwner& owner, sta
 
 std::unique_ptr<ServicePoint> ServicePoint::on_any(const Context& context, ServicePointOwner& owner,
                                                    std::uint64_t backlog) {
-  constexpr DAT_CONN_QUAL kFirst = 1024, kLast = 65535;
-  static std::atomic<DAT_CONN_QUAL> count{0};
-  for (DAT_CONN_QUAL tried = kFirst; tried <= kLast; ++tried) {
-    const DAT_CONN_QUAL qualifier = kFirst + count++ % (kLast + 1 - kFirst);
+  static std::atomic<std::uint64_t> count{0};
+  const ia::Ports ports = context.adapter.capabilities().ports;
+  // Other threads count too, and must not make this one skip a port.
+  const std::uint64_t first = count++;
+  for (unsigned tried = 0; tried < ports.choices(); ++tried, ++count) {
+    const std::uint16_t choice = ports.choice(first + tried);
+    const DAT_CONN_QUAL qualifier = ports.range ? ports.unshifted(choice) : choice;
     const Destination where{context.adapter.address().with_port(ia::port_of(qualifier)), qualifier};
     PortClaim claim(where.address);
     if (!claim.is_alone()) continue;
@@ -64,7 +69,7 @@ std::unique_ptr<ServicePoint> ServicePoint::on_any(const Context& context, Servi
       if (DAT_GET_TYPE(error.code()) != DAT_CONN_QUAL_IN_USE) throw;
     }
   }
-  ia::fail(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE, "every qualifier from 1024 to 65535 is in use");
+  ia::fail(DAT_CONN_QUAL_UNAVAILABLE, DAT_NO_SUBTYPE, ports.none_free());
 }
 
 void ServicePoint::on_request(std::unique_ptr<ia::Request> request) {
@@ -75,6 +80,12 @@ void ServicePoint::on_request(std::unique_ptr<ia::Request> request) {
     published_.refused().add();
     if (request) record_refusal(context_, request->info, error.what());
   }
+}
+
+void ServicePoint::on_refused(const ia::LinkInfo& ends, const ia::Ending& ending) {
+  published_.received().add();
+  published_.refused().add();
+  record_refusal(context_, ends, ending.reason, ending.status);
 }
 
 }  // namespace redat::cm

@@ -55,7 +55,8 @@ class ServicePoint final : private ia::ListenerOwner {
   ServicePoint(const Context& context, ServicePointOwner& owner, state::ServiceKind kind,
                const Destination& where, std::uint64_t backlog, PortClaim claim);
 
-  // Takes a qualifier that no adapter holds on this address. The process counts through them from 1024 up.
+  // Takes a qualifier that no adapter holds on this address. The process counts through them from the lowest
+  // up.
   static std::unique_ptr<ServicePoint> on_any(const Context& context, ServicePointOwner& owner,
                                               std::uint64_t backlog);
 
@@ -64,6 +65,7 @@ class ServicePoint final : private ia::ListenerOwner {
 
  private:
   void on_request(std::unique_ptr<ia::Request> request) override;
+  void on_refused(const ia::LinkInfo& ends, const ia::Ending& ending) override;
 
   const Context& context_;
   ServicePointOwner& owner_;

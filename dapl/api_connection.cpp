@@ -214,8 +214,12 @@ DAT_RETURN ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_CONN
   check_qos(qos);
   check_argument(bits(flags) <= (DAT_CONNECT_MULTIPATH_REQUESTED_FLAG | DAT_CONNECT_MULTIPATH_REQUIRED_FLAG),
                  8, "unknown connect flags");
-  require_capability((flags & DAT_CONNECT_MULTIPATH_REQUIRED_FLAG) == 0, "multipath");
-  connect(*endpoint, destination(checked_address(address), qualifier, 3), timeout, size, data, 4);
+  const bool required = (flags & DAT_CONNECT_MULTIPATH_REQUIRED_FLAG) != 0;
+  require_capability(!required || (endpoint.ia().capabilities().multipath && !endpoint->is_datagram()),
+                     "multipath");
+  cm::Destination remote = destination(checked_address(address), qualifier, 3);
+  if (bits(flags) != 0) remote.multipath = required ? ia::Multipath::required : ia::Multipath::requested;
+  connect(*endpoint, remote, timeout, size, data, 4);
   return DAT_SUCCESS;
 }
 

@@ -41,6 +41,7 @@ void make_named_attributes(Ia& ia, const ia::Capabilities& device) {
       {DAT_IB_ATTR_COUNTERS, "TRUE"},
       {"REDAT_DRIVER", device.driver},
       {"REDAT_FIRMWARE", device.firmware},
+      {"REDAT_CIPHER", device.cipher},
   };
   std::vector<std::string> text;
   std::vector<DAT_NAMED_ATTR> named;
@@ -104,6 +105,7 @@ void describe_provider(Ia& ia, const ia::Capabilities& device, DAT_PROVIDER_ATTR
       DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_EVD_THRESHOLD_FLAG |
       DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG);
   out.max_private_data_size = device.max_private_data;
+  out.supports_multipath = dat_boolean(device.multipath);
   out.ep_creator = DAT_PSP_CREATES_EP_IFASKED;
   out.pz_support = DAT_PZ_UNIQUE;
   out.optimal_buffer_alignment = 64;

@@ -43,6 +43,8 @@ Endpoint::Endpoint(Ia& ia, const EndpointConfig& config, Srq* srq)
       datagram_(asks_for_datagrams(config.attributes)) {
   max_length_ = datagram_ ? ia.capabilities().mtu : ia.capabilities().max_message_size;
   if (srq != nullptr) shared_queue = srq->device_queue();
+  connection_.published().set_flag(state::kSharedReceives, srq != nullptr);
+  connection_.published().set_flag(state::kTellsStarving, ia.capabilities().tells_starving);
   configure(config);
 }
 

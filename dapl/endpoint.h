@@ -87,6 +87,8 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   bool take_shared_receive(std::uint32_t slot) override;
   std::uint32_t claim_receives() override;
   void on_datagram_dropped(const char* why) override;
+  void on_accessed(std::uint64_t written, std::uint64_t read) override;
+  void on_starving(bool starving) override { connection_.published().set_starving(starving); }
   void flush_queues() override;
   void on_connection_event(DAT_EVENT_NUMBER event, ia::Bytes private_data) override;
   void on_peer_event(DAT_IB_EVENT_NUMBER event, const DAT_IB_EXTENSION_EVENT_DATA& extension,

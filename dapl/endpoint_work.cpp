@@ -378,6 +378,12 @@ void Endpoint::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) {
   }
 }
 
+void Endpoint::on_accessed(std::uint64_t written, std::uint64_t read) {
+  published_.bytes_received.add(written);
+  published_.bytes_sent.add(read);
+  note_activity();
+}
+
 void Endpoint::on_datagram_dropped(const char* why) {
   published_.errors.add();
   ++ia().counters[DCNT_IA_DIAG_ERR_RQ_UDSDPRD];

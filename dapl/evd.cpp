@@ -34,6 +34,7 @@ Evd::Evd(Ia& ia, DAT_COUNT length, std::uint32_t flags, Cno* cno)
       fill_(published_.fill()),
       length_(length),
       flags_(flags) {
+  set_wait(nullptr);
   reallocate(std::bit_ceil(static_cast<std::uint32_t>(length)));
 }
 
@@ -133,8 +134,26 @@ void Evd::check_no_waiter() const {
     ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER, "another thread waits on the EVD");
 }
 
+// While callers poll, reading the clock once a tick is as good.
+inline void Evd::note_look() {
+  if (looked_at_ != engine_->ticks()) [[unlikely]] {
+    publish_look();
+  }
+}
+
+[[gnu::noinline]] void Evd::publish_look() {
+  looked_at_ = engine_->ticks() - (engine_->polling() ? 0 : 1);
+  published_.last_look().set(state::coarse_now());
+}
+
+void Evd::set_wait(Wait* wait) {
+  wait_ = wait;
+  published_.waiters().set(wait_ != nullptr || cno_ ? 1 : 0);
+}
+
 bool Evd::dequeue(DAT_EVENT& event) {
   check_no_waiter();
+  note_look();
   ++counters[DCNT_EVD_DEQUEUE];
   if (head_ == tail_) {
     ++counters[DCNT_EVD_DEQUEUE_POLL];
@@ -164,13 +183,14 @@ std::optional<DAT_RETURN> Evd::wait(WaitState& state, DAT_COUNT threshold, DAT_E
         "an EVD with unsignalled or solicited streams takes only a threshold of 1");
   }
   ++counters[DCNT_EVD_WAIT];
+  note_look();
   if (size() < threshold) {
     ++counters[DCNT_EVD_WAIT_BLOCKED];
     Wait waiting;
     waiting.threshold = threshold;
-    wait_ = &waiting;
+    set_wait(&waiting);
     const ScopeExit leave([&] {
-      if (waiting.end == Wait::End::satisfied) wait_ = nullptr;
+      if (waiting.end == Wait::End::satisfied) set_wait(nullptr);
     });
     const ia::Clock::time_point deadline = deadline_after(state.timeout);
     state.unwaitable_count = unwaitable_count_;
@@ -183,6 +203,7 @@ std::optional<DAT_RETURN> Evd::wait(WaitState& state, DAT_COUNT threshold, DAT_E
     }
     if (waiting.end == Wait::End::destroyed) return ia::failure(DAT_ABORT);
     if (waiting.end == Wait::End::unwaitable) return kUnwaitable;
+    note_look();
     more = size();
     if (outcome == Outcome::timed_out) return ia::failure(DAT_TIMEOUT_EXPIRED);
     if (outcome == Outcome::interrupted) return ia::failure(DAT_INTERRUPTED_CALL);
@@ -195,7 +216,8 @@ std::optional<DAT_RETURN> Evd::wait(WaitState& state, DAT_COUNT threshold, DAT_E
 void Evd::end_wait(Wait::End end) {
   if (wait_ == nullptr) return;
   wait_->end = end;
-  engine_->wake(*std::exchange(wait_, nullptr));
+  engine_->wake(*wait_);
+  set_wait(nullptr);
 }
 
 void Evd::move_to(Shard& shard) noexcept {
@@ -216,6 +238,7 @@ void Evd::resize(DAT_COUNT length) {
 void Evd::set_cno(Cno* cno) {
   Cno* const previous = cno_.get();
   cno_.reset(cno);
+  set_wait(wait_);
   if (previous != nullptr && previous != cno) previous->on_detached(*this);
 }
 

@@ -101,12 +101,16 @@ class Evd final : public Object, public ia::SolicitedStream {
   void take_unusual(const Queued& entry, DAT_EVENT& event);
   void take(DAT_EVENT& event);
   void check_no_waiter() const;
+  void set_wait(Wait* wait);
   void end_wait(Wait::End end);
+  void note_look();
+  void publish_look();
 
   std::unique_ptr<Queued[]> entries_;
   std::uint32_t mask_ = 0;
   std::uint32_t head_ = 0;
   std::uint32_t tail_ = 0;
+  std::uint32_t looked_at_ = ~0U;
   Wait* wait_ = nullptr;
   ia::Engine* engine_ = &ia().engine();
   Use<Cno> cno_;

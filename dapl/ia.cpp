@@ -117,9 +117,9 @@ void Ia::start() {
   engines_.emplace_back(shards_.main().lock, standby_);
   standby_.start(
       [handle = handle()] { if_still_there<Ia>(handle, [](Ia& ia) { ia.adapter_->on_user_changed(); }); });
-  const ia::Transport& transport = ia::transport_named(provider_.transport);
-  adapter_ =
-      transport.open({engine(), shards_.main().lock, regions_, *this, provider_.device, provider_.port});
+  const ia::Transport& transport = ia::transport_named(provider_.options.transport);
+  adapter_ = transport.open({engine(), shards_.main().lock, regions_, *this, provider_.device, provider_.port,
+                             ia::with_environment(provider_.options)});
   capabilities_ = adapter_->capabilities();
   address_ = adapter_->address();
   publisher_.emplace(provider_.name, transport.name, address_.host_text(),
@@ -157,6 +157,7 @@ void Ia::close(DAT_IA_HANDLE handle, bool graceful) {
     self->destroy_objects();
     return true;
   });
+  self->adapter_->stop_threads();
   retry_until([&, deadline = ia::Clock::now() + kLongestLinger] {
     const std::lock_guard lock(shards);
     if (self->waiting_ > 0 || (!self->adapter_->flushed() && ia::Clock::now() < deadline)) return false;

@@ -3,6 +3,7 @@
 
 #include <dat2/redat.h>
 
+#include <bit>
 #include <cstring>
 #include <list>
 #include <sstream>
@@ -56,29 +57,23 @@ std::string last_field(const char* name, const std::string& instance) {
   return {};
 }
 
-std::string transport_in(const std::string& field) {
-  constexpr std::string_view kKey = "transport=";
-  std::string transport;
-  std::istringstream words(conf::lower_case(field));
-  for (std::string word; words >> word;) {
-    if (!word.starts_with(kKey)) {
-      ia::fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1,
-               "the last field has " + conf::quote(word) + " where transport=NAME is expected");
-    }
-    transport = word.substr(kKey.size());
+conf::Options options_in(const std::string& field) {
+  try {
+    return conf::Options::parse(field);
+  } catch (const std::invalid_argument& error) {
+    ia::fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1, error.what());
   }
-  return transport;
 }
 
 DAT_RETURN start(const DAT_PROVIDER_INFO* info, const char* instance) {
   ia::read_log_setting();
   const std::string fields = instance != nullptr ? instance : "";
-  const std::string transport = transport_in(last_field(info->ia_name, fields));
+  conf::Options options = options_in(last_field(info->ia_name, fields));
   std::unique_lock lock(process_lock());
   Provider* const known = find_provider(*info);
   Provider& provider = known != nullptr ? *known : add_provider(info->ia_name);
   provider.info = *info;
-  provider.transport = transport;
+  provider.options = std::move(options);
   provider.device.clear();
   provider.port = 0;
   std::istringstream(fields.substr(0, fields.find('\n'))) >> provider.device >> provider.port;
@@ -101,6 +96,20 @@ DAT_RETURN list_adapters(void (*each)(void*, const char*, const char*), void* co
       const std::string instance = adapter.device + " 0\ntransport=" + std::string(transport.name);
       each(context, adapter.name.c_str(), instance.c_str());
     }
+  }
+  return DAT_SUCCESS;
+}
+
+DAT_RETURN list_failures(DAT_HANDLE object, DAT_UINT64* next,
+                         void (*each)(void*, const char*, int, const char*), void* context) {
+  check_argument(each != nullptr, 3, "the function is null");
+  const std::vector<state::Event> failures =
+      Locked<Object>(object, {}, DAT_INVALID_HANDLE1).ia().cm().publisher.failures(required(next, 2));
+  for (const state::Event& failure : failures) {
+    const ia::Address peer =
+        ia::Address().with_host(failure.remote.family == AF_INET6 ? AF_INET6 : AF_INET,
+                                std::bit_cast<ia::Address::HostBytes>(failure.remote.bytes));
+    each(context, peer.host_text().c_str(), failure.raw_status, std::string(failure.reason.view()).c_str());
   }
   return DAT_SUCCESS;
 }
@@ -133,6 +142,12 @@ extern "C" {
 [[gnu::visibility("default")]] DAT_RETURN redat_list_adapters(void (*each)(void*, const char*, const char*),
                                                               void* context) {
   return redat::dapl::entry<redat::dapl::list_adapters, "redat_list_adapters">(each, context);
+}
+
+[[gnu::visibility("default")]] DAT_RETURN redat_provider_failures(
+    DAT_HANDLE object, DAT_UINT64* next, void (*each)(void*, const char*, int, const char*), void* context) {
+  return redat::dapl::entry<redat::dapl::list_failures, "redat_provider_failures">(object, next, each,
+                                                                                   context);
 }
 
 [[gnu::visibility("default")]] const char* redat_provider_reason() { return redat::dapl::last_reason(); }

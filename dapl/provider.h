@@ -2,6 +2,7 @@
 
 #include <string>
 
+#include "conf/options.h"
 #include "dapl/handle.h"
 
 namespace redat::dapl {
@@ -14,7 +15,7 @@ struct Provider {
   DAT_PROVIDER_INFO info{};
   std::string device;
   unsigned port = 0;
-  std::string transport;
+  conf::Options options;
   DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;  // the last one made; DAT_EVD_ASYNC_EXISTS means this
 };
 

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "conf/dat_conf.h"
+#include "conf/options.h"
 #include "dat/library.h"
 #include "dat/locks.h"
 #include "dat/report.h"
@@ -194,6 +195,12 @@ std::vector<Source> sources_named(const Request& request) {
   } catch (const Failure& failure) {
     if (failure.code != kNotFound) throw;
     miss = ", and the built-in provider is missing: " + failure.reason;
+  }
+  if (const auto parts = conf::AddressedName::parse(request.key.name); parts && named.empty()) {
+    named.push_back({{request.key.name, request.served.major, request.served.minor, true},
+                     kOwnProvider,
+                     parts->device + " 0\ntransport=" + parts->transport,
+                     true});
   }
   if (named.empty() && request.forced) named = lines_of_any_version(*files, request);
   if (!named.empty()) return named;

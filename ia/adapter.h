@@ -11,6 +11,7 @@
 #include "ia/engine.h"
 #include "ia/link.h"
 #include "ia/memory.h"
+#include "ia/ports.h"
 
 namespace redat::ia {
 
@@ -20,6 +21,7 @@ struct Capabilities {
   std::string vendor_name;
   std::string driver;    // of a device
   std::string firmware;  // as the device writes its version
+  std::string cipher;    // of what leaves the host; empty without a key
   std::uint32_t hardware_version = 0;
   std::uint32_t firmware_major = 0;
   std::uint32_t firmware_minor = 0;
@@ -52,6 +54,10 @@ struct Capabilities {
   bool immediate_data = false;
   bool datagrams = false;
   bool movable_links = false;  // Link::move_to, by which threads get a shard each
+  bool multipath = false;
+  bool tells_starving = false;  // WorkOwner::on_starving
+
+  Ports ports;
 };
 
 struct QueueSizes {
@@ -78,11 +84,12 @@ struct AdapterContext {
   AdapterOwner& owner;
   std::string device;  // an interface, an address, a host name or a verbs device
   unsigned port = 0;   // the second word of the dat.conf field
+  conf::Options options{};
 };
 
-// Made, called and destroyed under the main shard's lock. It outlives all that it makes, retired objects
-// included. A call that fails throws ia::Error and has changed nothing. It is asked for nothing that its
-// Capabilities leave off.
+// Made, called and destroyed under the main shard's lock, unless a function says otherwise. It outlives all
+// that it makes, retired objects included. A call that fails throws ia::Error and has changed nothing. It is
+// asked for nothing that its Capabilities leave off.
 class Adapter {
  public:
   virtual ~Adapter() = default;
@@ -107,10 +114,12 @@ class Adapter {
   virtual std::unique_ptr<Listener> listen(ListenerOwner& owner, const Address& local) = 0;
   // Has no deadline of its own: the connection manager closes the link when time is up.
   virtual std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
-                                        Bytes private_data) = 0;
+                                        Bytes private_data, Multipath multipath) = 0;
 
   // False while closing the adapter could still cost a peer the news of an orderly disconnect.
   virtual bool flushed() const { return true; }
+  // With no lock held, once everything that it made has gone: joins its threads.
+  virtual void stop_threads() noexcept {}
   // The process has just taken another effective user.
   virtual void on_user_changed() {}
 

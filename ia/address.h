@@ -20,7 +20,8 @@ class Address {
 
   // Empty for another family. Reads only the bytes that the family has. An IPv4-mapped address becomes IPv4.
   static std::optional<Address> from(const sockaddr* address);
-  // A numeric address, an interface name or a host name, tried in that order. IPv4 is preferred, because
+  // A numeric address, a subnet, an interface name or a host name, tried in that order. A subnet that is
+  // malformed, or holds no address of this host, throws. IPv4 is preferred, because
   // legacy programs pass on only 16 bytes of an address.
   static std::optional<Address> of_device(const std::string& device);
 

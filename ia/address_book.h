@@ -35,6 +35,12 @@ class AddressBook {
     return entry.path;
   }
 
+  // Null once it has been freed.
+  const Path* find(const ibv_ah* serial) const {
+    const auto found = entries_.find(serial);
+    return found != entries_.end() ? &found->second.path : nullptr;
+  }
+
   void remove(const DAT_IB_ADDR_HANDLE& handle) { entries_.erase(locate(handle)); }
   void remove_all(const Zone& zone) noexcept {
     std::erase_if(entries_, [&](const auto& entry) { return entry.second.zone == &zone; });

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <charconv>
 #include <memory>
 #include <sstream>
 #include <utility>
@@ -75,6 +76,32 @@ std::optional<Address> numeric(const std::string& text) {
   return {};
 }
 
+bool same_prefix(const Address& one, const Address& other, unsigned length) {
+  const Address::HostBytes left = one.host(), right = other.host();
+  for (unsigned bit = 0; bit < length; ++bit) {
+    if (((left[bit / 8] ^ right[bit / 8]) & std::byte{0x80} >> bit % 8) != std::byte{}) return false;
+  }
+  return one.family() == other.family();
+}
+
+Address in_subnet(const Address& subnet, const std::string& text) {
+  unsigned length = 0;
+  const char* const end = text.data() + text.size();
+  const auto [rest, error] = std::from_chars(&text[text.find('/') + 1], end, length);
+  if (error != std::errc() || rest != end || length > (subnet.family() == AF_INET ? 32U : 128U))
+    fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED, "the subnet " + text + " has no valid length");
+  std::vector<Interface> members = interface_addresses();
+  std::erase_if(members, [&](const Interface& one) { return !same_prefix(one.address, subnet, length); });
+  if (members.empty())
+    fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED, "this host has no address in " + text);
+  // A wide subnet means an address that other hosts can reach.
+  return std::ranges::max(members, {},
+                          [](const Interface& one) {
+                            return std::pair(!one.address.is_loopback(), preference(one.address));
+                          })
+      .address;
+}
+
 // A name such as ib0 or mlx4_0 is a missing device far more often than a host. Asking DNS about each would
 // stall a program that tries every line of a long dat.conf, so an undotted name must be this host's own.
 bool worth_resolving(const std::string& name) {
@@ -102,7 +129,9 @@ std::optional<Address> resolved(const std::string& name) {
 }  // namespace
 
 std::optional<Address> Address::of_device(const std::string& device) {
-  if (const auto address = numeric(device)) return address;
+  const std::size_t slash = device.find('/');
+  if (const auto address = numeric(device.substr(0, slash)))
+    return slash == device.npos ? *address : in_subnet(*address, device);
   for (const Interface& interface : interfaces()) {
     if (interface.name == device) return interface.address;
   }

@@ -22,6 +22,7 @@
 #include "ia/address.h"
 #include "ia/engine.h"
 #include "ia/memory.h"
+#include "ia/state/layout.h"
 #include "ia/work.h"
 
 namespace redat::ia {
@@ -38,6 +39,9 @@ enum class Fact : std::uint8_t {
   peer_closed,  // the peer disconnected in an orderly way
   failed,       // anything else: a failed operation, a dead peer, a lost device, bad bytes
 };
+
+// What a connect's flags ask for.
+enum class Multipath : std::uint8_t { unasked, requested, required };
 
 struct Ending {
   Fact fact = Fact::failed;
@@ -120,11 +124,32 @@ class WorkOwner {
 
   virtual void on_datagram_dropped(const char* why) = 0;
 
+  // For the operator: the peer has written or read this much by RDMA; its next message needs a receive, or
+  // no longer does.
+  virtual void on_accessed(std::uint64_t /*written*/, std::uint64_t /*read*/) {}
+  virtual void on_starving(bool /*starving*/) {}
+
  protected:
   ~WorkOwner() = default;
 };
 
 class Link;
+
+// One way through the network that a connection has.
+struct Path {
+  Address local;
+  Address remote;
+  std::uint64_t bytes_sent = 0;
+  std::uint64_t bytes_received = 0;
+  bool answers = true;
+};
+
+// How the network treats a connection.
+struct NetworkReport {
+  std::uint32_t retransmissions = 0;
+  Clock::duration unanswered_for{};  // zero unless packets are being sent again
+  std::span<const Path> paths;       // empty unless it is multipath
+};
 
 // Told what becomes of a connection attempt; never from inside the call that started it.
 class LinkOwner {
@@ -137,6 +162,7 @@ class LinkOwner {
   virtual void on_replaced(std::unique_ptr<Link> link) = 0;
   // Link::quiesce(), which had returned false, would now return true.
   virtual void on_quiet() {}
+  virtual void on_network(const NetworkReport& /*report*/) noexcept {}
 
  protected:
   ~LinkOwner() = default;
@@ -147,6 +173,8 @@ struct LinkInfo {
   Address local;
   Address remote;
   std::uint32_t queue_pair = 0;
+  bool encrypted = false;
+  state::Peer peer{};  // as far as it says
 };
 
 // One connection, from the first step of its handshake. It takes up the receives that are already queued.
@@ -237,6 +265,8 @@ class ListenerOwner {
  public:
   // May destroy the request at once, but never the listener.
   virtual void on_request(std::unique_ptr<Request> request) = 0;
+  // A client that the operator should know of was turned away before its request.
+  virtual void on_refused(const LinkInfo& /*ends*/, const Ending& /*ending*/) {}
 
  protected:
   ~ListenerOwner() = default;

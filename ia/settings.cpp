@@ -75,6 +75,17 @@ std::optional<std::string> text_setting(const char* name) {
   return text != nullptr ? std::optional<std::string>(text) : std::nullopt;
 }
 
+conf::Options with_environment(conf::Options options) {
+  for (const auto& [variable, key] : conf::kOverrides) {
+    try {
+      if (const char* const value = value_of(variable)) options.set(key, value);
+    } catch (const std::invalid_argument& error) {
+      report_unusable_setting(variable, error.what());
+    }
+  }
+  return options;
+}
+
 void read_log_setting() {
   // A level that an operator has set stays, unless the environment itself changes.
   static std::atomic<Level> last_read{Level::off};

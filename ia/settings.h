@@ -4,12 +4,17 @@
 #include <optional>
 #include <string>
 
+#include "conf/options.h"
+
 namespace redat::ia {
 
 // Environment settings. An invalid value is reported once on standard error, and counts as unset.
 std::optional<long> integer_setting(const char* name, long least, long most);  // C notation
 std::optional<bool> switch_setting(const char* name);                          // on or off
 std::optional<std::string> text_setting(const char* name);
+
+// The options of a dat.conf line, with those that the environment overrides.
+conf::Options with_environment(conf::Options options);
 
 // Says once, if the variable is set, that it has no effect and why.
 void report_unusable_setting(const char* name, const std::string& why);

@@ -1,6 +1,7 @@
 #include "ia/emulation/adapter.h"
 
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <locale>
@@ -13,6 +14,8 @@
 #include "ia/error.h"
 #include "ia/log.h"
 #include "ia/settings.h"
+#include "ia/state/job.h"
+#include "ia/tls/handshakes.h"
 
 namespace redat::ia::emulation {
 namespace {
@@ -51,7 +54,7 @@ Capabilities software_capabilities(std::string_view transport, const Address& ad
   result.max_region_size = UINT64_MAX;
   result.max_message_size = wire::kMostMessage;
   result.link_windows = result.zero_based = result.atomics = result.immediate_data = result.datagrams = true;
-  result.movable_links = true;
+  result.movable_links = result.tells_starving = true;
   return result;
 }
 
@@ -69,10 +72,15 @@ class SoftwareAdapter final : public Adapter, private Dialer {
  public:
   SoftwareAdapter(const AdapterContext& context, std::string_view name,
                   std::initializer_list<SocketTransportFactory> factories)
-      : host_{context.engine, Keys(context.regions, context.lock), local_address(context.device),
-              std::chrono::seconds(integer_setting("REDAT_HANDSHAKE_TIMEOUT", 1, 86400).value_or(30))},
+      : host_{context.engine,
+              Keys(context.regions, context.lock),
+              local_address(context.device),
+              std::chrono::seconds(integer_setting("REDAT_HANDSHAKE_TIMEOUT", 1, 86400).value_or(30)),
+              context.options,
+              {getpid(), state::rank_plus_one_in_environment()}},
         capabilities_(software_capabilities(name, host_.address)) {
     for (const SocketTransportFactory make : factories) transports_.push_back(make(host_));
+    for (const auto& transport : transports_) transport->describe(capabilities_);
     for (std::size_t next = 1; next < transports_.size(); ++next)
       transports_[next - 1]->fallback = transports_[next].get();
   }
@@ -96,11 +104,14 @@ class SoftwareAdapter final : public Adapter, private Dialer {
     return listen_on(host_, *transports_.front(), owner, local);
   }
   bool flushed() const override { return std::ranges::all_of(transports_, &SocketTransport::flushed); }
+  void stop_threads() noexcept override {
+    if (tls::Handshakes* const handshakes = transports_.back()->handshakes()) handshakes->stop();
+  }
   void on_user_changed() override { listen_as_current_user(host_); }
 
-  std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
-                                Bytes private_data) override {
-    auto [transport, dialed] = dial(remote);
+  std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote, Bytes private_data,
+                                Multipath multipath) override {
+    auto [transport, dialed] = dial(remote, multipath);
     std::unique_ptr<SocketLink> link = transport->make_link(owner, work);
     link->call(std::move(dialed), private_data, transport->fallback);
     return link;
@@ -112,18 +123,20 @@ class SoftwareAdapter final : public Adapter, private Dialer {
   void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) override { host_.peers.remove(peer); }
 
  private:
-  std::pair<SocketTransport*, Dialed> dial(const Address& given) override {
+  bool has_key() const override { return !capabilities_.cipher.empty(); }
+
+  std::pair<SocketTransport*, Dialed> dial(const Address& given, Multipath multipath) override {
     const Address remote = in_own_scope(given, host_.address);
     SocketTransport* transport = transports_.front().get();
     for (; transport->fallback != nullptr; transport = transport->fallback) {
       try {
-        Dialed dialed = transport->dial(remote);
+        Dialed dialed = transport->dial(remote, multipath);
         if (!dialed.failure || dialed.failure->fact == Fact::busy) return {transport, std::move(dialed)};
       } catch (const Error& error) {
         log(Level::info, "trying the next transport to ", remote, ": ", error.what());
       }
     }
-    return {transport, transport->dial(remote)};
+    return {transport, transport->dial(remote, multipath)};
   }
 
   Host host_;

@@ -16,35 +16,59 @@ namespace {
 
 constexpr std::uint32_t kBatch = 16;
 constexpr std::uint32_t kRoutingHeader = 40;  // InfiniBand puts one before the payload; here it is zeros
+constexpr std::uint32_t kToBeSealed = 1U << 31;
 constexpr int kSocketBuffer = 4 << 20;
 
 Fd udp_socket(int family) {
   return Fd::make("create a UDP socket", socket, family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 }
 
+void bind_to_chosen_port(const Fd& socket, Address& local, const Ports& ports) {
+  for (std::uint64_t start = random_bits() >> 1, tried = 0; tried < ports.choices(); ++tried) {
+    local = local.with_port(ports.range ? ports.choice(start + tried) : 0);
+    socklen_t size = local.size();
+    if (bind(socket.get(), local.get(), size) == 0 && getsockname(socket.get(), local.get(), &size) == 0)
+      return;
+    if (errno != EADDRINUSE || !ports.range) fail_errno(errno, "bind a UDP socket");
+  }
+  fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE, "cannot bind a UDP socket: " + ports.none_free());
+}
+
+using Openers = std::unordered_map<std::uint64_t, DatagramOpener>;  // by token
+
 class SocketLookup final : public Lookup {
  public:
-  SocketLookup(Engine& engine, Datagrams& endpoint, LookupOwner& owner, Dialed dialed,
+  SocketLookup(Engine& engine, Datagrams& endpoint, Openers& openers, LookupOwner& owner, Dialed dialed,
                const wire::Greeting& request)
-      : remote_(dialed.ends.remote), watch_(engine) {
+      : openers_(openers), remote_(dialed.ends.remote), watch_(engine) {
     call_.emplace(
         engine, watch_, stream_, std::move(dialed), request,
         [this, &endpoint, &owner](GreetingReader& answer) {
           const wire::Greeting& peer = answer.greeting;
           if (!names_datagram_endpoint(peer))
             return owner.on_ended({Fact::refused, EPROTO, "the peer's greeting names no datagram endpoint"});
-          owner.on_found(remember(endpoint, remote_, peer), data_of(peer));
+          const DAT_IB_ADDR_HANDLE found = remember(endpoint, remote_, peer, secrets_ ? &*secrets_ : nullptr);
+          secrets_.reset();
+          owner.on_found(found, data_of(peer));
         },
-        [&owner](const Ending& ending) { owner.on_ended(ending); });
+        [&owner](const Ending& ending) { owner.on_ended(ending); },
+        // The peer's first datagram may overtake its accept.
+        [this, &endpoint](const tls::Secrets& secrets) {
+          expect_sealed(endpoint, secrets_.emplace(secrets).incoming_datagrams);
+        });
   }
 
   void close() noexcept override {
+    if (secrets_) openers_.erase(token_of(secrets_->incoming_datagrams));
+    secrets_.reset();
     call_.reset();
     watch_.stop();
     stream_.close();
   }
 
  private:
+  Openers& openers_;
+  std::optional<tls::Secrets> secrets_;  // from the handshake until the accept
   Address remote_;
   Stream stream_;
   Watch watch_;
@@ -58,6 +82,7 @@ class UdpDatagrams final : public Datagrams, private Source {
         host_(host),
         dialer_(dialer),
         work_(work),
+        keyed_(dialer.has_key()),
         local_(host.address),
         token_(random_bits() | 1U),
         socket_(udp_socket(local_.family())),
@@ -65,25 +90,24 @@ class UdpDatagrams final : public Datagrams, private Source {
         other_watch_(host.engine),
         inbox_(new Packet[kBatch]) {
     setsockopt(socket_.get(), SOL_SOCKET, SO_RCVBUF, &kSocketBuffer, sizeof kSocketBuffer);
-    socklen_t size = local_.size();
-    if (bind(socket_.get(), local_.get(), size) != 0 ||
-        getsockname(socket_.get(), local_.get(), &size) != 0) {
-      fail_errno(errno, "bind a UDP socket");
-    }
+    bind_to_chosen_port(socket_, local_, host.ports);
     watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) {
       activate();
       return poll();
     });
   }
 
-  LinkInfo info() const override { return {"udp", local_, {}, local_.port()}; }
+  LinkInfo info() const override { return {"udp", local_, {}, local_.port(), keyed_}; }
 
   void introduce(wire::Greeting& greeting) const {
     greeting.datagram_port = local_.port();
     greeting.datagram_token = token_;
   }
 
-  DAT_IB_ADDR_HANDLE remember(const Address& caller, const wire::Greeting& greeting) {
+  void expect_sealed(const tls::DatagramKey& key) { openers_.try_emplace(token_of(key), key); }
+
+  DAT_IB_ADDR_HANDLE remember(const Address& caller, const wire::Greeting& greeting,
+                              const tls::Secrets* secrets) {
     // A peer of the other family calls from one address of its host, and receives on its adapter's.
     const Address named = sender_of(greeting);
     const bool elsewhere =
@@ -91,26 +115,33 @@ class UdpDatagrams final : public Datagrams, private Source {
     Address host = elsewhere ? named : caller;
     if (scope_of(host) == 0)
       host = in_own_scope(host, local_);  // a socket gives a scope, but a greeting none
-    return host_.peers.add(*work_.zone, {host.with_port(greeting.datagram_port), greeting.datagram_token},
-                           greeting.datagram_port, host.with_port(0));
+    auto sealer =
+        secrets != nullptr ? std::make_shared<DatagramSealer>(secrets->outgoing_datagrams) : nullptr;
+    return host_.peers.add(
+        *work_.zone, {host.with_port(greeting.datagram_port), greeting.datagram_token, std::move(sealer)},
+        greeting.datagram_port, host.with_port(0));
   }
 
   std::unique_ptr<Lookup> look_up(LookupOwner& owner, const Address& remote, Bytes private_data) override {
     wire::Greeting request = make_greeting(wire::Kind::datagram_request, local_, private_data);
     introduce(request);
-    return std::make_unique<SocketLookup>(engine(), *this, owner, dialer_.dial(remote).second, request);
+    return std::make_unique<SocketLookup>(engine(), *this, openers_, owner,
+                                          dialer_.dial(remote, Multipath::unasked).second, request);
   }
 
   // The host part of an address fills `operand` and `swap`, and its family the top half of `remote_key`.
+  // `remote_address` is the token, or the handle's serial number if the datagram is to be sealed.
   void address(Work& send, const DAT_IB_ADDR_HANDLE& peer) override {
-    const auto& [remote, token] = host_.peers.find(*work_.zone, peer);
+    const auto& [remote, token, sealer] = host_.peers.find(*work_.zone, peer);
     if (remote.family() != local_.family()) open_other_socket(remote.family());
     const auto halves = std::bit_cast<std::array<std::uint64_t, 2>>(remote.host());
     send.operand = halves[0];
     send.swap = halves[1];
-    send.remote_key = static_cast<std::uint32_t>(remote.family()) << 16 | remote.port();
+    send.remote_key =
+        (sealer ? kToBeSealed : 0) | static_cast<std::uint32_t>(remote.family()) << 16 | remote.port();
     send.immediate = scope_of(remote);
-    send.remote_address = token;
+    send.remote_address = sealer ? reinterpret_cast<std::uintptr_t>(peer.ah) : token;
+    if (sealer && !outbox_) outbox_.reset(new Packet[kBatch]);
   }
 
   void request_posted() override {
@@ -122,7 +153,7 @@ class UdpDatagrams final : public Datagrams, private Source {
   struct Packet {
     std::array<std::byte, kRoutingHeader - sizeof(wire::Datagram)> lead;
     wire::Datagram header;
-    std::array<std::byte, wire::kMostDatagram> payload;
+    std::array<std::byte, wire::kMostDatagram + sizeof(wire::Seal)> payload;
   };
 
   bool poll() override {
@@ -139,7 +170,7 @@ class UdpDatagrams final : public Datagrams, private Source {
     other_socket_ = std::move(socket);
   }
 
-  static int family_of(const Work& send) { return static_cast<int>(send.remote_key >> 16); }
+  static int family_of(const Work& send) { return static_cast<int>((send.remote_key & ~kToBeSealed) >> 16); }
 
   static Address destination(const Work& send) {
     const auto host = std::bit_cast<Address::HostBytes>(std::array{send.operand, send.swap});
@@ -182,27 +213,40 @@ class UdpDatagrams final : public Datagrams, private Source {
       out.header.flags = send.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG) ? wire::kSolicited : 0;
       out.header.token = send.remote_address;
       out.to = destination(send);
-      out.vector.add(&out.header, sizeof out.header);
-      Cursor(send.segments().data()).describe(out.vector, send.length);
+      if ((send.remote_key & kToBeSealed) == 0) {
+        out.vector.add(&out.header, sizeof out.header);
+        Cursor(send.segments().data()).describe(out.vector, send.length);
+      } else if (!seal(send, out.header, outbox_[count], out.vector)) {
+        break;
+      }
       messages[count].msg_hdr = {
           out.to.get(), out.to.size(), out.vector.parts.data(), out.vector.count, nullptr, 0, 0};
     }
     const Fd& socket = family == local_.family() ? socket_ : other_socket_;
-    int sent = uncancelled(sendmmsg, socket.get(), messages.data(), count, MSG_NOSIGNAL);
+    int sent = count == 0 ? 0 : uncancelled(sendmmsg, socket.get(), messages.data(), count, MSG_NOSIGNAL);
     blocked_ = sent < 0 && errno == EAGAIN;
-    if (sent < 0 && !blocked_) {
+    if (sent <= 0 && !blocked_) {
       // As on a fabric, a datagram that cannot be delivered is still sent.
-      work_.on_datagram_dropped("the network refused it");
+      work_.on_datagram_dropped(count == 0 ? "its address handle was freed" : "the network refused it");
       sent = 1;
     }
     for (; sent > 0; --sent) work_.complete_request(DAT_DTO_SUCCESS);
+  }
+
+  bool seal(const Work& send, const wire::Datagram& header, Packet& packet, IoVector& vector) {
+    const DatagramPeer* const peer = host_.peers.find(reinterpret_cast<const ibv_ah*>(send.remote_address));
+    const std::size_t size = sizeof header + send.length + sizeof(wire::Seal);
+    packet.header = header;
+    Cursor(send.segments().data()).gather(packet.payload.data(), send.length);
+    vector.add(&packet.header, size);
+    return peer != nullptr && peer->sealer->seal({reinterpret_cast<std::byte*>(&packet.header), size});
   }
 
   bool receive_some() {
     std::array<iovec, kBatch> parts{};
     std::array<mmsghdr, kBatch> messages{};
     for (std::uint32_t index = 0; index < kBatch; ++index) {
-      parts[index] = {&inbox_[index].header, sizeof(wire::Datagram) + wire::kMostDatagram};
+      parts[index] = {&inbox_[index].header, sizeof(wire::Datagram) + sizeof(Packet::payload)};
       messages[index].msg_hdr.msg_iov = &parts[index];
       messages[index].msg_hdr.msg_iovlen = 1;
     }
@@ -211,20 +255,31 @@ class UdpDatagrams final : public Datagrams, private Source {
     return count > 0;
   }
 
+  // Returns why the packet must be dropped, or null. `size` becomes that of the header and the payload.
+  const char* check(Packet& packet, const mmsghdr& message, std::size_t& size) {
+    const wire::Datagram& header = packet.header;
+    const bool sealed = (header.flags & wire::kSealed) != 0;
+    if (size < sizeof header || header.magic != wire::kMagic || header.version != wire::kVersion ||
+        !(sealed ? openers_.contains(header.token) : header.token == token_))
+      return "it is not addressed to this endpoint";
+    if ((message.msg_hdr.msg_flags & MSG_TRUNC) != 0 ||
+        (!sealed && size > sizeof header + wire::kMostDatagram))
+      return "it is longer than the MTU";
+    if (!sealed) return nullptr;
+    const std::span whole(reinterpret_cast<std::byte*>(&packet.header), size);
+    size -= sizeof(wire::Seal);
+    return openers_.at(header.token).open(whole);
+  }
+
   void deliver(Packet& packet, const mmsghdr& message) {
     const wire::Datagram header = packet.header;
-    if (message.msg_len < sizeof header || header.magic != wire::kMagic || header.version != wire::kVersion ||
-        header.token != token_) {
-      return work_.on_datagram_dropped("it is not addressed to this endpoint");
-    }
-    if ((message.msg_hdr.msg_flags & MSG_TRUNC) != 0)
-      return work_.on_datagram_dropped("it is longer than the MTU");
+    std::size_t size = message.msg_len;
+    if (const char* const problem = check(packet, message, size)) return work_.on_datagram_dropped(problem);
     if (work_.receives.empty() && !work_.take_shared_receive(WorkOwner::kOldestSlot)) {
       return work_.on_datagram_dropped("no receive is posted");
     }
     const Work& receive = work_.receives.front();
-    Arrival arrival{DAT_DTO_SUCCESS,
-                    static_cast<std::uint32_t>(kRoutingHeader + message.msg_len - sizeof header), 0,
+    Arrival arrival{DAT_DTO_SUCCESS, static_cast<std::uint32_t>(kRoutingHeader + size - sizeof header), 0,
                     Arrival::Kind::datagram, (header.flags & wire::kSolicited) != 0};
     if (arrival.length > receive.length) {
       arrival.status = DAT_DTO_ERR_LOCAL_LENGTH;
@@ -242,14 +297,18 @@ class UdpDatagrams final : public Datagrams, private Source {
   Host& host_;
   Dialer& dialer_;
   WorkOwner& work_;
+  bool keyed_;
   Address local_;
+  // With a key it never leaves the host in clear, so only the peers on this host can send plain datagrams.
   std::uint64_t token_;
+  Openers openers_;
   bool blocked_ = false;
   Fd socket_;
   Watch watch_;
   Fd other_socket_;  // for peers of the other address family
   Watch other_watch_;
   std::unique_ptr<Packet[]> inbox_;
+  std::unique_ptr<Packet[]> outbox_;  // for sealing
 };
 
 }  // namespace
@@ -262,8 +321,13 @@ void introduce(const Datagrams& endpoint, wire::Greeting& greeting) {
   static_cast<const UdpDatagrams&>(endpoint).introduce(greeting);
 }
 
-DAT_IB_ADDR_HANDLE remember(Datagrams& endpoint, const Address& host, const wire::Greeting& greeting) {
-  return static_cast<UdpDatagrams&>(endpoint).remember(host, greeting);
+DAT_IB_ADDR_HANDLE remember(Datagrams& endpoint, const Address& host, const wire::Greeting& greeting,
+                            const tls::Secrets* secrets) {
+  return static_cast<UdpDatagrams&>(endpoint).remember(host, greeting, secrets);
+}
+
+void expect_sealed(Datagrams& endpoint, const tls::DatagramKey& key) {
+  static_cast<UdpDatagrams&>(endpoint).expect_sealed(key);
 }
 
 }  // namespace redat::ia::emulation

@@ -11,7 +11,8 @@ namespace redat::ia::emulation {
 
 class Dialer {
  public:
-  virtual std::pair<SocketTransport*, Dialed> dial(const Address& remote) = 0;
+  virtual std::pair<SocketTransport*, Dialed> dial(const Address& remote, Multipath multipath) = 0;
+  virtual bool has_key() const { return false; }
 
  protected:
   ~Dialer() = default;
@@ -22,7 +23,12 @@ std::unique_ptr<Datagrams> open_datagrams(Host& host, Dialer& dialer, WorkOwner&
 // Adds to a greeting what its reader needs to send to this endpoint.
 void introduce(const Datagrams& endpoint, wire::Greeting& greeting);
 
-// Makes the address handle by which this endpoint reaches the sender of a greeting.
-DAT_IB_ADDR_HANDLE remember(Datagrams& endpoint, const Address& host, const wire::Greeting& greeting);
+// Makes the address handle by which this endpoint reaches the sender of a greeting. `secrets` is null unless
+// the set-up was encrypted.
+DAT_IB_ADDR_HANDLE remember(Datagrams& endpoint, const Address& host, const wire::Greeting& greeting,
+                            const tls::Secrets* secrets);
+
+// From now on the endpoint takes the datagrams that are sealed with this key.
+void expect_sealed(Datagrams& endpoint, const tls::DatagramKey& key);
 
 }  // namespace redat::ia::emulation

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "ia/emulation/authentication.h"
 #include "ia/error.h"
 
 namespace redat::ia::emulation {
@@ -23,10 +24,28 @@ Address sender_of(const wire::Greeting& greeting) {
       .with_port(greeting.port);
 }
 
-int send_greeting(const Stream& stream, const wire::Greeting& greeting, const Fd& passed) {
-  const iovec part{const_cast<wire::Greeting*>(&greeting), sizeof greeting};
-  const auto [sent, error] = stream.send({&part, 1}, passed);
-  return sent == sizeof greeting || error != 0 ? error : ENOBUFS;
+void add_process(const Host& host, wire::Greeting& greeting) {
+  greeting.datagram_token = std::bit_cast<std::uint64_t>(host.process);
+}
+
+state::Peer process_of(const wire::Greeting& greeting) {
+  return greeting.datagram_port == 0 ? std::bit_cast<state::Peer>(greeting.datagram_token) : state::Peer{};
+}
+
+void send_refusal(const Stream& stream, std::uint16_t flags) {
+  wire::Greeting greeting = make_greeting(wire::Kind::refuse, {}, {});
+  greeting.flags = flags;
+  send_greeting(stream, greeting);
+}
+
+Ending refusal(const wire::Greeting& greeting) {
+  if ((greeting.flags & wire::kBusy) != 0) return {Fact::busy, EAGAIN, "the listener has too many clients"};
+  if ((greeting.flags & wire::kNeedsKey) != 0)
+    return {Fact::refused, EKEYREJECTED, "the peer has a key, and this side has none (REDAT_KEY_FILE)"};
+  if ((greeting.flags & wire::kWrongKey) != 0)
+    return {Fact::refused, EKEYREJECTED, "this side's key is not in the peer's key file"};
+  return {Fact::refused, 0,
+          "the peer refused the request: its queue is full, or its service point or adapter has gone"};
 }
 
 Ending connect_failure(int error, const Address& remote) {
@@ -41,10 +60,13 @@ Ending connect_failure(int error, const Address& remote) {
 GreetingReader::Result GreetingReader::read(const Stream& stream) {
   const iovec part{reinterpret_cast<std::byte*>(&greeting) + received_, sizeof greeting - received_};
   const auto [count, code] = stream.receive({&part, 1}, &passed);
+  if (code == EBADMSG) return give_up(code, kBadRecord);
   if (code != 0) return code == EAGAIN ? Result::incomplete : give_up(code, errno_text(code));
   if (count == 0) return give_up(0, "the peer closed the connection during the handshake");
   received_ += count;
 
+  if (static_cast<std::byte>(greeting.magic) == wire::kTlsStart && (greeting.magic >> 8 & 0xff) == 3)
+    return give_up(EKEYREJECTED, "the peer has a key, and this side has none (REDAT_KEY_FILE)");
   // Fields that have not arrived still hold valid values.
   if (greeting.magic != wire::kMagic) return give_up(EPROTO, "the peer is not redat: wrong magic number");
   if (greeting.version != wire::kVersion) {
@@ -64,44 +86,82 @@ GreetingReader::Result GreetingReader::give_up(int code, std::string text) {
 }
 
 Call::Call(Engine& engine, Watch& watch, Stream& stream, Dialed dialed, const wire::Greeting& request,
-           Accepted accepted, Ended ended)
+           Accepted accepted, Ended ended, Secured secured)
     : watch_(watch),
       stream_(stream = std::move(dialed.stream)),
       remote_(dialed.ends.remote),
+      objection_(dialed.objection),
       request_(request),
       accepted_(std::move(accepted)),
       ended_(std::move(ended)),
+      secured_(std::move(secured)),
       soon_(engine) {
+  if (dialed.handshakes != nullptr && !dialed.failure) {
+    authentication_ =
+        std::make_unique<Authentication>(*dialed.handshakes, tls::Role::client, [this] { advance_or_end(); });
+  }
   // A local connect has finished by now, as a rule.
-  const int error = dialed.failure ? 0 : send_greeting(stream_, request_);
+  const int error = dialed.failure || authentication_ || objection_ != nullptr ? EAGAIN : use_connection();
   if (error != 0 && error != EAGAIN) dialed.failure = connect_failure(error, remote_);
   if (dialed.failure) {
     soon_.start({}, [this, ending = *dialed.failure] { end(ending); });
     return;
   }
-  sent_ = error == 0;
-  watch_.start(stream_.fd(), sent_ ? kInputEdges : kInputEdges | EPOLLOUT, [this](std::uint32_t) {
-    const Ended give_up = ended_;  // the Call may be gone by the time it is needed
-    try {
-      return advance();
-    } catch (const std::bad_alloc&) {
-      give_up(out_of_memory());
-      return true;
-    }
-  });
+  connected_ = error == 0;
+  watch_.start(stream_.fd(), connected_ ? kInputEdges : kInputEdges | EPOLLOUT,
+               [this](std::uint32_t) { return advance_or_end(); });
 }
 
-bool Call::send_request() {
-  const int error = send_greeting(stream_, request_);
-  sent_ = error == 0;
-  if (error == EAGAIN) return false;
-  watch_.change(kInputEdges);
-  if (error != 0) end(connect_failure(error, remote_));
+Call::~Call() = default;
+
+bool Call::advance_or_end() {
+  const Ended give_up = ended_;  // the Call may be gone by the time it is needed
+  try {
+    return advance();
+  } catch (const std::bad_alloc&) {
+    give_up(out_of_memory());
+    return true;
+  }
+}
+
+// Returns EAGAIN until the socket has connected, then 0 or why it did not. A plain request goes at once.
+int Call::use_connection() {
+  if (authentication_ || objection_ != nullptr) {
+    if (const int error = stream_.connect_status()) return error;
+    if (authentication_ || objection_(stream_) != nullptr) return 0;
+  }
+  return send_greeting(stream_, request_);
+}
+
+bool Call::authenticate() {
+  const Authentication::Result result = authentication_->advance(stream_);
+  if (result == Authentication::Result::incomplete) return false;
+  const std::unique_ptr<Authentication> over = std::move(authentication_);
+  if (result == Authentication::Result::failed) {
+    end(over->ending);
+    return true;
+  }
+  if (secured_) secured_(over->secrets());
+  if (const int error = send_greeting(stream_, request_)) end({Fact::refused, error, errno_text(error)});
   return true;
 }
 
 bool Call::advance() {
-  if (!sent_) return send_request();
+  if (!connected_) {
+    const int error = use_connection();
+    if (error == EAGAIN) return false;
+    connected_ = error == 0;
+    watch_.change(kInputEdges);
+    if (error != 0) {
+      end(connect_failure(error, remote_));
+    } else if (const char* const objection = objection_ != nullptr ? objection_(stream_) : nullptr) {
+      end({Fact::refused, EPROTONOSUPPORT, objection});
+    } else if (authentication_) {
+      authenticate();
+    }
+    return true;
+  }
+  if (authentication_) return authenticate();
   const GreetingReader::Result result = reader_.read(stream_);
   if (result == GreetingReader::Result::incomplete) return false;
   if (result == GreetingReader::Result::failed) {
@@ -117,8 +177,7 @@ bool Call::advance() {
   } else if (answer.greeting.kind != wire::Kind::refuse) {
     end({Fact::refused, EPROTO, "the peer broke the protocol: its greeting is not an answer"});
   } else {
-    end({Fact::refused, 0,
-         "the peer refused the request: its queue is full, or its service point or adapter has gone"});
+    end(refusal(answer.greeting));
   }
   return true;
 }

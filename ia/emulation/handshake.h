@@ -9,10 +9,15 @@
 
 namespace redat::ia::emulation {
 
+class Authentication;
+
 constexpr std::uint32_t kInputEdges = EPOLLIN | EPOLLRDHUP | EPOLLET;
 
 wire::Greeting make_greeting(wire::Kind kind, const Address& sender, Bytes data);
 Address sender_of(const wire::Greeting& greeting);
+// For the operator, in a connection's request or accept.
+void add_process(const Host& host, wire::Greeting& greeting);
+state::Peer process_of(const wire::Greeting& greeting);
 inline Bytes data_of(const wire::Greeting& greeting) {
   return Bytes(greeting.data).first(greeting.data_size);
 }
@@ -20,8 +25,13 @@ inline bool names_datagram_endpoint(const wire::Greeting& greeting) {
   return greeting.datagram_port != 0 && greeting.datagram_token != 0;
 }
 
-// Returns 0 or an errno value. A new socket always has room for all of it.
-int send_greeting(const Stream& stream, const wire::Greeting& greeting, const Fd& passed = {});
+// As Stream::send_message.
+inline int send_greeting(const Stream& stream, const wire::Greeting& greeting, const Fd& passed = {}) {
+  return stream.send_message(std::as_bytes(std::span(&greeting, 1)), passed);
+}
+// One that says no more than its flags, and what its reader makes of it.
+void send_refusal(const Stream& stream, std::uint16_t flags);
+Ending refusal(const wire::Greeting& greeting);
 
 // What an errno value from a connect means to the connection manager.
 Ending connect_failure(int error, const Address& remote);
@@ -44,34 +54,43 @@ class GreetingReader {
   std::size_t received_ = 0;
 };
 
-// The active side: waits for the socket to connect, sends a request, and reads the answer.
+// The active side: waits for the socket to connect, secures it if need be, sends a request, and reads the
+// answer.
 class Call {
  public:
   // Either handler may destroy the Call. Neither runs inside the constructor. A Call that outlives an accept
   // reads the next answer.
   using Accepted = std::function<void(GreetingReader& answer)>;
   using Ended = std::function<void(const Ending& ending)>;
+  // Called before the request is sent. It may not.
+  using Secured = std::function<void(const tls::Secrets& secrets)>;
 
   // It takes the dialed socket into `stream`. The caller keeps that and the watch, and may go on using them.
   Call(Engine& engine, Watch& watch, Stream& stream, Dialed dialed, const wire::Greeting& request,
-       Accepted accepted, Ended ended);
+       Accepted accepted, Ended ended, Secured secured = {});
+  ~Call();
 
-  bool awaits_host() const { return !sent_ && !soon_.running(); }
+  bool awaits_host() const { return !connected_ && !soon_.running(); }
   const wire::Greeting& request() const { return request_; }
 
  private:
+  bool advance_or_end();
   bool advance();
-  bool send_request();
+  int use_connection();
+  bool authenticate();
   void end(const Ending& ending);
 
   Watch& watch_;
-  const Stream& stream_;
+  Stream& stream_;
   Address remote_;
-  bool sent_ = false;
+  bool connected_ = false;
+  const char* (*objection_)(const Stream& stream);
+  std::unique_ptr<Authentication> authentication_;  // until the request is sent
   wire::Greeting request_;
   GreetingReader reader_;
   Accepted accepted_;
   Ended ended_;
+  Secured secured_;
   Timer soon_;
 };
 

@@ -3,9 +3,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <list>
 
+#include "ia/emulation/authentication.h"
 #include "ia/emulation/datagrams.h"
 #include "ia/emulation/socket_link.h"
 #include "ia/error.h"
@@ -15,15 +17,19 @@ namespace redat::ia::emulation {
 namespace {
 
 constexpr std::size_t kMostSilent = 512;
+// A client that has been answered keeps its place among them for this long.
+constexpr auto kTimeToFinish = std::chrono::seconds(2);
 constexpr int kAcceptsPerTurn = 32;
 constexpr auto kBackOff = std::chrono::milliseconds(100);
 
 class SocketRequest final : public Request {
  public:
   SocketRequest(SocketTransport& transport, Stream stream, const LinkInfo& ends,
-                const wire::Greeting& greeting)
-      : transport_(transport), stream_(std::move(stream)), request_(greeting) {
+                const wire::Greeting& greeting, std::unique_ptr<tls::Secrets> secrets)
+      : transport_(transport), stream_(std::move(stream)), request_(greeting), secrets_(std::move(secrets)) {
     info = ends;
+    info.encrypted = secrets_ != nullptr;
+    info.peer = process_of(greeting);
     if (info.remote.is_wildcard()) info.remote = sender_of(greeting);
     private_data.assign(data_of(greeting).begin(), data_of(greeting).end());
     datagram = greeting.kind == wire::Kind::datagram_request;
@@ -39,7 +45,8 @@ class SocketRequest final : public Request {
   DAT_IB_ADDR_HANDLE accept_datagram(Datagrams& endpoint, Bytes data) override {
     wire::Greeting greeting = make_greeting(wire::Kind::accept, info.local, data);
     introduce(endpoint, greeting);
-    const DAT_IB_ADDR_HANDLE peer = remember(endpoint, info.remote, request_);
+    if (secrets_) expect_sealed(endpoint, secrets_->incoming_datagrams);
+    const DAT_IB_ADDR_HANDLE peer = remember(endpoint, info.remote, request_, secrets_.get());
     reply(greeting);
     return peer;
   }
@@ -55,6 +62,7 @@ class SocketRequest final : public Request {
   SocketTransport& transport_;
   Stream stream_;
   wire::Greeting request_;
+  std::unique_ptr<tls::Secrets> secrets_;
 };
 
 }  // namespace
@@ -84,7 +92,7 @@ class Acceptor {
     Address bound;
     socklen_t size = sizeof(sockaddr_in6);
     check_errno(getsockname(socket_.get(), bound.get(), &size), "find a listener's port");
-    return bound.port();
+    return host_.ports.unshifted(bound.port());
   }
 
   void listen_as_current_user() {
@@ -102,9 +110,14 @@ class Acceptor {
 
  private:
   struct Client {
-    Client(Engine& engine, Fd accepted) : stream(std::move(accepted)), watch(engine), deadline(engine) {}
+    Client(Engine& engine, Stream accepted) : stream(std::move(accepted)), watch(engine), deadline(engine) {}
+    bool answered() const { return secrets || (authentication && authentication->has_spoken()); }
+
     Stream stream;
     LinkInfo ends;
+    Clock::time_point came = Clock::now();
+    std::optional<Authentication> authentication;
+    std::unique_ptr<tls::Secrets> secrets;
     GreetingReader reader;
     Watch watch;
     Timer deadline;
@@ -115,10 +128,9 @@ class Acceptor {
     watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) { return accept_some(); });
   }
 
-  // A child between fork and exec would keep the port after close().
   void stop_listening() noexcept {
     watch_.stop();
-    shutdown(socket_.get(), SHUT_RDWR);
+    transport_.stop_listening(std::move(socket_), local_);
   }
 
   bool accept_some() {
@@ -128,7 +140,7 @@ class Acceptor {
       Fd socket = Fd::attempt(accept4, socket_.get(), reinterpret_cast<sockaddr*>(&peer), &size,
                               SOCK_NONBLOCK | SOCK_CLOEXEC);
       if (socket) {
-        welcome(std::move(socket), reinterpret_cast<const sockaddr*>(&peer));
+        welcome(Stream(std::move(socket)), reinterpret_cast<const sockaddr*>(&peer));
       } else if (errno == EAGAIN) {
         return count > 0;
       } else if (errno != ECONNABORTED) {
@@ -141,22 +153,41 @@ class Acceptor {
 
   // The socket stays readable while accept() fails, so watching it would spin.
   void make_room(int error) {
-    if (!silent_.empty()) return expel(silent_.begin(), "its descriptor was needed");
+    if (const auto client = least_promising(); client != silent_.end())
+      return expel(client, "its descriptor was needed");
     log(Level::warning, "cannot accept on ", local_, ": ", errno_text(error));
     back_off_.start(kBackOff, [this] { watch_.change(EPOLLIN); });
     watch_.change(0);
   }
 
-  void welcome(Fd socket, const sockaddr* peer) {
+  // Strangers get no answer, so they only ever push out one another, or a client that will call again.
+  Position least_promising() {
+    if (silent_.empty() || Clock::now() - silent_.front().came > kTimeToFinish) return silent_.begin();
+    return std::ranges::find_if_not(silent_, &Client::answered);
+  }
+
+  void welcome(Stream stream, const sockaddr* peer) {
     LinkInfo ends;
     ends.local = local_;
-    if (!transport_.admit(socket.get(), peer, ends)) return;
-    if (silent_.size() >= kMostSilent) expel(silent_.begin(), "too many clients are silent");
-    const auto client = silent_.emplace(silent_.end(), engine_, std::move(socket));
+    if (!transport_.admit(stream, peer, ends)) return;
+    if (silent_.size() >= kMostSilent) {
+      const auto client = least_promising();
+      if (client == silent_.end()) return send_refusal(stream, wire::kBusy);
+      expel(client, "too many clients are silent");
+    }
+    const auto client = silent_.emplace(silent_.end(), engine_, std::move(stream));
     client->ends = ends;
+    try {
+      if (tls::Handshakes* const handshakes = transport_.handshakes())
+        client->authentication.emplace(*handshakes, tls::Role::server, [this, client] { hear(client); });
+    } catch (const std::bad_alloc&) {
+      return drop(client, "out of memory");
+    }
     if (hear(client)) return;
     try {
-      client->deadline.start(patience_, [this, client] { expel(client, "the handshake's deadline passed"); });
+      client->deadline.start(patience_, [this, client] {
+        if (!hear(client)) drop(client, "it sent no greeting, and the handshake's deadline passed");
+      });
       client->watch.start(client->stream.fd(), kInputEdges,
                           [this, client](std::uint32_t) { return hear(client); });
     } catch (const std::exception& error) {
@@ -167,11 +198,23 @@ class Acceptor {
   // Returns whether the client has left the list.
   bool hear(Position client) {
     try {
-      return read_greeting(client);
+      return client->authentication ? authenticate(client) : read_greeting(client);
     } catch (const std::bad_alloc&) {
       drop(client, "out of memory");
       return true;
     }
+  }
+
+  bool authenticate(Position client) {
+    const Authentication::Result result = client->authentication->advance(client->stream);
+    if (result == Authentication::Result::incomplete) return false;
+    if (result == Authentication::Result::failed) {
+      turn_away(client, client->authentication->ending);
+      return true;
+    }
+    client->secrets = std::make_unique<tls::Secrets>(client->authentication->secrets());
+    client->authentication.reset();
+    return read_greeting(client);
   }
 
   bool read_greeting(Position client) {
@@ -182,14 +225,14 @@ class Acceptor {
     if (result == GreetingReader::Result::failed) {
       // Tells a redat of another version which one this is.
       send_greeting(client->stream, make_greeting(wire::Kind::refuse, local_, {}));
-      drop(client, client->reader.problem);
+      turn_away(client, {Fact::refused, client->reader.error, client->reader.problem});
     } else if (kind != wire::Kind::request && kind != wire::Kind::datagram_request) {
       drop(client, "its greeting is not a request");
     } else if (kind == wire::Kind::datagram_request && !names_datagram_endpoint(client->reader.greeting)) {
       drop(client, "its greeting names no datagram endpoint");
     } else {
       auto request = std::make_unique<SocketRequest>(transport_, std::move(client->stream), client->ends,
-                                                     client->reader.greeting);
+                                                     client->reader.greeting, std::move(client->secrets));
       silent_.erase(client);
       owner_.on_request(std::move(request));
     }
@@ -197,7 +240,16 @@ class Acceptor {
   }
 
   void expel(Position client, const char* why) {
-    if (!hear(client)) drop(client, "it sent no greeting, and ", why);
+    if (hear(client)) return;
+    if (client->authentication && !client->answered()) send_refusal(client->stream, wire::kBusy);
+    drop(client, "it sent no greeting, and ", why);
+  }
+
+  // A mismatch of keys is a mistake that the operator can mend. The rest is noise.
+  void turn_away(Position client, const Ending& ending) {
+    if (ending.status != EKEYREJECTED) return drop(client, ending.reason);
+    owner_.on_refused(client->ends, ending);
+    silent_.erase(client);
   }
 
   void drop(Position client, const auto&... why) {
@@ -218,7 +270,9 @@ class Acceptor {
   std::list<Client> silent_;  // oldest first
 };
 
-std::unique_ptr<SocketListener> listen_on(Host& host, SocketTransport& first, ListenerOwner& owner,
+namespace {
+
+std::unique_ptr<SocketListener> listen_at(Host& host, SocketTransport& first, ListenerOwner& owner,
                                           const Address& local) {
   struct Acceptors final : SocketListener {
     std::uint16_t chosen_port() const override { return all.back().chosen_port(); }
@@ -238,6 +292,22 @@ std::unique_ptr<SocketListener> listen_on(Host& host, SocketTransport& first, Li
     }
   }
   return listener;
+}
+
+}  // namespace
+
+std::unique_ptr<SocketListener> listen_on(Host& host, SocketTransport& first, ListenerOwner& owner,
+                                          const Address& local) {
+  if (local.port() != 0 || !host.ports.range) return listen_at(host, first, owner, local);
+  for (std::uint64_t start = random_bits() >> 1, tried = 0; tried < host.ports.choices(); ++tried) {
+    try {
+      return listen_at(host, first, owner,
+                       local.with_port(host.ports.unshifted(host.ports.choice(start + tried))));
+    } catch (const Error& error) {
+      if (DAT_GET_TYPE(error.code()) != DAT_CONN_QUAL_IN_USE) throw;
+    }
+  }
+  fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE, host.ports.none_free());
 }
 
 void listen_as_current_user(Host& host) {

@@ -6,7 +6,7 @@ namespace redat::ia::emulation {
 
 class SocketListener : public Listener {
  public:
-  // For a TCP listener on port 0: the one that the kernel chose.
+  // For a TCP listener on port 0: the one that was chosen, as a peer would dial it.
   virtual std::uint16_t chosen_port() const = 0;
 };
 

@@ -58,6 +58,7 @@ template <typename M>
   place(pointer(recent_.local_address(target.address)), bytes.data() + kHeadSize, frame.size);
   count_request(medium, frame);
   medium.consume_frame(kHeadSize + frame.size, frame);
+  work_.on_accessed(frame.size, 0);
   return true;
 }
 
@@ -337,6 +338,7 @@ inline bool Protocol<M>::finish_request() {
     arrival.kind = Arrival::Kind::immediate;
     arrival.value = request_.target.immediate;
   } else if (frame.type != Type::send) {
+    if (frame.type == Type::write) work_.on_accessed(frame.length, 0);
     return true;
   }
   work_.complete_receive(arrival);
@@ -393,6 +395,7 @@ void Protocol<M>::stop_stalling() {
   if (intake_ != Intake::stalled) return;
   intake_ = Intake::paused;
   signals_ |= kPause;
+  work_.on_starving(true);
   peer_credits_.on_overrun(placed_);
 }
 
@@ -413,6 +416,7 @@ template <typename M>
 void Protocol<M>::grant_credit(bool promptly) {
   const std::uint32_t receives = work_.claim_receives();
   intake_ = receives == 0 ? Intake::owing : Intake::open;
+  work_.on_starving(receives == 0);
   if (receives == 0) {
     work_.announces_receives = true;
     return;
@@ -425,6 +429,7 @@ void Protocol<M>::grant_credit(bool promptly) {
 template <typename M>
 void Protocol<M>::ask_again(std::uint32_t credit) {
   intake_ = Intake::rewinding;
+  work_.on_starving(false);
   granted_ = credit;
   signals_ |= kResume;
 }

@@ -126,6 +126,7 @@ bool Protocol<M>::send_response() {
   wire::Head head{{wire::Type::response, 0, 0, size, 0, response.length}, {}, {}};
   Cursor payload(&segment);
   if (!put(head, payload, size)) return false;
+  work_.on_accessed(0, size);
   response_offset_ += size;
   if (response_offset_ == response.length) {
     response_offset_ = 0;

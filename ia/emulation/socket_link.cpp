@@ -5,6 +5,7 @@
 
 #include "ia/error.h"
 #include "ia/log.h"
+#include "ia/survive.h"
 
 namespace redat::ia::emulation {
 namespace {
@@ -27,8 +28,10 @@ void SocketLink::or_end(const auto& step) {
 
 void SocketLink::call(Dialed dialed, Bytes private_data, SocketTransport* fallback) {
   ends_ = dialed.ends;
+  ends_.encrypted = dialed.handshakes != nullptr;
   fallback_ = fallback;
   wire::Greeting request = make_greeting(wire::Kind::request, ends_.local, private_data);
+  add_process(host_, request);
   if (fallback != nullptr) request.flags = wire::kMayMove;
   call_ = std::make_unique<Call>(
       host_.engine, watch_, stream_, std::move(dialed), request,
@@ -40,7 +43,7 @@ void SocketLink::on_accepted(GreetingReader& answer) {
   const std::uint16_t flags = fallback_ != nullptr ? answer.greeting.flags : 0;
   if ((flags & wire::kMove) != 0) return call_fallback(answer.greeting.port, data_of(answer.greeting), true);
   // If the peer has gone meanwhile, the next read tells how.
-  const auto reply = [this](std::byte word) { stream_.send(Bytes(&word, 1)); };
+  const auto reply = [this](std::byte word) { stream_.send_message(Bytes(&word, 1)); };
   try {
     join(std::move(answer.passed));
   } catch (const std::exception& error) {
@@ -49,6 +52,7 @@ void SocketLink::on_accepted(GreetingReader& answer) {
     return reply(wire::kAskToMove);
   }
   call_.reset();
+  ends_.peer = process_of(answer.greeting);
   reply(wire::kReady);
   start(data_of(answer.greeting));
 }
@@ -71,7 +75,8 @@ void SocketLink::call_fallback(std::uint16_t port, Bytes private_data, bool acce
   hang_up();  // first, since a descriptor may be what is lacking
   or_end([&] {
     std::unique_ptr<SocketLink> link = fallback_->make_link(owner_, work_);
-    link->call(fallback_->dial(ends_.remote.with_port(port)), private_data, fallback_->fallback);
+    link->call(fallback_->dial(ends_.remote.with_port(port), Multipath::unasked), private_data,
+               fallback_->fallback);
     link->ends_.remote = ends_.remote;
     link->accepted_ = accepted;
     owner_.on_replaced(std::move(link));
@@ -83,6 +88,7 @@ void SocketLink::answer(Stream& stream, const LinkInfo& ends, Bytes private_data
   fallback_ = fallback;
   answer_ = std::make_unique<Answer>(host_.engine);
   answer_->greeting = make_greeting(wire::Kind::accept, ends.local, private_data);
+  add_process(host_, answer_->greeting);
   if (fallback != nullptr) answer_->greeting.flags = wire::kMayMove;
   stream_ = std::move(stream);
   try {
@@ -146,10 +152,13 @@ void SocketLink::invite_to_fallback(const char* why) {
 
 bool SocketLink::await_ready() {
   std::byte word{};
-  const auto [count, error] = stream_.receive(std::span(&word, 1));
+  Stream::Result result{0, ENOMEM};
+  survive([&] { result = stream_.receive(std::span(&word, 1)); });
+  const auto [count, error] = result;
   if (error == EAGAIN) return false;
   if (count != 1 || answer_->moved_to) {
-    owner_.on_ended(ending_of(Fact::failed, error, "the requester had given up or died"));
+    owner_.on_ended(
+        ending_of(Fact::failed, error, error == EBADMSG ? kBadRecord : "the requester had given up or died"));
   } else if (word == wire::kReady) {
     answer_.reset();
     start({});

@@ -8,14 +8,20 @@
 
 #include "ia/adapter.h"
 #include "ia/address_book.h"
+#include "ia/emulation/datagram_keys.h"
 #include "ia/emulation/keys.h"
 #include "ia/emulation/stream.h"
+
+namespace redat::ia::tls {
+class Handshakes;
+}
 
 namespace redat::ia::emulation {
 
 struct DatagramPeer {
   Address socket;
   std::uint64_t token;
+  std::shared_ptr<DatagramSealer> sealer;  // null if the set-up was not encrypted
 };
 
 class Acceptor;
@@ -27,6 +33,9 @@ struct Host {
   Keys keys;
   Address address;
   std::chrono::seconds patience;  // for each step of a handshake that the client owes
+  conf::Options options{};
+  state::Peer process{};
+  Ports ports{options.ports, options.port_offset};
   AddressBook<DatagramPeer> peers{};
   std::unordered_set<Acceptor*> acceptors{};
 };
@@ -36,6 +45,9 @@ struct Dialed {
   Stream stream;
   LinkInfo ends;
   std::optional<Ending> failure;
+  tls::Handshakes* handshakes = nullptr;  // if the stream must be secured
+  // Says why a socket that has connected will not do, or gives null.
+  const char* (*objection)(const Stream& stream) = nullptr;
 };
 
 // A kind of stream socket on which connections are set up, and the links that result.
@@ -44,13 +56,21 @@ class SocketTransport {
   virtual ~SocketTransport() = default;
 
   virtual Fd listen(const Address& local) = 0;
+  // A child between fork and exec would keep the port after close().
+  virtual void stop_listening(Fd socket, const Address& /*local*/) noexcept {
+    shutdown(socket.get(), SHUT_RDWR);
+  }
   // Throws only for want of local resources.
-  virtual Dialed dial(const Address& remote) = 0;
+  virtual Dialed dial(const Address& remote, Multipath multipath) = 0;
   // Fills in the transport and, if the socket tells, the remote address. False if the peer may not connect.
-  virtual bool admit(int socket, const sockaddr* peer, LinkInfo& ends) = 0;
+  virtual bool admit(Stream& stream, const sockaddr* peer, LinkInfo& ends) = 0;
   virtual std::unique_ptr<SocketLink> make_link(LinkOwner& owner, WorkOwner& work) = 0;
   // Whether a listener can be found only by the user who made it.
   virtual bool is_per_user() const { return false; }
+  // Null unless its streams must be secured.
+  virtual tls::Handshakes* handshakes() { return nullptr; }
+  // Adds what it can do.
+  virtual void describe(Capabilities& /*capabilities*/) const {}
   // As Adapter::flushed.
   virtual bool flushed() const { return true; }
 

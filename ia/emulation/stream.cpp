@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "ia/cancellation.h"
@@ -36,7 +37,53 @@ Stream::Result Stream::send(std::span<const std::byte> bytes) const {
 }
 
 Stream::Result Stream::receive(std::span<std::byte> bytes) const {
-  return result_of(uncancelled(recv, fd(), bytes.data(), bytes.size(), 0));
+  if (!records_) return result_of(uncancelled(recv, fd(), bytes.data(), bytes.size(), 0));
+  const iovec part{bytes.data(), bytes.size()};
+  return receive_verified({&part, 1});
+}
+
+Stream::Result Stream::receive_verified(std::span<const iovec> parts) const {
+  std::size_t total = 0;
+  bool drained = false;
+  for (const iovec& part : parts) {
+    for (std::span room(static_cast<std::byte*>(part.iov_base), part.iov_len); !room.empty();) {
+      if (const auto plain = records_->plain(); !plain.empty()) {
+        const std::size_t size = std::min(plain.size(), room.size());
+        std::memcpy(room.data(), plain.data(), size);
+        records_->consume(size);
+        room = room.subspan(size);
+        total += size;
+      } else if (records_->ended()) {
+        if (total > 0) shutdown(fd(), SHUT_RD);  // so that the socket reports the end
+        return {total, total > 0 ? 0 : records_->error()};
+      } else if (drained) {
+        return {total, total > 0 ? 0 : EAGAIN};
+      } else {
+        const std::span<std::byte> input = records_->room();
+        const Result read = result_of(uncancelled(recv, fd(), input.data(), input.size(), 0));
+        records_->filled(read.bytes);
+        // With part of a record, the caller has nothing to come back for, and would miss an end behind it.
+        drained = read.would_block() || (read.bytes < input.size() && !records_->plain().empty());
+        if (read.bytes == 0 && !read.would_block()) records_->end(read.error);
+      }
+    }
+  }
+  return {total, 0};
+}
+
+int Stream::send_message(std::span<const std::byte> bytes, const Fd& passed) const {
+  iovec part{const_cast<std::byte*>(bytes.data()), bytes.size()};
+  ByteQueue sealed;
+  try {
+    if (records_) records_->seal({&part, 1}, sealed);
+  } catch (const std::bad_alloc&) {
+    return ENOMEM;
+  }
+  if (records_) part = {sealed.bytes().data(), sealed.size()};
+  const auto [sent, error] = send({&part, 1}, passed);
+  // A record cannot be sealed twice.
+  if (records_ && error == EAGAIN) return ENOBUFS;
+  return sent == part.iov_len || error != 0 ? error : ENOBUFS;
 }
 
 Stream::Result Stream::send(std::span<const iovec> parts, const Fd& passed) const {
@@ -55,6 +102,7 @@ Stream::Result Stream::send(std::span<const iovec> parts, const Fd& passed) cons
 }
 
 Stream::Result Stream::receive(std::span<const iovec> parts, Fd* passed) const {
+  if (records_) return receive_verified(parts);
   const Uncancellable held;
   msghdr message = message_of(parts);
   if (passed == nullptr) return result_of(recvmsg(fd(), &message, 0));
@@ -84,6 +132,21 @@ std::size_t Stream::unsent() const { return queue_length(fd(), SIOCOUTQNSD); }
 bool Stream::peer_has_closed() const {
   pollfd hang_up{fd(), POLLRDHUP, 0};
   return uncancelled(poll, &hang_up, nfds_t{1}, 0) > 0 && (hang_up.revents & POLLRDHUP) != 0;
+}
+
+int Stream::connect_status() const {
+  pollfd writable{fd(), POLLOUT, 0};
+  if (uncancelled(poll, &writable, nfds_t{1}, 0) <= 0) return EAGAIN;
+  int error = 0;
+  socklen_t size = sizeof error;
+  return getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
+}
+
+std::optional<Address> Stream::local_address() const {
+  sockaddr_storage address{};
+  socklen_t size = sizeof address;
+  getsockname(fd(), reinterpret_cast<sockaddr*>(&address), &size);
+  return Address::from(reinterpret_cast<const sockaddr*>(&address));
 }
 
 void Stream::end_output() const { shutdown(fd(), SHUT_WR); }

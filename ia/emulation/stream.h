@@ -6,11 +6,17 @@
 
 #include <cerrno>
 #include <cstddef>
+#include <memory>
 #include <span>
 
+#include "ia/address.h"
 #include "ia/fd.h"
+#include "ia/tls/records.h"
 
 namespace redat::ia::emulation {
+
+// What a receive's EBADMSG means.
+constexpr const char* kBadRecord = "a record failed its authentication: it was changed on the way";
 
 class Stream {
  public:
@@ -28,10 +34,23 @@ class Stream {
   int fd() const { return socket_.get(); }
   explicit operator bool() const { return static_cast<bool>(socket_); }
 
+  // From now on receives give only what has been verified, and what is sent must be sealed.
+  void secure(std::unique_ptr<tls::Records> records) { records_ = std::move(records); }
+  tls::Records* records() const { return records_.get(); }
+  // Whether input has been read ahead, of which the socket will not tell.
+  bool has_input() const { return records_ && records_->has_input(); }
+  // Keeps something for as long as the socket is open.
+  void retain(std::shared_ptr<const void> object) { retained_ = std::move(object); }
+
+  // These send the bytes as they are.
   Result send(std::span<const std::byte> bytes) const;
-  Result receive(std::span<std::byte> bytes) const;
-  // On a Unix socket, a descriptor can go along.
   Result send(std::span<const iovec> parts, const Fd& passed = {}) const;
+  // Seals a handshake's message if need be, and sends all of it. On a Unix socket, a descriptor can go along.
+  // Returns 0 or an errno value. A new socket always has room.
+  int send_message(std::span<const std::byte> bytes, const Fd& passed = {}) const;
+
+  // Fewer bytes than were asked for means that no more have arrived.
+  Result receive(std::span<std::byte> bytes) const;
   Result receive(std::span<const iovec> parts, Fd* passed = nullptr) const;
   // False at the end of the stream.
   bool discard_input() const;
@@ -40,14 +59,22 @@ class Stream {
   std::size_t unacknowledged() const;
   std::size_t unsent() const;
   bool peer_has_closed() const;
+  // 0 once connected, EAGAIN until then, or why it could not be.
+  int connect_status() const;
+  // Empty if the kernel does not tell.
+  std::optional<Address> local_address() const;
 
   void end_output() const;
   // The peer, and our own next receive, see the end of the stream.
   void abort() const;
-  void close() noexcept { socket_.reset(); }
+  void close() noexcept { *this = Stream(); }
 
  private:
+  Result receive_verified(std::span<const iovec> parts) const;
+
   Fd socket_;
+  std::unique_ptr<tls::Records> records_;
+  std::shared_ptr<const void> retained_;
 };
 
 }  // namespace redat::ia::emulation

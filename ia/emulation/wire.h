@@ -24,6 +24,10 @@ enum class Kind : std::uint8_t { request = 1, datagram_request, accept, reject, 
 constexpr std::uint16_t kMayMove = 1;
 // In an accept: it must. The requester connects to `port`, and sends `data` as its private data.
 constexpr std::uint16_t kMove = 2;
+// In a refusal, which is then sent in clear whatever the two sides' keys.
+constexpr std::uint16_t kNeedsKey = 4;
+constexpr std::uint16_t kWrongKey = 8;
+constexpr std::uint16_t kBusy = 16;  // it has made room for another client, and the requester may call again
 
 // Each side sends one. After an accept, the requester sends kReady, and frames follow.
 struct Greeting {
@@ -35,11 +39,14 @@ struct Greeting {
   std::uint16_t port = 0;
   std::uint16_t datagram_port = 0;
   std::uint16_t flags = 0;
-  std::uint64_t datagram_token = 0;
+  std::uint64_t datagram_token = 0;  // with no datagram port: the sender's pid, then its rank plus one
   std::array<std::byte, 16> host{};
   std::array<std::byte, kMostPrivateData> data{};
 };
 static_assert(sizeof(Greeting) == 296);
+
+// With a key, a TLS handshake comes first, and everything else is inside its records. Its first byte:
+constexpr std::byte kTlsStart{22};
 
 constexpr std::byte kReady{'R'};
 // In its place, after kMayMove from both sides: the shared memory could not be mapped.
@@ -123,5 +130,13 @@ struct Datagram {
   std::uint64_t token = 0;  // the receiver's, from its greeting
 };
 static_assert(sizeof(Datagram) == 16);
+
+// Of a datagram: its payload is encrypted, and a Seal follows.
+constexpr std::uint8_t kSealed = 2;
+
+struct Seal {
+  std::uint64_t number;  // from 0, for each token
+  std::array<std::byte, 16> tag;
+};
 
 }  // namespace redat::ia::wire

@@ -46,6 +46,8 @@ struct Side {
   Shared<std::uint32_t> refuses_cma;
   Shared<std::uint32_t> closed;  // 1 + the status of the bye
   Shared<std::int32_t> process;  // its pid; 0 from a release that does not set `copier`
+  Shared<std::uint32_t>
+      counting;  // it will look at the peer's `accessed` soon; the peer sets it when it rings
 
   // Of a payload that this side is sending.
   alignas(kApart) SplitCopy split;
@@ -58,6 +60,7 @@ struct Side {
   alignas(kApart) Shared<std::uint32_t> key_in_use;
   Shared<std::int32_t> copier;  // the thread that makes it, or that has taken half of a split copy
   std::array<iovec, 2> vector;
+  std::array<Shared<std::uint64_t>, 2> accessed;  // bytes written, and read, by all of them
 
   alignas(kApart) std::array<ExportedKey, kExportedKeys> exported_keys;
 };

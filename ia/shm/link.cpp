@@ -28,7 +28,7 @@ constexpr std::uint32_t kDirectUpTo = 1 << 20;
 constexpr int kFramesPerTurn = 32;
 constexpr std::uint32_t kBriefPayload = 14 * kLine;
 constexpr std::size_t kSmallRecord = 20 * kLine;
-constexpr auto kTrimInterval = std::chrono::seconds(1);
+constexpr auto kUpkeepInterval = std::chrono::seconds(1);
 
 class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::Exporter {
  public:
@@ -127,6 +127,10 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
       return true;
     }
     rung_ = true;
+    if (mine_->counting.load(relaxed) != 0 && !timer_.running()) {
+      count_accesses();
+      keep_up_later();
+    }
     activate();
     return backlogged() || poll();
   }
@@ -134,6 +138,7 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
   // What the peer sent before it went still counts, and the shared page says how far it got with ours.
   void on_hang_up() {
     direct_.on_hang_up();
+    count_accesses();
     for (std::size_t turn = 0; rung_ && protocol_.is_open() && turn < kRingSize / kLine; ++turn) {
       protocol_.stop_stalling();
       if (!poll()) break;
@@ -283,21 +288,39 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
       push();
       if (blocked_) return false;
     }
-    if (!timer_.running()) trim_later();
+    if (!timer_.running()) keep_up_later();
     return true;
   }
 
-  // Gives back the pages that a burst has touched. The reader takes zeros for the lack of a record.
-  void trim_later() noexcept {
-    if (writer_.reach() <= 2 * RingWriter::kShortLap) return;
+  // Runs while there is something to do. It gives back the pages that a burst has touched; the reader takes
+  // zeros for the lack of a record.
+  void keep_up_later() noexcept {
+    if (!has_spread() && mine_->counting.load(relaxed) == 0) return;
     survive([this] {
-      timer_.start(kTrimInterval, [this] {
-        if (getpagesize() > 4096) return;  // a larger page would hold more than the ring
-        const std::span<std::byte> unused = writer_.take_unused();
+      timer_.start(kUpkeepInterval, [this] {
+        if (!count_accesses()) mine_->counting.store(0, relaxed);
+        const std::span<std::byte> unused = has_spread() ? writer_.take_unused() : std::span<std::byte>();
         if (!unused.empty()) madvise(unused.data(), unused.size(), MADV_REMOVE);
-        trim_later();
+        keep_up_later();
       });
     });
+  }
+  // A larger page would hold more than the ring.
+  bool has_spread() const { return writer_.reach() > 2 * RingWriter::kShortLap && getpagesize() <= 4096; }
+
+  // The target has no part in a direct access, so it learns the sums from the shared page.
+  void report_access(const Work& work) {
+    Shared<std::uint64_t>& sum = mine_->accessed[work.op == Op::read ? 1 : 0];
+    sum.store(sum.load(relaxed) + work.length, relaxed);
+    if (theirs_->counting.load(relaxed) == 0 && theirs_->counting.exchange(1) == 0) send_bell();
+  }
+  // Returns whether there were any.
+  bool count_accesses() {
+    const std::array sums{theirs_->accessed[0].load(relaxed), theirs_->accessed[1].load(relaxed)};
+    if (sums == counted_) return false;
+    work_.on_accessed(sums[0] - counted_[0], sums[1] - counted_[1]);
+    counted_ = sums;
+    return true;
   }
 
   // Either the peer's arm() comes after this and its next poll finds the frames, or we see that it is armed.
@@ -345,6 +368,7 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
     if (earlier > 0 && (by_cma || earlier <= 2) && !protocol_.acknowledge(placed_by_peer())) return true;
     if (work_.requests.size() > 1 || !direct_.perform(work, by_cma)) return false;
     if (work.length < kDirectFrom && by_cma && !direct_.is_mapped(work.remote_key)) invite_polling();
+    report_access(work);
     protocol_.complete_unsent();
     return true;
   }
@@ -439,6 +463,7 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
   std::uint64_t pushed_ = 0;         // the writer's position at the last push
   std::uint32_t direct_writes_ = 0;  // small ones, since the peer was last awake
   std::uint64_t room_told_at_ = 0;
+  std::array<std::uint64_t, 2> counted_{};
   DAT_LMR_CONTEXT split_region_ = 0;  // of the last fetch, if the peer was offered half
   Direct direct_;
   Mapping mapping_;

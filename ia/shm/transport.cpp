@@ -47,7 +47,7 @@ class ShmTransport final : public emulation::SocketTransport {
     return socket;
   }
 
-  emulation::Dialed dial(const Address& remote) override {
+  emulation::Dialed dial(const Address& remote, Multipath) override {
     // No port is used, but applications and operators tell connections apart by one.
     const auto port = static_cast<std::uint16_t>(32768 + dialed_++ % 32768);
     emulation::Dialed dialed{
@@ -68,9 +68,9 @@ class ShmTransport final : public emulation::SocketTransport {
     return dialed;
   }
 
-  bool admit(int socket, const sockaddr*, LinkInfo& ends) override {
+  bool admit(emulation::Stream& stream, const sockaddr*, LinkInfo& ends) override {
     ends.transport = "shm";
-    const ucred peer = credentials_of(socket);
+    const ucred peer = credentials_of(stream.fd());
     const bool same_user = peer.uid == geteuid();
     if (!same_user) log(Level::warning, "dropped process ", peer.pid, ": it belongs to user ", peer.uid);
     return same_user;

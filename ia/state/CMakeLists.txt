@@ -1,5 +1,5 @@
 # The tools link this part too.
-add_library(redat_runtime_folder STATIC folder.cpp)
+add_library(redat_runtime_folder STATIC folder.cpp job.cpp)
 target_link_libraries(redat_runtime_folder PUBLIC redat_system)
 redat_strict(redat_runtime_folder)
 

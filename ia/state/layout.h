@@ -1,5 +1,6 @@
 // What a process publishes about an open adapter, and how to reach it: the contract between the provider and
-// the tools. docs/published-state.md describes it. A change to any structure here needs a new kVersion.
+// the tools. docs/published-state.md describes it. A field may be added where earlier releases wrote zeros.
+// Any other change needs a new kVersion.
 #pragma once
 
 #include <chrono>
@@ -51,7 +52,7 @@ struct Address {
 
 // ---- Cells: one per live object ----
 
-enum class Kind : uint32_t { unused, endpoint, service_point, request, evd };
+enum class Kind : uint32_t { unused, endpoint, service_point, request, evd, paths };
 enum class ServiceKind : uint32_t { psp, rsp, csp };
 
 struct Transition {
@@ -72,6 +73,17 @@ struct EndpointCounters {
   Counter last_activity;
 };
 
+// The process at the other end, where the transport tells. Zero is unknown.
+struct Peer {
+  int32_t pid;
+  uint32_t rank_plus_one;
+};
+
+// EndpointRecord::flags
+inline constexpr uint32_t kEncrypted = 1;
+inline constexpr uint32_t kSharedReceives = 2;
+inline constexpr uint32_t kTellsStarving = 4;  // `starving_since` is kept
+
 inline constexpr size_t kTransitions = 8;
 
 struct EndpointRecord {
@@ -87,6 +99,28 @@ struct EndpointRecord {
   uint32_t datagram;
   uint32_t transition_count;  // the newest is transitions[(transition_count - 1) % kTransitions]
   Transition transitions[kTransitions];
+  Peer peer;
+  uint32_t flags;
+  uint32_t retransmissions;
+  Counter starving_since;    // a message has waited for a receive since then; or 0
+  Counter unanswered_since;  // packets have been sent again, in vain, since then; or 0
+};
+
+inline constexpr size_t kMostPaths = 5;
+
+struct PathRecord {
+  Address local;
+  Address remote;
+  uint64_t bytes_sent;
+  uint64_t bytes_received;
+  uint64_t answers;
+};
+
+// Of a multipath connection.
+struct PathsRecord {
+  uint64_t endpoint;
+  uint64_t count;
+  PathRecord paths[kMostPaths];
 };
 
 struct ServicePointRecord {
@@ -109,6 +143,8 @@ struct RequestRecord {
 struct EvdRecord {
   Counter fill;
   Counter length;
+  Counter last_look;  // when the application last polled or waited, to a few milliseconds; 0 if unknown
+  Counter waiters;    // 1 while a thread waits on it, or a CNO watches it
 };
 
 struct Cell {
@@ -122,6 +158,7 @@ struct Cell {
     ServicePointRecord service_point;
     RequestRecord request;
     EvdRecord evd;
+    PathsRecord paths;
   };
 };
 static_assert(sizeof(Cell) == 512);
@@ -159,6 +196,8 @@ struct TableHeader {
   uint32_t incomplete;   // not 0 once the table could not grow, so that some objects are not in it
   uint64_t event_count;  // stored after event number event_count - 1 is whole
   Text<16> log_level;
+  Text<64> job;  // empty outside a job
+  uint32_t rank_plus_one;
 };
 
 inline constexpr size_t kJournalEvents = 2048;
@@ -206,6 +245,29 @@ inline constexpr std::chrono::seconds kFileCheckInterval{10};
 inline constexpr std::string_view kCardSuffix = ".state";
 inline constexpr std::string_view kDraftSuffix = ".new";  // of a card, until it is whole and locked
 inline constexpr std::string_view kControlSuffix = ".ctl";
+
+// ---- A launcher's file <process id>.job: a Launch, then a LaunchedRank for each rank on this host ----
+
+inline constexpr uint64_t kLaunchMagic = 0x0a4a'5441'4445'52ff;  // "\xffREDATJ\n"
+inline constexpr std::string_view kLaunchSuffix = ".job";        // locked as a card is
+
+struct Launch {
+  uint64_t magic;
+  uint32_t version;
+  uint32_t job_size;
+  Text<64> job;
+  Text<64> name;  // the same on every host, and unique where a scheduler's job holds several launches
+};
+
+enum class RankStage : uint32_t { running, barrier, finalize, exited };
+
+struct LaunchedRank {
+  uint32_t rank;
+  int32_t pid;
+  RankStage stage;
+  uint32_t reserved;
+  uint64_t since;
+};
 
 // ---- Actions: a datagram to <adapter id>.ctl, which carries a socket for the one-byte ActionResult ----
 

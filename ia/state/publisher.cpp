@@ -4,12 +4,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstring>
 
 #include "ia/error.h"
 #include "ia/state/card_file.h"
 #include "ia/state/control.h"
+#include "ia/state/job.h"
 #include "ia/state/table.h"
 
 namespace redat::state {
@@ -60,6 +62,8 @@ Publisher::Publisher(std::string_view adapter, std::string_view transport, std::
   try {
     table_ = std::make_unique<Table>(enabled);
     if (!enabled) return;
+    table_->header().job.assign(job_in_environment());
+    table_->header().rank_plus_one = rank_plus_one_in_environment();
     struct stat table {};
     ia::check_errno(fstat(table_->descriptor(), &table), "examine the table");
     Card card{};
@@ -104,6 +108,15 @@ void Publisher::record_refusal(const Address& local, const Address& remote, std:
 }
 
 void Publisher::set_log_level(std::string_view level) noexcept { table_->header().log_level.assign(level); }
+
+std::vector<Event> Publisher::failures(uint64_t& next) const {
+  std::vector<Event> found;
+  const uint64_t count = table_->event_count();
+  for (next = std::max(next, count - std::min<uint64_t>(count, kJournalEvents)); next < count; ++next) {
+    if (table_->event(next).failed != 0) found.push_back(table_->event(next));
+  }
+  return found;
+}
 
 int Publisher::control_fd() const noexcept { return card_ ? card_->control() : -1; }
 
@@ -197,6 +210,29 @@ void EndpointSlot::set_qp_number(uint32_t number) noexcept {
   cell().endpoint.qp_number = number;
 }
 
+void EndpointSlot::set_peer(Peer peer) noexcept {
+  const Change change(cell());
+  cell().endpoint.peer = peer;
+}
+
+void EndpointSlot::set_flag(uint32_t flag, bool set) noexcept {
+  const Change change(cell());
+  uint32_t& flags = cell().endpoint.flags;
+  flags = set ? flags | flag : flags & ~flag;
+}
+
+void EndpointSlot::set_network(uint32_t retransmissions, std::chrono::nanoseconds unanswered_for) noexcept {
+  const Change change(cell());
+  const auto length = static_cast<uint64_t>(unanswered_for.count());
+  cell().endpoint.retransmissions = retransmissions;
+  cell().endpoint.unanswered_since.set(length == 0 ? 0 : now() - length);
+}
+
+void EndpointSlot::set_starving(bool starving) noexcept {
+  Counter& since = cell().endpoint.starving_since;
+  if (starving != (since.get() != 0)) since.set(starving ? coarse_now() : 0);
+}
+
 void EndpointSlot::set_evds(uint64_t receive, uint64_t request, uint64_t connect) noexcept {
   const Change change(cell());
   cell().endpoint.receive_evd = receive;
@@ -242,6 +278,20 @@ void EndpointSlot::closed(uint32_t event, std::string_view stage, int raw_status
   record.raw_status = raw_status;
   record.reason.assign(reason);
   commit(record);
+  cell().endpoint.starving_since.set(0);
+  cell().endpoint.unanswered_since.set(0);
+}
+
+PathsSlot::PathsSlot(Publisher& publisher, uint64_t endpoint) noexcept : Slot(publisher) {
+  const Change change(cell());
+  claim(Kind::paths);
+  cell().paths.endpoint = endpoint;
+}
+
+void PathsSlot::set(std::span<const PathRecord> paths) noexcept {
+  const Change change(cell());
+  cell().paths.count = paths.size();
+  std::ranges::copy(paths, cell().paths.paths);
 }
 
 ServicePointSlot::ServicePointSlot(Publisher& publisher, ServiceKind kind, const Address& address,
@@ -278,6 +328,7 @@ EvdSlot::EvdSlot(Publisher& publisher, uint64_t length) noexcept : Slot(publishe
   const Change change(cell());
   claim(Kind::evd);
   cell().evd.length.set(length);
+  cell().evd.last_look.set(cell().created);
 }
 
 }  // namespace redat::state

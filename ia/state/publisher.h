@@ -7,8 +7,10 @@
 
 #include <ctime>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "ia/state/layout.h"
 
@@ -55,6 +57,8 @@ class Publisher {
   void record_refusal(const Address& local, const Address& remote, std::string_view stage, int raw_status,
                       std::string_view reason, std::string_view transport = {}) noexcept;
   void set_log_level(std::string_view level) noexcept;
+  // The failures that the journal still holds, from event number `next` on, which it moves past them.
+  std::vector<Event> failures(uint64_t& next) const;
 
   // A non-blocking socket to watch for input, or -1. It stays the Publisher's to close.
   int control_fd() const noexcept;
@@ -123,6 +127,10 @@ class EndpointSlot : public Slot {
   void set_remote(const sockaddr* address, uint64_t qualifier = 0) noexcept;
   void set_transport(std::string_view transport) noexcept;
   void set_qp_number(uint32_t number) noexcept;
+  void set_peer(Peer peer) noexcept;
+  void set_flag(uint32_t flag, bool set) noexcept;
+  void set_network(uint32_t retransmissions, std::chrono::nanoseconds unanswered_for) noexcept;
+  void set_starving(bool starving) noexcept;
   // The ids of EvdSlots, or 0 for none.
   void set_evds(uint64_t receive, uint64_t request, uint64_t connect) noexcept;
 
@@ -138,6 +146,14 @@ class EndpointSlot : public Slot {
 
  private:
   Event& describe(EventKind kind) noexcept;
+};
+
+class PathsSlot : public Slot {
+ public:
+  PathsSlot(Publisher& publisher, uint64_t endpoint) noexcept;
+
+  // At most kMostPaths.
+  void set(std::span<const PathRecord> paths) noexcept;
 };
 
 class ServicePointSlot : public Slot {
@@ -164,6 +180,8 @@ class EvdSlot : public Slot {
 
   Counter& fill() noexcept { return cell().evd.fill; }
   Counter& length() noexcept { return cell().evd.length; }
+  Counter& last_look() noexcept { return cell().evd.last_look; }
+  Counter& waiters() noexcept { return cell().evd.waiters; }
 };
 
 }  // namespace redat::state

@@ -33,6 +33,10 @@ class Table {
   // The journal's next place, to fill and then commit.
   Event& next_event() noexcept;
   void commit_event(const Event& event) noexcept;
+  uint64_t event_count() const noexcept { return event_count_; }
+  const Event& event(uint64_t number) const noexcept {
+    return reinterpret_cast<const Event*>(regions_[0].start + kJournalOffset)[number % kJournalEvents];
+  }
 
   // Swaps every mapping for private zeros. Async-signal-safe.
   void abandon() noexcept;

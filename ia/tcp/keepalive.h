@@ -3,20 +3,31 @@
 
 #include <chrono>
 
+#include "ia/emulation/stream.h"
+#include "ia/link.h"
+#include "ia/tcp/socket_info.h"
+
 namespace redat::ia::tcp {
 
-// Has the kernel probe the connection while it is idle. Accepted sockets inherit it from their listener.
-void enable_keepalive(int socket, std::chrono::seconds limit);
+// Has the kernel probe the connection while it is idle. Accepted sockets inherit it from their listener. With
+// `multipath` the kernel hardly ever gives a path up, since it would not take it up again.
+void enable_keepalive(int socket, std::chrono::seconds limit, bool multipath = false);
 
 // The kernel sends no keepalive probes while data is outstanding, and retransmits for a quarter of an hour.
 // TCP_USER_TIMEOUT would cut that short, but also ends the connection to a stopped peer whose window is full.
-// So a sender looks for itself, every check_interval().
-enum class Delivery { done, under_way, unanswered };
-Delivery delivery_on(int socket, std::chrono::seconds limit);
+// So a sender looks for itself, and so does a multipath connection even when it is idle.
+class DeliveryCheck {
+ public:
+  enum class Verdict { idle, under_way, host_gone };
 
-// Two unanswered checks in a row mean that the host is gone, and fit within the limit.
-inline std::chrono::milliseconds check_interval(std::chrono::seconds limit) {
-  return std::chrono::milliseconds(limit) / 8;
-}
+  // Between two runs. With a limit of 0, a host is never given up.
+  static Clock::duration interval(std::chrono::seconds limit);
+
+  Verdict run(const emulation::Stream& stream, std::chrono::seconds limit, bool multipath, LinkOwner& owner);
+
+ private:
+  bool was_silent_ = false;
+  int pathless_checks_ = 0;
+};
 
 }  // namespace redat::ia::tcp

@@ -5,6 +5,7 @@
 #include "ia/error.h"
 #include "ia/tcp/burst_policy.h"
 #include "ia/tcp/keepalive.h"
+#include "ia/tcp/multipath.h"
 #include "ia/tcp/transport.h"
 
 namespace redat::ia::tcp {
@@ -16,7 +17,6 @@ using emulation::Sink;
 // From this size on, a payload goes straight between the socket and the application's memory.
 constexpr std::uint32_t kUncopiedFrom = 16 << 10;
 constexpr std::size_t kMostCoalesced = 48 << 10;
-constexpr auto kIdleAfter = std::chrono::seconds(1);
 
 class TcpLink final : public emulation::FramedLink<TcpLink> {
  public:
@@ -47,6 +47,10 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
   void open() {
     watch_.start(stream_.fd(), emulation::kInputEdges | EPOLLOUT,
                  [this](std::uint32_t events) { return on_ready(events); });
+    multipath_ = common_.has_multipath && is_multipath(stream_);
+    if (!multipath_) return;
+    if (!info().remote.is_loopback()) enable_keepalive(stream_.fd(), common_.keepalive, true);
+    check_later();
   }
 
   void shut(const wire::Frame& bye) {
@@ -67,7 +71,8 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
     drained_ &= events == EPOLLOUT;
     writable_ |= (events & EPOLLOUT) != 0;
     if (backlogged()) return true;
-    if (events == EPOLLOUT && unread_.empty() && !output_.blocked() && !protocol_.has_output()) return false;
+    const bool has_input = !unread_.empty() || stream_.has_input();
+    if (events == EPOLLOUT && !has_input && !output_.blocked() && !protocol_.has_output()) return false;
     const bool found = poll();
     if (found && protocol_.is_open()) activate();
     return found;
@@ -102,6 +107,8 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
     if (error == 0 || error == ECONNRESET || error == EPIPE) {
       return protocol_.fail(ECONNRESET, "the peer's process died, or exited without disconnecting");
     }
+    if (error == EBADMSG) return protocol_.fail(error, emulation::kBadRecord);
+    if (error == EPROTO) return protocol_.violation("a TLS record that is not data");
     if (error == ENOMEM) return protocol_.fail(error, "out of memory");
     return protocol_.fail(error, "the peer's host stopped answering: " + errno_text(error));
   }
@@ -145,30 +152,29 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
   void send_output(Cursor& payload, std::size_t size) {
     writable_ = held_ = false;
     output_.send(stream_, payload, size);
-    if (timer_.running()) return;
-    try {
-      schedule_check();
-    } catch (const std::bad_alloc&) {
-      // The bytes have gone, so the link goes on. The next send tries again.
-    }
+    if (!timer_.running()) check_later();
   }
 
   // Runs while there is traffic.
-  void schedule_check() {
-    const bool watching = common_.keepalive.count() > 0;
-    timer_.start(watching ? Clock::duration(check_interval(common_.keepalive)) : kIdleAfter,
-                 [this, watching] {
-                   const Delivery delivery = delivery_on(stream_.fd(), common_.keepalive);
-                   const bool again = std::exchange(unanswered_, delivery == Delivery::unanswered);
-                   if (watching && again && unanswered_) {
-                     ended_ = true;
-                     protocol_.fail(ETIMEDOUT, "the peer's host has not answered within the keepalive time");
-                   } else if (delivery == Delivery::done) {
-                     output_.shrink();
-                   } else {
-                     schedule_check();
-                   }
-                 });
+  void check_later() noexcept {
+    try {
+      timer_.start(DeliveryCheck::interval(common_.keepalive), [this] { check_delivery(); });
+    } catch (const std::bad_alloc&) {
+      // The link goes on, and its next send tries again.
+    }
+  }
+
+  void check_delivery() {
+    const auto verdict = delivery_.run(stream_, common_.keepalive, multipath_, owner_);
+    if (verdict == DeliveryCheck::Verdict::host_gone) {
+      ended_ = true;
+      protocol_.fail(ETIMEDOUT, "the peer's host has not answered within the keepalive time");
+      return;
+    }
+    if (verdict == DeliveryCheck::Verdict::under_way) check_later();
+    if (verdict == DeliveryCheck::Verdict::under_way && (!multipath_ || stream_.unacknowledged() > 0)) return;
+    output_.shrink();
+    if (tls::Records* const records = stream_.records()) records->shrink();
   }
 
   Bytes window(std::size_t size) {
@@ -239,10 +245,11 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
   bool ended_ = false;   // nothing more will arrive
   bool framed_ = false;  // the peer expects frames from us
   bool coalescing_ = false;
-  bool unanswered_ = false;
+  bool multipath_ = false;
   bool held_ = false;  // the output has a post that was coalesced
   std::uint32_t taken_at_post_ = 0;
   BurstPolicy bursts_;
+  DeliveryCheck delivery_;
 };
 
 }  // namespace

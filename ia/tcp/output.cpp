@@ -1,52 +1,25 @@
 #include "ia/tcp/output.h"
 
-#include <bit>
 #include <cerrno>
 
 namespace redat::ia::tcp {
-namespace {
-
-constexpr std::size_t kSmallBuffer = 512;
-
-}  // namespace
-
-void Output::grow(std::size_t extra) {
-  const std::size_t kept = size();
-  if (kept + extra <= capacity_) {
-    std::memmove(bytes_.get(), &bytes_[begin_], kept);
-  } else {
-    const std::size_t capacity = std::max(kSmallBuffer, std::bit_ceil(kept + extra));
-    std::unique_ptr<std::byte[]> bytes(new std::byte[capacity]);
-    std::copy_n(bytes_.get() + begin_, kept, bytes.get());
-    bytes_ = std::move(bytes);
-    capacity_ = capacity;
-  }
-  begin_ = 0;
-  end_ = kept;
-}
-
-void Output::shrink() {
-  if (!empty() || capacity_ <= kSmallBuffer) return;
-  bytes_.reset();
-  capacity_ = 0;
-}
 
 void Output::send(const emulation::Stream& stream, emulation::Cursor& payload, std::size_t payload_size) {
-  const std::size_t buffered = size();
+  if (stream.records() != nullptr) return send_sealed(stream, payload, payload_size);
+  const std::size_t buffered = plain_.size();
   emulation::Stream::Result result;
   if (payload_size == 0) {
-    result = stream.send(std::span<const std::byte>(bytes_.get() + begin_, buffered));
+    result = stream.send(plain_.bytes());
   } else {
     emulation::IoVector vector;
-    vector.add(bytes_.get() + begin_, buffered);
+    vector.add(plain_.bytes().data(), buffered);
     emulation::Cursor(payload).describe(vector, payload_size);
     result = stream.send(vector.used());
   }
   if (result.error != 0 && !result.would_block()) give_up(stream, result.error);
   const std::size_t sent = error_ != 0 ? buffered + payload_size : result.bytes;
   blocked_ = sent < buffered + payload_size;
-  begin_ += std::min(sent, buffered);
-  if (empty()) begin_ = end_ = 0;
+  plain_.consume(std::min(sent, buffered));
   const std::size_t payload_sent = sent - std::min(sent, buffered);
   payload.skip(payload_sent);
   if (payload_sent == payload_size) return;
@@ -55,6 +28,29 @@ void Output::send(const emulation::Stream& stream, emulation::Cursor& payload, s
   } catch (const std::bad_alloc&) {
     give_up(stream, ENOMEM);  // whatever followed would pass for the rest of this frame
   }
+}
+
+// In slices, so that the peer opens one while this side seals the next, and both find it in their caches.
+void Output::send_sealed(const emulation::Stream& stream, emulation::Cursor& payload, std::size_t size) {
+  constexpr std::size_t kSlice = 4 * tls::Records::kMostPlain;
+  blocked_ = false;
+  do {
+    const std::size_t slice = std::min(size, kSlice - plain_.size() % tls::Records::kMostPlain);
+    emulation::IoVector vector;
+    vector.add(plain_.bytes().data(), plain_.size());
+    payload.describe(vector, slice);
+    size -= slice;
+    try {
+      if (error_ == 0) stream.records()->seal(vector.used(), sealed_);
+    } catch (const std::bad_alloc&) {
+      give_up(stream, ENOMEM);
+    }
+    plain_.consume(plain_.size());
+    const auto result = error_ != 0 || blocked_ ? emulation::Stream::Result{} : stream.send(sealed_.bytes());
+    if (result.error != 0 && !result.would_block()) give_up(stream, result.error);
+    sealed_.consume(error_ != 0 ? sealed_.size() : result.bytes);
+    blocked_ = !sealed_.empty();
+  } while (size > 0);
 }
 
 // The reading side then ends the link, after the frames that have arrived.

@@ -1,8 +1,7 @@
 // The bytes that a TCP connection has accepted and not yet given to the kernel.
 #pragma once
 
-#include <memory>
-
+#include "ia/byte_queue.h"
 #include "ia/emulation/placement.h"
 #include "ia/emulation/stream.h"
 
@@ -10,19 +9,16 @@ namespace redat::ia::tcp {
 
 class Output {
  public:
-  bool empty() const { return begin_ == end_; }
-  std::size_t size() const { return end_ - begin_; }
+  bool empty() const { return plain_.empty() && sealed_.empty(); }
+  std::size_t size() const { return plain_.size() + sealed_.size(); }
   // The socket was full at the last attempt.
   bool blocked() const { return blocked_; }
   // Why the socket takes nothing any more, or 0. From then on all output is dropped.
   int error() const { return error_; }
 
   // Whether append() would need no memory.
-  bool has_room(std::size_t size) const { return end_ + size <= capacity_; }
-  std::byte* append(std::size_t size) {
-    if (!has_room(size)) grow(size);
-    return &bytes_[std::exchange(end_, end_ + size)];
-  }
+  bool has_room(std::size_t size) const { return plain_.has_room(size); }
+  std::byte* append(std::size_t size) { return plain_.append(size); }
 
   // Sends what is buffered, then `size` bytes straight from the payload. What the socket does not take is
   // copied, so that no half-sent frame depends on the application's memory.
@@ -32,17 +28,18 @@ class Output {
     send(stream, none, 0);
   }
 
-  // Gives back a buffer that has grown large.
-  void shrink();
+  // Gives back buffers that have grown large.
+  void shrink() {
+    plain_.shrink();
+    sealed_.shrink();
+  }
 
  private:
   void give_up(const emulation::Stream& stream, int error);
-  void grow(std::size_t extra);
+  void send_sealed(const emulation::Stream& stream, emulation::Cursor& payload, std::size_t size);
 
-  std::unique_ptr<std::byte[]> bytes_;
-  std::size_t capacity_ = 0;
-  std::size_t begin_ = 0;
-  std::size_t end_ = 0;
+  ByteQueue plain_;
+  ByteQueue sealed_;  // on a secured stream, all of it goes through here
   bool blocked_ = false;
   int error_ = 0;
 };

@@ -12,6 +12,7 @@ namespace redat::ia::tcp {
 struct Common {
   emulation::Host& host;
   std::chrono::seconds keepalive;
+  bool has_multipath;
   Lingering lingering;  // under the main lock
 };
 

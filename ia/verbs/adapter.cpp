@@ -108,7 +108,10 @@ bool covers(const QueueSizes& larger, const QueueSizes& sizes) {
 class VerbsAdapter final : public Adapter {
  public:
   explicit VerbsAdapter(const AdapterContext& context)
-      : device_(context), capabilities_(capabilities_of(device_)) {}
+      : device_(context), capabilities_(capabilities_of(device_)) {
+    // Only iWARP's qualifiers are ports that a firewall sees.
+    if (device_.is_iwarp()) capabilities_.ports.range = context.options.ports;
+  }
 
   const Capabilities& capabilities() override {
     capabilities_.port_status = state_text(device_.lost() ? IBV_PORT_DOWN : device_.port().state);
@@ -142,8 +145,8 @@ class VerbsAdapter final : public Adapter {
     return start_listener(device(), owner, local);
   }
 
-  std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
-                                Bytes private_data) override {
+  std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote, Bytes private_data,
+                                Multipath) override {
     auto link = std::make_unique<VerbsLink>(device(), owner, work);
     link->connect(remote, private_data);
     return link;

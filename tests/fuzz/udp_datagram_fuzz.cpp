@@ -14,7 +14,8 @@ namespace wire = ia::wire;
 constexpr std::size_t kRoutingHeader = 40;
 
 struct NoDialer final : ia::emulation::Dialer {
-  std::pair<ia::emulation::SocketTransport*, ia::emulation::Dialed> dial(const ia::Address&) override {
+  std::pair<ia::emulation::SocketTransport*, ia::emulation::Dialed> dial(const ia::Address&,
+                                                                         ia::Multipath) override {
     std::abort();
   }
 };
@@ -23,7 +24,8 @@ bool is_for(std::uint64_t token, fuzz::Bytes packet) {
   wire::Datagram header;
   if (packet.size() < sizeof header || packet.size() > sizeof header + wire::kMostDatagram) return false;
   std::memcpy(&header, packet.data(), sizeof header);
-  return header.magic == wire::kMagic && header.version == wire::kVersion && header.token == token;
+  return header.magic == wire::kMagic && header.version == wire::kVersion && header.token == token &&
+         (header.flags & wire::kSealed) == 0;
 }
 
 }  // namespace

@@ -8,7 +8,7 @@ _datctl_ids() {
 
 _datctl() {
   local commands="processes adapters listeners requests endpoints closed show watch top disconnect reject
-    log-level fabric doctor selftest run"
+    log-level fabric doctor selftest keygen run"
   local global="--json --server --local --timeout --wait-for-ready --tls-ca --tls-cert --tls-key
     --tls-server-name --help"
   local filters="--pid --program --adapter --transport --id"
@@ -51,6 +51,7 @@ _datctl() {
           ;;
         fabric:*) [[ $previous == fabric ]] && words="ports path nodes" ;;
         run:*) words="--adapter --preload --help --" ;;
+        keygen:*) compopt -o default ;;
         doctor:-*) words="--all --json --timeout --help" ;;
         selftest:-*) words="--peer --serve --qualifier --json --help" ;;
         *:-*) words=$global ;;

@@ -11,6 +11,7 @@
 #include "tools/datctl/commands.h"
 #include "tools/datctl/doctor.h"
 #include "tools/datctl/fabric.h"
+#include "tools/datctl/keygen.h"
 #include "tools/datctl/run.h"
 #include "tools/datctl/selftest.h"
 #include "tools/datctl/text.h"
@@ -203,6 +204,14 @@ class CommandLine {
         ->capture_default_str()
         ->transform(tools::whole_number(1, UINT16_MAX));
 
+    const auto write_key = [this] {
+      keygen(key_file_);
+      return kSuccess;
+    };
+    command(app_, "keygen", "Write a key for REDAT_KEY_FILE", write_key)
+        .add_option("FILE", key_file_, "A new file")
+        ->required();
+
     CLI::App& program =
         command(app_, "run", "Run a DAT program on redat: datctl run [OPTIONS] -- PROGRAM ...",
                 [this] { return datctl::run(run_); });
@@ -223,6 +232,7 @@ class CommandLine {
   std::vector<std::string> adapters_;
   bool list_unused_ = false;
   SelftestOptions selftest_;
+  std::string key_file_;
   FabricQuestion fabric_;
   RunOptions run_;
 };

@@ -39,6 +39,14 @@ DAT_RETURN redat_list_adapters(void (*each)(void* context, const char* name, con
 /* Why this thread's last failed call into the provider failed, in words. */
 const char* redat_provider_reason(void);
 
+/* Calls each() for the recent failed connections and requests of the adapter that holds `object`, which is
+ * not the adapter's own handle. `*next` starts at 0, and is moved past those reported. `status` is an errno
+ * value on the software transports: EKEYREJECTED says that the two sides' keys differ. */
+DAT_RETURN redat_provider_failures(DAT_HANDLE object, DAT_UINT64* next,
+                                   void (*each)(void* context, const char* peer, int status,
+                                                const char* reason),
+                                   void* context);
+
 /* The reason that tells a lack of memory from a bad line, since dat_provider_init() returns nothing. */
 #define REDAT_REASON_NO_MEMORY "out of memory"
 

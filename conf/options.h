@@ -1,0 +1,49 @@
+// An adapter's options: the words of a dat.conf line's last field, and the variables that override them.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace redat::conf {
+
+struct PortRange {
+  std::uint16_t low = 1024;
+  std::uint16_t high = 65535;
+
+  unsigned size() const { return high - low + 1U; }
+};
+
+struct Options {
+  std::string transport;
+  std::string key_file;
+  std::optional<bool> multipath;
+  std::optional<PortRange> ports;
+  std::uint16_t port_offset = 0;
+
+  // Both throw std::invalid_argument, which says what was expected.
+  static Options parse(std::string_view field);
+  void set(std::string_view key, std::string_view value);
+};
+
+struct Override {
+  const char* variable;
+  std::string_view key;
+};
+
+inline constexpr std::array<Override, 4> kOverrides{{{"REDAT_KEY_FILE", "key_file"},
+                                                     {"REDAT_MULTIPATH", "multipath"},
+                                                     {"REDAT_PORTS", "ports"},
+                                                     {"REDAT_PORT_OFFSET", "port_offset"}}};
+
+// The parts of a name such as redat-soft-10.1.0.0/16 or redat-tcp-10.1.0.7. Such adapters are not listed.
+struct AddressedName {
+  std::string transport;
+  std::string device;
+
+  static std::optional<AddressedName> parse(std::string_view name);
+};
+
+}  // namespace redat::conf

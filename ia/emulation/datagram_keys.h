@@ -1,0 +1,42 @@
+// Authenticated encryption of datagrams, with the keys that their set-up has exported.
+#pragma once
+
+#include <bitset>
+#include <cstring>
+
+#include "ia/emulation/wire.h"
+#include "ia/tls/session.h"
+
+namespace redat::ia::emulation {
+
+inline std::uint64_t token_of(const tls::DatagramKey& key) { return std::bit_cast<std::uint64_t>(key.token); }
+
+class DatagramSealer {
+ public:
+  explicit DatagramSealer(const tls::DatagramKey& key) : key_(key) {}
+
+  // The packet has a header, a payload and room for a Seal. False if OpenSSL failed.
+  bool seal(std::span<std::byte> packet);
+
+ private:
+  tls::DatagramKey key_;
+  std::uint64_t next_ = 0;
+};
+
+class DatagramOpener {
+ public:
+  // A datagram that this many later ones have overtaken can no longer be told from a replay.
+  static constexpr std::size_t kWindow = 1024;
+
+  explicit DatagramOpener(const tls::DatagramKey& key) : key_(key.key) {}
+
+  // Decrypts the payload in place. Returns why the packet must be dropped, or null.
+  const char* open(std::span<std::byte> packet);
+
+ private:
+  tls::TrafficKey key_;
+  std::uint64_t next_ = 0;     // one more than the highest number
+  std::bitset<kWindow> seen_;  // by the distance below that
+};
+
+}  // namespace redat::ia::emulation

@@ -1,0 +1,91 @@
+// OpenSSL 3, loaded on first use. It has a library context of its own, so that the application's providers
+// and properties neither affect it nor are affected.
+#pragma once
+
+#include <openssl/err.h>
+#include <openssl/kdf.h>
+#include <openssl/provider.h>
+#include <openssl/ssl.h>
+
+#include <mutex>
+
+namespace redat::ia::tls {
+
+#define REDAT_OPENSSL_FUNCTIONS(X)         \
+  X(BIO_new_ex)                            \
+  X(BIO_read)                              \
+  X(BIO_s_mem)                             \
+  X(BIO_write)                             \
+  X(ERR_clear_error)                       \
+  X(ERR_peek_error)                        \
+  X(ERR_reason_error_string)               \
+  X(EVP_CIPHER_CTX_ctrl)                   \
+  X(EVP_CIPHER_CTX_new)                    \
+  X(EVP_CIPHER_fetch)                      \
+  X(EVP_CipherFinal_ex)                    \
+  X(EVP_CipherInit_ex2)                    \
+  X(EVP_CipherUpdate)                      \
+  X(EVP_KDF_CTX_free)                      \
+  X(EVP_KDF_CTX_new)                       \
+  X(EVP_KDF_derive)                        \
+  X(EVP_KDF_fetch)                         \
+  X(OPENSSL_atexit)                        \
+  X(OPENSSL_hexstr2buf_ex)                 \
+  X(OPENSSL_init_ssl)                      \
+  X(OSSL_LIB_CTX_new)                      \
+  X(OSSL_PROVIDER_load)                    \
+  X(SSL_CIPHER_find)                       \
+  X(SSL_CTX_clear_options)                 \
+  X(SSL_CTX_ctrl)                          \
+  X(SSL_CTX_new_ex)                        \
+  X(SSL_CTX_set_ciphersuites)              \
+  X(SSL_CTX_set_num_tickets)               \
+  X(SSL_CTX_set_options)                   \
+  X(SSL_CTX_set_keylog_callback)           \
+  X(SSL_CTX_set_psk_find_session_callback) \
+  X(SSL_CTX_set_psk_use_session_callback)  \
+  X(SSL_SESSION_free)                      \
+  X(SSL_SESSION_new)                       \
+  X(SSL_SESSION_set1_master_key)           \
+  X(SSL_SESSION_set_cipher)                \
+  X(SSL_SESSION_set_protocol_version)      \
+  X(SSL_do_handshake)                      \
+  X(SSL_export_keying_material)            \
+  X(SSL_free)                              \
+  X(SSL_get_error)                         \
+  X(SSL_get_ex_data)                       \
+  X(SSL_get_rbio)                          \
+  X(SSL_get_wbio)                          \
+  X(SSL_new)                               \
+  X(SSL_session_reused)                    \
+  X(SSL_set0_rbio)                         \
+  X(SSL_set0_wbio)                         \
+  X(SSL_set_accept_state)                  \
+  X(SSL_set_connect_state)                 \
+  X(SSL_set_ex_data)                       \
+  X(SSL_set_verify)                        \
+  X(TLS_method)
+
+struct OpenSsl {
+#define REDAT_DECLARE(name) decltype(&::name) name = nullptr;
+  REDAT_OPENSSL_FUNCTIONS(REDAT_DECLARE)
+#undef REDAT_DECLARE
+
+  OSSL_LIB_CTX* context = nullptr;
+  EVP_CIPHER* cipher = nullptr;
+  EVP_KDF* key_schedule = nullptr;
+
+  // Throws, with OpenSSL's reason, unless `done`. `action` reads as "cannot <action>".
+  void require(bool done, const char* action) const;
+  // And clears this thread's errors.
+  const char* take_reason() const;
+};
+
+// Throws if it cannot be loaded. The first call uses the process's allocator.
+const OpenSsl& openssl();
+
+// Held around a handshake's work, which takes OpenSSL's own locks and uses its global state. A fork waits for
+// it, and so does OpenSSL's clean-up at exit, after which it is no longer to be had.
+std::unique_lock<std::timed_mutex> lock_openssl();
+
+}  // namespace redat::ia::tls

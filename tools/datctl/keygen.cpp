@@ -1,0 +1,26 @@
+#include "tools/datctl/keygen.h"
+
+#include <sys/random.h>
+
+#include "conf/key_file.h"
+#include "tools/common/unique_fd.h"
+
+namespace redat::datctl {
+
+void keygen(const std::string& path) {
+  conf::SharedKey key{};
+  tools::check_errno(getentropy(key.data(), key.size()), "cannot get random bytes");
+  const std::string line = conf::key_line(key);
+  const tools::UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
+  if (!file && errno == EEXIST)
+    throw std::runtime_error(path + " exists, and its keys may be in use: name a new file");
+  tools::check_errno(file.get(), ("cannot create " + path).c_str());
+  errno = ENOSPC;  // the cause of a short write
+  if (std::cmp_equal(write(file.get(), line.data(), line.size()), line.size()) && fsync(file.get()) == 0)
+    return;
+  const int error = errno;
+  unlink(path.c_str());
+  throw std::system_error(error, std::generic_category(), "cannot write " + path);
+}
+
+}  // namespace redat::datctl
