@@ -7,6 +7,7 @@ set(REDAT_SANITIZE "" CACHE STRING "Value for -fsanitize=, such as address,undef
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
@@ -34,6 +35,16 @@ endif()
 function(redat_strict target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wshadow -Wconversion -Wformat=2
     $<$<COMPILE_LANGUAGE:CXX>:-Wnon-virtual-dtor -Woverloaded-virtual> $<$<BOOL:${REDAT_WERROR}>:-Werror>)
+endfunction()
+
+# Makes a library need only the C library. Its version script must hide the C++ run-time that it takes in, so that
+# it cannot clash with the application's. A sanitizer's run-time needs the shared one.
+function(redat_own_runtime target)
+  if(NOT REDAT_SANITIZE)
+    target_sources(${target} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/unwinder.cpp)
+    target_link_libraries(${target} PRIVATE Threads::Threads)
+    target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc LINKER:--gc-sections LINKER:--no-undefined)
+  endif()
 endfunction()
 
 # Adds the named folders that have a CMakeLists.txt; with no names, every such subfolder.

@@ -21,6 +21,7 @@ function(redat_provider target)
 endfunction()
 
 redat_provider(redat)
+redat_own_runtime(redat)
 # A sanitizer must see every allocation.
 if(NOT REDAT_SANITIZE)
   target_link_libraries(redat PRIVATE redat_heap)

@@ -7,6 +7,7 @@
 #include <ctime>
 
 #include "dapl/scope_exit.h"
+#include "ia/kernel.h"
 #include "ia/log.h"
 #include "ia/proc.h"
 
@@ -92,7 +93,7 @@ std::list<Callbacks::Call>::iterator Callbacks::next_call() {
 
 void Callbacks::work() {
   is_worker = true;
-  const pid_t thread_id = gettid();
+  const pid_t thread_id = ia::thread_id();
   std::unique_lock held(mutex_);
   for (bool tried_spare = false;;) {
     changed_.wait(held, [this] { return stopping_ || next_call() != queued_.end(); });

@@ -4,6 +4,7 @@ target_include_directories(dat2_headers INTERFACE $<BUILD_INTERFACE:${CMAKE_CURR
 add_library(dat2 SHARED adapters.cpp calls.cpp catalog.cpp common_calls.cpp extension.cpp ia_handles.cpp layer.cpp
   library.cpp locks.cpp providers.cpp report.cpp selection.cpp strerror.cpp)
 redat_strict(dat2)
+redat_own_runtime(dat2)
 set_source_files_properties(common_calls.cpp PROPERTIES COMPILE_DEFINITIONS REDAT_DISPATCH="dat/dispatch.h")
 target_link_libraries(dat2 PUBLIC dat2_headers PRIVATE redat_conf Threads::Threads ${CMAKE_DL_LIBS})
 # The version script decides what is exported. The library is never unloaded, since the providers, the fork

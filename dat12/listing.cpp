@@ -35,6 +35,7 @@ std::vector<std::string> routed_interfaces() {
   std::vector<std::string> interfaces;
   std::ptrdiff_t defaults = 0;
   std::ifstream routes("/proc/thread-self/net/route");
+  if (!routes) routes.open("/proc/self/net/route");  // before Linux 3.17
   for (std::string line; std::getline(routes, line);) {
     std::string name, unused, mask;
     unsigned flags = 0;

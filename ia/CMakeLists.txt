@@ -1,6 +1,6 @@
 # Descriptors, files and errors, without threads.
-add_library(redat_system STATIC error.cpp fd.cpp proc.cpp)
-target_link_libraries(redat_system PUBLIC dat2_headers)
+add_library(redat_system STATIC error.cpp fd.cpp kernel.cpp proc.cpp)
+target_link_libraries(redat_system PUBLIC dat2_headers Threads::Threads)
 redat_strict(redat_system)
 
 add_library(redat_ia STATIC address.cpp byte_queue.cpp cancellation.cpp engine.cpp engine_wait.cpp interfaces.cpp
@@ -14,13 +14,13 @@ target_compile_options(redat_ia PUBLIC -ftls-model=initial-exec)
 # Packing a few scalar stores into a vector only lengthens the data path.
 target_compile_options(redat_ia PUBLIC -fno-plt -fno-tree-slp-vectorize)
 
-# A library that links this takes a C++ run-time of its own, and keeps both off the process's allocator.
+# Keeps a library that has a C++ run-time of its own off the process's allocator.
 add_library(redat_heap OBJECT heap.cpp)
 target_link_libraries(redat_heap PRIVATE redat_ia)
 redat_strict(redat_heap)
 set(wrapped malloc aligned_alloc realloc free mmap munmap __cxa_get_globals __cxa_get_globals_fast)
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
-target_link_options(redat_heap INTERFACE -static-libstdc++ LINKER:--gc-sections ${wrapped})
+target_link_options(redat_heap INTERFACE ${wrapped})
 
 # Nothing refers to a transport by name, so each is linked in whole.
 add_library(redat_transports INTERFACE)

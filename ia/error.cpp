@@ -1,6 +1,7 @@
 #include "ia/error.h"
 
 #include <cerrno>
+#include <cstdio>
 #include <cstring>
 
 namespace redat::ia {
@@ -53,7 +54,11 @@ void check_errno(long result, const char* action) {
 
 // Not strerror, which allocates in order to translate.
 std::string errno_text(int error) {
+#if __GLIBC_PREREQ(2, 32)
   const char* const text = strerrordesc_np(error);
+#else
+  const char* const text = error >= 0 && error < sys_nerr ? sys_errlist[error] : nullptr;
+#endif
   return text != nullptr ? text : "error " + std::to_string(error);
 }
 

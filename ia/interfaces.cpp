@@ -15,6 +15,7 @@
 
 #include "ia/address.h"
 #include "ia/fd.h"
+#include "ia/kernel.h"
 #include "ia/proc.h"
 
 namespace redat::ia {
@@ -47,7 +48,7 @@ void add_ipv4(const Fd& socket, std::vector<Interface>& found) {
 
 // A line holds the address, the interface's index, the prefix length, the scope, flags and the name.
 void add_ipv6(std::vector<Interface>& found) {
-  const auto table = read_file("/proc/thread-self/net/if_inet6");
+  const auto table = read_file(thread_proc_path("net/if_inet6"));
   if (!table) return fail_if_short_of_resources();
   std::istringstream lines(*table);
   std::vector<Interface> listed;

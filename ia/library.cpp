@@ -15,6 +15,24 @@ Library::Library(const char* name, const char* purpose, int more_flags)
 
 void* Library::require(const char* symbol) const {
   if (void* const address = dlsym(handle_, symbol)) return address;
+  fail_lacking(symbol);
+}
+
+void* Library::require(const char* symbol, const char* version) const {
+  void* const own = dlvsym(handle_, symbol, version);
+  if (own == nullptr) fail_lacking(std::string(symbol) + '@' + version);
+  void* const global = dlsym(RTLD_DEFAULT, symbol);
+  dlerror();  // a failed search is none of the application's business
+  return global != nullptr && global != dlsym(handle_, symbol) ? global : own;
+}
+
+bool Library::has(const char* symbol) const {
+  const bool found = dlsym(handle_, symbol) != nullptr;
+  dlerror();
+  return found;
+}
+
+void Library::fail_lacking(const std::string& symbol) const {
   fail(DAT_PROVIDER_NOT_FOUND, DAT_NO_SUBTYPE,
        std::string(purpose_) + " needs a newer " + name_ + ": this one lacks " + symbol);
 }

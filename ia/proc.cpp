@@ -1,6 +1,7 @@
 #include "ia/proc.h"
 
 #include <dirent.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -31,7 +32,7 @@ std::optional<std::vector<std::string>> names_in(const std::string& path, int fo
   if (!listing) return {};
   std::vector<std::string> names;
   alignas(dirent64) std::array<char, 4096> block;
-  while (const ssize_t count = getdents64(listing.get(), block.data(), block.size())) {
+  while (const ssize_t count = syscall(SYS_getdents64, listing.get(), block.data(), block.size())) {
     if (count < 0) return {};
     for (const char* next = block.data(); next < block.data() + count;) {
       const auto* const entry = reinterpret_cast<const dirent64*>(next);

@@ -4,6 +4,7 @@
 
 #include <cerrno>
 
+#include "ia/kernel.h"
 #include "ia/log.h"
 #include "ia/proc.h"
 #include "ia/settings.h"
@@ -12,7 +13,7 @@ namespace redat::ia {
 
 // /proc is asked first, since a filter that is already there may forbid prctl too.
 OptionalCalls::OptionalCalls(const char* setting, bool proven) : settled_(switch_setting(setting)) {
-  if (settled_ || read_file("/proc/thread-self/status").value_or("").find("Seccomp:\t2") == std::string::npos)
+  if (settled_ || read_file(thread_proc_path("status")).value_or("").find("Seccomp:\t2") == std::string::npos)
     return;
   settled_ = proven;
   if (!proven) log(Level::info, "the process has a seccomp filter, so ", setting, " is off unless it is set");

@@ -25,4 +25,4 @@ foreach(library api IN ZIP_LISTS libraries apis)
   install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${library}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT dev)
 endforeach()
 
-include(debian.cmake)
+include(packages.cmake)

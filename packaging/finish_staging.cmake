@@ -1,6 +1,16 @@
 # CPack runs this on the staged packages. Chiefly, it links the programs and their files into /usr.
 set(root ${CPACK_PACKAGING_INSTALL_PREFIX})
 
+# The builder's umask must not reach the packages: a new directory gets the mode that it has there.
+function(open_to_all)
+  execute_process(COMMAND chmod -R u=rwX,go=rX ${CPACK_TEMPORARY_DIRECTORY} COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+
+if(CPACK_GENERATOR STREQUAL TGZ)
+  open_to_all()
+  return()
+endif()
+
 set(tools ${CPACK_TEMPORARY_DIRECTORY}/tools)
 file(GLOB files RELATIVE ${tools}${root}
   ${tools}${root}/bin/* ${tools}${root}/share/man/man*/* ${tools}${root}/share/bash-completion/completions/*
@@ -24,9 +34,10 @@ endforeach()
 
 # dpkg-shlibdeps would credit libdat2.so.2 to the stock libdapl2. CPack runs it in each package's folder, and
 # removes debian/ afterwards.
-foreach(package runtime tools)
-  file(WRITE ${CPACK_TEMPORARY_DIRECTORY}/${package}/debian/shlibs.local "libdat2 2\n")
-endforeach()
+if(CPACK_GENERATOR STREQUAL DEB)
+  foreach(package runtime tools)
+    file(WRITE ${CPACK_TEMPORARY_DIRECTORY}/${package}/debian/shlibs.local "libdat2 2\n")
+  endforeach()
+endif()
 
-# The builder's umask must not reach the packages: dpkg gives a new directory the mode that it has there.
-execute_process(COMMAND chmod -R u=rwX,go=rX ${CPACK_TEMPORARY_DIRECTORY} COMMAND_ERROR_IS_FATAL ANY)
+open_to_all()

@@ -1,5 +1,13 @@
 # redat_proto: the messages and gRPC stubs of every .proto file in this folder.
-pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++ protobuf)
+# Debian's protobuf has no CMake package. Newer ones do, and pkg-config takes minutes over their Abseil.
+find_package(Protobuf CONFIG QUIET GLOBAL)
+if(Protobuf_FOUND)
+  find_package(gRPC CONFIG REQUIRED GLOBAL)
+  set(grpc gRPC::grpc++ protobuf::libprotobuf)
+else()
+  pkg_check_modules(GRPC REQUIRED IMPORTED_TARGET GLOBAL grpc++ protobuf)
+  set(grpc PkgConfig::GRPC)
+endif()
 find_program(PROTOC protoc REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 
@@ -15,14 +23,14 @@ foreach(proto IN LISTS protos)
 endforeach()
 
 # gRPC serves health checks without their descriptors, which reflection needs.
-find_path(GRPC_PROTOS grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
+find_path(GRPC_PROTOS grpc/health/v1/health.proto PATHS /usr/share/grpc-proto NO_CMAKE_FIND_ROOT_PATH REQUIRED)
 set(outputs grpc/health/v1/health.pb.cc grpc/health/v1/health.pb.h)
 add_custom_command(OUTPUT ${outputs} COMMAND ${PROTOC} -I ${GRPC_PROTOS} --cpp_out=. grpc/health/v1/health.proto)
 list(APPEND generated ${outputs})
 
 add_library(redat_proto STATIC ${generated})
 target_include_directories(redat_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(redat_proto PUBLIC PkgConfig::GRPC)
+target_link_libraries(redat_proto PUBLIC ${grpc})
 # The stubs are slow to optimise, and run once a call.
 list(FILTER generated INCLUDE REGEX "\\.grpc\\.pb\\.cc$")
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -O0)

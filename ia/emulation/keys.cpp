@@ -1,12 +1,11 @@
 #include "ia/emulation/keys.h"
 
-#include <sys/random.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <utility>
 
 #include "ia/error.h"
+#include "ia/kernel.h"
 
 namespace redat::ia::emulation {
 
@@ -76,9 +75,7 @@ class Keys::WindowKey final : public Window {
 
 std::uint64_t random_bits() {
   std::uint64_t bits = 0;
-  while (getrandom(&bits, sizeof bits, 0) != sizeof bits) {
-    if (errno != EINTR) fail_errno(errno, "get random bytes");
-  }
+  if (!fill_random(std::as_writable_bytes(std::span(&bits, 1)))) fail_errno(errno, "get random bytes");
   return bits;
 }
 

@@ -13,6 +13,7 @@
 #include <string_view>
 
 #include "ia/emulation/keys.h"
+#include "ia/kernel.h"
 #include "ia/proc.h"
 
 namespace redat::ia::emulation {
@@ -21,7 +22,8 @@ namespace {
 using Access = Pages::Access;
 
 // The process's own entry is empty once its first thread has exited.
-constexpr const char* kMaps = "/proc/thread-self/maps";
+std::string maps_path() { return thread_proc_path("maps"); }
+
 // Up to this size, trying each page costs less than reading the list of mappings.
 constexpr std::uint64_t kTriedUpTo = 256 << 10;
 
@@ -133,13 +135,13 @@ std::optional<Access> access_by_areas(std::uint64_t address, std::uint64_t lengt
 // A System V segment's inode is its id, which is unique only within one of these.
 std::uint64_t ipc_namespace() {
   struct stat status {};
-  return stat("/proc/thread-self/ns/ipc", &status) == 0 ? status.st_ino : random_bits();
+  return stat(thread_proc_path("ns/ipc").c_str(), &status) == 0 ? status.st_ino : random_bits();
 }
 
 }  // namespace
 
 Backing backing_of(std::uint64_t address, std::uint64_t length) {
-  const std::string text = read_file(kMaps).value_or("");
+  const std::string text = read_file(maps_path()).value_or("");
   std::string_view list = text;
   std::optional<Area> area = take_area(list, address);
   if (!area || length > area->end - address || !area->writable || !area->shared) return {};
@@ -154,7 +156,7 @@ bool pages_take_writes(std::uint64_t address, std::uint64_t length) {
 
 Pages::Pages() : queries_("REDAT_PROCMAP_QUERY") {
   if (!queries_.allowed()) return;
-  maps_ = Fd::attempt(open, kMaps, O_RDONLY | O_CLOEXEC);
+  maps_ = Fd::attempt(open, maps_path().c_str(), O_RDONLY | O_CLOEXEC);
   if (maps_ && !query(maps_, reinterpret_cast<std::uintptr_t>(this))) maps_.reset();
 }
 
@@ -164,7 +166,7 @@ Access Pages::access(std::uint64_t address, std::uint64_t length, bool for_writi
   if (maps_ && queries_.allowed()) {
     known = access_by_areas(address, length, [this](std::uint64_t at) { return query(maps_, at); });
   } else if (!small) {
-    const std::string text = read_file(kMaps).value_or("");
+    const std::string text = read_file(maps_path()).value_or("");
     std::string_view list = text;
     known = access_by_areas(address, length, [&list](std::uint64_t at) { return take_area(list, at); });
   }

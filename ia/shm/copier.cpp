@@ -8,6 +8,7 @@
 #include <charconv>
 #include <string_view>
 
+#include "ia/kernel.h"
 #include "ia/proc.h"
 
 namespace redat::ia::shm {
@@ -33,7 +34,7 @@ bool is_frozen(const std::string& task) {
 // that encoding.
 pid_t own_thread() {
   clockid_t clock = 0;
-  return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? ~(clock >> 3) : gettid();
+  return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? ~(clock >> 3) : thread_id();
 }
 
 bool can_observe(pid_t process) {

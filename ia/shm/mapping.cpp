@@ -1,6 +1,5 @@
 #include "ia/shm/mapping.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -8,14 +7,14 @@
 #include <cerrno>
 
 #include "ia/error.h"
+#include "ia/kernel.h"
 
 namespace redat::ia::shm {
 
 Fd Mapping::create_file() {
   if (!file_size_allowed(sizeof(Layout))) fail_errno(EFBIG, "size shared memory (see ulimit -f)");
-  Fd file = Fd::make("create shared memory", memfd_create, "redat-shm", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-  if (ftruncate(file.get(), sizeof(Layout)) != 0 ||
-      fcntl(file.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) != 0) {
+  Fd file = make_memory_file("create shared memory", "redat-shm");
+  if (ftruncate(file.get(), sizeof(Layout)) != 0 || !seal_size(file, false)) {
     fail_errno(errno, "size shared memory");
   }
   return file;
@@ -25,9 +24,7 @@ void Mapping::map(const Fd& file, bool foreign) {
   if (!file) fail_errno(EMFILE, "receive the peer's shared memory");
   if (foreign) {
     struct stat status {};
-    const int seals = fcntl(file.get(), F_GET_SEALS);
-    if (seals < 0 || (seals & F_SEAL_SHRINK) == 0 || fstat(file.get(), &status) != 0 ||
-        status.st_size != sizeof(Layout)) {
+    if (!is_sealed_if_possible(file) || fstat(file.get(), &status) != 0 || status.st_size != sizeof(Layout)) {
       fail(DAT_INTERNAL_ERROR, DAT_NO_SUBTYPE, "the peer's shared memory is unsealed or has the wrong size");
     }
   }

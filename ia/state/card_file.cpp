@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "ia/error.h"
+#include "ia/kernel.h"
 #include "ia/state/folder.h"
 
 namespace redat::state {
@@ -24,7 +25,10 @@ void lock_byte(int file, int command, int byte) {
   lock.l_type = F_WRLCK;
   lock.l_start = byte;
   lock.l_len = 1;
-  ia::check_errno(fcntl(file, command, &lock), "lock the state file");
+  const int result = fcntl(file, command, &lock);
+  // Before Linux 3.15 the process lock has to do for both.
+  if (result != 0 && command == F_OFD_SETLK && errno == EINVAL) return;
+  ia::check_errno(result, "lock the state file");
 }
 
 // std::filesystem would have the C library allocate.

@@ -1,7 +1,6 @@
 #include "ia/state/folder.h"
 
 #include <fcntl.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -17,6 +16,7 @@
 #include <vector>
 
 #include "ia/error.h"
+#include "ia/kernel.h"
 #include "ia/proc.h"
 #include "ia/state/layout.h"
 
@@ -25,7 +25,7 @@ namespace {
 
 uint32_t random_word() {
   uint32_t word = 0;
-  if (getrandom(&word, sizeof word, GRND_NONBLOCK) == sizeof word) return word;
+  if (ia::fill_random(std::as_writable_bytes(std::span(&word, 1)), false)) return word;
   return static_cast<uint32_t>(std::chrono::system_clock::now().time_since_epoch().count());
 }
 
@@ -93,7 +93,12 @@ bool card_is_live(int card) noexcept {
   lock.l_start = kOpenLockByte;
   lock.l_len = 1;
   // This only asks, so it cannot get in a publisher's way. In doubt, the card is left alone.
-  return fcntl(card, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+  int result = fcntl(card, F_OFD_GETLK, &lock);
+  if (result != 0 && errno == EINVAL) {  // before Linux 3.15
+    lock.l_start = kPidLockByte;
+    result = fcntl(card, F_GETLK, &lock);
+  }
+  return result != 0 || lock.l_type != F_UNLCK;
 }
 
 std::vector<std::string> sweep(int folder) {

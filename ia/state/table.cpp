@@ -8,6 +8,7 @@
 #include <new>
 
 #include "ia/error.h"
+#include "ia/kernel.h"
 
 namespace redat::state {
 namespace {
@@ -25,8 +26,8 @@ bool make_private(std::byte* start, size_t size) noexcept {
 
 Table::Table(bool shared) {
   if (shared) {
-    file_ = ia::Fd::make("make the table", memfd_create, "redat-state", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    ia::check_errno(fcntl(file_.get(), F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL), "seal the table");
+    file_ = ia::make_memory_file("make the table", "redat-state");
+    if (!ia::seal_size(file_, true)) ia::fail_errno(errno, "seal the table");
     // The header, and one page at the journal's end to give the file its length. The rest waits for events.
     int error = allocate(0, kJournalOffset);
     if (error == 0) error = allocate(kCellsOffset - 1, kCellsOffset);

@@ -19,6 +19,9 @@
 namespace redat::ia::tcp {
 namespace {
 
+// IP_BIND_ADDRESS_NO_PORT, from Linux 4.2. Without it, each outgoing connection takes a port of its own.
+constexpr int kBindWithoutPort = 24;
+
 void switch_on(int socket, int level, int option) {
   const int on = 1;
   setsockopt(socket, level, option, &on, sizeof on);
@@ -87,7 +90,7 @@ class TcpTransport final : public emulation::SocketTransport {
     const int socket = dialed.stream.fd();
     // An adapter on loopback may still call other hosts; routing then picks the source.
     if (!own.is_loopback() && own.family() == remote.family()) {
-      switch_on(socket, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT);
+      switch_on(socket, IPPROTO_IP, kBindWithoutPort);
       if (bind(socket, own.get(), own.size()) != 0)
         dialed.failure = emulation::connect_failure(errno, remote);
     }

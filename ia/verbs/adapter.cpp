@@ -171,6 +171,7 @@ class VerbsAdapter final : public Adapter {
 };
 
 std::unique_ptr<Adapter> open_adapter(const AdapterContext& context) {
+  rdma();  // first, since installing a device would not help without it
   return std::make_unique<VerbsAdapter>(context);
 }
 

@@ -28,7 +28,7 @@ Completions::Room::~Room() {
   queue_.reserved -= entries_;
   if (queue_.stream == nullptr || queue_.reserved > 0) return;
   // The queue must not outlive its stream.
-  ibv_ack_cq_events(queue(), queue_.unacknowledged);
+  rdma().ibv_ack_cq_events(queue(), queue_.unacknowledged);
   completions_.queues_.remove_if([this](const Queue& other) { return &other == &queue_; });
   completions_.on_queues_changed();
 }
@@ -37,7 +37,7 @@ Completions::Completions(Engine& engine, ibv_context& context, std::uint32_t lar
     : Source(engine, Cost::load),
       context_(context),
       largest_queue_(largest_queue),
-      channel_(own(foreign(ibv_create_comp_channel, &context), "create a completion channel")),
+      channel_(own(foreign(rdma().ibv_create_comp_channel, &context), "create a completion channel")),
       watch_(engine),
       fetched_(kBatch) {
   engine.assume_device();
@@ -50,7 +50,7 @@ Completions::Completions(Engine& engine, ibv_context& context, std::uint32_t lar
 }
 
 Completions::~Completions() {
-  for (const Queue& queue : queues_) ibv_ack_cq_events(queue.handle.get(), queue.unacknowledged);
+  for (const Queue& queue : queues_) rdma().ibv_ack_cq_events(queue.handle.get(), queue.unacknowledged);
 }
 
 // Not every device can resize a queue, so the adapter adds one, four times the size of the last.
@@ -66,8 +66,8 @@ Completions::Queue& Completions::queue_with_room(std::uint32_t entries, Solicite
   queue.stream = stream;
   for (queue.capacity = std::max(std::min(generous, largest_queue_), entries);;
        queue.capacity = std::max(queue.capacity / 4, entries)) {
-    queue.handle = Owned<ibv_cq>(
-        foreign(ibv_create_cq, &context_, static_cast<int>(queue.capacity), &queue, channel_.get(), 0));
+    queue.handle = Owned<ibv_cq>(foreign(rdma().ibv_create_cq, &context_, static_cast<int>(queue.capacity),
+                                         &queue, channel_.get(), 0));
     if (queue.handle) break;
     if (errno != ENOMEM || queue.capacity == entries) fail_verbs(errno, "create a completion queue");
   }
@@ -179,12 +179,12 @@ bool Completions::on_notified() {
   ibv_cq* handle = nullptr;
   void* context = nullptr;
   SolicitedStream* stream = nullptr;
-  if (ibv_get_cq_event(channel_.get(), &handle, &context) == 0) {
+  if (rdma().ibv_get_cq_event(channel_.get(), &handle, &context) == 0) {
     Queue& queue = *static_cast<Queue*>(context);
     queue.armed = false;
     stream = queue.stream;
     if (++queue.unacknowledged == kEventsPerAcknowledgement) {
-      ibv_ack_cq_events(handle, std::exchange(queue.unacknowledged, 0));
+      rdma().ibv_ack_cq_events(handle, std::exchange(queue.unacknowledged, 0));
     }
   }
   activate();

@@ -14,7 +14,7 @@ namespace {
 CmId bind_anchor(CmChannel& channel, Address address) {
   // In a port space of its own, so that it takes no qualifier.
   CmId id = channel.create_id(nullptr, RDMA_PS_IB);
-  const int error = foreign(rdma_bind_addr, id.get(), address.get()) == 0 ? 0 : errno;
+  const int error = foreign(rdma().rdma_bind_addr, id.get(), address.get()) == 0 ? 0 : errno;
   if (error == 0 && id->verbs != nullptr) return id;
   if (error == 0 || error == ENODEV || error == EADDRNOTAVAIL) {
     fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
@@ -24,7 +24,8 @@ CmId bind_anchor(CmChannel& channel, Address address) {
 }
 
 Owned<ibv_context> open_context(const rdma_cm_id& anchor) {
-  Owned<ibv_context> context = own(foreign(ibv_open_device, anchor.verbs->device), "open the RDMA device");
+  Owned<ibv_context> context =
+      own(foreign(rdma().ibv_open_device, anchor.verbs->device), "open the RDMA device");
   mark_for_fork(context->cmd_fd, true);
   adopt_descriptor(context->async_fd);
   return context;
@@ -32,14 +33,20 @@ Owned<ibv_context> open_context(const rdma_cm_id& anchor) {
 
 ibv_device_attr limits_of(ibv_context& context) {
   ibv_device_attr limits{};
-  if (const int error = ibv_query_device(&context, &limits)) fail_errno(error, "query the RDMA device");
+  if (const int error = rdma().ibv_query_device(&context, &limits))
+    fail_errno(error, "query the RDMA device");
   return limits;
+}
+
+// The symbol fills the fields that every rdma-core knows.
+int query_port(ibv_context& context, std::uint8_t number, ibv_port_attr& port) {
+  return rdma().ibv_query_port(&context, number, reinterpret_cast<_compat_ibv_port_attr*>(&port));
 }
 
 // Some devices advertise windows that their library cannot allocate, so one of each type is tried.
 unsigned working_window_types(ibv_context& context, const ibv_device_attr& limits) {
   if (limits.max_mw <= 0) return 0;
-  const Owned<ibv_pd> domain = own(foreign(ibv_alloc_pd, &context), "create a protection domain");
+  const Owned<ibv_pd> domain = own(foreign(rdma().ibv_alloc_pd, &context), "create a protection domain");
   const auto if_working = [&](ibv_mw_type type, unsigned flags) {
     const bool advertised = (limits.device_cap_flags & flags) != 0;
     return advertised && Owned<ibv_mw>(foreign(ibv_alloc_mw, domain.get(), type)) ? unsigned{type} : 0;
@@ -80,7 +87,7 @@ Device::Device(const AdapterContext& context)
       async_watch_(engine_),
       keepalive_timer_(engine_),
       loss_timer_(engine_) {
-  if (const int error = ibv_query_port(context_.get(), port_number_, &port_)) {
+  if (const int error = query_port(*context_, port_number_, port_)) {
     fail_errno(error, "query the RDMA port");
   }
   if (port_.state != IBV_PORT_ACTIVE && port_.state != IBV_PORT_ACTIVE_DEFER) {
@@ -90,7 +97,7 @@ Device::Device(const AdapterContext& context)
   }
   if (const int error = find_partition()) fail_errno(error, "find the partition of " + address_.host_text());
   reports_last_receive = !driver_.omits_last_receive;
-  if (ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
+  if (rdma().ibv_is_fork_initialized != nullptr && rdma().ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
     log(Level::info, "verbs: this kernel does not keep registered memory across fork; a program that forks ",
         "needs RDMAV_FORK_SAFE=1");
   }
@@ -104,12 +111,12 @@ Device::Device(const AdapterContext& context)
 int Device::find_partition() {
   if (!is_infiniband() || lost()) return 0;
   const int index =
-      foreign(ibv_get_pkey_index, context_.get(), port_number_, anchor_->route.addr.addr.ibaddr.pkey);
+      foreign(rdma().ibv_get_pkey_index, context_.get(), port_number_, anchor_->route.addr.addr.ibaddr.pkey);
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_INIT;
   int mask = 0;
   // The kernel's answer also covers a limited member of the partition.
-  if (index < 0 && rdma_init_qp_attr(anchor_.get(), &attributes, &mask) != 0) return errno;
+  if (index < 0 && rdma().rdma_init_qp_attr(anchor_.get(), &attributes, &mask) != 0) return errno;
   const std::uint16_t found = index < 0 ? attributes.pkey_index : static_cast<std::uint16_t>(index);
   if (std::exchange(partition_index_, found) == found) return 0;
   for (Dependent* dependent : dependents_) dependent->on_partition_moved();
@@ -124,7 +131,7 @@ CmId Device::create_id(CmHandler& handler, rdma_port_space space) {
   require_present();
   CmId id = channel_.create_id(&handler, space);
   if (auto value = tuning_.type_of_service) {
-    if (rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &*value, sizeof *value) != 0) {
+    if (rdma().rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &*value, sizeof *value) != 0) {
       fail_errno(errno, "set the type of service from DAPL_CM_TOS");
     }
   }
@@ -133,7 +140,7 @@ CmId Device::create_id(CmHandler& handler, rdma_port_space space) {
 
 void Device::refresh_port() {
   ibv_port_attr current{};
-  if (!lost() && ibv_query_port(context_.get(), port_number_, &current) == 0) {
+  if (!lost() && query_port(*context_, port_number_, current) == 0) {
     port_ = current;
   } else {
     port_.state = IBV_PORT_DOWN;
@@ -152,10 +159,10 @@ void Device::start_keepalive() {
 bool Device::read_async_events() {
   bool found = false;
   ibv_async_event event{};
-  while (ibv_get_async_event(context_.get(), &event) == 0) {
+  while (rdma().ibv_get_async_event(context_.get(), &event) == 0) {
     // Until it is acknowledged, no other thread can destroy its object.
     survive([&] { on_async_event(event); });
-    ibv_ack_async_event(&event);
+    rdma().ibv_ack_async_event(&event);
     found = true;
   }
   return found;
@@ -177,7 +184,7 @@ void Device::on_async_event(const ibv_async_event& event) {
       return lose_soon("has ruined a completion queue");
     case IBV_EVENT_SRQ_ERR:
       // Each of its queue pairs gets a fatal event of its own.
-      return log(Level::error, "verbs: ", name(), ": ", ibv_event_type_str(event.event_type));
+      return log(Level::error, "verbs: ", name(), ": ", rdma().ibv_event_type_str(event.event_type));
     case IBV_EVENT_PORT_ERR:
     case IBV_EVENT_PORT_ACTIVE:
     case IBV_EVENT_LID_CHANGE:
@@ -187,9 +194,9 @@ void Device::on_async_event(const ibv_async_event& event) {
       if (event.element.port_num != port_number_) return;
       refresh_port();
       find_partition();
-      return log(Level::warning, "verbs: ", name(), ": ", ibv_event_type_str(event.event_type));
+      return log(Level::warning, "verbs: ", name(), ": ", rdma().ibv_event_type_str(event.event_type));
     default:
-      return log(Level::debug, "verbs: ", name(), ": ", ibv_event_type_str(event.event_type));
+      return log(Level::debug, "verbs: ", name(), ": ", rdma().ibv_event_type_str(event.event_type));
   }
 }
 

@@ -56,7 +56,7 @@ class Device {
   const ibv_port_attr& port() const { return port_; }
   std::uint16_t partition_index() const { return partition_index_; }
   const ibv_gid& gid() const { return gid_; }
-  std::string name() const { return ibv_get_device_name(context_->device); }
+  std::string name() const { return rdma().ibv_get_device_name(context_->device); }
 
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
   bool is_infiniband() const { return !is_iwarp() && port_.link_layer != IBV_LINK_LAYER_ETHERNET; }

@@ -51,15 +51,15 @@ Dialer::Dialer(const Device& device, rdma_cm_id& id, const Address& remote)
 }
 
 int Dialer::resolve_address(rdma_cm_id& id) {
-  return foreign(rdma_resolve_addr, &id, local_.get(), remote_.get(), device_.tuning().address.timeout_ms) ==
-                 0
+  return foreign(rdma().rdma_resolve_addr, &id, local_.get(), remote_.get(),
+                 device_.tuning().address.timeout_ms) == 0
              ? 0
              : errno;
 }
 
 std::optional<Ending> Dialer::resolve_route(rdma_cm_id& id) {
   const StandardStreamGuard guard;  // on InfiniBand it may open a socket to ibacm
-  if (foreign(rdma_resolve_route, &id, device_.tuning().route.timeout_ms) == 0) return {};
+  if (foreign(rdma().rdma_resolve_route, &id, device_.tuning().route.timeout_ms) == 0) return {};
   return unreachable(-errno, "there is no path to");
 }
 

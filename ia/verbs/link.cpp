@@ -81,7 +81,7 @@ void VerbsLink::send_request() {
                                      std::max(work_.max_reads_out, 1U));
   requested_ = true;
   if (!iwarp_) {
-    if (foreign(rdma_connect, id_.get(), &offer) != 0) end(dialer_->on_connect_error(errno));
+    if (foreign(rdma().rdma_connect, id_.get(), &offer) != 0) end(dialer_->on_connect_error(errno));
     return;
   }
   try {
@@ -122,7 +122,7 @@ void VerbsLink::accept(CmId& id, const rdma_conn_param& offer, Bytes private_dat
   info_.local = local_address(*id_);
   info_.remote = remote_address(*id_);
   int error = make_ready(&answer);
-  if (error == 0 && foreign(rdma_accept, id_.get(), &answer) != 0) error = errno;
+  if (error == 0 && foreign(rdma().rdma_accept, id_.get(), &answer) != 0) error = errno;
   stream_open_ = iwarp_ && error == 0;
   may_read_ = answer.initiator_depth > 0;
   if (error != 0) end_soon(failed_call(error, "accept the request; the requester may have given up"));
@@ -138,7 +138,7 @@ int VerbsLink::make_ready(const rdma_conn_param* accepted) {
     ibv_qp_attr attributes{};
     attributes.qp_state = state;
     int mask = 0;
-    if (rdma_init_qp_attr(id_.get(), &attributes, &mask) != 0) return errno;
+    if (rdma().rdma_init_qp_attr(id_.get(), &attributes, &mask) != 0) return errno;
     // Each of these counts only where the mask has it, which on iWARP is nowhere.
     if (accepted != nullptr) {
       attributes.max_dest_rd_atomic = accepted->responder_resources;
@@ -204,7 +204,7 @@ void VerbsLink::on_dialing_event(const CmEvent& event) {
       return send_request();
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
       if (const int error = make_ready(nullptr)) return end(failed_call(error, "start the queue pair"));
-      if (rdma_establish(id_.get()) != 0) return end(failed_call(errno, "finish the handshake"));
+      if (rdma().rdma_establish(id_.get()) != 0) return end(failed_call(errno, "finish the handshake"));
       return establish(event.private_data());
     case RDMA_CM_EVENT_ESTABLISHED:  // iWARP, whose driver starts the queue pair
       return establish(event.private_data());

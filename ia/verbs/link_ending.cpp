@@ -26,7 +26,7 @@ void VerbsLink::on_disconnected(int status) {
 void VerbsLink::on_queue_event(ibv_event_type event) {
   if (state_ >= State::stopping) return;
   if (event == IBV_EVENT_COMM_EST) {
-    if (state_ == State::accepting) rdma_notify(id_.get(), event);
+    if (state_ == State::accepting) rdma().rdma_notify(id_.get(), event);
     return;
   }
   if (event == IBV_EVENT_QP_LAST_WQE_REACHED) {
@@ -41,7 +41,7 @@ void VerbsLink::on_queue_event(ibv_event_type event) {
             event == IBV_EVENT_QP_ACCESS_ERR ? "the peer tried to use memory that it was not granted"
             : event == IBV_EVENT_QP_REQ_ERR
                 ? "the peer sent an invalid request"
-                : std::string("the queue pair has failed: ") + ibv_event_type_str(event)});
+                : std::string("the queue pair has failed: ") + rdma().ibv_event_type_str(event)});
 }
 
 void VerbsLink::on_device_lost(const std::string& reason) {
@@ -84,7 +84,7 @@ std::optional<Ending> VerbsLink::fault() const {
   std::string reason = by_receive                             ? "a receive failed: "
                        : kind_of(completion) == Posted::probe ? "the peer did not answer a keepalive probe: "
                                                               : "a request failed: ";
-  reason += ibv_wc_status_str(completion.status);
+  reason += rdma().ibv_wc_status_str(completion.status);
   if (completion.vendor_err != 0) reason += " (vendor error " + std::to_string(completion.vendor_err) + ")";
   if (completion.status == IBV_WC_RETRY_EXC_ERR) reason += device().unreachable_hint();
   return Ending{Fact::failed, completion.status, reason};
@@ -158,7 +158,7 @@ bool VerbsLink::try_to_close_stream(bool late) {
   if (!established_ || !stream_open_) return true;
   if (!std::exchange(closing_, true)) {
     pair_->move_to(IBV_QPS_SQD);
-    rdma_disconnect(id_.get());
+    rdma().rdma_disconnect(id_.get());
   }
   return late;
 }

@@ -285,7 +285,7 @@ void VerbsLink::on_completion(const ibv_wc& completion) {
   const bool shared = kind_of(completion) == Posted::shared_receive;
   // Data can overtake the last message of the handshake, which may also be lost.
   if (state_ == State::accepting && !flushed) {
-    rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
+    rdma().rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
     establish({});
   }
   // On iWARP it can also overtake the reply, whose data the owner needs. That event is already queued.

@@ -24,13 +24,11 @@ constexpr std::uint8_t kDefaultHopLimit = 64;
 std::uint8_t gid_index(const Device& device, std::uint8_t port, const ibv_gid& gid) {
   std::optional<std::uint8_t> found;
   for (int index = 0; index < std::min(device.port().gid_tbl_len, 256); ++index) {
-    ibv_gid_entry entry{};
-    if (foreign(ibv_query_gid_ex, &device.context(), port, static_cast<std::uint32_t>(index), &entry, 0U) !=
-        0)
-      continue;
-    if (std::memcmp(&entry.gid, &gid, sizeof gid) != 0) continue;
+    ibv_gid entry{};
+    if (foreign(rdma().ibv_query_gid, &device.context(), port, index, &entry) != 0) continue;
+    if (std::memcmp(&entry, &gid, sizeof gid) != 0) continue;
     found = static_cast<std::uint8_t>(index);
-    if (entry.gid_type != IBV_GID_TYPE_ROCE_V1) break;
+    if (device.is_infiniband() || is_roce_v2(device.name(), port, index)) break;
   }
   if (!found)
     fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE, "the request names another port's GID");
@@ -63,7 +61,7 @@ class VerbsRequest final : public Request, Dependent {
   // Destroying an id refuses its request. On iWARP that would look like a missing listener without some data.
   ~VerbsRequest() override {
     constexpr std::array<std::byte, kRejectMark.size()> kNoMark{};
-    if (id_ && device().is_iwarp()) rdma_reject(id_.get(), kNoMark.data(), kNoMark.size());
+    if (id_ && device().is_iwarp()) rdma().rdma_reject(id_.get(), kNoMark.data(), kNoMark.size());
   }
 
   // False if the data is not a request that we understand.
@@ -93,7 +91,7 @@ class VerbsRequest final : public Request, Dependent {
     const VerbsZone& zone = static_cast<VerbsDatagrams&>(endpoint).zone();
     const DAT_IB_ADDR_HANDLE peer =
         zone.add_peer(way_back(device(), id_->port_num, header_), info.queue_pair, info.remote);
-    if (foreign(rdma_accept, id_.get(), &answer) != 0) {
+    if (foreign(rdma().rdma_accept, id_.get(), &answer) != 0) {
       const int error = errno;
       zone.addresses().remove(peer);
       fail_errno(error, "answer the request");
@@ -108,7 +106,7 @@ class VerbsRequest final : public Request, Dependent {
     std::vector<std::byte> marked(kRejectMark.size() + data.size());
     std::copy(data.begin(), data.end(), std::copy(kRejectMark.begin(), kRejectMark.end(), marked.begin()));
     // This fails only if the requester has gone.
-    if (id_) rdma_reject(id_.get(), marked.data(), static_cast<std::uint8_t>(marked.size()));
+    if (id_) rdma().rdma_reject(id_.get(), marked.data(), static_cast<std::uint8_t>(marked.size()));
     id_.reset();
   }
 
@@ -131,9 +129,10 @@ class PortSpaceListener final : Dependent, CmHandler {
   void listen() {
     CmId id = device().create_id(*this, space_);
     const auto fail_call = [&](int error) { fail_errno(error, "listen at " + local_.text()); };
-    if (foreign(rdma_bind_addr, id.get(), local_.get()) != 0) fail_call(errno);
+    if (foreign(rdma().rdma_bind_addr, id.get(), local_.get()) != 0) fail_call(errno);
     if (!device().owns(*id)) fail_call(EADDRNOTAVAIL);
-    if (foreign(rdma_listen, id.get(), device().is_iwarp() ? kIwarpBacklog : kBacklog) != 0) fail_call(errno);
+    if (foreign(rdma().rdma_listen, id.get(), device().is_iwarp() ? kIwarpBacklog : kBacklog) != 0)
+      fail_call(errno);
     id_ = std::move(id);
   }
 

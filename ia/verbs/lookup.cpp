@@ -53,7 +53,7 @@ class VerbsLookup final : public Lookup, Dependent, CmHandler {
     const Bytes prefix = std::as_bytes(std::span(&header, 1));
     data_.insert(data_.begin(), prefix.begin(), prefix.end());
     rdma_conn_param question = carrying(data_, kLookupRoom);
-    if (foreign(rdma_connect, id_.get(), &question) != 0) end(failed_call(errno, "send the request"));
+    if (foreign(rdma().rdma_connect, id_.get(), &question) != 0) end(failed_call(errno, "send the request"));
   }
 
   void on_answer(const CmEvent& event) {

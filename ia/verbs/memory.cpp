@@ -16,9 +16,9 @@ bool writes(unsigned access) { return (access & (IBV_ACCESS_REMOTE_WRITE | IBV_A
 // Relaxed ordering stays off: programs spin on the last bytes of a buffer.
 Owned<ibv_mr> register_memory(const Region& region, unsigned access) {
   const auto attempt = [&](unsigned flags) {
-    return Owned<ibv_mr>(foreign(ibv_reg_mr_iova2, VerbsZone::of(region.zone).domain(),
-                                 reinterpret_cast<void*>(region.address), region.length, region.address,
-                                 flags));
+    return Owned<ibv_mr>(foreign(rdma().ibv_reg_mr, VerbsZone::of(region.zone).domain(),
+                                 reinterpret_cast<void*>(region.address), region.length,
+                                 static_cast<int>(flags)));
   };
   Owned<ibv_mr> result = attempt(access);
   // The kernel pins pages for writing if the region or a window on it may be written, which read-only pages
@@ -37,11 +37,12 @@ Owned<ibv_mr> register_memory(const Region& region, unsigned access) {
 
 VerbsZone::VerbsZone(Device& device, AddressBook& addresses)
     : addresses_(addresses),
-      domain_(own(foreign(ibv_alloc_pd, &device.context()), "create a protection domain")) {}
+      domain_(own(foreign(rdma().ibv_alloc_pd, &device.context()), "create a protection domain")) {}
 
 DAT_IB_ADDR_HANDLE VerbsZone::add_peer(ibv_ah_attr path, std::uint32_t queue_pair,
                                        const Address& address) const {
-  return addresses_.add(*this, own(foreign(ibv_create_ah, domain(), &path), "create an address handle"),
+  return addresses_.add(*this,
+                        own(foreign(rdma().ibv_create_ah, domain(), &path), "create an address handle"),
                         queue_pair, address);
 }
 

@@ -9,18 +9,18 @@ namespace redat::ia::verbs {
 
 void Release::operator()(ibv_comp_channel* channel) const noexcept {
   mark_for_fork(channel->fd, false);
-  foreign(ibv_destroy_comp_channel, channel);
+  foreign(rdma().ibv_destroy_comp_channel, channel);
 }
 
 void Release::operator()(ibv_context* context) const noexcept {
   mark_for_fork(context->cmd_fd, false);
   mark_for_fork(context->async_fd, false);
-  foreign(ibv_close_device, context);
+  foreign(rdma().ibv_close_device, context);
 }
 
 void Release::operator()(rdma_event_channel* channel) const noexcept {
   mark_for_fork(channel->fd, false);
-  foreign(rdma_destroy_event_channel, channel);
+  foreign(rdma().rdma_destroy_event_channel, channel);
 }
 
 void fail_verbs(int error, const std::string& action) {

@@ -2,9 +2,6 @@
 // Every call of theirs that may allocate goes through foreign(), and none of those is on the data path.
 #pragma once
 
-#include <infiniband/verbs.h>
-#include <rdma/rdma_cma.h>
-
 #include <cerrno>
 #include <memory>
 #include <string>
@@ -12,19 +9,20 @@
 
 #include "ia/error.h"
 #include "ia/lock.h"
+#include "ia/verbs/rdma_core.h"
 
 namespace redat::ia::verbs {
 
 // Errors are tolerated: once a device has gone, every one of these may fail.
 struct Release {
-  void operator()(ibv_ah* handle) const noexcept { foreign(ibv_destroy_ah, handle); }
-  void operator()(ibv_cq* queue) const noexcept { foreign(ibv_destroy_cq, queue); }
-  void operator()(ibv_mr* region) const noexcept { foreign(ibv_dereg_mr, region); }
+  void operator()(ibv_ah* handle) const noexcept { foreign(rdma().ibv_destroy_ah, handle); }
+  void operator()(ibv_cq* queue) const noexcept { foreign(rdma().ibv_destroy_cq, queue); }
+  void operator()(ibv_mr* region) const noexcept { foreign(rdma().ibv_dereg_mr, region); }
   void operator()(ibv_mw* window) const noexcept { foreign(ibv_dealloc_mw, window); }
-  void operator()(ibv_pd* domain) const noexcept { foreign(ibv_dealloc_pd, domain); }
-  void operator()(ibv_qp* pair) const noexcept { foreign(ibv_destroy_qp, pair); }
-  void operator()(ibv_srq* queue) const noexcept { foreign(ibv_destroy_srq, queue); }
-  void operator()(rdma_cm_id* id) const noexcept { foreign(rdma_destroy_id, id); }
+  void operator()(ibv_pd* domain) const noexcept { foreign(rdma().ibv_dealloc_pd, domain); }
+  void operator()(ibv_qp* pair) const noexcept { foreign(rdma().ibv_destroy_qp, pair); }
+  void operator()(ibv_srq* queue) const noexcept { foreign(rdma().ibv_destroy_srq, queue); }
+  void operator()(rdma_cm_id* id) const noexcept { foreign(rdma().rdma_destroy_id, id); }
   // These also take back the fork marks of their descriptors.
   void operator()(ibv_comp_channel* channel) const noexcept;
   void operator()(ibv_context* context) const noexcept;

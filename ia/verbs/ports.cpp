@@ -138,6 +138,11 @@ Address address_of(const std::string& device, unsigned port) {
       (is_up(device) ? " has no address: rdma_cm needs an IP address" : " is not up: its link is down"));
 }
 
+bool is_roce_v2(const std::string& device, unsigned port, int gid_index) {
+  return line_of(kDevices + device + "/ports/" + std::to_string(port) + "/gid_attrs/types/" +
+                 std::to_string(gid_index)) == "RoCE v2";
+}
+
 Address source_for(const Address& own, const Address& remote) {
   const auto suits = [&](const Address& source) {
     return source.family() == remote.family() && is_link_local(source) == is_link_local(remote);

@@ -18,4 +18,6 @@ Address address_of(const std::string& device, unsigned port);
 // none.
 Address source_for(const Address& own, const Address& remote);
 
+bool is_roce_v2(const std::string& device, unsigned port, int gid_index);
+
 }  // namespace redat::ia::verbs

@@ -15,15 +15,16 @@ ibv_qp_cap capacity_for(const QueueSizes& sizes) {
 // A driver may refuse without setting errno.
 ibv_qp* create(ibv_pd* domain, ibv_qp_init_attr& attributes) {
   errno = EINVAL;
-  return foreign(ibv_create_qp, domain, &attributes);
+  return foreign(rdma().ibv_create_qp, domain, &attributes);
 }
 
 }  // namespace
 
 void QueuePair::try_sizes(Device& device, const QueueSizes& sizes) {
-  const Owned<ibv_pd> domain = own(foreign(ibv_alloc_pd, &device.context()), "create a protection domain");
-  const Owned<ibv_cq> queue =
-      own(foreign(ibv_create_cq, &device.context(), 1, nullptr, nullptr, 0), "create a completion queue");
+  const Owned<ibv_pd> domain =
+      own(foreign(rdma().ibv_alloc_pd, &device.context()), "create a protection domain");
+  const Owned<ibv_cq> queue = own(foreign(rdma().ibv_create_cq, &device.context(), 1, nullptr, nullptr, 0),
+                                  "create a completion queue");
   ibv_qp_init_attr wanted{};
   wanted.qp_type = IBV_QPT_RC;
   wanted.send_cq = wanted.recv_cq = queue.get();
@@ -110,7 +111,7 @@ bool QueuePair::sends_flushed(std::uint32_t end, std::vector<ibv_wc>& into) {
 bool QueuePair::has_failed() const {
   ibv_qp_attr attributes{};
   ibv_qp_init_attr unused{};
-  return ibv_query_qp(handle(), &attributes, IBV_QP_STATE, &unused) != 0 ||
+  return rdma().ibv_query_qp(handle(), &attributes, IBV_QP_STATE, &unused) != 0 ||
          attributes.qp_state != IBV_QPS_RTS;
 }
 

@@ -65,7 +65,7 @@ class QueuePair {
 
   // These return 0 or an errno value.
   int modify(ibv_qp_attr attributes, int mask) {
-    return error_from(foreign(ibv_modify_qp, handle(), &attributes, mask));
+    return error_from(foreign(rdma().ibv_modify_qp, handle(), &attributes, mask));
   }
   int move_to(ibv_qp_state state);
   int initialize();

@@ -24,7 +24,7 @@ VerbsSharedQueue::VerbsSharedQueue(Device& device, SharedQueueOwner& owner, cons
   ibv_srq_init_attr attributes{};
   attributes.attr.max_wr = capacity_;
   attributes.attr.max_sge = std::max(max_segments, 1U);
-  handle_ = own(foreign(ibv_create_srq, zone.domain(), &attributes), "create a shared receive queue");
+  handle_ = own(foreign(rdma().ibv_create_srq, zone.domain(), &attributes), "create a shared receive queue");
 }
 
 void VerbsSharedQueue::post(const Work& receive, std::uint32_t slot) {

@@ -121,8 +121,8 @@ class Packages(unittest.TestCase):
 
     def test_dependencies(self):
         self.assertEqual({"redat-runtime", "redat-dev", "redat-tools"}, self.debs.keys())
-        self.assertLessEqual({"libc6", "libibverbs1", "librdmacm1"}, self.depends("redat-runtime"))
-        self.assertNotRegex(" ".join(self.depends("redat-runtime")), "grpc|protobuf|dapl|redat")
+        self.assertEqual({"libc6"}, self.depends("redat-runtime"))
+        self.assertIn("librdmacm1", run("dpkg-deb", "--field", self.debs["redat-runtime"], "Recommends"))
         self.assertIn("redat-runtime", self.depends("redat-dev") & self.depends("redat-tools"))
         self.assertRegex(" ".join(self.depends("redat-tools")), "grpc")
         self.assertNotIn("libdapl2", self.depends("redat-tools"))

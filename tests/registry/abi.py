@@ -190,7 +190,7 @@ class Library(unittest.TestCase):
         dynamic = run("readelf", "-d", LIB / "libdat2.so.2", env={**os.environ, "LC_ALL": "C"})
         self.assertIn("soname: [libdat2.so.2]", dynamic)
         for needed in re.findall(r"Shared library: \[(.*)\]", dynamic):
-            self.assertRegex(needed, r"^(libc|libm|libstdc\+\+|libgcc_s|ld-linux.*)\.so")
+            self.assertRegex(needed, r"^(libc|libm|ld-linux.*)\.so")
 
     def open_privately(self, adapter, **environment):
         """Loads the registry by a relative path, with RTLD_LOCAL, in a program that then changes directory."""

@@ -13,11 +13,13 @@ namespace redat::tools {
 uint64_t resident_bytes() {
   // The kernel counts this file's figures page by page; those in statm are approximate.
   std::ifstream file("/proc/self/smaps_rollup");
-  uint64_t kibibytes = 0;
+  if (!file) file.open("/proc/self/smaps");  // before Linux 4.14
+  uint64_t total = 0, kibibytes = 0;
   for (std::string word; file >> word;) {
-    if (word == "Rss:" && file >> kibibytes) return kibibytes * 1024;
+    if (word == "Rss:" && file >> kibibytes) total += kibibytes;
   }
-  throw std::runtime_error("cannot read resident memory from /proc/self/smaps_rollup");
+  if (total == 0) throw std::runtime_error("cannot read resident memory from /proc/self/smaps");
+  return total * 1024;
 }
 
 void raise_descriptor_limit() {

@@ -1,15 +1,15 @@
 #include "tools/datctl/keygen.h"
 
-#include <sys/random.h>
-
 #include "conf/key_file.h"
+#include "ia/kernel.h"
 #include "tools/common/unique_fd.h"
 
 namespace redat::datctl {
 
 void keygen(const std::string& path) {
   conf::SharedKey key{};
-  tools::check_errno(getentropy(key.data(), key.size()), "cannot get random bytes");
+  if (!ia::fill_random(std::as_writable_bytes(std::span(key))))
+    throw std::system_error(errno, std::generic_category(), "cannot get random bytes");
   const std::string line = conf::key_line(key);
   const tools::UniqueFd file(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600));
   if (!file && errno == EEXIST)

@@ -1,11 +1,11 @@
 #include "tools/datperf/session.h"
 
 #include <sched.h>
-#include <sys/random.h>
 
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <random>
 #include <unordered_map>
 
 namespace redat::datperf {
@@ -69,7 +69,8 @@ Session::Session(Side side, Control& control, const tools::Adapter& adapter, con
   }
   server_address_ = adapter.address();
   qualifier_ = listener_.emplace(adapter, connections_).qualifier();
-  tools::check_errno(getrandom(&token_, sizeof token_, 0), "getrandom");
+  std::random_device random;
+  token_ = std::uniform_int_distribution<uint64_t>()(random);
   Message where{"listening", {{"qualifier", qualifier_}, {"token", token_}}};
   for (size_t index = 0; index < bytes.size(); ++index) where.numbers[address_field(index)] = bytes[index];
   control_.send(where);

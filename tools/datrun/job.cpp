@@ -10,6 +10,10 @@
 
 #include "tools/common/process.h"
 
+#if !__GLIBC_PREREQ(2, 32)
+extern "C" const char* const sys_sigabbrev[];  // exported, but in no header
+#endif
+
 namespace redat::datrun {
 namespace {
 
@@ -20,7 +24,11 @@ constexpr int kKilledBy = 128;  // plus the signal, as shells give it
 constexpr std::chrono::seconds kDeliveryTimeout{3};
 
 std::string signal_name(int signal) {
+#if __GLIBC_PREREQ(2, 32)
   const char* name = sigabbrev_np(signal);
+#else
+  const char* name = signal > 0 && signal < NSIG ? sys_sigabbrev[signal] : nullptr;
+#endif
   return name != nullptr ? std::string("SIG") + name : "signal " + to_string(signal);
 }
 
