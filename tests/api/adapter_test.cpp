@@ -160,7 +160,7 @@ TEST_P(Adapter, ReportsItsProvider) {
                           DAT_COMPLETION_UNSIGNALLED_FLAG, DAT_COMPLETION_BARRIER_FENCE_FLAG);
   SAME(provider.completion_flags_supported & flags, flags);
   HOLDS(provider.max_private_data_size >= 56);
-  SAME(provider.supports_multipath, DAT_FALSE);
+  if (target.near.network < 0) SAME(provider.supports_multipath, DAT_FALSE);
   SAME(provider.ep_creator, DAT_PSP_CREATES_EP_IFASKED);
   HOLDS(provider.pz_support == DAT_PZ_UNIQUE || provider.pz_support == DAT_PZ_SHAREABLE);
   HOLDS(provider.optimal_buffer_alignment > 0 && 256 % provider.optimal_buffer_alignment == 0);

@@ -11,7 +11,9 @@ import signal
 import socket
 import subprocess
 import sys
+import time
 import unittest
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -262,7 +264,7 @@ class Peers(Case):
         for test in ("latency -o write", "rate --wait block --threads 2", "connect --hold 8"):
             for victim in ("server", "client"):
                 with self.subTest(test=test, victim=victim):
-                    server, port = self.serve()
+                    server, port = self.serve("--once")
                     client = self.under_way(port, test)
                     (server if victim == "server" else client).kill()
                     self.finish(client if victim == "server" else server, 1, f"the {victim} went away")
@@ -273,11 +275,42 @@ class Peers(Case):
         server.send_signal(signal.SIGSTOP)
         self.finish(client, 1, "(silent|nothing completed) for 3 s")
 
-    def test_keep_going(self) -> None:
-        server, port = self.serve("--keep-going")
-        self.under_way(port, "rate").kill()
-        self.await_line(server, "a test failed")
-        self.assertEqual(self.results(f"latency -B 5 -h 127.0.0.1 --port {port}")[0]["operations"], 5)
+    def test_no_client_stops_or_holds_up_the_server(self) -> None:
+        self.adapter = "redat-tcp"
+        for options in ("--timeout 600", "--timeout 600 --keep-going"):
+            server, port = self.serve(options)
+            for start in (b"", b"\n\n", b'{"datperf"'):
+                silent = socket.create_connection(("127.0.0.1", port))
+                self.addCleanup(silent.close)
+                silent.sendall(start)
+            self.under_way(port, "rate").kill()
+            self.await_line(server, "a test failed")
+            forgetful = subprocess.run(["datperf", "latency", "-h", "127.0.0.1", "--port", str(port)],
+                                       capture_output=True, text=True, timeout=DEADLINE)
+            self.assertRegex(forgetful.stderr, "cannot connect to the server's adapter.*nothing listens")
+            self.assertEqual(self.results(f"latency -B 5 -h 127.0.0.1 --port {port}")[0]["operations"], 5)
+
+    def test_time_spent_suspended_is_not_silence(self) -> None:
+        server, port = self.serve("--timeout 4 --once")
+        client = self.under_way(port, "latency --wait block --timeout 4")
+        for process in (client, server):
+            process.send_signal(signal.SIGSTOP)
+        time.sleep(4.5)
+        client.send_signal(signal.SIGCONT)
+        time.sleep(0.5)
+        server.send_signal(signal.SIGCONT)
+        for _ in range(2):
+            self.await_line(client, r"\d+ of \d+ \(\d+%\)")
+
+    def test_json_names_the_hosts_and_the_time(self) -> None:
+        before = int(time.time())
+        report = json.loads(self.finish(self.start("latency -B 5 --json")))
+        self.assertEqual(report["hosts"], [socket.gethostname()])
+        self.assertTrue(before - 1 <= datetime.fromisoformat(report["time"]).timestamp() <= time.time())
+
+    def test_a_failed_open_says_why(self) -> None:
+        self.adapter = "redat-tcp-203.0.113.0/24"
+        self.finish(self.start("latency"), 1, "this host has no address in 203.0.113.0/24")
 
     def test_the_servers_reason_reaches_the_client(self) -> None:
         self.finish(self.start("latency --server-cpus 1023"), 1, "the server failed: CPU 1023 is not available")

@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
 """datrun across hosts: network namespaces on a bridge. Runs inside scripts/netns-pair, which keeps them private."""
 
+import hashlib
 import os
 import signal
 import struct
 import subprocess
+import time
 import unittest
 import uuid
 
@@ -107,6 +109,57 @@ class Running(TreeTest):
         self.assertEqual([run.out for run in self.all_end(runs)], ["0\n", "1\n", "2\n"])
 
 
+class Addresses(TreeTest):
+    def test_a_second_address_of_an_interface_and_an_adapter_by_subnet(self) -> None:
+        for index in range(2):
+            ip(f"-n host{index} addr add 192.0.2.{index + 1}/24 dev eth0")
+            self.addCleanup(ip, f"-n host{index} addr del 192.0.2.{index + 1}/24 dev eth0")
+        for adapter in ([], ["-P", "redat-soft-eth0"], ["-P", "redat-tcp-203.0.113.0/24"]):
+            mesh = ["datperf", "mesh", "-P", "redat-soft-192.0.2.0/24", "--json"]
+            runs = [self.on(index, "-n", 4, "--hosts", "192.0.2.1,192.0.2.2", *adapter, *mesh) for index in range(2)]
+            self.check_mesh_report(self.all_end(runs)[0], 4)
+
+    def test_a_loopback_adapter_is_named_as_the_cause(self) -> None:
+        self.all_end(self.job("-P", "redat-soft", "true", hosts=2), 1, "adapter 'redat-soft' is on loopback")
+        runs = self.all_end(self.job("datperf", "mesh", "-P", "redat-soft", hosts=2), 1)
+        self.assertIn("its adapter is on loopback", runs[0].err + runs[1].err)
+
+
+class Keys(TreeTest):
+    SHOW = ["sh", "-c", '[ -z "$REDAT_KEY_FILE" ] || cat "$REDAT_KEY_FILE"']
+
+    def test_every_rank_gets_the_key_of_the_token(self) -> None:
+        key = hashlib.pbkdf2_hmac("sha256", b"secret", b"redat job key", 50_000).hex()
+        runs = self.all_end(self.job(*self.SHOW, hosts=2, env={"DATRUN_TOKEN": "secret"}))
+        self.assertEqual([run.out for run in runs], [key + "\n"] * 2)
+        self.assertEqual([run.out for run in self.all_end(self.job("--no-encrypt", *self.SHOW, hosts=2))], [""] * 2)
+
+    def test_a_key_of_the_site_stays(self) -> None:
+        self.ends(self.start("datctl", "keygen", "key"))
+        runs = self.all_end(self.job(*self.SHOW, hosts=2, env={"REDAT_KEY_FILE": "key"}))
+        self.assertEqual(runs[1].out, (self.folder / "key").read_text())
+
+    def test_one_host_without_encryption_is_told_so(self) -> None:
+        root = self.on(0, *Joining.PAIR, "true")
+        self.ends(self.on(1, *Joining.PAIR, "--no-encrypt", "true"), 1, "the peer has a key, and this side has none")
+        self.ends(self.on(1, *Joining.PAIR, "true"))
+        self.ends(root, 0, "refused a connection from 203.0.113.2: .*the peer has no key")
+
+
+class Firewall(TreeTest):
+    RULES = """table inet filter { chain input { type filter hook input priority 0; policy drop;
+        iif lo accept; ct state established,related accept; tcp dport { 7433, 20000-20003 } accept; }; }"""
+
+    def test_a_job_needs_only_the_documented_ports(self) -> None:
+        for index in range(3):
+            subprocess.run(["ip", "netns", "exec", f"host{index}", "nft", self.RULES], check=True)
+            self.addCleanup(ip, f"netns exec host{index} nft flush ruleset")
+        mesh = ["datperf", "mesh", "-P", "redat-soft-203.0.113.0/24", "--json"]
+        runs = self.all_end(self.job(*mesh, hosts=3, each=4, env={"REDAT_PORTS": "20000-20003"}))
+        self.check_mesh_report(runs[0], 12)
+        self.all_end(self.job(*mesh, "--timeout", 1, hosts=3), 1)
+
+
 class Failing(TreeTest):
     def test_a_killed_inner_host(self) -> None:
         runs = self.idle_job(each=4)
@@ -168,6 +221,15 @@ class Joining(TreeTest):
         first.process.terminate()
         self.ends(first, 143)
 
+    def test_time_spent_suspended_does_not_count(self) -> None:
+        root = self.on(0, *self.PAIR, "--join-timeout", 4, "true")
+        wait_until(lambda: ":7433" in ip("netns exec host0 ss -Htln"), "the listener")
+        root.process.send_signal(signal.SIGSTOP)
+        late = self.on(1, *self.PAIR, "true")
+        time.sleep(4.2)
+        root.process.send_signal(signal.SIGCONT)
+        self.all_end([root, late])
+
     def test_an_unknown_adapter(self) -> None:
         self.ends(self.on(0, *self.PAIR, "-P", "nothing", "true"), 1, "cannot open adapter 'nothing'")
 
@@ -188,7 +250,7 @@ class WireFormat(JobTest):
     JOIN, BARRIER, FINALIZE, EXIT = 1, 2, 3, 4
 
     def host(self, index: int, *arguments: object) -> Run:
-        options = ["-n", 2, "--hosts", "127.0.0.1,127.0.0.1", "--index", index]
+        options = ["-n", 2, "--hosts", "127.0.0.1,127.0.0.1", "--index", index, "--no-encrypt"]
         return self.start("datrun", *options, *arguments, env={"DATRUN_TOKEN": "secret"})
 
     def root(self, *command: object) -> Run:

@@ -31,7 +31,9 @@ foreach(setup shm tcp soft)
   legacy_test(${setup} RUN ${setup} ${isolated})
 endforeach()
 legacy_test(stock_registry RUN stock_registry_shm:dtest.plain ${isolated})
-legacy_test(veth LAUNCHER ${netns_pair} RUN tcp_veth soft_veth:dtest.plain,dtestcm.waiting,reject)
+legacy_test(veth LAUNCHER ${netns_pair} RUN soft_veth:dtest.plain,dtestcm.waiting,reject)
+
+legacy_test(encrypted LAUNCHER ${netns_pair} env ${with_key} RUN tcp_veth)
 
 legacy_test(verbs LAUNCHER ${rxe_guest} RUN verbs stock_registry_verbs:dtest.plain PROPERTIES LABELS guest)
 set(mixed_cases dtest.plain,dtest.write_stream,dtestcm.waiting,dapltest.transactions,reject)

@@ -22,3 +22,8 @@ function(isolation_arguments variable)
     set(${variable} LAUNCHER ${netns_pair} ${ARGN} PARENT_SCOPE)
   endif()
 endfunction()
+
+# A setting that encrypts a test's traffic. The key need not be secret.
+string(REPEAT 0123456789abcdef 4 test_key)
+file(GENERATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/test.key CONTENT "${test_key}\n" FILE_PERMISSIONS OWNER_READ OWNER_WRITE)
+set(with_key REDAT_KEY_FILE=${CMAKE_CURRENT_BINARY_DIR}/test.key)

@@ -1,11 +1,14 @@
 #include "tools/common/dat_objects.h"
 
 #include <arpa/inet.h>
+#include <dat2/redat.h>
+#include <dlfcn.h>
 
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <limits>
+#include <memory>
 
 #include "tools/common/escape.h"
 
@@ -23,6 +26,15 @@ DAT_TIMEOUT to_timeout(std::chrono::microseconds timeout) {
 // The API takes private data through a pointer to non-const, but only reads it.
 DAT_PVOID to_pointer(std::string_view data) {
   return data.empty() ? nullptr : const_cast<char*>(data.data());
+}
+
+// Other DAT libraries do not tell.
+std::string open_failure() {
+  const auto function =
+      reinterpret_cast<decltype(&redat_open_failure)>(dlsym(RTLD_DEFAULT, "redat_open_failure"));
+  const std::string reason = function != nullptr ? function() : "";
+  const size_t after_name = reason.find("\": ");
+  return after_name == std::string::npos ? reason : reason.substr(after_name + 3);
 }
 
 template <typename To, typename From>
@@ -83,8 +95,10 @@ std::string describe(DAT_DTO_COMPLETION_STATUS status) {
 
 #undef REDAT_NAME_CASE
 
-DatError::DatError(DAT_RETURN code, std::string_view call)
-    : std::runtime_error(std::string(call) + ": " + describe(code)), code_(code) {}
+DatError::DatError(DAT_RETURN code, std::string_view call, std::string_view reason)
+    : std::runtime_error(std::string(call) + ": " + describe(code) + (reason.empty() ? "" : ": ") +
+                         std::string(reason)),
+      code_(code) {}
 
 void throw_dat_error(DAT_RETURN code, const char* call) { throw DatError(code, call); }
 
@@ -124,7 +138,7 @@ Adapter::Adapter(const std::string& name) {
   DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
   DAT_IA_HANDLE opened = DAT_HANDLE_NULL;
   const DAT_RETURN code = dat_ia_open(const_cast<char*>(name.c_str()), kAsyncEvents, &async, &opened);
-  if (code != DAT_SUCCESS) throw DatError(code, "cannot open adapter '" + escape(name) + "'");
+  if (code != DAT_SUCCESS) throw DatError(code, "cannot open adapter '" + escape(name) + "'", open_failure());
   *ia_.out() = opened;
 
   DAT_PROVIDER_ATTR& provider = provider_limits_;
@@ -231,6 +245,25 @@ Listener::Listener(const Adapter& adapter, const Evd& requests, DAT_CONN_QUAL qu
   }
   check(dat_psp_create_any(adapter.get(), &qualifier_, requests.get(), DAT_PSP_CONSUMER_FLAG, psp_.out()),
         "dat_psp_create_any");
+}
+
+std::vector<ConnectionFailure> connection_failures(DAT_HANDLE object, DAT_UINT64& next) {
+  std::vector<ConnectionFailure> failures;
+  const std::unique_ptr<void, int (*)(void*)> provider(dlopen("libredat.so.2", RTLD_NOW | RTLD_NOLOAD),
+                                                       dlclose);
+  void* const list = provider ? dlsym(provider.get(), "redat_provider_failures") : nullptr;
+  const auto add = [](void* to, const char* peer, int status, const char* reason) {
+    static_cast<std::vector<ConnectionFailure>*>(to)->push_back({peer, status, reason});
+  };
+  if (list != nullptr)
+    reinterpret_cast<decltype(&redat_provider_failures)>(list)(object, &next, add, &failures);
+  return failures;
+}
+
+std::string explain_ending(const DAT_EVENT& event) {
+  DAT_UINT64 first = 0;
+  const auto failures = connection_failures(event.evd_handle, first);
+  return describe(event.event_number) + (failures.empty() ? "" : ": " + escape(failures.back().reason));
 }
 
 std::string_view private_data(DAT_CR_HANDLE request) {

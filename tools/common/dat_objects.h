@@ -15,6 +15,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 namespace redat::tools {
 
@@ -25,7 +26,7 @@ std::string describe(DAT_DTO_COMPLETION_STATUS status);
 
 class DatError : public std::runtime_error {
  public:
-  DatError(DAT_RETURN code, std::string_view call);
+  DatError(DAT_RETURN code, std::string_view call, std::string_view reason = {});
   DAT_RETURN code() const { return code_; }
 
  private:
@@ -68,6 +69,7 @@ struct Address {
 
   // Numeric form, without a port.
   std::string text() const;
+  bool is_loopback() const { return text().starts_with("127.") || text() == "::1"; }
   static Address of(const sockaddr* address);
   // Takes a numeric IPv4 or IPv6 address.
   static std::optional<Address> parse(const std::string& text);
@@ -198,6 +200,18 @@ class Listener {
   Handle<dat_psp_free> psp_;
   DAT_CONN_QUAL qualifier_;
 };
+
+// A connection or a request that failed, in the provider's words.
+struct ConnectionFailure {
+  std::string peer;
+  int status = 0;
+  std::string reason;
+};
+// Those of the object's adapter since `next`, as redat_provider_failures() has them. None on another
+// provider.
+std::vector<ConnectionFailure> connection_failures(DAT_HANDLE object, DAT_UINT64& next);
+// The event's name, and after it the adapter's latest failure, if the provider tells.
+std::string explain_ending(const DAT_EVENT& event);
 
 // A request's private data, valid until it is accepted or rejected. RDMA transports pad it with zeros.
 std::string_view private_data(DAT_CR_HANDLE request);

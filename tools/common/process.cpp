@@ -3,6 +3,8 @@
 #include <sched.h>
 #include <sys/resource.h>
 
+#include <array>
+#include <climits>
 #include <fstream>
 #include <stdexcept>
 
@@ -18,6 +20,12 @@ uint64_t resident_bytes() {
     if (word == "Rss:" && file >> kibibytes) return kibibytes * 1024;
   }
   throw std::runtime_error("cannot read resident memory from /proc/self/smaps_rollup");
+}
+
+std::string host_name() {
+  std::array<char, HOST_NAME_MAX + 1> name{};
+  check_errno(gethostname(name.data(), name.size() - 1), "gethostname");
+  return name.data();
 }
 
 void raise_descriptor_limit() {

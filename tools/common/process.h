@@ -11,6 +11,8 @@ namespace redat::tools {
 // Resident memory, shared pages included.
 uint64_t resident_bytes();
 
+std::string host_name();
+
 // Lifts the soft limit on open descriptors to the hard one.
 void raise_descriptor_limit();
 

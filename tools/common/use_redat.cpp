@@ -9,6 +9,7 @@
 #include <stdexcept>
 
 #include "conf/dat_conf.h"
+#include "conf/options.h"
 #include "tools/common/escape.h"
 
 namespace redat::tools {
@@ -64,6 +65,7 @@ std::vector<std::string> adapter_names() {
 }
 
 bool has_adapter(const std::string& name) {
+  if (conf::AddressedName::parse(name)) return true;
   const std::vector<std::string> names = adapter_names();
   if (std::find(names.begin(), names.end(), name) != names.end()) return true;
   for (const conf::File& file : conf::load_all()) {

@@ -12,7 +12,7 @@ std::vector<std::string> listed_names(decltype(&dat_registry_list_providers) lis
 
 // The adapters that the 2.0 registry offers, whatever REDAT_ADAPTERS says.
 std::vector<std::string> adapter_names();
-// Whether it is one of those, or a line for DAT 1.2.
+// Whether it is one of those, a name by address, or a line for DAT 1.2.
 bool has_adapter(const std::string& name);
 
 // Sets the variables in this process's environment. With an adapter, every open opens that one. `preload` is

@@ -3,12 +3,12 @@ find_package(nlohmann_json REQUIRED)
 
 # The parts that make no DAT call, which tests also link.
 add_library(datperf_base STATIC message.cpp options.cpp pattern.cpp plan.cpp report.cpp timing.cpp)
-target_link_libraries(datperf_base PRIVATE nlohmann_json::nlohmann_json)
+target_link_libraries(datperf_base PRIVATE tools_process nlohmann_json::nlohmann_json)
 redat_strict(datperf_base)
 
 add_executable(datperf
-  buffers.cpp connects.cpp control.cpp footprint.cpp idle.cpp main.cpp mesh.cpp mesh_rank.cpp one_process.cpp
-  pacing.cpp registration.cpp roles.cpp session.cpp sockets.cpp transfers.cpp worker.cpp)
+  buffers.cpp connects.cpp control.cpp footprint.cpp idle.cpp lobby.cpp main.cpp mesh.cpp mesh_rank.cpp
+  one_process.cpp pacing.cpp registration.cpp roles.cpp session.cpp sockets.cpp transfers.cpp worker.cpp)
 target_link_libraries(datperf PRIVATE datperf_base tools_dat tools_pmi tools_process CLI11::CLI11 Threads::Threads)
 redat_strict(datperf)
 

@@ -7,6 +7,7 @@
 #include <stdexcept>
 
 #include "tools/common/escape.h"
+#include "tools/common/stopwatch.h"
 
 namespace redat::datperf {
 namespace {
@@ -14,19 +15,18 @@ namespace {
 using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kHeartbeat{250};
-constexpr size_t kLongestLine = 16384;
 // The sides take turns, so an honest peer is never more than a few messages ahead.
 constexpr size_t kLongestInbox = 16;
 
 }  // namespace
 
-Control::Control(tools::UniqueFd socket, std::string peer, std::chrono::seconds timeout)
+Control::Control(tools::UniqueFd socket, std::string peer, std::chrono::seconds timeout, std::string received)
     : socket_(std::move(socket)), peer_(std::move(peer)), timeout_(timeout) {
   const timeval limit{.tv_sec = timeout.count(), .tv_usec = 0};
   tools::check_errno(setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit), "setsockopt");
-  reader_ = std::thread([this] {
+  reader_ = std::thread([this, received = std::move(received)] {
     try {
-      read_until_failure();
+      read_until_failure(received);
     } catch (const std::exception& error) {
       fail(error.what());
     }
@@ -103,30 +103,28 @@ void Control::deliver(Message message) {
   changed_.notify_all();
 }
 
-void Control::read_until_failure() {
-  std::string pending;
-  auto heard = Clock::now();
-  auto spoke = heard;
-  for (;;) {
-    pollfd watched{.fd = socket_.get(), .events = POLLIN, .revents = 0};
-    if (poll(&watched, 1, static_cast<int>(kHeartbeat.count())) > 0) {
-      std::array<char, 4096> bytes;
-      const ssize_t got = recv(socket_.get(), bytes.data(), bytes.size(), 0);
-      if (got <= 0) throw std::runtime_error(peer_ + " went away");
-      heard = Clock::now();
-      pending.append(bytes.data(), static_cast<size_t>(got));
-    }
+void Control::read_until_failure(std::string pending) {
+  tools::Stopwatch silence;
+  for (auto spoke = Clock::now();;) {
     for (size_t end = 0; (end = pending.find('\n')) != std::string::npos; pending.erase(0, end + 1)) {
       if (end > 0) deliver(Message::decode({pending.data(), end}));
     }
     if (pending.size() > kLongestLine) throw std::runtime_error(peer_ + " sent an overlong message");
     const auto now = Clock::now();
-    if (now - heard > timeout_) {
+    if (silence.elapsed() > timeout_) {
       throw std::runtime_error(peer_ + " has been silent for " + std::to_string(timeout_.count()) + " s");
     }
     if (now - spoke >= kHeartbeat) {
       write("\n");
       spoke = now;
+    }
+    pollfd watched{.fd = socket_.get(), .events = POLLIN, .revents = 0};
+    if (poll(&watched, 1, static_cast<int>(kHeartbeat.count())) > 0) {
+      std::array<char, 4096> bytes;
+      const ssize_t got = recv(socket_.get(), bytes.data(), bytes.size(), 0);
+      if (got <= 0) throw std::runtime_error(peer_ + " went away");
+      silence = {};
+      pending.append(bytes.data(), static_cast<size_t>(got));
     }
   }
 }

@@ -13,12 +13,14 @@
 
 namespace redat::datperf {
 
+inline constexpr size_t kLongestLine = 16384;
+
 // The socket beside the DAT connections. Its thread reads messages and keeps up a heartbeat, so that even a
 // loop that makes no calls learns from one flag that the peer has failed, died or stopped.
 class Control {
  public:
-  // `peer` is how errors name the other side.
-  Control(tools::UniqueFd socket, std::string peer, std::chrono::seconds timeout);
+  // `peer` is how errors name the other side. `received` has been read from the socket already.
+  Control(tools::UniqueFd socket, std::string peer, std::chrono::seconds timeout, std::string received = {});
   ~Control();
 
   void send(const Message& message);
@@ -41,7 +43,7 @@ class Control {
 
  private:
   bool write(const std::string& bytes);
-  void read_until_failure();
+  void read_until_failure(std::string pending);
   void deliver(Message message);
 
   const tools::UniqueFd socket_;

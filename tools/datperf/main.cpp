@@ -59,7 +59,8 @@ void add_server_options(CLI::App& app, Options& options) {
   add_number(app, "--port", options.port, 0, UINT16_MAX, "The server's TCP control port (default 15829)");
   app.add_option("--listen", options.listen, "With -s: the control port's address")->type_name("ADDRESS");
   app.add_flag("--once", options.once, "With -s: end after one client");
-  app.add_flag("--keep-going", options.keep_going, "With -s: serve on after a test fails");
+  app.add_flag("--keep-going", options.keep_going,
+               "Has no effect: a server always serves on after a test fails");
   add_number(app, "--timeout", options.timeout_seconds, 1, 3600,
              "Give up after this many seconds without progress (default 30)");
 }

@@ -101,6 +101,7 @@ void measure(pmi::Client& launcher, const Options& options) {
                  {"provider", rank.provider()},
                  {"bytes", shape.bytes},
                  {"messages", shape.messages}});
+  for (const MeshCard& card : cards) report.add_host(card.host);
   report.add(row);
   report.finish();
 }

@@ -1,5 +1,8 @@
 #include "tools/datperf/mesh_rank.h"
 
+#include <sys/stat.h>
+
+#include <fstream>
 #include <random>
 #include <sstream>
 #include <thread>
@@ -32,12 +35,21 @@ size_t count_slots(const MeshShape& shape) {
 
 }  // namespace
 
+std::string MeshCard::own_network() {
+  std::string boot;
+  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+  struct stat network {};
+  stat("/proc/self/ns/net", &network);
+  return boot + '.' + to_string(network.st_ino);
+}
+
 std::string MeshCard::encode() const {
-  return "1," + address.text() + ',' + to_string(qualifier) + ',' + to_string(nonce);
+  return "1," + address.text() + ',' + to_string(qualifier) + ',' + to_string(nonce) + ',' + network + ',' +
+         host;
 }
 
 MeshCard MeshCard::decode(const std::string& text) {
-  std::array<std::string, 4> fields;
+  std::array<std::string, 6> fields;
   std::istringstream stream(text);
   for (std::string& field : fields) std::getline(stream, field, ',');
   const std::optional<tools::Address> address = tools::Address::parse(fields[1]);
@@ -46,7 +58,7 @@ MeshCard MeshCard::decode(const std::string& text) {
   if (fields[0] != "1" || !address || !qualifier || !nonce) {
     throw std::runtime_error("'" + tools::escape(text) + "' is not an address from this version of datperf");
   }
-  return {*address, *qualifier, *nonce};
+  return {*address, *qualifier, *nonce, fields[4], fields[5]};
 }
 
 MeshRank::MeshRank(const std::string& adapter, const MeshShape& shape)
@@ -64,6 +76,12 @@ MeshRank::MeshRank(const std::string& adapter, const MeshShape& shape)
       endpoints_(shape.ranks) {}
 
 void MeshRank::connect(const std::vector<MeshCard>& cards) {
+  const MeshCard& own = cards[shape_.rank];
+  for (const MeshCard& card : cards) {
+    if (!own.address.is_loopback() || card.network.empty() || card.network == own.network) continue;
+    throw std::runtime_error("its adapter is on loopback, where the ranks on " + tools::escape(card.host) +
+                             " cannot reach it: give -P an interface or a subnet, such as redat-soft-eth0");
+  }
   for (size_t step = 1; step < shape_.ranks; ++step) {
     const size_t peer = (shape_.rank + step) % shape_.ranks;
     if (!dials(shape_.rank, peer)) continue;
@@ -79,9 +97,8 @@ void MeshRank::connect(const std::vector<MeshCard>& cards) {
       --outstanding;
     } else {
       const size_t peer = peer_of(event);
-      fail_with_peer(peer, tools::describe(event.event_number) + " (it listens on " +
-                               cards[peer].address.text() + ", qualifier " +
-                               to_string(cards[peer].qualifier) + ")");
+      fail_with_peer(peer, tools::explain_ending(event) + " (it listens on " + cards[peer].address.text() +
+                               ", qualifier " + to_string(cards[peer].qualifier) + ")");
     }
   }
 }

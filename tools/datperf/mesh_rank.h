@@ -9,16 +9,21 @@
 #include <vector>
 
 #include "tools/common/dat_objects.h"
+#include "tools/common/process.h"
 #include "tools/datperf/buffers.h"
 
 namespace redat::datperf {
 
-// What a rank publishes: "1,ADDRESS,QUALIFIER,NONCE", where 1 is the version.
+// What a rank publishes: "1,ADDRESS,QUALIFIER,NONCE,NETWORK,HOST", where 1 is the version. The first
+// release stops at the nonce.
 struct MeshCard {
   tools::Address address;
   DAT_CONN_QUAL qualifier = 0;
-  uint32_t nonce = 0;  // a request repeats it, which tells this job's requests from strays
+  uint32_t nonce = 0;                   // a request repeats it, which tells this job's requests from strays
+  std::string network = own_network();  // the same for the ranks that share a loopback interface
+  std::string host = tools::host_name();
 
+  static std::string own_network();
   std::string encode() const;
   static MeshCard decode(const std::string& text);
 };

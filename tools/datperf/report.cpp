@@ -7,6 +7,7 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "tools/common/process.h"
 #include "tools/common/unique_fd.h"
 
 namespace redat::datperf {
@@ -47,6 +48,13 @@ std::string csv_field(const Json& value) {
 
 }  // namespace
 
+Report::Report(Format format, std::string title, Settings settings)
+    : format_(format), title_(std::move(title)), settings_(std::move(settings)), hosts_{tools::host_name()} {}
+
+void Report::add_host(const std::string& name) {
+  if (!name.empty() && std::ranges::find(hosts_, name) == hosts_.end()) hosts_.push_back(name);
+}
+
 std::string Report::table_lines(const Row& row) const {
   std::ostringstream headings;
   std::ostringstream values;
@@ -83,6 +91,9 @@ void Report::finish() const {
   if (format_ != Format::json) return;
   Json document{{"format_version", kFormatVersion}};
   add_settings(document, settings_);
+  std::tm parts{};
+  document["time"] = (std::ostringstream() << std::put_time(gmtime_r(&started_, &parts), "%FT%TZ")).str();
+  document["hosts"] = hosts_;
   Json& results = document["results"] = Json::array();
   for (const Row& row : rows_) add_figures(results.emplace_back(), row);
   print(document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <ctime>
 #include <string>
 #include <utility>
 #include <variant>
@@ -23,11 +24,12 @@ using Settings = std::vector<std::pair<std::string, std::variant<std::string, ui
 class Report {
  public:
   // The table shows the title; JSON and CSV show the settings.
-  Report(Format format, std::string title, Settings settings)
-      : format_(format), title_(std::move(title)), settings_(std::move(settings)) {}
+  Report(Format format, std::string title, Settings settings);
 
   // Every row has the same figures in the same order.
   void add(Row row);
+  // For JSON: another host that takes part, beside this one.
+  void add_host(const std::string& name);
   void finish() const;
 
  private:
@@ -38,6 +40,8 @@ class Report {
   std::string title_;
   Settings settings_;
   std::vector<Row> rows_;
+  std::vector<std::string> hosts_;
+  std::time_t started_ = std::time(nullptr);
 };
 
 }  // namespace redat::datperf

@@ -10,6 +10,7 @@
 #include "tools/common/escape.h"
 #include "tools/common/process.h"
 #include "tools/datperf/benchmarks.h"
+#include "tools/datperf/lobby.h"
 #include "tools/datperf/sockets.h"
 
 namespace redat::datperf {
@@ -93,6 +94,7 @@ void lead(const Options& options, UniqueFd socket) {
     Report report = make_report(options, adapter);
     control.send(options.plan.encode());
     const Session session(Side::client, control, adapter, options.plan, options.cpus);
+    report.add_host(session.server_host());
     if (options.plan.transfers()) measure_transfers(session, options, report);
     if (options.plan.test == Test::connect) measure_connects(session, options, report);
     if (options.plan.test == Test::memory) measure_memory(session, options, report);
@@ -103,10 +105,7 @@ void lead(const Options& options, UniqueFd socket) {
 
 Plan receive_plan(Control& control) {
   Plan plan;
-  with_peer(control, [&] {
-    if (!control.wait(control.timeout())) throw std::runtime_error("the client named no test");
-    plan = Plan::decode(control.receive("plan"));
-  });
+  with_peer(control, [&] { plan = Plan::decode(control.receive("plan")); });
   return plan;
 }
 
@@ -166,8 +165,7 @@ class OwnServer {
 
 // An adapter that only this host can reach gets a control port that only this host can reach.
 std::string default_listen_address(const tools::Adapter& adapter) {
-  const std::string address = adapter.address().text();
-  return address.starts_with("127.") || address == "::1" ? address : "";
+  return adapter.address().is_loopback() ? adapter.address().text() : "";
 }
 
 }  // namespace
@@ -175,11 +173,12 @@ std::string default_listen_address(const tools::Adapter& adapter) {
 void run_server(const Options& options) {
   pin_to(options.cpus);
   const std::string reachable = default_listen_address(tools::Adapter(options.adapter));
-  const UniqueFd listener = listen_on(options.listen.empty() ? reachable : options.listen, options.port);
+  UniqueFd listener = listen_on(options.listen.empty() ? reachable : options.listen, options.port);
   std::fprintf(stderr, "datperf: serving %s, listening on %s\n", tools::escape(options.adapter).c_str(),
                local_name(listener).c_str());
-  for (;;) {
-    Control control(accept_client(listener), "the client", timeout_of(options));
+  for (Lobby lobby(std::move(listener), timeout_of(options));;) {
+    Lobby::Client client = lobby.next();
+    Control control(std::move(client.socket), "the client", timeout_of(options), std::move(client.received));
     bool began = false;
     try {
       const Plan plan = receive_plan(control);
@@ -187,7 +186,7 @@ void run_server(const Options& options) {
       follow(options, options.cpus, control, plan);
       if (!options.quiet) std::fprintf(stderr, "datperf: served a %s test\n", name(plan.test).c_str());
     } catch (const std::exception& error) {
-      if (began && (options.once || !options.keep_going)) throw;
+      if (began && options.once) throw;
       std::fprintf(stderr, "datperf: %s: %s\n", began ? "a test failed" : "dropped a connection",
                    error.what());
     }

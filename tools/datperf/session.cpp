@@ -8,6 +8,8 @@
 #include <cstring>
 #include <unordered_map>
 
+#include "tools/common/process.h"
+
 namespace redat::datperf {
 namespace {
 
@@ -24,7 +26,7 @@ size_t connection_events(const tools::Adapter& adapter, const Plan& plan) {
 }
 
 void expect(const DAT_EVENT& event, DAT_EVENT_NUMBER wanted, const char* action) {
-  if (event.event_number != wanted) throw LinkError(action + (": " + tools::describe(event.event_number)));
+  if (event.event_number != wanted) throw LinkError(action + (": " + tools::explain_ending(event)));
 }
 
 std::string address_field(size_t index) { return "address" + std::to_string(index); }
@@ -39,13 +41,12 @@ void Patience::check() {
   budget_ = kBudget;
   Control& control = session_.control();
   control.throw_if_failed();
-  const auto now = Clock::now();
-  if (since_ == Clock::time_point{}) since_ = now;
-  if (now - since_ > control.timeout()) {
+  const auto waited = (waited_ ? *waited_ : waited_.emplace()).elapsed();
+  if (waited > control.timeout()) {
     throw std::runtime_error("nothing completed for " + std::to_string(control.timeout().count()) + " s");
   }
   // Unpinned, this thread may be holding the very CPU that its peer needs.
-  if (session_.cpus().empty() && now - since_ > std::chrono::microseconds(100)) sched_yield();
+  if (session_.cpus().empty() && waited > std::chrono::microseconds(100)) sched_yield();
 }
 
 Session::Session(Side side, Control& control, const tools::Adapter& adapter, const Plan& plan,
@@ -65,12 +66,13 @@ Session::Session(Side side, Control& control, const tools::Adapter& adapter, con
     }
     qualifier_ = where.at("qualifier");
     token_ = where.at("token");
+    server_host_ = where.text;
     return;
   }
   server_address_ = adapter.address();
   qualifier_ = listener_.emplace(adapter, connections_).qualifier();
   tools::check_errno(getrandom(&token_, sizeof token_, 0), "getrandom");
-  Message where{"listening", {{"qualifier", qualifier_}, {"token", token_}}};
+  Message where{"listening", {{"qualifier", qualifier_}, {"token", token_}}, tools::host_name()};
   for (size_t index = 0; index < bytes.size(); ++index) where.numbers[address_field(index)] = bytes[index];
   control_.send(where);
 }

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "tools/common/dat_objects.h"
+#include "tools/common/stopwatch.h"
 #include "tools/datperf/control.h"
 #include "tools/datperf/plan.h"
 #include "tools/datperf/timing.h"
@@ -56,6 +57,8 @@ class Session {
 
   // Waits for an event. Throws if the run fails or nothing comes within the timeout.
   void next(const tools::Evd& evd, DAT_EVENT& event, bool block) const;
+  // For the client. Empty if the server is of a release that does not tell.
+  const std::string& server_host() const { return server_host_; }
 
  private:
   void connect_all(size_t count, const std::function<const tools::Endpoint&(size_t)>& endpoint,
@@ -71,6 +74,7 @@ class Session {
   tools::Evd connections_;
   std::optional<tools::Listener> listener_;
   tools::Address server_address_;
+  std::string server_host_;
   DAT_CONN_QUAL qualifier_ = 0;
   uint64_t token_ = 0;
 };
@@ -98,7 +102,7 @@ class Patience {
 
   const Session& session_;
   int budget_ = kBudget;
-  Clock::time_point since_{};
+  std::optional<tools::Stopwatch> waited_;
 };
 
 inline void Session::next(const tools::Evd& evd, DAT_EVENT& event, bool block) const {

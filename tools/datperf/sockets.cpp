@@ -73,12 +73,9 @@ std::string local_name(const UniqueFd& socket) {
 }
 
 UniqueFd accept_client(const UniqueFd& listener) {
-  int fd = -1;
-  do {
-    fd = accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC);
-  } while (fd < 0 && (errno == EINTR || errno == ECONNABORTED));
-  UniqueFd client(check_errno(fd, "accept"));
-  set_option(client, IPPROTO_TCP, TCP_NODELAY, 1);
+  UniqueFd client(accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
+  if (!client && (errno == EMFILE || errno == ENFILE)) check_errno(-1, "accept");
+  if (client) set_option(client, IPPROTO_TCP, TCP_NODELAY, 1);
   return client;
 }
 

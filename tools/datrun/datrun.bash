@@ -22,7 +22,7 @@ _datrun() {
   elif ((word < COMP_CWORD)); then
     if declare -F _command_offset >/dev/null; then _command_offset "$word"; else compopt -o default; fi
   elif [[ $current == -* ]]; then
-    mapfile -t COMPREPLY < <(compgen -W "$valued -l --label -h --help --version" -- "$current")
+    mapfile -t COMPREPLY < <(compgen -W "$valued -l --label --no-encrypt -h --help --version" -- "$current")
   else
     compopt -o filenames
     mapfile -t COMPREPLY < <(compgen -c -- "$current")

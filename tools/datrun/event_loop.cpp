@@ -41,9 +41,10 @@ EventLoop::~EventLoop() = default;
 void EventLoop::post(Task task) { asio::post(parts_->context, std::move(task)); }
 
 void EventLoop::after(std::chrono::milliseconds delay, Task task) {
-  const auto timer = std::make_shared<asio::steady_timer>(parts_->context, delay);
-  timer->async_wait([timer, task = std::move(task)](error_code error) {
-    if (!error) task();
+  const std::chrono::milliseconds slice = std::min(delay, std::chrono::milliseconds(500));
+  const auto timer = std::make_shared<asio::steady_timer>(parts_->context, slice);
+  timer->async_wait([this, timer, rest = delay - slice, task = std::move(task)](error_code error) {
+    if (!error) rest.count() > 0 ? after(rest, task) : task();
   });
 }
 

@@ -17,6 +17,7 @@ class EventLoop {
   ~EventLoop();
 
   void post(Task task);
+  // The time for which the process is suspended hardly counts.
   void after(std::chrono::milliseconds delay, Task task);
   // Runs the task once. The descriptor stays the caller's, and must stay open while the loop runs.
   void when(int fd, Ready ready, Task task);

@@ -18,6 +18,7 @@ using std::to_string;
 
 constexpr int kKilledBy = 128;  // plus the signal, as shells give it
 constexpr std::chrono::seconds kDeliveryTimeout{3};
+constexpr std::chrono::milliseconds kPublishDelay{200};
 
 std::string signal_name(int signal) {
   const char* name = sigabbrev_np(signal);
@@ -107,7 +108,10 @@ void Job::on_signal(int signal) {
 void Job::read_reports() {
   using Kind = KeeperReport::Kind;
   while (const std::optional<KeeperReport> report = keeper_.next_report()) {
-    if (report->kind == Kind::exited) {
+    if (report->kind == Kind::started) {
+      if (file_) file_->set_pid(report->rank, report->detail);
+      schedule_publish();
+    } else if (report->kind == Kind::exited) {
       on_exit(report->rank, report->detail);
     } else if (report->kind == Kind::not_started) {
       fail(tools::status_of_failed_execute(report->detail),
@@ -148,7 +152,25 @@ void Job::schedule_advance() {
   loop_.post([this] {
     advance_due_ = false;
     advance();
+    schedule_publish();
     stop_if_ended();
+  });
+}
+
+// Barriers that pass quickly cost no writes.
+void Job::schedule_publish() {
+  if (!file_) return;
+  for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+    const State state = ranks_[rank].port.session().state();
+    file_->set_stage(rank, ranks_[rank].exited          ? state::RankStage::exited
+                           : state == State::in_barrier ? state::RankStage::barrier
+                           : state == State::finalizing ? state::RankStage::finalize
+                                                        : state::RankStage::running);
+  }
+  if (std::exchange(publish_due_, true)) return;
+  loop_.after(kPublishDelay, [this] {
+    publish_due_ = false;
+    file_->publish();
   });
 }
 
@@ -202,7 +224,8 @@ void Job::release(const Message& message) {
   if (message.type == Stage::join) {
     world_.store_name = message.text;
     started_ = processes_left_ = true;
-    keeper_.order(KeeperOrder::Kind::start);
+    file_.emplace(message.text, layout_.ranks(), layout_.hosts()[settings_.self].first_rank, ranks_.size());
+    keeper_.order(KeeperOrder::Kind::start, 0, message.text);
   }
   finalized_ = message.type == Stage::finalize;
   for (Rank& rank : ranks_) rank.port.release();

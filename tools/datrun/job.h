@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tools/datrun/event_loop.h"
+#include "tools/datrun/job_file.h"
 #include "tools/datrun/keeper.h"
 #include "tools/datrun/output.h"
 #include "tools/datrun/pmi_port.h"
@@ -48,6 +49,7 @@ class Job final : Tree::Observer {
 
   void schedule_advance();
   void advance();
+  void schedule_publish();
   std::optional<Stage> stage_of(const Rank& rank) const;
   void gather(Stage stage);
   void release(const Message& message);
@@ -72,6 +74,7 @@ class Job final : Tree::Observer {
   PmiWorld world_;
   std::deque<Rank> ranks_;
   std::optional<Tree> tree_;
+  std::optional<JobFile> file_;  // once the job has started
 
   std::optional<Stage> reported_;    // sent to the parent, and not yet released
   std::map<size_t, Stage> arrived_;  // children that wait for a release
@@ -80,6 +83,7 @@ class Job final : Tree::Observer {
   bool started_ = false;
   bool finalized_ = false;
   bool advance_due_ = false;
+  bool publish_due_ = false;
 
   std::optional<int> status_;  // set once the job is ending
   bool processes_left_ = false;

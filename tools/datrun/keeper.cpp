@@ -44,8 +44,9 @@ Keeper::Keeper(const std::vector<std::string>& command, const Host& host, size_t
   }
 }
 
-void Keeper::order(KeeperOrder::Kind kind, int signal) const {
-  const KeeperOrder order{kind, signal};
+void Keeper::order(KeeperOrder::Kind kind, int signal, const std::string& launch) const {
+  KeeperOrder order{kind, signal};
+  launch.copy(order.launch.data(), order.launch.size() - 1);
   // Any other failure means that the keeper is gone, which next_report() tells.
   while (send(fd(), &order, sizeof order, MSG_NOSIGNAL | MSG_DONTWAIT) < 0 && errno == EINTR) continue;
 }

@@ -5,6 +5,7 @@
 
 #include <sys/types.h>
 
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -26,10 +27,12 @@ struct KeeperOrder {
   enum class Kind { start, signal_ranks, signal_all };
   Kind kind;
   int signal;
+  std::array<char, 64> launch{};  // with `start`: the job's name
 };
 
 struct KeeperReport {
   enum class Kind {
+    started,      // `detail` is the pid
     not_started,  // `detail` is errno
     exited,       // `detail` is the wait status
     empty,        // every rank has exited, and so has all that they started
@@ -51,7 +54,7 @@ class Keeper {
   // datrun's ends, for it to take.
   std::vector<RankEnds>& ranks() { return ranks_; }
 
-  void order(KeeperOrder::Kind kind, int signal = 0) const;
+  void order(KeeperOrder::Kind kind, int signal = 0, const std::string& launch = {}) const;
   // Readable while there is a report.
   int fd() const { return socket_.get(); }
   std::optional<KeeperReport> next_report() const;

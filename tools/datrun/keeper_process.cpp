@@ -13,6 +13,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "ia/state/job.h"
 #include "tools/common/process.h"
 #include "tools/datrun/descendants.h"
 
@@ -61,6 +62,7 @@ class KeeperProcess {
   void obey(const KeeperOrder& order) {
     switch (order.kind) {
       case KeeperOrder::Kind::start:
+        if (state::job_in_environment().empty()) setenv("REDAT_JOB", order.launch.data(), 1);
         return start();
       case KeeperOrder::Kind::signal_all:
         return signal_all(order.signal);
@@ -79,6 +81,7 @@ class KeeperProcess {
       }
       setpgid(pid, pid);  // the child does so too: either may run first
       running_[pid] = rank;
+      report(KeeperReport::Kind::started, pid, rank);
     }
     launch_.ranks.clear();
     reap();

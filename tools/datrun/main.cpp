@@ -6,6 +6,7 @@
 #include "tools/common/escape.h"
 #include "tools/common/use_redat.h"
 #include "tools/datrun/job.h"
+#include "tools/datrun/job_key.h"
 
 namespace redat::datrun {
 namespace {
@@ -27,6 +28,7 @@ void put_ranks_on(const std::string& adapter) {
 
 int launch(const Settings& settings) {
   if (!settings.tree.adapter.empty()) put_ranks_on(settings.tree.adapter);
+  const tools::UniqueFd key = settings.tree.encrypt ? encrypt_job(settings.tree.token) : tools::UniqueFd();
   const Host& host = settings.layout.hosts()[settings.self];
   Keeper keeper(settings.command, host, settings.layout.ranks());
   Output output(keeper.ranks(), host.first_rank, settings.label);

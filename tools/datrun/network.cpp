@@ -5,14 +5,14 @@
 #include <netdb.h>
 
 #include <array>
-#include <climits>
 #include <cstring>
-#include <map>
 #include <memory>
 #include <optional>
+#include <set>
 #include <stdexcept>
 #include <vector>
 
+#include "tools/common/process.h"
 #include "tools/common/unique_fd.h"
 
 namespace redat::datrun {
@@ -48,14 +48,14 @@ Ipv4 must_look_up(const std::string& name) {
   return address;
 }
 
-std::map<Ipv4, std::string> interfaces() {
+std::set<Ipv4> interfaces() {
   ifaddrs* list = nullptr;
   check_errno(getifaddrs(&list), "cannot list network interfaces");
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(list, freeifaddrs);
-  std::map<Ipv4, std::string> found;
+  std::set<Ipv4> found;
   for (const ifaddrs* entry = list; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr == nullptr || entry->ifa_addr->sa_family != AF_INET) continue;
-    found.emplace(address_of(entry->ifa_addr), entry->ifa_name);
+    found.insert(address_of(entry->ifa_addr));
   }
   return found;
 }
@@ -73,17 +73,18 @@ Ipv4 source_towards(const std::string& name) {
 
 std::string without_domain(const std::string& name) { return name.substr(0, name.find('.')); }
 
-}  // namespace
-
-std::string resolve(const std::string& name) {
-  const Ipv4 address = must_look_up(name);
+std::string text_of(Ipv4 address) {
   std::array<char, INET_ADDRSTRLEN> text{};
   return inet_ntop(AF_INET, &address, text.data(), text.size());
 }
 
+}  // namespace
+
+std::string resolve(const std::string& name) { return text_of(must_look_up(name)); }
+
 size_t find_own_index(const Layout& layout) {
-  const std::string own_name = own_host_name();
-  const std::map<Ipv4, std::string> own_addresses = interfaces();
+  const std::string own_name = tools::host_name();
+  const std::set<Ipv4> own_addresses = interfaces();
   // The name service is asked last: every host asking it about every other would be a storm.
   for (const int flags : {AI_NUMERICHOST, 0}) {
     std::vector<size_t> matches;
@@ -103,21 +104,15 @@ size_t find_own_index(const Layout& layout) {
                               ") is not among the hosts: list it, or give --index");
 }
 
-std::string default_adapter(const Layout& layout, size_t self) {
-  const std::map<Ipv4, std::string> own_addresses = interfaces();
+std::string own_address(const Layout& layout, size_t self) {
+  const std::set<Ipv4> own_addresses = interfaces();
   Ipv4 address = 0;
   // Many hosts resolve their own name to a loopback address, which their neighbours do not.
   if (look_up(layout.hosts()[self].name, 0, address) != 0 || is_loopback(address) ||
       !own_addresses.contains(address)) {
     address = source_towards(layout.hosts().at(layout.parent(self).value_or(1)).name);
   }
-  return is_loopback(address) ? "redat-soft" : "redat-soft-" + own_addresses.at(address);
-}
-
-std::string own_host_name() {
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  check_errno(gethostname(name.data(), name.size() - 1), "gethostname");
-  return name.data();
+  return text_of(address);
 }
 
 }  // namespace redat::datrun

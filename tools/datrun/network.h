@@ -1,4 +1,4 @@
-// From the names in the host list to addresses, adapters and this host's place.
+// From the names in the host list to addresses and this host's place.
 #pragma once
 
 #include <cstddef>
@@ -14,9 +14,7 @@ std::string resolve(const std::string& name);
 // The one entry that names this host. Throws std::invalid_argument if there is none, or several.
 size_t find_own_index(const Layout& layout);
 
-// The software adapter on the interface through which the tree's neighbours reach this host.
-std::string default_adapter(const Layout& layout, size_t self);
-
-std::string own_host_name();
+// The numeric address at which the tree's neighbours reach this host.
+std::string own_address(const Layout& layout, size_t self);
 
 }  // namespace redat::datrun

@@ -8,6 +8,7 @@
 
 #include "tools/common/escape.h"
 #include "tools/common/number_option.h"
+#include "tools/common/process.h"
 #include "tools/datrun/network.h"
 
 namespace redat::datrun {
@@ -29,6 +30,7 @@ struct Arguments {
   std::string adapter;
   int port = 7433;
   int join_timeout = 60;
+  bool no_encrypt = false;
 };
 
 void declare(CLI::App& app, Arguments& arguments) {
@@ -67,6 +69,8 @@ void declare(CLI::App& app, Arguments& arguments) {
   tree_option("--join-timeout", arguments.join_timeout, "Seconds to wait for the other hosts")
       ->transform(whole_number(1, kDay))
       ->capture_default_str();
+  app.add_flag("--no-encrypt", arguments.no_encrypt, "Do not give the job a key from its token")
+      ->group(hosts->get_group());
 }
 
 std::string trim(const std::string& text) {
@@ -97,7 +101,7 @@ std::vector<std::string> host_list(const Arguments& arguments) {
     for (std::string host; std::getline(list, host, ',');) hosts.push_back(trim(host));
     return hosts;
   }
-  if (arguments.host_file.empty()) return {own_host_name()};
+  if (arguments.host_file.empty()) return {tools::host_name()};
   for (const std::string& line : read_lines(arguments.host_file)) {
     std::string host = trim(line.substr(0, line.find('#')));
     if (!host.empty()) hosts.push_back(std::move(host));
@@ -137,7 +141,8 @@ Settings settle(const Arguments& arguments, std::vector<std::string> command) {
                                 std::to_string(hosts - 1));
   }
   TreeSettings tree{hosts > 1 ? read_token(arguments) : "", arguments.adapter,
-                    static_cast<size_t>(arguments.port), std::chrono::seconds(arguments.join_timeout)};
+                    static_cast<size_t>(arguments.port), std::chrono::seconds(arguments.join_timeout),
+                    hosts > 1 && !arguments.no_encrypt};
   unsetenv(kTokenVariable);  // ranks have no use for it, and many log their environment
   return {std::move(command), std::move(layout), self, arguments.label, std::chrono::seconds(arguments.grace),
           std::move(tree)};

@@ -16,9 +16,10 @@ constexpr int kBadUsage = 2;
 
 struct TreeSettings {
   std::string token;
-  std::string adapter;  // the ranks' too; empty for default_adapter()
+  std::string adapter;  // the ranks' too; may be empty
   size_t port = 0;
   std::chrono::seconds join_timeout{};
+  bool encrypt = false;
 };
 
 struct Settings {

@@ -1,6 +1,7 @@
 #include "tools/datrun/tree.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cstdlib>
 #include <utility>
 
@@ -16,10 +17,36 @@ constexpr std::chrono::milliseconds kRetryDelay{100};
 constexpr size_t kSpareRequests = 64;  // so that strangers do not crowd the children out
 constexpr size_t kRefusalsReported = 10;
 
+bool opens(const std::string& adapter) {
+  try {
+    return tools::Adapter(adapter).get() != nullptr;
+  } catch (const tools::DatError&) {
+    return false;
+  }
+}
+
 tools::Adapter open_adapter(const TreeSettings& settings, const Layout& layout, size_t self) {
   // The library's default is slow to notice a host that has vanished. The ranks do not inherit this.
   setenv("REDAT_KEEPALIVE", "8", 0);
-  return tools::Adapter(settings.adapter.empty() ? default_adapter(layout, self) : settings.adapter);
+  const std::string listed = own_address(layout, self);
+  if (settings.adapter.empty()) return tools::Adapter("redat-soft-" + listed);
+  tools::Adapter chosen(settings.adapter);
+  if (chosen.address().text() == listed) return chosen;
+  if (chosen.address().is_loopback() && !tools::Address::parse(listed).value().is_loopback()) {
+    throw std::runtime_error("the adapter '" + settings.adapter +
+                             "' is on loopback, where the other hosts cannot reach it: name an interface or "
+                             "a subnet, such as redat-soft-eth0");
+  }
+  // The neighbours use the listed address, and the same transport.
+  return tools::Adapter((chosen.attribute("DAT_IB_PROVIDER_NAME") == "CMA" && opens("redat-verbs-" + listed)
+                             ? "redat-verbs-"
+                             : "redat-soft-") +
+                        listed);
+}
+
+std::string mismatch(const tools::ConnectionFailure& failure) {
+  return describe(Verdict::wrong_token) + ", or --no-encrypt or REDAT_KEY_FILE on one side only (" +
+         failure.reason + ")";
 }
 
 std::string requester(DAT_CR_HANDLE request) {
@@ -54,6 +81,7 @@ Tree::Tree(EventLoop& loop, const Layout& layout, size_t self, const TreeSetting
     connect();
   }
   loop_.post([this] { drain(); });
+  report_strangers();
   loop_.after(settings.join_timeout, [this] { give_up_joining(); });
 }
 
@@ -101,6 +129,20 @@ void Tree::connect() {
                           encode(admission_.request()));
 }
 
+void Tree::report_refusal(const std::string& peer, const std::string& why) {
+  if (++refusals_ <= kRefusalsReported)
+    observer_.on_tree_notice("refused a connection from " + peer + ": " + why);
+}
+
+// A host with another key raises no event.
+void Tree::report_strangers() {
+  if (children_.empty() || !listener_.get()) return;
+  for (const tools::ConnectionFailure& failure : tools::connection_failures(requests_.get(), next_refusal_)) {
+    if (failure.status == EKEYREJECTED) report_refusal(failure.peer, mismatch(failure));
+  }
+  if (joining_) loop_.after(kRetryDelay, [this] { report_strangers(); });
+}
+
 void Tree::give_up_joining() {
   if (!std::exchange(joining_, false)) return;
   const auto missing = [this](size_t host) {
@@ -130,6 +172,7 @@ void Tree::drain() {
   drain_transfers();
   if (joining_ && complete()) {
     joining_ = false;
+    report_strangers();
     listener_.reset();  // the port is free for the next job
   }
   observer_.on_tree_progress();
@@ -169,9 +212,7 @@ void Tree::on_request(DAT_CR_HANDLE request) {
     }
     verdict = Verdict::place_taken;
   }
-  if (++refusals_ <= kRefusalsReported) {
-    observer_.on_tree_notice("refused a connection from " + requester(request) + ": " + describe(verdict));
-  }
+  report_refusal(requester(request), describe(verdict));
   std::string answer = encode(admission_.answer(verdict));
   // Whatever becomes of a stranger's request, the job goes on.
   dat_cr_reject(request, static_cast<DAT_COUNT>(answer.size()), answer.data());
@@ -206,14 +247,21 @@ void Tree::on_answer(Links::iterator link, const DAT_EVENT& event) {
   }
   links_.erase(link);
   const std::string parent = layout_.describe(*parent_);
+  // The last failure may be a stranger's, if this host listens too.
+  auto failures = tools::connection_failures(requests_.get(), next_failure_);
+  std::erase_if(failures, [&](const auto& failure) { return failure.peer != parents_address_.text(); });
   if (accepted) {
     observer_.on_tree_failure("what listens in the place of " + parent + " does not know the job token");
   } else if (answer) {
     observer_.on_tree_failure(parent + " refused " + layout_.describe(self_) + ": " +
                               describe(answer->verdict));
+  } else if (!failures.empty() && failures.back().status == EKEYREJECTED) {
+    observer_.on_tree_failure(parent + " refused " + layout_.describe(self_) + ": " +
+                              mismatch(failures.back()));
   } else {
     // Hosts start in any order, so the parent may be yet to come.
-    last_attempt_ = tools::describe(event.event_number);
+    last_attempt_ =
+        tools::describe(event.event_number) + (failures.empty() ? "" : ": " + failures.back().reason);
     loop_.after(kRetryDelay, [this] { connect(); });
   }
 }

@@ -50,6 +50,8 @@ class Tree {
   DAT_CONN_QUAL qualifier(size_t host) const;
   void listen();
   void connect();
+  void report_refusal(const std::string& peer, const std::string& why);
+  void report_strangers();
   void give_up_joining();
 
   void drain();
@@ -72,6 +74,8 @@ class Tree {
   tools::Address parents_address_;
   std::string last_attempt_ = "no answer";
   size_t refusals_ = 0;
+  DAT_UINT64 next_refusal_ = 0;  // two places in the provider's list of failures
+  DAT_UINT64 next_failure_ = 0;
   bool joining_ = true;
 
   tools::Adapter adapter_;

@@ -1,0 +1,1 @@
+redat_fuzz(key_file LIBRARIES redat_conf)

@@ -1,0 +1,1 @@
+redat_fuzz(sealed LIBRARIES redat_emulation RUNS 3000)
