@@ -33,6 +33,29 @@ class Doctor(AdminTest):
             self.assertEqual(adapter["transport"], name.split("-")[0])
             self.assertIn(adapter["address"], findings[f"redat-{name}"]["detail"])
 
+    def test_a_new_key_opens_and_one_that_others_can_read_does_not(self) -> None:
+        key = self.conf.with_name("key")
+        self.datctl("keygen", key)
+        text = key.read_text()
+        self.assertEqual((key.stat().st_mode & 0o777, len(bytes.fromhex(text))), (0o600, 32))
+        self.assertIn("exists", self.datctl("keygen", key, status=1).stderr)
+        self.assertEqual(key.read_text(), text)
+        name = "redat-soft-198.51.100.0/24"
+        self.assert_finding(self.findings(name, env={"REDAT_KEY_FILE": str(key)})[name], "ok", "opens at 198.51.100.1")
+        key.chmod(0o644)
+        self.assert_finding(self.findings(name, status=1, env={"REDAT_KEY_FILE": str(key)})[name], "failed", "chmod 600", "keygen")
+
+    def test_the_missing_multipath_commands_are_printed(self) -> None:
+        if not Path("/proc/sys/net/mptcp").exists():
+            self.skipTest("this kernel has no Multipath TCP")
+        self.run_tool("ip", "link", "add", "second0", "up", "type", "veth", "peer", "name", "second1")
+        self.addCleanup(self.run_tool, "ip", "link", "delete", "second0")
+        self.run_tool("ip", "address", "add", "192.0.2.1/24", "dev", "second0")
+        finding = self.findings("redat-tcp", env={"REDAT_MULTIPATH": "on"})["multipath"]
+        self.assert_finding(finding, "warning", "not set up", "ip mptcp endpoint add 192.0.2.1 dev second0 signal")
+        self.run_tool("sh", "-ec", finding["remedy"])
+        self.assert_finding(self.findings("redat-tcp", env={"REDAT_MULTIPATH": "on"})["multipath"], "ok", "2 links")
+
     def test_each_fault_is_named_with_its_remedy(self) -> None:
         self.run_tool("ip", "link", "add", "down0", "type", "veth", "peer", "name", "unplugged0")
         self.run_tool("ip", "link", "add", "bare0", "type", "veth", "peer", "name", "bare1")

@@ -104,8 +104,10 @@ TEST_P(Connection, BadConnectsChangeNothing) {
   GIVES(DAT_INVALID_PARAMETER, connect_with(good, -1, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
   GIVES(DAT_INVALID_PARAMETER, connect_with(good, 4, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
   GIVES(DAT_MODEL_NOT_SUPPORTED, connect_with(good, 0, DAT_QOS_PREMIUM, DAT_CONNECT_DEFAULT_FLAG));
-  GIVES(DAT_MODEL_NOT_SUPPORTED,
-        connect_with(good, 0, DAT_QOS_BEST_EFFORT, DAT_CONNECT_MULTIPATH_REQUIRED_FLAG));
+  if (!a.provider.supports_multipath) {
+    GIVES(DAT_MODEL_NOT_SUPPORTED,
+          connect_with(good, 0, DAT_QOS_BEST_EFFORT, DAT_CONNECT_MULTIPATH_REQUIRED_FLAG));
+  }
   GIVES(DAT_INVALID_ADDRESS,
         connect_with(reinterpret_cast<sockaddr*>(&local), 0, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG));
   const DAT_RETURN no_address = connect_with(nullptr, 0, DAT_QOS_BEST_EFFORT, DAT_CONNECT_DEFAULT_FLAG);

@@ -52,7 +52,8 @@ std::string failures_of(const Side& side) {
 }
 
 void expect_part(const std::string& text, const std::string& part, Where where) {
-  if (text.find(part) == std::string::npos) ADD_FAILURE_AT(where.file, where.line) << text << " lacks: " << part;
+  if (text.find(part) == std::string::npos)
+    ADD_FAILURE_AT(where.file, where.line) << text << " lacks: " << part;
 }
 
 void run_in(const Place& place, const std::string& commands, Where where) {
@@ -77,7 +78,8 @@ sockaddr_in address_of(const Contact& contact) {
 
 Capture::Capture(const Place& place, const char* interface) {
   const Visit visit(place);
-  socket_ = Descriptor(require_system(socket(AF_PACKET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket"));
+  socket_ =
+      Descriptor(require_system(socket(AF_PACKET, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0), "socket"));
   const sockaddr_ll link{AF_PACKET, htons(ETH_P_ALL), static_cast<int>(if_nametoindex(interface))};
   require_system(bind(socket_.get(), reinterpret_cast<const sockaddr*>(&link), sizeof link), "bind");
 }
@@ -91,9 +93,17 @@ std::vector<std::string> Capture::take() const {
   return packets;
 }
 
+Listener listen_anywhere(const Side& side, const Place& place) {
+  const Visit visit(place);
+  Listener listener{side.vacant(), nullptr, side.evd(DAT_EVD_CR_FLAG)};
+  OK(dat_psp_create_any(side.ia, &listener.qualifier, listener.evd, DAT_PSP_CONSUMER_FLAG, &listener.handle));
+  return listener;
+}
+
 std::pair<DAT_IB_ADDR_HANDLE, DAT_IB_ADDR_HANDLE> introduce(const Endpoint& active, const Listener& listener,
                                                             const Endpoint& passive) {
   active.connect(listener);
+  const Visit visit(passive.network);
   passive.accept(expect_datagram_request(listener.evd));
   const auto found = [](const Endpoint& end) {
     return extension_of(expect_event(end.connect_evd, DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED)).remote_ah;

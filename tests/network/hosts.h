@@ -43,6 +43,9 @@ class Capture {
   Descriptor socket_;
 };
 
+// On a qualifier of the library's choice.
+Listener listen_anywhere(const Side& side, const Place& place);
+
 // Makes a datagram endpoint known to another. Returns the handle of each for the other.
 std::pair<DAT_IB_ADDR_HANDLE, DAT_IB_ADDR_HANDLE> introduce(const Endpoint& active, const Listener& listener,
                                                             const Endpoint& passive);

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <cstring>
 #include <fstream>
 #include <optional>
@@ -61,7 +62,8 @@ class Keys : public testing::Test {
     std::string all;
     for (const std::string& packet : capture.take()) all += packet;
     std::vector<std::string> payloads{"the request's data", "the accept's data"};
-    for (const Buffer& one : {sent, written, read, datagram}) payloads.emplace_back(one.data, one.data + one.size);
+    for (const Buffer& one : {sent, written, read, datagram})
+      payloads.emplace_back(one.data, one.data + one.size);
     return std::ranges::count_if(payloads, [&](const std::string& one) { return all.find(one) != all.npos; });
   }
 
@@ -81,7 +83,8 @@ TEST_F(Keys, OpenSslIsLoadedOnlyWithAKey) {
     };
     REQUIRE(open_with(parent.place, {})->attribute("REDAT_CIPHER").empty() && !loaded());
     const KeyFile file(key_of('1'));
-    REQUIRE(!open_with(parent.place, {{"REDAT_KEY_FILE", file.path}})->attribute("REDAT_CIPHER").empty() && loaded());
+    REQUIRE(!open_with(parent.place, {{"REDAT_KEY_FILE", file.path}})->attribute("REDAT_CIPHER").empty() &&
+            loaded());
   }).finish();
 }
 
@@ -120,10 +123,13 @@ TEST_F(Keys, RunningAdaptersFollowARotation) {
 }
 
 TEST_F(Keys, ABadKeyFileFailsTheOpenAndATypedOneDoesNot) {
-  const auto failure = [&](const std::string& path) { return open_failure(hosts.near, {{"REDAT_KEY_FILE", path}}); };
+  const auto failure = [&](const std::string& path) {
+    return open_failure(hosts.near, {{"REDAT_KEY_FILE", path}});
+  };
   expect_part(failure(key.path + ".missing"), "No such file");
   expect_part(failure("/dev/null"), "not a regular file");
-  for (const std::string& text : {key_of('1').substr(1), '1' + key_of('1'), key_of('g'), "+" + key_of('1').substr(1)}) {
+  for (const std::string& text :
+       {key_of('1').substr(1), '1' + key_of('1'), key_of('g'), "+" + key_of('1').substr(1)}) {
     other.write(key_of('2') + text);
     expect_part(failure(other.path), "line 2 is not one key");
   }
@@ -142,13 +148,13 @@ TEST_F(Keys, ABadKeyFileFailsTheOpenAndATypedOneDoesNot) {
 
 TEST_F(Keys, TheLastFieldOfDatConfHoldsTheSettingsAndTheEnvironmentWins) {
   const std::string start = " u2.0 threadsafe default libredat.so.2 redat.1.0 \"192.0.2.0/24 0\" ";
-  const KeyFile lines("keyed" + start + "\"Transport=TCP KEY_FILE=" + key.path + " ports=3000-3000\"\n" + "slip" +
-                      start + "\"transport=tcp key_file= " + key.path + "\"\n");
+  const KeyFile lines("keyed" + start + "\"Transport=TCP KEY_FILE=" + key.path + " ports=3000-3000\"\n" +
+                      "slip" + start + "\"transport=tcp key_file= " + key.path + "\"\n");
   const Setting conf("DAT_OVERRIDE", lines.path);
   expect_part(open_failure({"slip", hosts.near.network}), "expected a path");
   open();
   b = open_with({"keyed", hosts.far.network}, {});
-  listener = b->listen();
+  listener = listen_anywhere(*b, hosts.far);
   SAME(listener.qualifier, 3000);
   expect_connection();
   a = open_with({"keyed", hosts.near.network}, {{"REDAT_KEY_FILE", other.path}});
@@ -181,7 +187,8 @@ class Relay {
     const bool from_client = ends[0].revents != 0;
     std::string bytes(64 * kKiB, 0);
     bytes.resize(std::max<ssize_t>(0, recv(from_client ? in : out, bytes.data(), bytes.size(), 0)));
-    if (const auto change = from_client && bytes.size() > 512 ? spoil.exchange(nullptr) : nullptr) change(bytes);
+    if (const auto change = from_client && bytes.size() > 512 ? spoil.exchange(nullptr) : nullptr)
+      change(bytes);
     return send(from_client ? out : in, bytes.data(), bytes.size(), MSG_NOSIGNAL) > 0;
   }
 
@@ -246,7 +253,8 @@ TEST_F(Keys, AReplayedChangedOrUnsealedDatagramIsDropped) {
   const Buffer spare = b->buffer(kKiB);
   to.recv(spare, 0);
   for (const std::string& forged : {packet, renumbered, unsealed, packet.substr(0, 20)})
-    sendto(stranger.get(), forged.data(), forged.size(), 0, reinterpret_cast<const sockaddr*>(&target), sizeof target);
+    sendto(stranger.get(), forged.data(), forged.size(), 0, reinterpret_cast<const sockaddr*>(&target),
+           sizeof target);
   expect_quiet(to.recv_evd);
   HOLDS(spare.is_clear());
   from.send_datagram(message.fill(2), peer, 2);

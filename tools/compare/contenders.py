@@ -7,9 +7,10 @@ or MiB a second.
 import csv
 import json
 import re
+import secrets
 import tempfile
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from peers import Peer
@@ -106,6 +107,7 @@ class Bench:
     server_cpu: int
     ucx_peers: list[Peer] = field(default_factory=list)  # Both newest first.
     fabric_peers: list[Peer] = field(default_factory=list)
+    settings: Environment = field(default_factory=dict)  # For datperf.
 
     def datperf(self, transport: str, *arguments: str) -> Sample:
         program = [str(self.programs / "datperf"), "-P", ADAPTERS[transport], "--quiet"]
@@ -119,7 +121,7 @@ class Bench:
             pinning = ([f"{self.client_cpu},{self.server_cpu}"] if "--one-process" in arguments
                        else [str(self.client_cpu), "--server-cpus", str(self.server_cpu)])
             stores = {"REDAT_SHM_SHARED_STORES": "on"} if "--shared-memory" in arguments else {}
-            output = output_of(client + pinning, dat_settings(transport) | stores)
+            output = output_of(client + pinning, dat_settings(transport) | stores | self.settings)
         document = json.loads(output)
         if document["format_version"] != 1:
             raise Failure(f"datperf printed format {document['format_version']}, not 1")
@@ -131,6 +133,19 @@ class Bench:
         if test == "latency":
             return {"value": result["mean_us"], "median": result["median_us"], "p99": result["p99_us"]}
         return {"value": result["operations_per_second" if test == "rate" else "mib_per_second"]}
+
+    def encrypted(self, test: str, size: int, count: int) -> Sample:
+        with tempfile.NamedTemporaryFile("w") as key:
+            print(secrets.token_hex(32), file=key, flush=True)
+            return replace(self, settings={"REDAT_KEY_FILE": key.name}).transfer("tcp", test, size, count)
+
+    def cipher(self) -> Sample:
+        """On blocks of a whole record."""
+        output = output_of(["taskset", "-c", str(self.client_cpu), "openssl", "speed", "-mr", "-elapsed", "-seconds", "1",
+                            "-bytes", "16384", "-evp", "chacha20-poly1305"])
+        if not (found := re.search(r"^\+F:.*:([\d.]+)$", output, re.MULTILINE)):
+            raise Failure(f"openssl speed printed no result: {output[-500:]!r}")
+        return {"value": float(found[1]) / MIB}
 
     def median_latency(self, transport: str, count: int) -> Sample:
         """For the guest, where the emulator's pauses swamp a mean."""

@@ -10,11 +10,13 @@
 #include <sstream>
 
 #include "conf/dat_conf.h"
+#include "conf/options.h"
 #include "ia/state/folder.h"
 #include "tools/common/unique_fd.h"
 #include "tools/common/use_redat.h"
 #include "tools/datctl/api.h"
 #include "tools/datctl/findings.h"
+#include "tools/datctl/network_checks.h"
 #include "tools/datctl/probe.h"
 #include "tools/fabric/queries.h"
 
@@ -125,6 +127,8 @@ Finding judge(const std::string& subject, const Opening& opening, const std::opt
     }
   } else if (library_is_missing(opening)) {
     finding.remedy = "install that library, or give its full path in the line's fifth field";
+  } else if (opening.detail.find("key file") != std::string::npos) {
+    finding.remedy = "give REDAT_KEY_FILE or key_file= a file from `datctl keygen`, and install OpenSSL 3";
   } else if (recipe) {
     advise_on_device(*recipe, finding);
   } else {
@@ -363,6 +367,10 @@ Exit doctor(const Options& options, const std::vector<std::string>& names, bool 
   }
   for (const std::string& name : names) {
     if (checked.contains(name)) continue;
+    if (conf::AddressedName::parse(name)) {
+      findings.push_back(judge(name, try_opening(name, 2, 0, true, options.client.timeout), recipe_of(name)));
+      continue;
+    }
     findings.push_back({Verdict::failed, name, "it is neither in dat.conf nor built in",
                         "add a line for it, " + std::string(kUseSoftware)});
   }
@@ -380,6 +388,7 @@ Exit doctor(const Options& options, const std::vector<std::string>& names, bool 
   }
   if (names.empty()) findings.push_back(check_listing_for_1_2(options));
   check_host(findings);
+  check_network(files, findings);
   check_fabric(options, names.empty() ? Verdict::failed : Verdict::warning, findings);
 
   const bool in_full = list_unused || !names.empty();
