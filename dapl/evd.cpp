@@ -148,7 +148,7 @@ inline void Evd::note_look() {
 
 void Evd::set_wait(Wait* wait) {
   wait_ = wait;
-  published_.waiters().set(wait_ != nullptr || cno_ ? 1 : 0);
+  published_.waiters().set(wait_ != nullptr ? state::kThreadWaits : cno_ ? state::kCnoWatches : 0);
 }
 
 bool Evd::dequeue(DAT_EVENT& event) {

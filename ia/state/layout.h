@@ -144,8 +144,11 @@ struct EvdRecord {
   Counter fill;
   Counter length;
   Counter last_look;  // when the application last polled or waited, to a few milliseconds; 0 if unknown
-  Counter waiters;    // 1 while a thread waits on it, or a CNO watches it
+  Counter waiters;    // one of the two below, or 0
 };
+
+inline constexpr uint64_t kThreadWaits = 1;
+inline constexpr uint64_t kCnoWatches = 2;
 
 struct Cell {
   uint32_t sequence;  // odd while anything but a Counter is being changed
