@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
+#include <charconv>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
@@ -40,6 +41,18 @@ bool named_like_an_adapter(std::string_view name) {
   return take("0123456789", '-') && take("0123456789abcdef", '.') && take("0123456789", '.');
 }
 
+// Removes a dead launcher's file. Returns whether it is a live one's.
+bool sweep_launch(int folder, const std::string& name) {
+  const ia::Fd file =
+      ia::Fd::attempt(openat, folder, name.c_str(), O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+  uint64_t magic = 0;
+  if (!file || pread(file.get(), &magic, sizeof magic, 0) != sizeof magic || magic != kLaunchMagic)
+    return false;
+  if (card_is_live(file.get())) return true;
+  unlinkat(folder, name.c_str(), 0);
+  return false;
+}
+
 }  // namespace
 
 std::string process_id() {
@@ -55,17 +68,19 @@ std::string process_id() {
   return text;
 }
 
-std::string runtime_folder() {
+std::string default_folder(uid_t user) {
   // Not XDG_RUNTIME_DIR: a batch job and its owner's login shell seldom agree on it.
-  const char* chosen = secure_getenv("REDAT_RUNTIME_DIR");
-  return chosen != nullptr && *chosen != '\0' ? chosen : "/dev/shm/redat-" + std::to_string(geteuid());
+  return std::string(kDefaultFolderPrefix) + std::to_string(user);
 }
 
-ia::Fd open_runtime_folder(const std::string& path, bool any_owner) {
-  if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
-    ia::fail_errno(errno, "make the runtime folder " + path);
-  }
+std::string runtime_folder() {
+  const char* chosen = secure_getenv("REDAT_RUNTIME_DIR");
+  return chosen != nullptr && *chosen != '\0' ? chosen : default_folder(geteuid());
+}
+
+ia::Fd find_runtime_folder(const std::string& path, bool any_owner) {
   ia::Fd folder = ia::Fd::attempt(open, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+  if (!folder && errno == ENOENT) return folder;
   struct stat status {};
   if (!folder || fstat(folder.get(), &status) != 0) {
     ia::fail_errno(errno, "open the runtime folder " + path);
@@ -77,6 +92,27 @@ ia::Fd open_runtime_folder(const std::string& path, bool any_owner) {
     throw std::runtime_error("other users may write to the runtime folder " + path);
   }
   return folder;
+}
+
+ia::Fd open_runtime_folder(const std::string& path) {
+  // Made by anyone else, it would end that user's publishing.
+  if (user_of_default_folder(path).value_or(geteuid()) != geteuid()) {
+    throw std::runtime_error("the runtime folder " + path + " is meant for another user");
+  }
+  if (mkdir(path.c_str(), 0700) != 0 && errno != EEXIST) {
+    ia::fail_errno(errno, "make the runtime folder " + path);
+  }
+  ia::Fd folder = find_runtime_folder(path, false);
+  if (!folder) ia::fail_errno(ENOENT, "open the runtime folder " + path);
+  return folder;
+}
+
+std::optional<uid_t> user_of_default_folder(std::string_view path) {
+  while (path.ends_with('/')) path.remove_suffix(1);
+  uid_t user = 0;
+  std::from_chars(path.data() + std::min(path.size(), kDefaultFolderPrefix.size()), path.data() + path.size(),
+                  user);
+  return path == default_folder(user) ? std::optional(user) : std::nullopt;
 }
 
 sockaddr_un socket_address(int folder, std::string_view name) {
@@ -104,6 +140,7 @@ std::vector<std::string> sweep(int folder) {
   const auto names = ia::names_in(".", folder);
   if (!names) ia::fail_errno(errno, "list the folder");
   for (const std::string& name : *names) {
+    if (name.ends_with(kLaunchSuffix) && sweep_launch(folder, name)) remaining.push_back(name);
     const bool draft = name.ends_with(kDraftSuffix);
     if (!(draft || name.ends_with(kCardSuffix))) continue;
     const std::string control = name.substr(0, name.rfind('.')).append(kControlSuffix);

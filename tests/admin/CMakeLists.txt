@@ -29,6 +29,8 @@ isolation_arguments(isolated env REDAT_TEST_NETNS=1)
 
 admin_test(datctl RUN test_datctl ${isolated})
 admin_test(datd RUN test_datd ${isolated})
+admin_test(why LAUNCHER ${netns_pair} RUN test_why)
+admin_test(host LAUNCHER ${netns_pair} RUN test_host)
 admin_test(legacy RUN test_legacy ${isolated})
 admin_test(doctor LAUNCHER ${netns_pair} RUN test_doctor.Doctor)
 admin_test(selftest LAUNCHER ${netns_pair} RUN test_selftest)

@@ -75,9 +75,8 @@ class Api : public InRuntimeFolder {
     return stream;
   }
 
-  const std::string socket = "unix:" + folder + "/api.sock";
-  admin::Server server{{folder, socket, std::nullopt, true}};
-  std::shared_ptr<grpc::Channel> channel = grpc::CreateChannel(socket, grpc::InsecureChannelCredentials());
+  admin::Server server{admin::ServerOptions{{folder}}};
+  std::shared_ptr<grpc::Channel> channel = server.in_process_channel();
   Stub stub{channel};
   std::unique_ptr<grpc::ClientContext> watch_context = context();
   std::unique_ptr<state::Publisher> publisher = open();
@@ -203,6 +202,26 @@ TEST_F(Api, PagesNeitherSkipNorRepeatWhileObjectsGo) {
   request.Clear();
   request.set_page_size(-1);
   call(&Stub::ListEndpoints, request, StatusCode::INVALID_ARGUMENT);
+}
+
+TEST_F(Api, DiagnosesItsHostAndShowsPaths) {
+  EXPECT_THAT(call(&Stub::Diagnose).summary(), HasSubstr("nothing is stalled"));
+  state::EndpointSlot endpoint(*publisher);
+  connect(endpoint, "192.0.2.7", 7000);
+  endpoint.set_flag(state::kEncrypted, true);
+  state::PathsSlot paths(*publisher, endpoint.id());
+  const state::PathRecord path{address("192.0.2.1", 5), address("192.0.2.7", 7000), 10, 20, 1};
+  paths.set({&path, 1});
+  endpoint.set_network(6, std::chrono::seconds(9));
+
+  const Endpoint shown = call(&Stub::ListEndpoints).endpoints(0);
+  EXPECT_TRUE(shown.encrypted());
+  ASSERT_EQ(shown.paths_size(), 1);
+  EXPECT_EQ(shown.paths(0).local_address(), "192.0.2.1:5");
+  const DiagnoseResponse diagnosis = call(&Stub::Diagnose);
+  ASSERT_EQ(diagnosis.findings_size(), 1);
+  EXPECT_EQ(diagnosis.findings(0).cause(), CAUSE_NETWORK);
+  EXPECT_EQ(diagnosis.findings(0).object_id(), shown.id());
 }
 
 TEST_F(Api, ListsEachEndingOnceAndInOrderAcrossAdapters) {

@@ -54,9 +54,12 @@ class Background:
             pass
         return line
 
-    def ask(self, command: str) -> str:
+    def tell(self, command: str) -> None:
         self.child.stdin.write(command + "\n")
         self.child.stdin.flush()
+
+    def ask(self, command: str) -> str:
+        self.tell(command)
         return self.line()
 
     def suspend(self) -> None:
@@ -85,18 +88,19 @@ class AdminTest(unittest.TestCase):
         self.conf = self.scratch / "dat.conf"
         self.conf.touch()
         self.environment = {"PATH": os.environ["PATH"], "REDAT_RUNTIME_DIR": str(self.folder),
-                            "DAT_OVERRIDE": str(self.conf)}
+                            "DAT_OVERRIDE": str(self.conf), "DATCTL_CONFIG": os.devnull}
 
     def start(self, *command: object, env: dict[str, str] | None = None, **options: Any) -> Background:
         process = Background([str(word) for word in command], env=self.environment | (env or {}), **options)
         self.addCleanup(process.kill)
         return process
 
-    def run_tool(self, *command: object, status: int = 0, env: dict[str,
+    def run_tool(self, *command: object, status: int | None = 0, env: dict[str,
                  str] | None = None) -> subprocess.CompletedProcess[str]:
         done = subprocess.run([str(word) for word in command], env=self.environment | (env or {}),
                               capture_output=True, text=True, timeout=DEADLINE_S)
-        self.assertEqual(done.returncode, status, done)
+        if status is not None:
+            self.assertEqual(done.returncode, status, done)
         return done
 
     def datctl(self, *arguments: object, **options: Any) -> subprocess.CompletedProcess[str]:

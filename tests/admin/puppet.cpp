@@ -13,7 +13,14 @@ class Puppet {
  public:
   explicit Puppet(const std::string& adapter) : adapter_(adapter) {}
 
-  std::string perform(const std::string& command, uint64_t number, uint64_t milliseconds) {
+  void set_peer(const std::string& address) { peer_ = Address::parse(address).value_or(adapter_.address()); }
+
+  // `second` is a connect's timeout in milliseconds, or a write's key.
+  std::string perform(const std::string& command, uint64_t number, uint64_t second) {
+    if (command == "grant") {
+      const DAT_RMR_TRIPLET granted = region_.remote(0, memory_.size());
+      return std::to_string(granted.virtual_address) + ' ' + std::to_string(granted.rmr_context);
+    }
     if (command == "listen") return std::to_string(listener_.emplace(adapter_, requests_).qualifier());
     if (command == "event") return describe(next(connections_).event_number);
     if (command == "completion")
@@ -22,7 +29,7 @@ class Puppet {
     if (command == "unlisten") {
       listener_.reset();
     } else if (command == "connect") {
-      add_endpoint().connect(adapter_.address(), number, std::chrono::milliseconds(milliseconds),
+      add_endpoint().connect(peer_, number, std::chrono::milliseconds(second),
                              "secret words");
     } else if (command == "accept") {
       add_endpoint().accept(next_request());
@@ -34,6 +41,9 @@ class Puppet {
       endpoints_.back().post_recv(buffer, 0);
     } else if (command == "send") {
       endpoints_.back().post_send(buffer, 0);
+    } else if (command == "write") {
+      buffer = region_.local(0, memory_.size());
+      endpoints_.back().post_write(buffer, {number, buffer.segment_length, static_cast<DAT_RMR_CONTEXT>(second)}, 0);
     } else if (command == "endpoints") {
       for (uint64_t i = 0; i < number; ++i) add_endpoint();
     } else {
@@ -46,7 +56,7 @@ class Puppet {
   static DAT_EVENT next(const Evd& evd) {
     DAT_EVENT event{};
     // A wait ends early when the process is stopped and continued.
-    for (int second = 0; second < 60; ++second) {
+    for (int round = 0; round < 60; ++round) {
       if (evd.wait(event, std::chrono::seconds(1))) return event;
     }
     throw std::runtime_error("no event came");
@@ -58,6 +68,7 @@ class Puppet {
 
   std::vector<char> memory_ = std::vector<char>(4096);
   Adapter adapter_;
+  Address peer_ = adapter_.address();
   Region region_{adapter_, memory_.data(), memory_.size()};
   Evd transfers_{adapter_, 64, DAT_EVD_DTO_FLAG};
   Evd connections_{adapter_, 64, DAT_EVD_CONNECTION_FLAG};
@@ -75,9 +86,10 @@ int main(int argc, char** argv) {
     for (std::string line; std::getline(std::cin, line);) {
       std::string command;
       uint64_t number = 0;
-      uint64_t milliseconds = 60'000;
-      std::istringstream(line) >> command >> number >> milliseconds;
-      std::cout << puppet.perform(command, number, milliseconds) << std::endl;
+      uint64_t second = 60'000;
+      std::istringstream(line) >> command >> number >> second;
+      if (command == "peer") puppet.set_peer(line.substr(command.size() + 1));
+      std::cout << (command == "peer" ? "ok" : puppet.perform(command, number, second)) << std::endl;
     }
     return 0;
   } catch (const std::exception& error) {

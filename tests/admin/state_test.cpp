@@ -28,10 +28,19 @@ using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
+std::vector<state::Cell> cells_of(const AdapterReader& reader) {
+  std::vector<state::Cell> cells;
+  reader.each_cell([&](const state::Cell& cell, uint32_t /*place*/) { cells.push_back(cell); });
+  std::sort(cells.begin(), cells.end(), [](const auto& a, const auto& b) { return a.id < b.id; });
+  return cells;
+}
+
 class State : public InRuntimeFolder {
  protected:
-  std::vector<admin::ObjectId> adapters() { return admin::Folder(folder).list(warnings); }
-  AdapterReader reader() { return admin::Folder(folder).open(adapters().at(0), warnings).value(); }
+  std::vector<admin::ObjectId> adapters() { return admin::Folder(admin::Scope{folder}).list(warnings); }
+  AdapterReader reader() {
+    return admin::Folder(admin::Scope{folder}).open(adapters().at(0), warnings).value();
+  }
   std::string card_path() { return folder + '/' + adapters().at(0).text() + ".state"; }
 
   // Returns the wait status of a child that ends without running destructors.
@@ -102,7 +111,7 @@ TEST_F(State, ATableThatCannotGrowGoesOnInPrivateAndSaysSo) {
               for (uint64_t i = 0; i < 2000; ++i) {
                 if (endpoints[i].counters().errors.get() != i) return false;
               }
-              const size_t shown = reader().cells().size();
+              const size_t shown = cells_of(reader()).size();
               return shown > 0 && shown < 2000 && warnings.size() == 1 && !publisher->problem().empty();
             }));
 }
@@ -114,7 +123,7 @@ TEST_F(State, IdsAreNeverReusedThoughCellsAre) {
   endpoints.erase(endpoints.begin(), endpoints.begin() + 500);
   for (int i = 0; i < 500; ++i) endpoints.emplace_back(*publisher);
 
-  const auto cells = reader().cells();
+  const auto cells = cells_of(reader());
   ASSERT_EQ(cells.size(), 1000);
   for (size_t i = 0; i < cells.size(); ++i) {
     EXPECT_EQ(cells[i].id, 501 + i);
@@ -173,8 +182,8 @@ TEST_F(State, AForkedChildThatAbandonsTouchesNothingOfItsParents) {
             }));
   EXPECT_EQ(files(), before);
   EXPECT_TRUE(reader().live());
-  ASSERT_EQ(reader().cells().size(), 1);
-  EXPECT_EQ(reader().cells()[0].endpoint.counters.bytes_sent.get(), 5);
+  ASSERT_EQ(cells_of(reader()).size(), 1);
+  EXPECT_EQ(cells_of(reader())[0].endpoint.counters.bytes_sent.get(), 5);
   EXPECT_THAT(reader().failures(), IsEmpty());
 }
 
@@ -190,9 +199,9 @@ TEST_F(State, DamageToItsFilesWarnsTheReaderAndSparesTheWriter) {
   ASSERT_EQ(pwrite(table.get(), garbage.data(), garbage.size(), 0), garbage.size());
   EXPECT_FALSE(reader().has_table());
   std::ofstream(card_path()) << garbage.substr(0, 4096);
-  EXPECT_FALSE(admin::Folder(folder).open(id, warnings));
+  EXPECT_FALSE(admin::Folder(admin::Scope{folder}).open(id, warnings));
   std::filesystem::resize_file(card_path(), 100);
-  EXPECT_FALSE(admin::Folder(folder).open(id, warnings));
+  EXPECT_FALSE(admin::Folder(admin::Scope{folder}).open(id, warnings));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("its table is garbled"), HasSubstr("the file is garbled"),
                                     HasSubstr("the file is truncated")));
 
@@ -204,7 +213,7 @@ TEST_F(State, DamageToItsFilesWarnsTheReaderAndSparesTheWriter) {
 TEST_F(State, AnotherFormatVersionIsNamed) {
   auto publisher = open();
   std::fstream(card_path()).seekp(offsetof(state::Card, version)).put(9);
-  EXPECT_FALSE(admin::Folder(folder).open(adapters().at(0), warnings));
+  EXPECT_FALSE(admin::Folder(admin::Scope{folder}).open(adapters().at(0), warnings));
   EXPECT_THAT(warnings, ElementsAre(HasSubstr("format version 9")));
 }
 
@@ -287,28 +296,29 @@ class Actions : public State, public state::Actions {
 };
 
 TEST_F(Actions, ReachTheProcessAndBringItsAnswerBack) {
-  EXPECT_EQ(served([&] { admin::disconnect_endpoint(folder, object, later); }), std::nullopt);
-  EXPECT_EQ(served([&] { admin::set_log_level(folder, adapter.process().text(), "debug", later); }),
+  EXPECT_EQ(served([&] { admin::disconnect_endpoint({folder}, object, later); }), std::nullopt);
+  EXPECT_EQ(served([&] { admin::set_log_level({folder}, adapter.process().text(), "debug", later); }),
             std::nullopt);
   answer = ActionResult::not_found;
-  EXPECT_EQ(served([&] { admin::reject_request(folder, object, later); }), Code::not_found);
+  EXPECT_EQ(served([&] { admin::reject_request({folder}, object, later); }), Code::not_found);
   answer = ActionResult::wrong_state;
-  EXPECT_EQ(served([&] { admin::disconnect_endpoint(folder, object, later); }), Code::failed_precondition);
+  EXPECT_EQ(served([&] { admin::disconnect_endpoint({folder}, object, later); }), Code::failed_precondition);
   EXPECT_THAT(done, ElementsAre("disconnect 7", "level debug", "reject 7", "disconnect 7"));
 
   publisher.reset();
-  EXPECT_EQ(failure_of([&] { admin::disconnect_endpoint(folder, object, later); }), Code::not_found);
+  EXPECT_EQ(failure_of([&] { admin::disconnect_endpoint({folder}, object, later); }), Code::not_found);
 }
 
 TEST_F(Actions, ThatTimedOutNeverTakeEffect) {
   // Enough to fill the socket's queue, too.
   for (int i = 0; i < 30; ++i) {
     const auto soon = admin::Deadline::clock::now() + 1ms;
-    EXPECT_EQ(failure_of([&] { admin::disconnect_endpoint(folder, object, soon); }), Code::deadline_exceeded);
+    EXPECT_EQ(failure_of([&] { admin::disconnect_endpoint({folder}, object, soon); }),
+              Code::deadline_exceeded);
   }
   publisher->serve_control(*this);
   EXPECT_THAT(done, IsEmpty());
-  EXPECT_EQ(served([&] { admin::reject_request(folder, object, later); }), std::nullopt);
+  EXPECT_EQ(served([&] { admin::reject_request({folder}, object, later); }), std::nullopt);
 }
 
 TEST_F(Actions, FromAnotherUserAreDeniedEvenIfTheFileModesAllowThem) {
@@ -318,7 +328,7 @@ TEST_F(Actions, FromAnotherUserAreDeniedEvenIfTheFileModesAllowThem) {
   for (const std::string& file : files()) chmod(file.c_str(), 0666);
   const pid_t child = fork();
   if (child == 0) {
-    const auto disconnect = [&] { admin::disconnect_endpoint(folder, object, later); };
+    const auto disconnect = [&] { admin::disconnect_endpoint({folder}, object, later); };
     _exit(setuid(kNobody) == 0 && failure_of(disconnect) == Code::permission_denied ? 0 : 1);
   }
   pollfd control{publisher->control_fd(), POLLIN, 0};

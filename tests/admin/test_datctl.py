@@ -1,13 +1,18 @@
 """datctl on programs that use the real provider."""
 
+import fcntl
 import json
 import os
 import re
+import select
+import struct
+import subprocess
+import termios
 import threading
 from pathlib import Path
 from typing import Any
 
-from harness import ADAPTERS, BIN, AdminTest, Background
+from harness import ADAPTERS, BIN, DEADLINE_S, AdminTest, Background
 
 
 class Transports(AdminTest):
@@ -132,6 +137,54 @@ class Views(AdminTest):
         self.assertEqual({len(row) for row in rows}, {len(heading)})
         self.assertEqual(len(self.datctl("endpoints", "--state", "connected").stdout.splitlines()), 3)
 
+    def test_tables_fit_a_terminal_and_q_ends_top(self) -> None:
+        server, client = self.connected_pair(env={"SLURM_JOB_ID": "1234567", "SLURM_PROCID": "10"})
+        client.ask("endpoints 40"), client.ask("connect 1"), client.ask("event")
+        for command in "processes", "adapters", "listeners", "endpoints", "closed", "why", "top":
+            ours, theirs = os.openpty()
+            self.addCleanup(os.close, ours)
+            fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+            child = subprocess.Popen(["setsid", "-wc", BIN / "datctl", "--timeout", "60", command], env=self.environment,
+                                     stdin=theirs, stdout=theirs)
+            self.addCleanup(child.kill)
+            os.close(theirs)
+            shown = b""
+            try:
+                while select.select([ours], [], [], DEADLINE_S)[0]:
+                    shown += os.read(ours, 65536)
+                    os.write(ours, b"q" if command == "top" else b"")
+            except OSError:
+                pass  # it has closed the terminal
+            self.assertEqual(child.wait(DEADLINE_S), 0)
+            lines = shown.decode().split("\x1b[H\x1b[2J")[-1].splitlines()
+            self.assertLessEqual(max(map(len, lines)), 80, lines)
+        self.assertIn(len(lines), range(20, 24))
+
+    def test_lists_filter_by_job_rank_stall_and_host_name(self) -> None:
+        server, client = self.connected_pair(env={"SLURM_JOB_ID": "123", "SLURM_STEP_ID": "0", "SLURM_PROCID": "0"})
+        self.puppet(env={"PMI_JOBID": "1234", "PMI_RANK": "1"}).ask("endpoints 1")
+
+        def count(*options: object) -> int:
+            return len(self.json("endpoints", *options)["endpoints"])
+
+        self.assertEqual([count("--job", job) for job in ("123", "123.0", "1234", "12")], [2, 2, 1, 0])
+        self.assertEqual([count("--rank", rank) for rank in (0, 1, 2)], [2, 1, 0])
+        self.assertEqual(count("--address", "localhost"), count("--address", "127.0.0.1"))
+        self.assertEqual(count("--stalled", "--threshold", 0), 0)
+        client.ask("send 1")
+        self.eventually(lambda: count("--stalled", "--threshold", 0) == 2)
+        self.assertEqual([self.endpoint_of(side)["wait"] for side in (server, client)], ["WAIT_RECEIVE", "WAIT_COMPLETION"])
+        self.assertEqual(count("--stalled", "--threshold", 3600), 0)
+        self.assertEqual(len(self.json("processes", "--stalled", "--threshold", 0)["processes"]), 2)
+
+    def test_one_sided_traffic_shows_at_its_target(self) -> None:
+        for adapter in ADAPTERS.values():
+            server, client = self.connected_pair(adapter)
+            client.ask("write " + server.ask("grant"))
+            self.assertIn("SUCCESS", client.ask("completion"))
+            self.eventually(lambda: self.endpoint_of(server)["bytes_received"] == "4096")
+            self.assertEqual(self.endpoint_of(server)["peer_pid"], client.pid)
+
     def test_ten_thousand_endpoints_are_all_listed(self) -> None:
         self.assertEqual(self.puppet().ask("endpoints 10000"), "ok")
         self.assertEqual(len({row.split()[0] for row in self.datctl("endpoints").stdout.splitlines()[1:]}), 10000)
@@ -226,6 +279,14 @@ class Robustness(AdminTest):
         self.connected_pair(env={"REDAT_RUNTIME_DIR": str(self.conf / "folder")})
         self.assertEqual(self.json("processes")["processes"], [])
 
+    def test_a_query_makes_no_folder(self) -> None:
+        for command in "processes", "closed", "why":
+            self.datctl(command)
+        watch = self.watch()
+        self.assertFalse(self.folder.exists())
+        self.puppet()
+        watch.line_with("opened")
+
     def test_a_clean_exit_leaves_no_file(self) -> None:
         server, client = self.connected_pair()
         client.ask("disconnect")
@@ -238,7 +299,9 @@ class Robustness(AdminTest):
 class Usage(AdminTest):
     def test_exit_codes(self) -> None:
         for arguments in ([], ["bogus"], ["show"], ["show", "17"], ["endpoints", "--state", "asleep"],
-                          ["endpoints", "--pid", "x"], ["endpoints", "--id", "x"], ["top", "--interval", "0"], ["run"],
+                          ["endpoints", "--pid", "x"], ["endpoints", "--id", "x"], ["endpoints", "--transport", "tpc"],
+                          ["endpoints", "--address", "127.0.0.1:x"], ["endpoints", "--rank", "-1"],
+                          ["top", "--interval", "0"], ["run"],
                           ["top", "--count", "1", "--interval", "nan"], ["--timeout", "nan", "processes"]):
             self.assertRegex(self.datctl(*arguments, status=2).stderr, "^datctl: ")
         for command in "show", "disconnect", "reject":

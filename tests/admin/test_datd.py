@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import socket
 import stat
 from pathlib import Path
@@ -68,15 +69,19 @@ class UnixSocket(DatdTest):
         self.assertRegex(server.ask("event"), "DISCONNECTED|BROKEN")
         self.assertIn("CONNECTED -> DISCONNECTED", watch.line())
 
-    def test_it_stops_cleanly_with_a_watch_open(self) -> None:
+    def test_it_stops_cleanly_and_a_watch_outlives_it(self) -> None:
         datd = self.datd()
         watch = self.watch()
         self.puppet()
         watch.line_with("adapter redat-shm opened")
         datd.child.terminate()
         self.assertEqual(datd.finish(), 0)
-        self.assertEqual(watch.finish(), 4)
         self.assertFalse((self.folder / "datd.sock").exists())
+        watch.line_with("events are missed")
+        self.datd()
+        watch.line_with("watching")
+        self.puppet("redat-tcp")
+        watch.line_with("adapter redat-tcp opened")
 
     def test_another_user_is_refused_even_in_an_open_folder(self) -> None:
         if os.geteuid() != 0:
@@ -154,11 +159,102 @@ class Tcp(DatdTest):
 
         self.assertEqual(self.programs(*server, *trust, *operator), ["puppet"])
         self.assertEqual(self.programs(*server, *trust, *operator, "--tls-server-name", "node1"), ["puppet"])
-        for refused in ([], trust, [*trust, *self.certificate("stranger", "other-ca")],
-                        [*trust, *operator, "--tls-server-name", "node2"],
-                        ["--tls-ca", self.scratch / "other-ca.pem", *operator]):
-            self.assertEqual(self.datctl(*server, *refused, "processes", status=4).stdout, "")
+        for refused, client_says, server_says in (
+                ([], "the server uses TLS", "the client does not use TLS"),
+                (trust, "wants a client certificate", "the client has no certificate"),
+                ([*trust, *self.certificate("stranger", "other-ca")], "the server does not trust the authority",
+                 "the client's certificate is not signed by"),
+                ([*trust, *operator, "--tls-server-name", "node2"], "is for another name", "is for another name"),
+                (["--tls-ca", self.scratch / "other-ca.pem", *operator], "the server's certificate is not signed by",
+                 "the client does not trust the authority")):
+            done = self.datctl(*server, *refused, "processes", status=4)
+            self.assertEqual(done.stdout, "")
+            self.assertIn(client_says, done.stderr)
+            datd.line_with(server_says)
+        plain = ["--server", address_of(self.datd("--listen", "127.0.0.1:0"))]
+        self.assertIn("the server does not use TLS", self.datctl(*plain, *trust, *operator, "processes", status=4).stderr)
+        wrong_key = [*trust, *operator[:3], self.scratch / "node1.key"]
+        self.assertIn("is not the unencrypted key of", self.datctl(*server, *wrong_key, "processes", status=1).stderr)
+        self.assertIn("is not the unencrypted key of", self.run_tool(BIN / "datd", *wrong_key, status=1).stderr)
         self.assertIn("not a PEM file", self.datctl(*server, "--tls-ca", self.conf, "processes", status=1).stderr)
+
+    def test_named_certificates_act_and_are_logged_and_a_hangup_reloads(self) -> None:
+        server, client = self.connected_pair()
+        self.puppet().ask("endpoints 5000")
+        endpoint = self.endpoint_of(client)["id"]
+        self.certificate("ca")
+        trust, node = ["--tls-ca", self.scratch / "ca.pem"], self.certificate("node1", "ca")
+        datd = self.datd("--listen", "127.0.0.1:0", *trust, *node, "--allow-actions-from", "operator")
+        remote = ["--server", address_of(datd), *trust]
+        operator = [*remote, *self.certificate("operator", "ca")]
+        self.assertEqual(len(self.json(*remote, *node, "endpoints")["endpoints"]), 5002)
+        self.assertIn("may only read", self.datctl(*remote, *node, "disconnect", endpoint, status=5).stderr)
+        self.assertIn("may only read", datd.line_with(f"certificate 'node1' at 127.0.0.1 asked for disconnect {endpoint}"))
+        self.datctl(*operator, "disconnect", endpoint)
+        datd.line_with(f"certificate 'operator' at 127.0.0.1 asked for disconnect {endpoint}: done")
+
+        watch = self.watch(*operator, "--program", "late")
+        (self.scratch / "node1.key").write_text("")
+        datd.child.send_signal(signal.SIGHUP)
+        datd.line_with("the old certificates stay")
+        self.datctl(*operator, "processes")
+        self.certificate("ca"), self.certificate("node1", "ca")
+        datd.child.send_signal(signal.SIGHUP)
+        datd.line_with("reloaded")
+        self.assertIn("does not trust", self.datctl(*operator, "processes", status=4).stderr)
+        self.datctl(*remote, *node, "processes")
+        self.puppet(name="late")
+        self.assertIn("opened", watch.line())
+
+    def test_a_cluster_is_named_once(self) -> None:
+        self.puppet()
+        self.certificate("ca"), self.certificate("operator", "ca")
+        tls = ["--tls-ca", self.scratch / "ca.pem", *self.certificate("node1", "ca")]
+        port = address_of(self.datd("--listen", "127.0.0.1:0", *tls)).split(":")[1]
+        self.datd("--listen", f"127.0.0.2:{port}", *tls)
+        config = self.scratch / "datctl.conf"
+        config.write_bytes(f'\ufeff# ours\r\n\r\n servers = 127.0.0.[1-2]  # both\r\nServer_Port={port}\r\ntls-ca = "ca.pem"\r\n'
+                           "tls-cert\t= operator.pem\r\ntls-key = operator.key\r\ntls-server-name = node1".encode())
+        chosen = {"DATCTL_CONFIG": str(config)}
+        self.assertEqual(self.programs(env=chosen), ["puppet"] * 2)
+        self.assertEqual(self.programs("--config", config, "--server", "127.0.0.2"), ["puppet"])
+        self.assertEqual(self.programs("--local", env=chosen), ["puppet"])
+        done = self.datctl("processes", status=4, env=chosen | {"DATCTL_SERVERS": "127.0.0.[1,3], 127.0.0.1"})
+        self.assertRegex(done.stderr, f"^datctl: warning: 127.0.0.3:{port}: no datd listens there.*\n$")
+        self.assertEqual(len(done.stdout.splitlines()), 2)
+        for servers in "n[1-", "n[2-1]", "n[]", "n]", "n[a]", "n[1-99999]", "n1:x", "":
+            self.datctl("--server", servers, "processes", status=2)
+        config.write_text("\nsevers = n1\n")
+        self.assertIn("datctl.conf:2: ", self.datctl("processes", status=2, env=chosen).stderr)
+        self.assertIn("cannot read", self.datctl("--config", self.scratch / "none", "processes", status=2).stderr)
+
+    def scrape(self, datd: Background) -> str:
+        connection = http.client.HTTPConnection(re.search(r"http://(.*)/metrics", "\n".join(datd.seen))[1], timeout=DEADLINE_S)
+        self.addCleanup(connection.close)
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+
+    def test_counters_outlive_processes_and_the_alerts_name_real_metrics(self) -> None:
+        datd = self.datd("--metrics", "127.0.0.1:0", "--metrics-totals-only")
+        series = len(self.scrape(datd).splitlines())
+        server, client = self.connected_pair()
+        server.ask("receive 100"), client.ask("send 100"), client.ask("completion"), client.ask("send 1")
+        self.eventually(lambda: 'redat_stalled_endpoints{wait="receive"} 1\n' in self.scrape(datd))
+        server.suspend()
+        self.assertIn("\nredat_stopped_processes 1\n", self.scrape(datd))
+        server.kill()
+        self.assertIn("BROKEN", client.ask("event"))
+        client.kill()
+        for text in self.scrape(datd), self.scrape(datd):
+            for line in ('redat_transmit_bytes_total{transport="shm"} 100', 'redat_receive_bytes_total{transport="shm"} 100',
+                         'redat_connection_failures_total{cause="peer_died"} 1', "redat_processes 0"):
+                self.assertIn(line, text.splitlines())
+            self.assertEqual(len(text.splitlines()), series)
+        rules = Path(__file__).parents[2] / "tools/datd/alerts.yml"
+        for name in re.findall(r"redat_\w+", rules.read_text()):
+            self.assertIn(f"# TYPE {name} ", text)
+        if shutil.which("promtool"):
+            self.run_tool("promtool", "check", "rules", rules)
 
     def test_actions_need_the_flag(self) -> None:
         server, client = self.connected_pair()
@@ -180,7 +276,7 @@ class Tcp(DatdTest):
             self.assertIn("mutual TLS", self.run_tool(BIN / "datd", "--listen", address, status=2).stderr)
         for address in "7000", ":7000", "127.0.0.1", "127.0.0.1:70000", "unix:", "unix-abstract:1", "dns:///localhost:0":
             self.run_tool(BIN / "datd", "--listen", address, status=2)
-        self.assertIn("loopback only", self.run_tool(BIN / "datd", "--metrics", "198.51.100.1:0", status=2).stderr)
+        self.assertIn("anyone who can reach it", "".join(self.datd("--metrics", "198.51.100.1:0").seen))
 
         self.puppet()
         self.certificate("ca")
@@ -196,10 +292,7 @@ class Tcp(DatdTest):
         server.ask("receive 100"), client.ask("send 100"), client.ask("completion")
         self.puppet(name='x"} 1\n\x1b')
         datd = self.datd("--metrics", "127.0.0.1:0")
-        connection = http.client.HTTPConnection(re.search(r"http://(.*)/metrics", "\n".join(datd.seen))[1], timeout=DEADLINE_S)
-        self.addCleanup(connection.close)
-        connection.request("GET", "/metrics")
-        text = connection.getresponse().read().decode()
+        text = self.scrape(datd)
         self.assertRegex(text, r'\nredat_endpoints\{id="[^"]+",program="client",adapter="redat-shm",transport="shm",state="CONNECTED"\} 1\n')
         self.assertRegex(text, r'\nredat_sent_bytes\{.*program="client".*\} 100\n')
         self.assertIn(r'program="x\"} 1\\x0a\\x1b"', text)

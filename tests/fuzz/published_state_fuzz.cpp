@@ -19,10 +19,9 @@ void write_at(const tools::UniqueFd& file, size_t offset, std::string_view bytes
 }
 
 void read_all(const admin::AdapterReader& reader, size_t size) {
-  const auto cells = reader.cells();
-  require(cells.size() <= size / sizeof(state::Cell));
-  require(
-      std::is_sorted(cells.begin(), cells.end(), [](const auto& a, const auto& b) { return a.id < b.id; }));
+  reader.each_cell([&](const state::Cell& cell, uint32_t place) {
+    require(place < size / sizeof cell && reader.cell_at(place).id == cell.id);
+  });
   require(reader.failures().size() <= state::kCardFailures);
   const uint64_t count = reader.header().event_count;
   for (const uint64_t first : {uint64_t{0}, count - 3}) {

@@ -1,10 +1,13 @@
 # Reads the published state. It needs no gRPC.
-add_library(redat_state_reader STATIC actions.cpp adapter_reader.cpp folder.cpp object_id.cpp)
+add_library(redat_state_reader STATIC actions.cpp adapter_reader.cpp cells.cpp folder.cpp object_id.cpp)
 target_link_libraries(redat_state_reader PUBLIC redat_runtime_folder)
 redat_strict(redat_state_reader)
 
 # The admin API's implementation, which datd and datctl share.
-add_library(redat_admin STATIC fabric_service.cpp messages.cpp queries.cpp selector.cpp server.cpp watcher.cpp)
+add_library(redat_admin STATIC diagnosis.cpp fabric_service.cpp messages.cpp queries.cpp selector.cpp server.cpp
+  snapshot.cpp tls.cpp wait_graph.cpp waits.cpp watcher.cpp)
+find_package(OpenSSL 3 REQUIRED)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
 target_link_libraries(redat_admin PUBLIC redat_proto redat_fabric redat_state_reader PRIVATE dat2_headers ${GRPC_REFLECTION})
+target_link_libraries(redat_admin PUBLIC OpenSSL::SSL)
 redat_strict(redat_admin)

@@ -30,8 +30,10 @@ UniqueFd send_request(const Folder& folder, const ObjectId& adapter, ActionReque
   const int theirs = reply.second.get();
   const UniqueFd sender(check_errno(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0), "cannot make a socket"));
 
-  sockaddr_un address =
-      state::socket_address(folder.descriptor(), adapter.text().append(state::kControlSuffix));
+  const UniqueFd control = folder.find_control(adapter);
+  if (!control) return {};
+  sockaddr_un address{AF_UNIX, {}};
+  ("/proc/self/fd/" + std::to_string(control.get())).copy(address.sun_path, sizeof address.sun_path - 1);
   iovec data{&request, sizeof request};
   alignas(cmsghdr) char ancillary[CMSG_SPACE(sizeof(int))] = {};
   const msghdr message{&address, sizeof address, &data, 1, ancillary, sizeof ancillary, 0};
@@ -79,27 +81,26 @@ void require_done(ActionResult result, const std::string& subject) {
   }
 }
 
-void act_on_object(const std::string& folder, const std::string& text, Action action, const std::string& what,
+void act_on_object(const Scope& scope, const std::string& text, Action action, const std::string& what,
                    Deadline deadline) {
   const ObjectId id = ObjectId::require(text);
   ActionRequest request{};
   request.action = action;
   request.object = id.object;
-  require_done(ask(Folder(folder), id.with_object(0), request, deadline), what + ' ' + text);
+  require_done(ask(Folder(scope), id.with_object(0), request, deadline), what + ' ' + text);
 }
 
 }  // namespace
 
-void disconnect_endpoint(const std::string& folder, const std::string& id, Deadline deadline) {
-  act_on_object(folder, id, Action::disconnect, "endpoint", deadline);
+void disconnect_endpoint(const Scope& scope, const std::string& id, Deadline deadline) {
+  act_on_object(scope, id, Action::disconnect, "endpoint", deadline);
 }
 
-void reject_request(const std::string& folder, const std::string& id, Deadline deadline) {
-  act_on_object(folder, id, Action::reject, "pending request", deadline);
+void reject_request(const Scope& scope, const std::string& id, Deadline deadline) {
+  act_on_object(scope, id, Action::reject, "pending request", deadline);
 }
 
-void set_log_level(const std::string& folder, const std::string& id, const std::string& level,
-                   Deadline deadline) {
+void set_log_level(const Scope& scope, const std::string& id, const std::string& level, Deadline deadline) {
   const ObjectId process = ObjectId::require(id);
   ActionRequest request{};
   request.action = Action::set_log_level;
@@ -112,7 +113,7 @@ void set_log_level(const std::string& folder, const std::string& id, const std::
   if (request.text.view() != level) throw unknown_level();
 
   // The level is the process's, but each adapter publishes it, so each is told.
-  const Folder cards(folder);
+  const Folder cards(scope);
   Warnings ignored;
   ActionResult result = ActionResult::not_found;
   for (const ObjectId& adapter : cards.list(ignored)) {

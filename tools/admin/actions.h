@@ -5,13 +5,14 @@
 #include <chrono>
 #include <string>
 
+#include "tools/admin/folder.h"
+
 namespace redat::admin {
 
 using Deadline = std::chrono::system_clock::time_point;
 
-void disconnect_endpoint(const std::string& folder, const std::string& id, Deadline deadline);
-void reject_request(const std::string& folder, const std::string& id, Deadline deadline);
-void set_log_level(const std::string& folder, const std::string& id, const std::string& level,
-                   Deadline deadline);
+void disconnect_endpoint(const Scope& scope, const std::string& id, Deadline deadline);
+void reject_request(const Scope& scope, const std::string& id, Deadline deadline);
+void set_log_level(const Scope& scope, const std::string& id, const std::string& level, Deadline deadline);
 
 }  // namespace redat::admin

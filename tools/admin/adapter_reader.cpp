@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 #include <span>
 #include <stdexcept>
 
@@ -16,7 +17,7 @@ using state::Event;
 
 constexpr int kAttempts = 8;
 constexpr size_t kBlockCells = 128;
-constexpr size_t kLargestTable = size_t{4} << 30;
+constexpr uint32_t kMostCells = 1U << 20;
 
 // Returns how many whole items were read.
 template <class Item>
@@ -62,14 +63,7 @@ class CellCopy {
   std::vector<Cell> after_;
 };
 
-// A process that is stopped in the middle of a change never finishes it. Its cell is shown as it stands.
-Cell reread_cell(int table, size_t offset) {
-  CellCopy copy(1);
-  for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    if (copy.read(table, offset) == 0 || copy.whole(0)) break;
-  }
-  return copy[0];
-}
+size_t offset_of(uint32_t place) { return state::kCellsOffset + size_t{place} * sizeof(Cell); }
 
 void check_format(uint64_t magic, uint64_t expected, uint32_t version, const std::string& what) {
   if (magic != expected) throw std::runtime_error(what + " is garbled");
@@ -77,6 +71,12 @@ void check_format(uint64_t magic, uint64_t expected, uint32_t version, const std
     throw std::runtime_error(what + " has format version " + std::to_string(version) +
                              ", and this tool reads " + std::to_string(state::kVersion));
   }
+}
+
+struct stat status_of(int file) {
+  struct stat status {};
+  fstat(file, &status);
+  return status;
 }
 
 int lock_holder(int card) {
@@ -92,6 +92,7 @@ int lock_holder(int card) {
 AdapterReader::AdapterReader(ObjectId id, tools::UniqueFd card) : id_(id), card_file_(std::move(card)) {
   if (read_items(card_file_.get(), 0, &card_, 1) != 1) throw std::runtime_error("the file is truncated");
   check_format(card_.magic, state::kCardMagic, card_.version, "the file");
+  user_ = status_of(card_file_.get()).st_uid;
   pid_ = lock_holder(card_file_.get());
   if (pid_ <= 0) pid_ = card_.pid;
 }
@@ -106,12 +107,15 @@ void AdapterReader::open_table() {
   const std::string doing = "cannot open its table, " + link;
   // O_PATH first: really opening whatever else a wrong card names, such as a device, could have effects.
   const tools::UniqueFd found(tools::check_errno(open(link.c_str(), O_PATH | O_CLOEXEC), doing.c_str()));
-  struct stat status {};
-  tools::check_errno(fstat(found.get(), &status), doing.c_str());
-  if (!S_ISREG(status.st_mode) || status.st_ino != card_.table_inode) {
+  const std::string own = "/proc/self/fd/" + std::to_string(found.get());
+  const auto is_the_table = [&](const struct stat& status) {
+    return S_ISREG(status.st_mode) && status.st_ino == card_.table_inode && may_trust(status.st_uid, user_);
+  };
+  // The name first, since even fstat can hang on a file system that a user serves.
+  if (!std::filesystem::read_symlink(own).native().starts_with("/memfd:") ||
+      !is_the_table(status_of(found.get()))) {
     throw std::runtime_error(doing + ": it is another file");
   }
-  const std::string own = "/proc/self/fd/" + std::to_string(found.get());
   use_table(tools::UniqueFd(tools::check_errno(open(own.c_str(), O_RDONLY | O_CLOEXEC), doing.c_str())));
 }
 
@@ -127,19 +131,29 @@ state::TableHeader AdapterReader::header() const {
   return headers.empty() ? state::TableHeader{} : headers.front();
 }
 
-std::vector<Cell> AdapterReader::cells() const {
-  std::vector<Cell> cells;
+void AdapterReader::each_cell(const std::function<void(const Cell&, uint32_t)>& visit) const {
   CellCopy block(kBlockCells);
-  for (size_t offset = state::kCellsOffset; offset < kLargestTable;) {
-    const size_t count = block.read(table_.get(), offset);
+  for (uint32_t place = 0; place < kMostCells;) {
+    const size_t count = block.read(table_.get(), offset_of(place));
     if (count == 0) break;
-    for (size_t i = 0; i < count; ++i, offset += sizeof(Cell)) {
-      const Cell cell = block.whole(i) ? block[i] : reread_cell(table_.get(), offset);
-      if (cell.kind != state::Kind::unused && cell.id != 0) cells.push_back(cell);
+    for (size_t i = 0; i < count; ++i, ++place) {
+      const Cell cell = block.whole(i) ? block[i] : cell_at(place);
+      if (cell.kind != state::Kind::unused && cell.id != 0) visit(cell, place);
     }
   }
-  std::sort(cells.begin(), cells.end(), [](const Cell& a, const Cell& b) { return a.id < b.id; });
-  return cells;
+}
+
+// A process that is stopped in the middle of a change never finishes it. Its cell is shown as it stands.
+Cell AdapterReader::cell_at(uint32_t place) const {
+  CellCopy copy(1);
+  for (int attempt = 0; attempt < kAttempts; ++attempt) {
+    if (copy.read(table_.get(), offset_of(place)) == 0 || copy.whole(0)) break;
+  }
+  return copy[0];
+}
+
+bool AdapterReader::too_large() const {
+  return static_cast<size_t>(status_of(table_.get()).st_size) > offset_of(kMostCells);
 }
 
 AdapterReader::Journal AdapterReader::journal(uint64_t first) const {
@@ -147,6 +161,11 @@ AdapterReader::Journal AdapterReader::journal(uint64_t first) const {
   // The place after the newest event may be half written, so one event fewer than the ring holds is safe.
   const auto oldest_safe = [](uint64_t count) { return count < kSize ? 0 : count - kSize + 1; };
   Journal journal;
+  // One read settles whether there is anything new, which is all that an idle watcher asks.
+  if (read_items(table_.get(), offsetof(state::TableHeader, event_count), &journal.next, 1) == 1 &&
+      journal.next == first) {
+    return journal;
+  }
   journal.next = header().event_count;
   if (journal.next <= first) return journal;
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,11 @@
 #include "tools/common/unique_fd.h"
 
 namespace redat::admin {
+
+// Only root can open another user's file, so only root can be misled into it.
+inline bool may_trust(uid_t file_owner, uid_t folder_owner) {
+  return geteuid() != 0 || file_owner == folder_owner;
+}
 
 // Copies what one adapter publishes. It takes no lock and maps nothing, so neither side can hold up or crash
 // the other, and it trusts none of the bytes.
@@ -33,13 +39,16 @@ class AdapterReader {
   const state::Card& card() const { return card_; }
   std::string api_version() const;
   int pid() const { return pid_; }
+  uid_t user() const { return user_; }
   bool live() const { return state::card_is_live(card_file_.get()); }
   bool has_table() const { return static_cast<bool>(table_); }
 
-  // With no table, these three give nothing.
+  // With no table, these give nothing.
   state::TableHeader header() const;
-  // The cells in use, in order of id.
-  std::vector<state::Cell> cells() const;
+  // Visits the cells in use, each with its place in the table.
+  void each_cell(const std::function<void(const state::Cell&, uint32_t)>& visit) const;
+  state::Cell cell_at(uint32_t place) const;
+  bool too_large() const;
   // The events from number `first` on.
   Journal journal(uint64_t first) const;
 
@@ -52,6 +61,7 @@ class AdapterReader {
   tools::UniqueFd table_;
   state::Card card_{};
   int pid_ = 0;
+  uid_t user_ = 0;
 };
 
 }  // namespace redat::admin

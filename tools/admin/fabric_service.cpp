@@ -137,7 +137,7 @@ class FabricService final : public v1::Fabric::Service {
     return status;
   }
 
-  std::atomic<int> queries_{0};
+  static inline std::atomic<int> queries_{0};  // of all this process's servers
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <climits>
 
+#include "tools/admin/waits.h"
 #include "tools/common/escape.h"
 
 namespace redat::admin {
@@ -32,38 +33,6 @@ void set_ends(const Record& record, Message& out) {
   out.set_remote_address(address_text(record.remote));
 }
 
-v1::EndpointState state_of(uint32_t state) {
-  static_assert(v1::ENDPOINT_STATE_CONNECTED == DAT_EP_STATE_CONNECTED + 1);
-  static_assert(v1::EndpointState_MAX == DAT_EP_STATE_CONNECTED_MULTI_PATH + 1);
-  return state <= DAT_EP_STATE_CONNECTED_MULTI_PATH ? static_cast<v1::EndpointState>(state + 1)
-                                                    : v1::ENDPOINT_STATE_UNSPECIFIED;
-}
-
-v1::Outcome outcome_of(const state::Event& event) {
-  if (event.kind == state::EventKind::refused) return v1::OUTCOME_REFUSED;
-  switch (event.dat_event) {
-    case DAT_CONNECTION_EVENT_DISCONNECTED:
-      return v1::OUTCOME_DISCONNECTED;
-    case DAT_CONNECTION_EVENT_PEER_REJECTED:
-    case DAT_IB_UD_CONNECTION_REJECT_EVENT:
-      return v1::OUTCOME_PEER_REJECTED;
-    case DAT_CONNECTION_EVENT_NON_PEER_REJECTED:
-      return v1::OUTCOME_NON_PEER_REJECTED;
-    case DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR:
-      return v1::OUTCOME_ACCEPT_COMPLETION_ERROR;
-    case DAT_CONNECTION_EVENT_BROKEN:
-      return v1::OUTCOME_BROKEN;
-    case DAT_CONNECTION_EVENT_TIMED_OUT:
-      return v1::OUTCOME_TIMED_OUT;
-    case DAT_CONNECTION_EVENT_UNREACHABLE:
-      return v1::OUTCOME_UNREACHABLE;
-    case DAT_IB_UD_CONNECTION_ERROR_EVENT:
-      return v1::OUTCOME_DATAGRAM_ERROR;
-    default:
-      return v1::OUTCOME_UNSPECIFIED;
-  }
-}
-
 v1::ServicePointKind kind_of(state::ServiceKind kind) {
   switch (kind) {
     case state::ServiceKind::psp:
@@ -84,9 +53,21 @@ void set_transition(const Record& record, std::string_view cause, v1::Transition
   out.set_cause(escape(cause));
 }
 
-void set_fill(const Cell& evd, v1::EvdFill& out) {
-  out.set_fill(evd.evd.fill.get());
-  out.set_length(evd.evd.length.get());
+void set_fill(const state::EvdRecord& evd, v1::EvdFill& out) {
+  out.set_fill(evd.fill.get());
+  out.set_length(evd.length.get());
+}
+
+void add_paths(const state::PathsRecord& record, v1::Endpoint& out) {
+  for (const state::PathRecord& path :
+       std::span(record.paths, std::min<size_t>(record.count, state::kMostPaths))) {
+    v1::Path& added = *out.add_paths();
+    added.set_local_address(address_text(path.local));
+    added.set_remote_address(address_text(path.remote));
+    added.set_bytes_sent(path.bytes_sent);
+    added.set_bytes_received(path.bytes_received);
+    added.set_answers(path.answers != 0);
+  }
 }
 
 }  // namespace
@@ -126,33 +107,65 @@ v1::Owner owner_of(const AdapterReader& adapter) {
   owner.set_pid(adapter.pid());
   owner.set_program(escape(adapter.card().program.view()));
   owner.set_adapter(escape(adapter.card().adapter.view()));
+  owner.set_uid(adapter.user());
+  const state::TableHeader header = adapter.header();
+  owner.set_job(escape(header.job.view()));
+  if (header.rank_plus_one != 0) owner.set_rank(header.rank_plus_one - 1);
   return owner;
 }
 
-void add_totals(const std::vector<Cell>& cells, v1::Totals& totals) {
-  for (const Cell& cell : cells) {
+void add_totals(const AdapterReader& adapter, v1::Totals& totals) {
+  adapter.each_cell([&](const Cell& cell, uint32_t /*place*/) {
     if (cell.kind == Kind::service_point) totals.set_service_points(totals.service_points() + 1);
     if (cell.kind == Kind::request) totals.set_pending_requests(totals.pending_requests() + 1);
-    if (cell.kind != Kind::endpoint) continue;
+    if (cell.kind != Kind::endpoint) return;
     totals.set_endpoints(totals.endpoints() + 1);
-    if (cell.endpoint.state == DAT_EP_STATE_CONNECTED) {
-      totals.set_connected_endpoints(totals.connected_endpoints() + 1);
-    }
+    if (is_connected(cell.endpoint)) totals.set_connected_endpoints(totals.connected_endpoints() + 1);
+  });
+}
+
+v1::EndpointState state_of(uint32_t state) {
+  static_assert(v1::ENDPOINT_STATE_CONNECTED == DAT_EP_STATE_CONNECTED + 1);
+  static_assert(v1::EndpointState_MAX == DAT_EP_STATE_CONNECTED_MULTI_PATH + 1);
+  return state <= DAT_EP_STATE_CONNECTED_MULTI_PATH ? static_cast<v1::EndpointState>(state + 1)
+                                                    : v1::ENDPOINT_STATE_UNSPECIFIED;
+}
+
+v1::Outcome outcome_of(const state::Event& event) {
+  if (event.kind == state::EventKind::refused) return v1::OUTCOME_REFUSED;
+  switch (event.dat_event) {
+    case DAT_CONNECTION_EVENT_DISCONNECTED:
+      return v1::OUTCOME_DISCONNECTED;
+    case DAT_CONNECTION_EVENT_PEER_REJECTED:
+    case DAT_IB_UD_CONNECTION_REJECT_EVENT:
+      return v1::OUTCOME_PEER_REJECTED;
+    case DAT_CONNECTION_EVENT_NON_PEER_REJECTED:
+      return v1::OUTCOME_NON_PEER_REJECTED;
+    case DAT_CONNECTION_EVENT_ACCEPT_COMPLETION_ERROR:
+      return v1::OUTCOME_ACCEPT_COMPLETION_ERROR;
+    case DAT_CONNECTION_EVENT_BROKEN:
+      return v1::OUTCOME_BROKEN;
+    case DAT_CONNECTION_EVENT_TIMED_OUT:
+      return v1::OUTCOME_TIMED_OUT;
+    case DAT_CONNECTION_EVENT_UNREACHABLE:
+      return v1::OUTCOME_UNREACHABLE;
+    case DAT_IB_UD_CONNECTION_ERROR_EVENT:
+      return v1::OUTCOME_DATAGRAM_ERROR;
+    default:
+      return v1::OUTCOME_UNSPECIFIED;
   }
+}
+
+bool peer_died(const state::Event& event) {
+  return outcome_of(event) == v1::OUTCOME_BROKEN && event.raw_status == ECONNRESET;
 }
 
 bool ends_connection(const state::Event& event) {
   return event.kind == state::EventKind::closed || event.kind == state::EventKind::refused;
 }
 
-Describer::Describer(const AdapterReader& adapter, std::vector<Cell> cells)
-    : adapter_(adapter), cells_(std::move(cells)), owner_(owner_of(adapter)), now_(now()) {}
-
-const Cell* Describer::find(uint64_t object) const {
-  const auto found =
-      std::partition_point(cells_.begin(), cells_.end(), [&](const Cell& cell) { return cell.id < object; });
-  return found != cells_.end() && found->id == object ? &*found : nullptr;
-}
+Describer::Describer(const AdapterReader& adapter)
+    : adapter_(adapter), owner_(owner_of(adapter)), now_(now()) {}
 
 template <class Message>
 void Describer::identify(uint64_t object, Message& out) const {
@@ -170,25 +183,23 @@ void Describer::describe(v1::Adapter& out) const {
   out.set_address(escape(adapter_.card().address.view()));
   out.set_api_version(adapter_.api_version());
   set_time(adapter_.card().opened, *out.mutable_open_time());
-  add_totals(cells_, *out.mutable_totals());
+  add_totals(adapter_, *out.mutable_totals());
 }
 
-void Describer::describe(const Cell& cell, v1::ServicePoint& out) const {
+void Describer::describe(const Cells& cells, const Cell& cell, v1::ServicePoint& out) const {
   const state::ServicePointRecord& point = cell.service_point;
   identify(cell.id, out);
   out.set_kind(kind_of(point.kind));
   out.set_transport(escape(adapter_.card().transport.view()));
   out.set_address(address_text(point.address));
   out.set_backlog(point.backlog);
-  out.set_pending(static_cast<uint64_t>(std::count_if(cells_.begin(), cells_.end(), [&](const Cell& other) {
-    return other.kind == Kind::request && other.request.service_point == cell.id;
-  })));
+  out.set_pending(cells.children(cell.id).size());
   out.set_received(point.received.get());
   out.set_refused(point.refused.get());
   set_age(cell.created, *out.mutable_age());
 }
 
-void Describer::describe(const Cell& cell, v1::PendingRequest& out) const {
+void Describer::describe(const Cells& /*cells*/, const Cell& cell, v1::PendingRequest& out) const {
   identify(cell.id, out);
   set_ends(cell.request, out);
   out.set_service_point_id(adapter_.id().with_object(cell.request.service_point).text());
@@ -196,14 +207,12 @@ void Describer::describe(const Cell& cell, v1::PendingRequest& out) const {
   set_age(cell.created, *out.mutable_age());
 }
 
-void Describer::describe(const Cell& cell, v1::Endpoint& out) const {
+void Describer::describe(const Cells& cells, const Cell& cell, v1::Endpoint& out) const {
   const state::EndpointRecord& endpoint = cell.endpoint;
   identify(cell.id, out);
   set_ends(endpoint, out);
   out.set_state(state_of(endpoint.state));
-  const uint32_t count = endpoint.transition_count;
-  set_age(count == 0 ? cell.created : endpoint.transitions[(count - 1) % state::kTransitions].time,
-          *out.mutable_state_age());
+  set_age(state_since(cell), *out.mutable_state_age());
   out.set_qp_number(endpoint.qp_number);
   out.set_datagram(endpoint.datagram != 0);
   set_time(cell.created, *out.mutable_create_time());
@@ -218,9 +227,22 @@ void Describer::describe(const Cell& cell, v1::Endpoint& out) const {
   out.set_bytes_received(counters.bytes_received.get());
   if (const uint64_t last = counters.last_activity.get()) set_age(last, *out.mutable_idle_duration());
 
-  if (const Cell* evd = find(endpoint.receive_evd)) set_fill(*evd, *out.mutable_receive_evd());
-  if (const Cell* evd = find(endpoint.request_evd)) set_fill(*evd, *out.mutable_request_evd());
-  if (const Cell* evd = find(endpoint.connect_evd)) set_fill(*evd, *out.mutable_connect_evd());
+  if (const auto* evd = cells.evd(endpoint.receive_evd)) set_fill(*evd, *out.mutable_receive_evd());
+  if (const auto* evd = cells.evd(endpoint.request_evd)) set_fill(*evd, *out.mutable_request_evd());
+  if (const auto* evd = cells.evd(endpoint.connect_evd)) set_fill(*evd, *out.mutable_connect_evd());
+
+  out.set_encrypted((endpoint.flags & state::kEncrypted) != 0);
+  out.set_peer_pid(endpoint.peer.pid);
+  if (endpoint.peer.rank_plus_one != 0) out.set_peer_rank(endpoint.peer.rank_plus_one - 1);
+  out.set_retransmissions(endpoint.retransmissions);
+  if (const auto waits = waits_of(cells, cell, now_); !waits.empty()) {
+    out.set_wait(waits.front().what);
+    set_age(waits.front().since, *out.mutable_wait_age());
+  }
+  for (const auto& child : cells.children(cell.id)) {
+    const std::optional<Cell> paths = cells.find(child.second);
+    if (paths && paths->kind == Kind::paths) add_paths(paths->paths, out);
+  }
 }
 
 void Describer::describe_transitions(const Cell& cell, v1::Endpoint& out) {

@@ -2,10 +2,9 @@
 #pragma once
 
 #include <string>
-#include <vector>
 
 #include "redat/admin/v1/admin.pb.h"
-#include "tools/admin/adapter_reader.h"
+#include "tools/admin/cells.h"
 
 namespace redat::admin {
 
@@ -22,22 +21,22 @@ std::string host_text(const state::Address& address);
 std::string address_text(const state::Address& address);
 
 v1::Owner owner_of(const AdapterReader& adapter);
-void add_totals(const std::vector<state::Cell>& cells, v1::Totals& totals);
+void add_totals(const AdapterReader& adapter, v1::Totals& totals);
+v1::EndpointState state_of(uint32_t state);
+v1::Outcome outcome_of(const state::Event& event);
+// Whether the connection broke because the peer's process ended.
+bool peer_died(const state::Event& event);
 bool ends_connection(const state::Event& event);
 
 // Describes one adapter's records, as of one instant.
 class Describer {
  public:
-  // `cells` are the adapter's, in order of id. They are needed only to describe cells.
-  explicit Describer(const AdapterReader& adapter, std::vector<state::Cell> cells = {});
-
-  const std::vector<state::Cell>& cells() const { return cells_; }
-  const state::Cell* find(uint64_t object) const;
+  explicit Describer(const AdapterReader& adapter);
 
   void describe(v1::Adapter& out) const;
-  void describe(const state::Cell& cell, v1::ServicePoint& out) const;
-  void describe(const state::Cell& cell, v1::PendingRequest& out) const;
-  void describe(const state::Cell& cell, v1::Endpoint& out) const;
+  void describe(const Cells& cells, const state::Cell& cell, v1::ServicePoint& out) const;
+  void describe(const Cells& cells, const state::Cell& cell, v1::PendingRequest& out) const;
+  void describe(const Cells& cells, const state::Cell& cell, v1::Endpoint& out) const;
   static void describe_transitions(const state::Cell& cell, v1::Endpoint& out);
   void describe(const state::Event& event, v1::ClosedConnection& out) const;
   void describe(const state::Event& event, v1::Event& out) const;
@@ -50,7 +49,6 @@ class Describer {
   void set_age(uint64_t since, google::protobuf::Duration& out) const;
 
   const AdapterReader& adapter_;
-  std::vector<state::Cell> cells_;
   v1::Owner owner_;
   uint64_t now_;
 };

@@ -2,15 +2,17 @@
 
 #include <algorithm>
 #include <charconv>
-#include <fstream>
 #include <functional>
 #include <map>
 #include <tuple>
 
+#include "tools/admin/diagnosis.h"
 #include "tools/admin/failure.h"
 #include "tools/admin/folder.h"
 #include "tools/admin/messages.h"
 #include "tools/admin/selector.h"
+#include "tools/admin/snapshot.h"
+#include "tools/admin/waits.h"
 #include "tools/common/escape.h"
 
 namespace redat::admin {
@@ -65,9 +67,9 @@ class Page {
 };
 
 // Visits the open adapters that can add to the page, one at a time.
-void each_open_adapter(const std::string& path, const Selector& selector, const Page& page,
-                       Warnings& warnings, const std::function<void(const AdapterReader&)>& visit) {
-  const Folder folder(path);
+void each_open_adapter(const Scope& scope, const Selector& selector, const Page& page, Warnings& warnings,
+                       const std::function<void(const AdapterReader&)>& visit) {
+  const Folder folder(scope);
   for (const ObjectId& id : folder.list(warnings)) {
     if (page.overflowed()) return;
     if (id < page.last().with_object(0) || !selector.may_select(id)) continue;
@@ -76,20 +78,28 @@ void each_open_adapter(const std::string& path, const Selector& selector, const 
   }
 }
 
+bool stalled_as_asked(const v1::Filter& filter, const Cells& cells, const Cell& cell) {
+  if (!filter.has_stalled_for() || cell.kind == Kind::service_point) return true;
+  return stall_of(cells, cell, now(), nanoseconds_in(filter.stalled_for())) != v1::WAIT_UNSPECIFIED;
+}
+
 template <class Request, class Response, class Item>
-void list_cells(const std::string& folder, const Request& request, Kind kind, Response& out,
+void list_cells(const Scope& scope, const Request& request, Kind kind, Response& out,
                 google::protobuf::RepeatedPtrField<Item>& items, bool (*keep)(const Request&, const Cell&)) {
   const Selector selector(request.filter());
   Page page(request);
   Warnings warnings;
-  each_open_adapter(folder, selector, page, warnings, [&](const AdapterReader& adapter) {
-    const Describer describer(adapter, adapter.cells());
-    for (const Cell& cell : describer.cells()) {
-      if (cell.kind == kind && keep(request, cell) && selector.selects(adapter, cell) &&
-          page.admit(adapter.id().with_object(cell.id))) {
-        describer.describe(cell, *items.Add());
+  each_open_adapter(scope, selector, page, warnings, [&](const AdapterReader& adapter) {
+    const bool resumed = adapter.id() == page.last().with_object(0);
+    const Cells cells = Cells::for_paging(adapter, resumed);
+    const Describer describer(adapter);
+    cells.each(kind, resumed ? page.last().object : 0, [&](const Cell& cell) {
+      if (keep(request, cell) && selector.selects(adapter, cell) &&
+          stalled_as_asked(request.filter(), cells, cell) && page.admit(adapter.id().with_object(cell.id))) {
+        describer.describe(cells, cell, *items.Add());
       }
-    }
+      return !page.overflowed();
+    });
   });
   page.finish(warnings, out);
 }
@@ -108,9 +118,9 @@ Failure missing(const std::string& what, const ObjectId& id) {
   return {Code::not_found, "there is no " + what + " " + id.text()};
 }
 
-AdapterReader open_adapter(const std::string& folder, const std::string& what, const ObjectId& id) {
+AdapterReader open_adapter(const Scope& scope, const std::string& what, const ObjectId& id) {
   Warnings warnings;
-  auto adapter = Folder(folder).open(id.with_object(0), warnings);
+  auto adapter = Folder(scope).open(id.with_object(0), warnings);
   if (adapter && adapter->live() && adapter->has_table()) return std::move(*adapter);
   if (!warnings.empty()) throw Failure(Code::failed_precondition, warnings.front());
   throw missing(what, id);
@@ -118,22 +128,24 @@ AdapterReader open_adapter(const std::string& folder, const std::string& what, c
 
 // Describes a cell, and returns it.
 template <class Item>
-Cell get_cell(const std::string& folder, const std::string& text, Kind kind, const std::string& what,
-              Item& out) {
+Cell get_cell(const Scope& scope, const std::string& text, Kind kind, const std::string& what, Item& out) {
   const ObjectId id = ObjectId::require(text);
-  const AdapterReader adapter = open_adapter(folder, what, id);
-  const Describer describer(adapter, adapter.cells());
-  const Cell* cell = describer.find(id.object);
-  if (cell == nullptr || cell->kind != kind) throw missing(what, id);
-  describer.describe(*cell, out);
+  const AdapterReader adapter = open_adapter(scope, what, id);
+  const Cells cells(adapter);
+  const std::optional<Cell> cell = cells.find(id.object);
+  if (!cell || cell->kind != kind) throw missing(what, id);
+  Describer(adapter).describe(cells, *cell, out);
   return *cell;
 }
 
-bool is_stopped(int pid) {
-  std::string status;
-  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), status, '\0');
-  const size_t name_end = status.rfind(") ");  // the name may hold anything
-  return name_end != std::string::npos && (status[name_end + 2] == 'T' || status[name_end + 2] == 't');
+bool is_stalled(const AdapterReader& adapter, const v1::Filter& filter) {
+  bool found = is_stopped(adapter.pid());
+  const Cells cells(adapter);
+  for (const Kind kind : {Kind::request, Kind::endpoint}) {
+    cells.each(kind, 0,
+               [&](const Cell& cell) { return !(found = found || stalled_as_asked(filter, cells, cell)); });
+  }
+  return found;
 }
 
 void describe_process(const AdapterReader& adapter, v1::Process& out) {
@@ -175,14 +187,14 @@ struct ClosedKey {
 
 }  // namespace
 
-void query(const std::string& folder, const v1::ListProcessesRequest& request,
-           v1::ListProcessesResponse& out) {
+void query(const Scope& scope, const v1::ListProcessesRequest& request, v1::ListProcessesResponse& out) {
   const Selector selector(request.filter());
   Page page(request);
   Warnings warnings;
   v1::Process* process = nullptr;
-  each_open_adapter(folder, selector, page, warnings, [&](const AdapterReader& adapter) {
+  each_open_adapter(scope, selector, page, warnings, [&](const AdapterReader& adapter) {
     if (!selector.selects(adapter)) return;
+    if (request.filter().has_stalled_for() && !is_stalled(adapter, request.filter())) return;
     if (process == nullptr || adapter.id().process() != page.last()) {
       if (!page.admit(adapter.id().process())) return;
       process = out.add_processes();
@@ -190,44 +202,43 @@ void query(const std::string& folder, const v1::ListProcessesRequest& request,
     }
     process->set_adapter_count(process->adapter_count() + 1);
     add_api_version(adapter.api_version(), *process);
-    add_totals(adapter.cells(), *process->mutable_totals());
+    add_totals(adapter, *process->mutable_totals());
   });
   page.finish(warnings, out);
 }
 
-void query(const std::string& folder, const v1::ListAdaptersRequest& request, v1::ListAdaptersResponse& out) {
+void query(const Scope& scope, const v1::ListAdaptersRequest& request, v1::ListAdaptersResponse& out) {
   const Selector selector(request.filter());
   Page page(request);
   Warnings warnings;
-  each_open_adapter(folder, selector, page, warnings, [&](const AdapterReader& adapter) {
+  each_open_adapter(scope, selector, page, warnings, [&](const AdapterReader& adapter) {
     if (selector.selects(adapter) && page.admit(adapter.id())) {
-      Describer(adapter, adapter.cells()).describe(*out.add_adapters());
+      Describer(adapter).describe(*out.add_adapters());
     }
   });
   page.finish(warnings, out);
 }
 
-void query(const std::string& folder, const v1::ListServicePointsRequest& request,
+void query(const Scope& scope, const v1::ListServicePointsRequest& request,
            v1::ListServicePointsResponse& out) {
-  list_cells(folder, request, Kind::service_point, out, *out.mutable_service_points(), any);
+  list_cells(scope, request, Kind::service_point, out, *out.mutable_service_points(), any);
 }
 
-void query(const std::string& folder, const v1::ListPendingRequestsRequest& request,
+void query(const Scope& scope, const v1::ListPendingRequestsRequest& request,
            v1::ListPendingRequestsResponse& out) {
-  list_cells(folder, request, Kind::request, out, *out.mutable_pending_requests(), any);
+  list_cells(scope, request, Kind::request, out, *out.mutable_pending_requests(), any);
 }
 
-void query(const std::string& folder, const v1::ListEndpointsRequest& request,
-           v1::ListEndpointsResponse& out) {
-  list_cells(folder, request, Kind::endpoint, out, *out.mutable_endpoints(), in_state);
+void query(const Scope& scope, const v1::ListEndpointsRequest& request, v1::ListEndpointsResponse& out) {
+  list_cells(scope, request, Kind::endpoint, out, *out.mutable_endpoints(), in_state);
 }
 
-void query(const std::string& folder, const v1::ListClosedConnectionsRequest& request,
+void query(const Scope& scope, const v1::ListClosedConnectionsRequest& request,
            v1::ListClosedConnectionsResponse& out) {
   const Selector selector(request.filter());
   const auto size = static_cast<size_t>(page_size(request.page_size()));
   const ClosedKey after = ClosedKey::parse(request.page_token());
-  const Folder cards(folder);
+  const Folder cards(scope);
   Warnings warnings;
   // A failure is both on the card and in the journal, under one key. One entry past the page shows there is
   // more.
@@ -253,36 +264,50 @@ void query(const std::string& folder, const v1::ListClosedConnectionsRequest& re
   for (std::string& warning : warnings) out.add_warnings(std::move(warning));
 }
 
-void query(const std::string& folder, const v1::GetProcessRequest& request, v1::GetProcessResponse& out) {
+void query(const Scope& scope, const v1::GetProcessRequest& request, v1::GetProcessResponse& out) {
   const ObjectId id = ObjectId::require(request.id());
   v1::ListProcessesRequest list;
   list.mutable_filter()->set_id(request.id());
   v1::ListProcessesResponse found;
-  if (id == id.process()) query(folder, list, found);
+  if (id == id.process()) query(scope, list, found);
   if (found.processes().empty()) throw missing("process", id);
   *out.mutable_process() = found.processes(0);
 }
 
-void query(const std::string& folder, const v1::GetAdapterRequest& request, v1::GetAdapterResponse& out) {
+void query(const Scope& scope, const v1::GetAdapterRequest& request, v1::GetAdapterResponse& out) {
   const ObjectId id = ObjectId::require(request.id());
   if (id.object != 0) throw missing("adapter", id);
-  const AdapterReader adapter = open_adapter(folder, "adapter", id);
-  Describer(adapter, adapter.cells()).describe(*out.mutable_adapter());
+  const AdapterReader adapter = open_adapter(scope, "adapter", id);
+  Describer(adapter).describe(*out.mutable_adapter());
 }
 
-void query(const std::string& folder, const v1::GetServicePointRequest& request,
-           v1::GetServicePointResponse& out) {
-  get_cell(folder, request.id(), Kind::service_point, "service point", *out.mutable_service_point());
+void query(const Scope& scope, const v1::GetServicePointRequest& request, v1::GetServicePointResponse& out) {
+  get_cell(scope, request.id(), Kind::service_point, "service point", *out.mutable_service_point());
 }
 
-void query(const std::string& folder, const v1::GetPendingRequestRequest& request,
+void query(const Scope& scope, const v1::GetPendingRequestRequest& request,
            v1::GetPendingRequestResponse& out) {
-  get_cell(folder, request.id(), Kind::request, "pending request", *out.mutable_pending_request());
+  get_cell(scope, request.id(), Kind::request, "pending request", *out.mutable_pending_request());
 }
 
-void query(const std::string& folder, const v1::GetEndpointRequest& request, v1::GetEndpointResponse& out) {
-  const Cell cell = get_cell(folder, request.id(), Kind::endpoint, "endpoint", *out.mutable_endpoint());
+void query(const Scope& scope, const v1::GetEndpointRequest& request, v1::GetEndpointResponse& out) {
+  const Cell cell = get_cell(scope, request.id(), Kind::endpoint, "endpoint", *out.mutable_endpoint());
   Describer::describe_transitions(cell, *out.mutable_endpoint());
+}
+
+void query(const Scope& scope, const v1::GetSnapshotRequest& request, v1::GetSnapshotResponse& out) {
+  take_snapshot(Folder(scope), request.job(),
+                request.has_threshold() ? nanoseconds_in(request.threshold()) : kDefaultThreshold, out);
+}
+
+void query(const Scope& scope, const v1::DiagnoseRequest& request, v1::DiagnoseResponse& out) {
+  v1::GetSnapshotRequest asked;
+  asked.set_job(request.job());
+  if (request.has_threshold()) *asked.mutable_threshold() = request.threshold();
+  std::vector<v1::GetSnapshotResponse> hosts(1);
+  query(scope, asked, hosts.front());
+  out = diagnose(hosts, {});
+  *out.mutable_warnings() = hosts.front().warnings();
 }
 
 }  // namespace redat::admin

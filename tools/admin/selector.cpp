@@ -1,5 +1,7 @@
 #include "tools/admin/selector.h"
 
+#include <algorithm>
+
 #include "tools/admin/messages.h"
 #include "tools/common/escape.h"
 
@@ -15,6 +17,11 @@ bool wanted(const std::string& filter, std::string_view text) {
 
 }  // namespace
 
+bool is_in_job(std::string_view job, const std::string& asked) {
+  const std::string text = tools::escape(job);
+  return asked.empty() || text == asked || text.starts_with(asked + '.');
+}
+
 Selector::Selector(const v1::Filter& filter) : filter_(filter) {
   if (!filter.id().empty()) id_ = ObjectId::require(filter.id());
 }
@@ -24,6 +31,11 @@ bool Selector::may_select(const ObjectId& adapter) const {
 }
 
 bool Selector::may_select(const AdapterReader& adapter) const {
+  if (!filter_.job().empty() || filter_.has_rank()) {
+    const state::TableHeader header = adapter.header();
+    if (!is_in_job(header.job.view(), filter_.job())) return false;
+    if (filter_.has_rank() && uint64_t{filter_.rank()} + 1 != header.rank_plus_one) return false;
+  }
   return may_select(adapter.id()) && (filter_.pid() == 0 || filter_.pid() == adapter.pid()) &&
          wanted(filter_.program(), adapter.card().program.view()) &&
          wanted(filter_.adapter(), adapter.card().adapter.view());
@@ -59,10 +71,13 @@ bool Selector::selects(const ObjectId& id, std::string_view transport, const sta
 }
 
 bool Selector::matches(const state::Address& address) const {
-  const std::string& asked = filter_.address();
   const std::string whole = address_text(address);
   const std::string host = host_text(address);
-  return asked == whole || asked == host || asked == std::string_view(whole).substr(host.size());
+  const auto is = [&](const std::string& asked) {
+    return asked == whole || asked == host || asked == std::string_view(whole).substr(host.size());
+  };
+  return is(filter_.address()) ||
+         std::any_of(filter_.other_addresses().begin(), filter_.other_addresses().end(), is);
 }
 
 }  // namespace redat::admin

@@ -8,6 +8,9 @@
 
 namespace redat::admin {
 
+// Whether a published job is the one asked for, or one of its steps. All are, if none is asked for.
+bool is_in_job(std::string_view job, const std::string& asked);
+
 // Decides which published records a filter selects.
 class Selector {
  public:

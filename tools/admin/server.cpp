@@ -2,11 +2,11 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/server_posix.h>
 #include <sys/socket.h>
 
-#include <atomic>
-#include <fstream>
-#include <functional>
+#include <condition_variable>
+#include <mutex>
 
 #include "grpc/health/v1/health.pb.h"
 #include "redat/admin/v1/admin.grpc.pb.h"
@@ -24,6 +24,8 @@ using Context = grpc::ServerContext;
 using grpc::Status;
 
 constexpr int kMostWatchers = 32;
+constexpr int kMostReads = 2;
+constexpr int kMostCallsPerConnection = 64;
 constexpr int kEventsPerResponse = 1000;
 constexpr std::chrono::seconds kLongestAction{5};
 
@@ -36,6 +38,37 @@ Status guarded(const std::function<void()>& work) {
   } catch (const std::exception& error) {
     return {grpc::StatusCode::INTERNAL, tools::escape(error.what())};
   }
+}
+
+// A read's turn. Only a few run at once in the whole process, which bounds their memory.
+class Turn {
+ public:
+  explicit Turn(const Context& context) {
+    std::unique_lock lock(mutex);
+    while (!freed.wait_for(lock, std::chrono::milliseconds(100), [] { return taken < kMostReads; })) {
+      if (context.IsCancelled()) throw Failure(Code::cancelled, "the call was cancelled");
+    }
+    ++taken;
+  }
+  Turn(const Turn&) = delete;
+  ~Turn() {
+    const std::lock_guard lock(mutex);
+    --taken;
+    freed.notify_one();
+  }
+
+ private:
+  static inline std::mutex mutex;
+  static inline std::condition_variable freed;
+  static inline int taken = 0;
+};
+
+// gRPC keeps a response until the client has read it. As unknown fields it sends the same bytes, and takes a
+// fifth of the memory.
+template <class Response>
+void pack(Response& response) {
+  const std::string bytes = std::exchange(response, {}).SerializeAsString();
+  response.GetReflection()->MutableUnknownFields(&response)->ParseFromString(bytes);
 }
 
 // Sends a batch in pieces that stay under a client's default size limit. False once the client has gone.
@@ -51,12 +84,11 @@ bool send(v1::WatchEventsResponse batch, grpc::ServerWriter<v1::WatchEventsRespo
 
 class AdminService final : public v1::Admin::Service {
  public:
-  explicit AdminService(const ServerOptions& options)
-      : folder_(options.folder), allow_actions_(options.allow_actions) {}
+  explicit AdminService(ServerOptions options) : options_(std::move(options)) {}
 
-#define REDAT_QUERY(Name)                                                                     \
-  Status Name(Context*, const v1::Name##Request* request, v1::Name##Response* out) override { \
-    return guarded([&] { query(folder_, *request, *out); });                                  \
+#define REDAT_QUERY(Name)                                                                             \
+  Status Name(Context* context, const v1::Name##Request* request, v1::Name##Response* out) override { \
+    return read(*context, *request, *out);                                                            \
   }
   REDAT_QUERY(ListProcesses)
   REDAT_QUERY(GetProcess)
@@ -69,72 +101,70 @@ class AdminService final : public v1::Admin::Service {
   REDAT_QUERY(ListEndpoints)
   REDAT_QUERY(GetEndpoint)
   REDAT_QUERY(ListClosedConnections)
+  REDAT_QUERY(GetSnapshot)
+  REDAT_QUERY(Diagnose)
 #undef REDAT_QUERY
 
   Status WatchEvents(Context* context, const v1::WatchEventsRequest* request,
                      grpc::ServerWriter<v1::WatchEventsResponse>* writer) override {
-    const bool room = ++watchers_ <= kMostWatchers;
+    const bool room = ++*options_.watchers <= kMostWatchers;
     Status status = guarded([&] {
       if (!room) throw Failure(Code::resource_exhausted, "the server has too many watchers");
-      Watcher watcher(folder_, request->filter());
+      Watcher watcher(options_.scope, request->filter());
       // A slow client holds up Write(). Nothing queues meanwhile: the journals move on, and the watcher says
       // so.
       bool wanted = writer->Write({});
       while (wanted && !context->IsCancelled()) wanted = send(watcher.next(), *writer);
     });
-    --watchers_;
+    --*options_.watchers;
     return status;
   }
 
   Status DisconnectEndpoint(Context* context, const v1::DisconnectEndpointRequest* request,
                             v1::DisconnectEndpointResponse* /*out*/) override {
-    return guarded([&] { disconnect_endpoint(folder_, request->id(), permit_action(*context)); });
+    return act(*context, "disconnect " + request->id(),
+               [&](Deadline deadline) { disconnect_endpoint(options_.scope, request->id(), deadline); });
   }
 
   Status RejectPendingRequest(Context* context, const v1::RejectPendingRequestRequest* request,
                               v1::RejectPendingRequestResponse* /*out*/) override {
-    return guarded([&] { reject_request(folder_, request->id(), permit_action(*context)); });
+    return act(*context, "reject " + request->id(),
+               [&](Deadline deadline) { reject_request(options_.scope, request->id(), deadline); });
   }
 
   Status SetLogLevel(Context* context, const v1::SetLogLevelRequest* request,
                      v1::SetLogLevelResponse* /*out*/) override {
-    return guarded([&] { set_log_level(folder_, request->id(), request->level(), permit_action(*context)); });
+    return act(*context, "log-level " + request->id() + ' ' + request->level(), [&](Deadline deadline) {
+      set_log_level(options_.scope, request->id(), request->level(), deadline);
+    });
   }
 
  private:
-  // The action's deadline: before the call's, so that the client hears why it timed out.
-  Deadline permit_action(const Context& context) const {
-    if (!allow_actions_) {
-      throw Failure(Code::permission_denied,
-                    "actions over TCP are off; datd --allow-tcp-actions allows them");
-    }
-    const Deadline start = Deadline::clock::now();
-    return start + std::min<Deadline::duration>(kLongestAction, (context.deadline() - start) / 4 * 3);
+  template <class Request, class Response>
+  Status read(const Context& context, const Request& request, Response& out) const {
+    return guarded([&] {
+      const Turn turn(context);
+      query(options_.scope, request, out);
+      pack(out);
+    });
   }
 
-  std::string folder_;
-  bool allow_actions_;
-  std::atomic<int> watchers_{0};
+  Status act(const Context& context, const std::string& action,
+             const std::function<void(Deadline)>& work) const {
+    Status status = guarded([&] {
+      if (!options_.refusal.empty()) throw Failure(Code::permission_denied, options_.refusal);
+      // Before the call's deadline, so that the client hears why it timed out.
+      const Deadline start = Deadline::clock::now();
+      work(start + std::min<Deadline::duration>(kLongestAction, (context.deadline() - start) / 4 * 3));
+    });
+    if (options_.audit) options_.audit(action.substr(0, 120), status.ok() ? "done" : status.error_message());
+    return status;
+  }
+
+  ServerOptions options_;
 };
 
-std::shared_ptr<grpc::ServerCredentials> credentials(const std::optional<TlsFiles>& tls) {
-  if (!tls) return grpc::InsecureServerCredentials();
-  grpc::SslServerCredentialsOptions options(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  options.pem_root_certs = read_pem(tls->authority);
-  options.pem_key_cert_pairs.push_back({read_pem(tls->key), read_pem(tls->certificate)});
-  return grpc::SslServerCredentials(options);
-}
-
 }  // namespace
-
-std::string read_pem(const std::string& path) {
-  std::ifstream file(path);
-  if (!file) throw std::system_error(errno, std::generic_category(), "cannot read " + path);
-  std::string text;
-  std::getline(file, text, '\0');
-  if (text.find("-----BEGIN ") == std::string::npos) throw std::runtime_error(path + " is not a PEM file");
-  return text;
-}
 
 bool socket_is_served(const std::string& path) {
   sockaddr_un address{};
@@ -148,24 +178,31 @@ bool socket_is_served(const std::string& path) {
 
 Server::Server(const ServerOptions& options) {
   services_.push_back(std::make_unique<AdminService>(options));
-  services_.push_back(make_fabric_service());
+  if (options.with_fabric) services_.push_back(make_fabric_service());
 
-  grpc::EnableDefaultHealthCheckService(true);
-  grpc::health::v1::HealthCheckRequest::descriptor();  // links in what reflection says about that service
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  static std::once_flag once;
+  std::call_once(once, [] {
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::health::v1::HealthCheckRequest::descriptor();  // links in what reflection says about that service
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  });
   grpc::ServerBuilder builder;
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);  // else two servers would share a port unawares
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 60'000);  // frees a vanished client's watch
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCallsPerConnection);
   builder.SetMaxReceiveMessageSize(65536);
-  if (!options.address.empty()) builder.AddListeningPort(options.address, credentials(options.tls), &port_);
   for (const auto& service : services_) builder.RegisterService(service.get());
   server_ = builder.BuildAndStart();
-  if (!server_) throw std::runtime_error("cannot listen on " + options.address);
+  if (!server_) throw std::runtime_error("cannot start a gRPC server");
   server_->GetHealthCheckService()->SetServingStatus(v1::Admin::service_full_name(), true);
 }
 
 // A watch never ends by itself, so calls are cancelled at once.
 Server::~Server() { server_->Shutdown(std::chrono::system_clock::now()); }
+
+void Server::adopt(int connection) const {
+  grpc::AddInsecureChannelFromFd(
+      server_.get(), tools::check_errno(fcntl(connection, F_DUPFD_CLOEXEC, 0), "cannot keep the connection"));
+}
 
 std::shared_ptr<grpc::Channel> Server::in_process_channel() const {
   grpc::ChannelArguments arguments;

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <vector>
+
+#include "tools/admin/folder.h"
 
 namespace grpc {
 class Channel;
@@ -13,15 +16,9 @@ class Service;
 
 namespace redat::admin {
 
-// The paths of PEM files.
-struct TlsFiles {
-  std::string certificate;
-  std::string key;
-  std::string authority;  // signs the other side's certificate
-};
-
-// A PEM file's text. Throws std::runtime_error if it cannot be read or is something else.
-std::string read_pem(const std::string& path);
+inline constexpr int kDefaultPort = 7471;
+// Where the datd of a whole host serves its users.
+inline constexpr const char* kHostSocket = "/run/redat/datd.sock";
 
 // Where datd listens, and datctl looks for it, unless told otherwise.
 inline std::string default_socket(const std::string& folder) { return folder + "/datd.sock"; }
@@ -29,28 +26,29 @@ inline std::string default_socket(const std::string& folder) { return folder + "
 // Whether something accepts connections at a Unix socket.
 bool socket_is_served(const std::string& path);
 
+// What one client may see and do.
 struct ServerOptions {
-  std::string folder;   // the runtime folder
-  std::string address;  // in gRPC's form; empty to serve this process alone
-  std::optional<TlsFiles> tls;
-  bool allow_actions = true;
+  Scope scope;
+  std::string refusal = {};  // why it may not act; empty if it may
+  bool with_fabric = true;
+  std::function<void(const std::string& action, const std::string& result)> audit = {};
+  std::shared_ptr<std::atomic<int>> watchers =
+      std::make_shared<std::atomic<int>>();  // servers may share a limit
 };
 
-// Serves the admin API, from construction to destruction.
+// Serves the admin API, from construction to destruction. It listens nowhere itself.
 class Server {
  public:
-  // Throws std::runtime_error if it cannot listen.
   explicit Server(const ServerOptions& options);
   ~Server();
 
-  // The TCP port that it got.
-  int port() const { return port_; }
+  // Serves a connected, non-blocking socket, through a descriptor of its own.
+  void adopt(int connection) const;
   std::shared_ptr<grpc::Channel> in_process_channel() const;
 
  private:
   std::vector<std::unique_ptr<grpc::Service>> services_;
   std::unique_ptr<grpc::Server> server_;
-  int port_ = 0;
 };
 
 }  // namespace redat::admin

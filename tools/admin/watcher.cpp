@@ -5,31 +5,36 @@
 
 #include <algorithm>
 #include <cstring>
+#include <filesystem>
 
 #include "tools/admin/messages.h"
 
 namespace redat::admin {
 namespace {
 
-// A journal holds about 15 ms of the fastest connection storm.
-constexpr int kBusyPollMs = 2;
-constexpr int kIdlePollMs = 10;
-// In case a notification is lost, or the folder is removed and made again.
-constexpr std::chrono::seconds kScanInterval{1};
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// A journal holds about 15 ms of the fastest connection storm. The pause grows with the quiet.
+constexpr Clock::duration kShortestPause = 2ms;
+constexpr Clock::duration kLongestPause = 250ms;
+constexpr int kQuietPerPause = 20;
+// In case a notification is lost.
+constexpr std::chrono::seconds kScanInterval{5};
 
 }  // namespace
 
-Watcher::Watcher(std::string folder, const v1::Filter& filter)
-    : folder_(std::move(folder)), selector_(filter), notifications_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
+Watcher::Watcher(Scope scope, const v1::Filter& filter)
+    : scope_(std::move(scope)), selector_(filter), notifications_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
   scan({}, true);
+  last_busy_ = Clock::now();
 }
 
 v1::WatchEventsResponse Watcher::next() {
   const std::set<ObjectId> appeared = wait();
-  if (!appeared.empty() || !notifications_ || std::chrono::steady_clock::now() >= next_scan_) {
+  if (!appeared.empty() || !notifications_ || Clock::now() >= next_scan_) {
     scan(appeared, false);
   }
-  busy_ = false;
   for (auto entry = followed_.begin(); entry != followed_.end();) {
     entry = drain(entry->second) ? std::next(entry) : followed_.erase(entry);
   }
@@ -48,7 +53,8 @@ v1::WatchEventsResponse Watcher::next() {
 std::set<ObjectId> Watcher::wait() {
   pollfd ready{notifications_.get(), POLLIN, 0};
   std::set<ObjectId> appeared;
-  if (poll(&ready, 1, busy_ ? kBusyPollMs : kIdlePollMs) <= 0) return appeared;
+  const auto pause = std::clamp((Clock::now() - last_busy_) / kQuietPerPause, kShortestPause, kLongestPause);
+  if (poll(&ready, 1, static_cast<int>(pause / 1ms)) <= 0) return appeared;
   char buffer[16384];
   for (ssize_t size = 0; (size = read(notifications_.get(), buffer, sizeof buffer)) > 0;) {
     inotify_event notice{};
@@ -57,6 +63,7 @@ std::set<ObjectId> Watcher::wait() {
       if ((notice.mask & IN_Q_OVERFLOW) != 0) {
         warnings_.emplace_back("too many adapters were opened to note them all; their events were missed");
       }
+      if ((notice.mask & IN_ISDIR) != 0) next_scan_ = {};  // it may be a runtime folder
       if (const auto id = card_id(notice.len == 0 ? "" : at + sizeof notice)) appeared.insert(*id);
     }
   }
@@ -64,13 +71,17 @@ std::set<ObjectId> Watcher::wait() {
 }
 
 void Watcher::scan(const std::set<ObjectId>& appeared, bool from_now) {
-  const Folder folder(folder_);
+  // Before looking, so that no folder appears unnoticed in between.
+  inotify_add_watch(notifications_.get(),
+                    std::filesystem::absolute(scope_.folder + "/..").lexically_normal().c_str(), IN_CREATE);
+  const Folder folder(scope_);
   // The new cards come first: their processes may not last long.
   for (const ObjectId& id : appeared) follow(folder, id, from_now);
-  if (!appeared.empty() && std::chrono::steady_clock::now() < next_scan_) return;
+  if (!appeared.empty() && Clock::now() < next_scan_) return;
 
-  next_scan_ = std::chrono::steady_clock::now() + kScanInterval;
-  inotify_add_watch(notifications_.get(), folder_.c_str(), IN_MOVED_TO);
+  next_scan_ = Clock::now() + kScanInterval;
+  for (const std::string& path : folder.paths())
+    inotify_add_watch(notifications_.get(), path.c_str(), IN_MOVED_TO | IN_MASK_ADD);
   Warnings warnings;
   const std::vector<ObjectId> present = folder.list(warnings);
   for (const ObjectId& id : present) follow(folder, id, from_now);
@@ -102,13 +113,14 @@ void Watcher::follow(const Folder& folder, const ObjectId& id, bool from_now) {
     describer.describe_adapter_event(adapter->card().opened, events_.emplace_back());
     events_.back().mutable_adapter_opened();
   }
+  last_busy_ = Clock::now();
   const uint64_t first = from_now ? adapter->header().event_count : 0;
   followed_.emplace(id, Followed{std::move(*adapter), first});
 }
 
 bool Watcher::still_open(AdapterReader& adapter) {
   if (adapter.live()) return true;
-  auto restored = Folder(folder_).open(adapter.id(), warnings_);
+  auto restored = Folder(scope_).open(adapter.id(), warnings_);
   if (!restored || !restored->has_table()) return false;
   adapter = std::move(*restored);
   return true;
@@ -121,7 +133,7 @@ bool Watcher::drain(Followed& followed) {
   followed.next_event = journal.next;
   if (live && journal.events.empty() && journal.missed == 0) return true;
 
-  busy_ = true;
+  last_busy_ = Clock::now();
   const Describer describer(adapter);
   if (journal.missed != 0) {
     describer.describe_adapter_event(journal.events.empty() ? now() : journal.events.front().time,
@@ -133,7 +145,7 @@ bool Watcher::drain(Followed& followed) {
   }
   if (!live && selector_.selects(adapter)) {
     v1::Totals left;
-    add_totals(adapter.cells(), left);
+    add_totals(adapter, left);
     describer.describe_adapter_event(now(), events_.emplace_back());
     events_.back().mutable_adapter_closed()->set_connected_endpoints(left.connected_endpoints());
   }

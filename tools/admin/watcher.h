@@ -11,15 +11,15 @@
 
 namespace redat::admin {
 
-// Follows the journals of every adapter in a runtime folder, from the moment it is made. Applications tell no
+// Follows the journals of every adapter in a scope, from the moment it is made. Applications tell no
 // one when they write, so it polls. It holds each table open, and so still gets the last events of a process
 // that has ended.
 class Watcher {
  public:
   // Throws Failure.
-  Watcher(std::string folder, const v1::Filter& filter);
+  Watcher(Scope scope, const v1::Filter& filter);
 
-  // Waits a few milliseconds, then gives what has happened since the last call, which may be nothing.
+  // Waits a moment, then gives what has happened since the last call, which may be nothing.
   v1::WatchEventsResponse next();
 
  private:
@@ -38,14 +38,14 @@ class Watcher {
   bool drain(Followed& followed);
   void report_unseen(const ObjectId& id);
 
-  std::string folder_;
+  Scope scope_;
   Selector selector_;
   tools::UniqueFd notifications_;
   std::chrono::steady_clock::time_point next_scan_;
   std::map<ObjectId, Followed> followed_;
   std::set<ObjectId> known_;  // each card is considered once
   std::set<std::string> listing_warnings_;
-  bool busy_ = false;
+  std::chrono::steady_clock::time_point last_busy_;
   std::vector<v1::Event> events_;
   Warnings warnings_;
 };

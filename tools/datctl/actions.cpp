@@ -13,8 +13,11 @@ using admin::Failure;
 template <class Response, class Request>
 void act(Session& session, const std::string& id, Request request) {
   request.set_id(admin::ObjectId::require(id).text());
-  Response response;
-  session.first([&](const Client& client) { client.call(request, response); });
+  const auto response = session.first<Response>([&](const Client& client) {
+    Response answer;
+    client.call(request, answer);
+    return answer;
+  });
   if (session.json()) print(json_line(response));
 }
 

@@ -1,10 +1,16 @@
 #include "tools/datctl/api.h"
 
 #include <google/protobuf/util/json_util.h>
+#include <netdb.h>
 
 #include <algorithm>
+#include <array>
+#include <set>
+#include <sstream>
 
 #include "tools/common/escape.h"
+#include "tools/common/number.h"
+#include "tools/datctl/terminal.h"
 
 namespace redat::datctl {
 namespace {
@@ -14,6 +20,54 @@ constexpr std::string_view kStatePrefix = "ENDPOINT_STATE_";
 // A newer server may send a value that has no name here.
 std::string short_name(const std::string& name, std::string_view prefix) {
   return name.empty() || name.ends_with("_UNSPECIFIED") ? "UNKNOWN" : name.substr(prefix.size());
+}
+
+Table::Row joined(Table::Row row, const Table::Row& rest) {
+  row.insert(row.end(), rest.begin(), rest.end());
+  return row;
+}
+
+admin::Failure bad_filter(const std::string& problem) { return {admin::Code::invalid_argument, problem}; }
+
+void check_transport(const std::string& name) {
+  constexpr std::array<std::string_view, 6> kKnown{"", "verbs", "shm", "tcp", "udp", "soft"};
+  if (std::find(kKnown.begin(), kKnown.end(), name) != kKnown.end()) return;
+  throw bad_filter("'" + name + "' is not a transport: use verbs, shm, tcp, udp or soft");
+}
+
+// A host's addresses, as servers spell them.
+std::set<std::string> resolve(const std::string& host) {
+  const bool bracketed = host.starts_with('[') && host.ends_with(']');
+  if (host.empty() || (bracketed && host.find('%') != host.npos)) return {host};
+  addrinfo* first = nullptr;
+  if (const int error = getaddrinfo((bracketed ? host.substr(1, host.size() - 2) : host).c_str(), nullptr,
+                                    nullptr, &first)) {
+    throw bad_filter("cannot resolve '" + host + "' in --address: " + gai_strerror(error));
+  }
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> found(first, freeaddrinfo);
+  std::set<std::string> addresses;
+  for (const addrinfo* one = first; one != nullptr; one = one->ai_next) {
+    char text[NI_MAXHOST] = "";
+    getnameinfo(one->ai_addr, one->ai_addrlen, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
+    addresses.insert(one->ai_family == AF_INET6 ? '[' + std::string(text) + ']' : text);
+  }
+  return addresses;
+}
+
+void set_address(const std::string& address, v1::Filter& filter) {
+  const size_t colon = address.rfind(':');
+  const bool qualified = colon != address.npos && (address.find(':') == colon || address[colon - 1] == ']');
+  const std::string host = qualified ? address.substr(0, colon) : address;
+  const auto qualifier = qualified ? tools::to_number<uint64_t>(address.substr(colon + 1)) : 0;
+  if (!qualifier) throw bad_filter("'" + address + "' is not HOST, HOST:QUALIFIER or :QUALIFIER");
+  std::string all;
+  for (const std::string& one : resolve(host)) {
+    *(all.empty() ? filter.mutable_address() : filter.add_other_addresses()) =
+        printable(qualified ? one + ':' + std::to_string(*qualifier) : one);
+    all += ' ' + one;
+  }
+  // A host's name often stands for another network than the job's.
+  if (all != ' ' + host) std::fprintf(stderr, "datctl: %s is%s\n", printable(host).c_str(), all.c_str());
 }
 
 }  // namespace
@@ -28,13 +82,24 @@ std::string json_line(const google::protobuf::Message& message) {
   return json.insert(1, json == "{}" ? R"("version":1)" : R"("version":1,)").append("\n");
 }
 
+google::protobuf::Duration to_duration(double seconds) {
+  google::protobuf::Duration duration;
+  duration.set_seconds(static_cast<int64_t>(seconds));
+  duration.set_nanos(static_cast<int32_t>((seconds - static_cast<double>(duration.seconds())) * 1e9));
+  return duration;
+}
+
 v1::Filter to_filter(const Selection& selection) {
+  check_transport(selection.transport);
   v1::Filter filter;
   filter.set_pid(selection.pid);
   filter.set_program(printable(selection.program));
   filter.set_adapter(printable(selection.adapter));
   filter.set_transport(printable(selection.transport));
-  filter.set_address(printable(selection.address));
+  set_address(selection.address, filter);
+  filter.set_job(printable(selection.job));
+  if (selection.rank) filter.set_rank(*selection.rank);
+  if (selection.stalled) *filter.mutable_stalled_for() = to_duration(selection.threshold);
   filter.set_id(printable(selection.id));
   return filter;
 }
@@ -92,18 +157,44 @@ std::string qp_text(const v1::Endpoint& endpoint) {
   return endpoint.qp_number() == 0 ? "" : std::to_string(endpoint.qp_number());
 }
 
-ObjectTable::ObjectTable(const Session& session, const Table::Row& headings)
-    : with_host_(session.clients().size() > 1), table_(joined("HOST", "ID", "PROGRAM", headings)) {}
-
-void ObjectTable::add(const std::string& id, const v1::Owner& owner, const Table::Row& cells) {
-  table_.add(joined(owner.host(), id, owner.program(), cells));
+std::string wait_text(const v1::Endpoint& endpoint) {
+  if (endpoint.wait() == v1::WAIT_UNSPECIFIED) return "";
+  return short_name(v1::Wait_Name(endpoint.wait()), "WAIT_") + ':' + age_text(endpoint.wait_age());
 }
 
-Table::Row ObjectTable::joined(const std::string& host, const std::string& id, const std::string& program,
-                               const Table::Row& rest) const {
-  Table::Row row = with_host_ ? Table::Row{host, id, program} : Table::Row{id, program};
-  row.insert(row.end(), rest.begin(), rest.end());
-  return row;
+ObjectTable::ObjectTable(const Session& session, const Table::Row& headings)
+    : with_host_(session.clients().size() > 1),
+      table_(joined({"HOST", "ID", "PROGRAM", "JOB", ">RANK"}, headings)) {}
+
+void ObjectTable::add(const std::string& id, const v1::Owner& owner, const Table::Row& cells) {
+  with_job_ |= owner.has_rank() || !owner.job().empty();
+  table_.add(joined(
+      {owner.host(), id, owner.program(), owner.job(), owner.has_rank() ? std::to_string(owner.rank()) : ""},
+      cells));
+}
+
+std::string ObjectTable::text(const Table::Row& expendable) && {
+  if (!with_host_) table_.remove("HOST");
+  if (!with_job_) {
+    table_.remove("JOB");
+    table_.remove("RANK");
+  }
+  const size_t columns = screen().columns;
+  if (columns == Screen().columns || table_.width() <= columns) return table_.text();
+
+  const Table::Row reasons = table_.remove("REASON");
+  std::string hidden;
+  for (const std::string& heading : expendable) {
+    if (table_.width() > columns && !table_.remove(heading).empty()) hidden += ' ' + heading;
+  }
+  std::istringstream lines(table_.text());
+  std::string out;
+  size_t row = 0;
+  for (std::string line; std::getline(lines, line); ++row) {
+    out += line + '\n';
+    if (row > 0 && row <= reasons.size()) out += wrapped(reasons[row - 1], 4);
+  }
+  return hidden.empty() ? out : out + wrapped("(no room for" + hidden + ')', 0);
 }
 
 }  // namespace redat::datctl

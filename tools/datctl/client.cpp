@@ -4,11 +4,13 @@
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
 
-#include <atomic>
 #include <future>
+#include <mutex>
 
 #include "redat/admin/v1/admin.grpc.pb.h"
 #include "tools/admin/failure.h"
+#include "tools/admin/tls.h"
+#include "tools/datctl/unreachable.h"
 
 namespace redat::datctl {
 namespace {
@@ -40,17 +42,14 @@ std::chrono::system_clock::time_point deadline(const ClientOptions& options) {
          std::chrono::duration_cast<std::chrono::nanoseconds>(options.timeout);
 }
 
-void require_ok(const grpc::Status& status) {
-  if (!status.ok()) throw Failure(static_cast<Code>(status.error_code()), status.error_message());
-}
-
 }  // namespace
 
 struct Client::Connection {
   std::unique_ptr<admin::Server> server;
   std::shared_ptr<grpc::Channel> channel;
-  grpc::ClientContext watch;
-  std::atomic<bool> watch_cancelled{false};
+  std::mutex mutex;  // guards the rest
+  std::unique_ptr<grpc::ClientContext> watch;
+  bool watch_cancelled = false;
 };
 
 Client::Client(std::string address, ClientOptions options)
@@ -65,7 +64,9 @@ Client::~Client() = default;
 std::unique_ptr<Client> Client::remote(const std::string& address, const ClientOptions& options) {
   std::unique_ptr<Client> client(new Client(address, options));
   grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(64 << 20);
+  arguments.SetMaxReceiveMessageSize(256 << 20);
+  // Finds a host that vanished during a watch. gRPC's servers allow a ping every five minutes.
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 360'000);
   // A web proxy in the environment is not meant for the cluster.
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
@@ -81,13 +82,26 @@ std::unique_ptr<Client> Client::remote(const std::string& address, const ClientO
   return client;
 }
 
-std::unique_ptr<Client> Client::in_process(const std::string& folder, const ClientOptions& options) {
+std::unique_ptr<Client> Client::in_process(const admin::Scope& scope, const ClientOptions& options) {
   std::unique_ptr<Client> client(new Client("", options));
-  admin::ServerOptions server;
-  server.folder = folder;
-  client->connection_->server = std::make_unique<admin::Server>(server);
+  client->connection_->server = std::make_unique<admin::Server>(admin::ServerOptions{scope});
   client->connection_->channel = client->connection_->server->in_process_channel();
   return client;
+}
+
+void Client::require_ok(const grpc::Status& status) const {
+  if (status.ok()) return;
+  const auto code = static_cast<Code>(status.error_code());
+  const bool over_tcp =
+      !address_.empty() && !address_.starts_with("unix:") && address_.find('/') == address_.npos;
+  const bool never_connected =
+      code == Code::unavailable || (code == Code::deadline_exceeded && options_.wait_for_ready);
+  std::string reason = over_tcp && never_connected ? why_unreachable(address_, options_) : "";
+  if (reason.empty()) reason = status.error_message();
+  if (reason == "Deadline Exceeded") reason = "no answer in time";
+  if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED)
+    reason = "this datd does not offer the call; is it older?";
+  throw Failure(code, reason);
 }
 
 void Client::call(const Message& request, Message& response) const {
@@ -109,7 +123,11 @@ void Client::call(const Message& request, Message& response) const {
 
 void Client::watch(const admin::v1::WatchEventsRequest& request,
                    const std::function<void(const admin::v1::WatchEventsResponse&)>& each) const {
-  grpc::ClientContext& context = connection_->watch;
+  std::unique_lock lock(connection_->mutex);
+  if (connection_->watch_cancelled) return;
+  connection_->watch = std::make_unique<grpc::ClientContext>();
+  grpc::ClientContext& context = *connection_->watch;
+  lock.unlock();
   context.set_wait_for_ready(options_.wait_for_ready);
   // The timeout covers the start of the watch, not its length.
   std::promise<void> begun;
@@ -124,15 +142,18 @@ void Client::watch(const admin::v1::WatchEventsRequest& request,
   begun.set_value();
   for (; more; more = stream->Read(&response)) each(response);
   const grpc::Status status = stream->Finish();
+  lock.lock();
   if (connection_->watch_cancelled) return;
+  lock.unlock();
   if (late.get()) throw Failure(Code::deadline_exceeded, "the watch did not begin in time");
   require_ok(status);
   throw Failure(Code::unavailable, "the server ended the watch");
 }
 
 void Client::cancel_watch() const {
+  const std::lock_guard lock(connection_->mutex);
   connection_->watch_cancelled = true;
-  connection_->watch.TryCancel();
+  if (connection_->watch) connection_->watch->TryCancel();
 }
 
 }  // namespace redat::datctl

@@ -7,7 +7,11 @@
 #include <string>
 
 #include "tools/admin/server.h"
+#include "tools/admin/tls_files.h"
 
+namespace grpc {
+class Status;
+}
 namespace google::protobuf {
 class Message;
 }
@@ -30,8 +34,8 @@ class Client {
  public:
   // `address` is unix:PATH or HOST:PORT.
   static std::unique_ptr<Client> remote(const std::string& address, const ClientOptions& options);
-  // Serves the API itself, from the runtime folder.
-  static std::unique_ptr<Client> in_process(const std::string& folder, const ClientOptions& options);
+  // Serves the API itself, from the published state.
+  static std::unique_ptr<Client> in_process(const admin::Scope& scope, const ClientOptions& options);
   ~Client();
 
   // Empty for the one in this process.
@@ -47,6 +51,7 @@ class Client {
  private:
   struct Connection;
   Client(std::string address, ClientOptions options);
+  void require_ok(const grpc::Status& status) const;
 
   std::string address_;
   ClientOptions options_;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 
 #include "tools/datctl/session.h"
@@ -16,6 +17,10 @@ struct Selection {
   std::string transport;
   std::string address;
   std::string id;
+  std::string job;
+  std::optional<uint32_t> rank;
+  bool stalled = false;
+  double threshold = 2;      // the seconds that make a wait a stall
   std::string state;         // endpoints
   bool wide = false;         // endpoints
   bool failed_only = false;  // closed connections
@@ -24,7 +29,7 @@ struct Selection {
 struct TopOptions {
   double interval = 1;
   size_t count = 0;  // 0 means until interrupted
-  size_t rows = 20;
+  size_t rows = 0;   // 0 means what fits a terminal, or else 20
 };
 
 void list_processes(Session& session, const Selection& selection);
@@ -33,6 +38,7 @@ void list_listeners(Session& session, const Selection& selection);
 void list_requests(Session& session, const Selection& selection);
 void list_endpoints(Session& session, const Selection& selection);
 void list_closed(Session& session, const Selection& selection);
+void why(Session& session, const Selection& selection);
 void show(Session& session, const std::string& id);
 // Ends after `count` events, unless that is 0.
 void watch(Session& session, const Selection& selection, size_t count);

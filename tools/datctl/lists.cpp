@@ -8,8 +8,9 @@ namespace {
 
 using std::to_string;
 
-void output(const Session& session, const google::protobuf::Message& answer, const ObjectTable& table) {
-  if (!session.all_failed()) print(session.json() ? json_line(answer) : table.text());
+void output(const Session& session, const google::protobuf::Message& answer, ObjectTable& table,
+            const Table::Row& expendable) {
+  if (!session.all_failed()) print(session.json() ? json_line(answer) : std::move(table).text(expendable));
 }
 
 std::string size_text(uint64_t bytes) { return bytes_text(static_cast<double>(bytes)); }
@@ -17,6 +18,14 @@ std::string size_text(uint64_t bytes) { return bytes_text(static_cast<double>(by
 // The two counters are not read at one instant.
 std::string outstanding(uint64_t posted, uint64_t completed) {
   return to_string(posted - std::min(posted, completed));
+}
+
+// Those that answer, of all.
+std::string paths_text(const v1::Endpoint& endpoint) {
+  const auto& paths = endpoint.paths();
+  const auto answering =
+      std::count_if(paths.begin(), paths.end(), [](const v1::Path& path) { return path.answers(); });
+  return paths.empty() ? "" : to_string(answering) + '/' + to_string(paths.size());
 }
 
 }  // namespace
@@ -33,7 +42,8 @@ void list_processes(Session& session, const Selection& selection) {
                to_string(totals.pending_requests()), to_string(totals.endpoints()),
                to_string(totals.connected_endpoints()), process.log_level(), api_versions_text(process)});
   }
-  output(session, answer, table);
+  output(session, answer, table,
+         {"LOG", "ADAPTERS", "DAT", "LISTENERS", "REQUESTS", "ENDPOINTS", "PID", "PROGRAM"});
 }
 
 void list_adapters(Session& session, const Selection& selection) {
@@ -48,7 +58,8 @@ void list_adapters(Session& session, const Selection& selection) {
          to_string(totals.service_points()), to_string(totals.pending_requests()),
          to_string(totals.endpoints()), to_string(totals.connected_endpoints()), adapter.api_version()});
   }
-  output(session, answer, table);
+  output(session, answer, table,
+         {"JOB", "LISTENERS", "REQUESTS", "ENDPOINTS", "DAT", "TRANSPORT", "PROGRAM"});
 }
 
 void list_listeners(Session& session, const Selection& selection) {
@@ -62,7 +73,8 @@ void list_listeners(Session& session, const Selection& selection) {
                to_string(point.backlog()), to_string(point.received()), to_string(point.refused()),
                age_text(point.age())});
   }
-  output(session, answer, table);
+  output(session, answer, table,
+         {"JOB", "KIND", "AGE", "RECEIVED", "BACKLOG", "TRANSPORT", "PROGRAM", "RANK"});
 }
 
 void list_requests(Session& session, const Selection& selection) {
@@ -74,7 +86,7 @@ void list_requests(Session& session, const Selection& selection) {
               {request.transport(), request.local_address(), request.remote_address(),
                to_string(request.private_data_size()), age_text(request.age())});
   }
-  output(session, answer, table);
+  output(session, answer, table, {"JOB", "DATA", "TRANSPORT", "LOCAL", "PROGRAM"});
 }
 
 void list_endpoints(Session& session, const Selection& selection) {
@@ -83,9 +95,11 @@ void list_endpoints(Session& session, const Selection& selection) {
   const auto answer = fetch<v1::ListEndpointsResponse>(session, selection, request);
   Table::Row headings{"TRANSPORT", "STATE", ">AGE", "LOCAL", "REMOTE", ">SENT", ">RECEIVED", ">IDLE"};
   if (selection.wide) {
-    headings.insert(headings.end(),
-                    {"ADAPTER", ">QP", ">SEND-Q", ">RECV-Q", ">ERRORS", ">SEND-EVD", ">RECV-EVD"});
+    headings.insert(headings.end(), {"ADAPTER", ">QP", ">SEND-Q", ">RECV-Q", ">ERRORS", ">SEND-EVD",
+                                     ">RECV-EVD", "ENCRYPTED", ">PATHS"});
   }
+  const bool with_wait = selection.wide || selection.stalled;
+  if (with_wait) headings.emplace_back("WAIT");
   ObjectTable table(session, headings);
   for (const v1::Endpoint& endpoint : answer.endpoints()) {
     Table::Row row{endpoint.transport(),
@@ -101,11 +115,17 @@ void list_endpoints(Session& session, const Selection& selection) {
                              outstanding(endpoint.requests_posted(), endpoint.requests_completed()),
                              outstanding(endpoint.receives_posted(), endpoint.receives_completed()),
                              to_string(endpoint.errors()), fill_text(endpoint.request_evd()),
-                             fill_text(endpoint.receive_evd())});
+                             fill_text(endpoint.receive_evd()), endpoint.encrypted() ? "yes" : "no",
+                             paths_text(endpoint)});
     }
+    if (with_wait) row.push_back(wait_text(endpoint));
     table.add(endpoint.id(), endpoint.owner(), row);
   }
-  output(session, answer, table);
+  const Table::Row expendable =
+      selection.stalled
+          ? Table::Row{"JOB", "AGE", "SENT", "RECEIVED", "IDLE", "LOCAL", "STATE", "TRANSPORT", "PROGRAM"}
+          : Table::Row{"JOB", "AGE", "LOCAL", "TRANSPORT", "PROGRAM", "RECEIVED", "SENT", "IDLE", "RANK"};
+  output(session, answer, table, selection.wide ? Table::Row() : expendable);
 }
 
 void list_closed(Session& session, const Selection& selection) {
@@ -123,7 +143,7 @@ void list_closed(Session& session, const Selection& selection) {
               {time_text(closed.close_time()), closed.transport(), closed.local_address(),
                closed.remote_address(), outcome_text(closed.outcome()), reason_text(closed)});
   }
-  output(session, answer, table);
+  output(session, answer, table, {"JOB", "LOCAL", "TRANSPORT", "PROGRAM", "RANK", "TIME"});
 }
 
 }  // namespace redat::datctl

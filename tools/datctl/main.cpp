@@ -8,6 +8,7 @@
 
 #include "tools/common/number_option.h"
 #include "tools/common/process.h"
+#include "tools/datctl/cluster.h"
 #include "tools/datctl/commands.h"
 #include "tools/datctl/doctor.h"
 #include "tools/datctl/fabric.h"
@@ -55,7 +56,6 @@ class CommandLine {
       throw admin::Failure(admin::Code::invalid_argument, std::string(error.what()) + "; see datctl --help");
     }
     options_.client.timeout = std::chrono::duration<double>(timeout_);
-    if (!tls_.authority.empty()) options_.client.tls = tls_;
     return chosen_();
   }
 
@@ -70,6 +70,8 @@ class CommandLine {
                         const std::function<void(Session&)>& work) {
     return command(parent, name, help, [this, work] {
       tools::raise_descriptor_limit();
+      choose_cluster(cluster_, true, options_);
+      options_.use_host_socket = true;
       Session session(options_);
       work(session);
       return session.status();
@@ -82,6 +84,24 @@ class CommandLine {
     app.add_option("--adapter", selection_.adapter, "Only adapters of this name");
     app.add_option("--transport", selection_.transport, "Only this transport");
     app.add_option("--id", selection_.id, "Only this object and what it holds");
+    app.add_option("--rank", selection_.rank, "Only this rank")->transform(tools::whole_number(0, INT_MAX));
+    return with_job(app);
+  }
+
+  CLI::App& with_job(CLI::App& app) {
+    app.add_option("--job", selection_.job, "Only this job, or its steps");
+    return app;
+  }
+
+  CLI::Option& add_threshold(CLI::App& app) {
+    return *app.add_option("--threshold", selection_.threshold, "Seconds that make a wait a stall")
+                ->capture_default_str()
+                ->check(seconds_from(0));
+  }
+
+  CLI::App& with_stalled(CLI::App& app) {
+    auto* stalled = app.add_flag("--stalled", selection_.stalled, "Only what is stalled");
+    add_threshold(app).needs(stalled);
     return app;
   }
 
@@ -99,33 +119,35 @@ class CommandLine {
     app_.require_subcommand(1)->fallthrough();
     app_.set_version_flag("--version", "datctl " REDAT_VERSION);
     app_.add_flag("--json", options_.json, "Print JSON");
-    auto* server = app_.add_option("--server", options_.servers, "A datd, unix:PATH or HOST:PORT; may repeat")
+    auto* server = app_.add_option("--server", options_.servers,
+                                   "unix:PATH, HOST[:PORT] or a range such as n[1-64]; may repeat")
                        ->allow_extra_args(false);
-    app_.add_flag("--local", options_.local, "Do not use this host's datd, even if it runs")
-        ->excludes(server);
+    app_.add_flag("--local", options_.local, "Read this host alone, without datd")->excludes(server);
     app_.add_option("--timeout", timeout_, "Seconds to wait for each answer")
         ->capture_default_str()
         ->check(seconds_from(0.001));
     app_.add_flag("--wait-for-ready", options_.client.wait_for_ready,
                   "Wait, up to the timeout, for datd to start");
-    auto* authority = app_.add_option("--tls-ca", tls_.authority, "Use TLS, and trust this authority (PEM)");
-    auto* certificate = app_.add_option("--tls-cert", tls_.certificate, "This client's certificate (PEM)");
-    auto* key = app_.add_option("--tls-key", tls_.key, "Its private key (PEM)")->needs(certificate);
-    certificate->needs(key)->needs(authority);
-    app_.add_option("--tls-server-name", options_.client.tls_server_name,
-                    "The name in the servers' certificate")
-        ->needs(authority);
+    app_.add_option("--config", cluster_["config"], "The file that names the servers and TLS files");
+    app_.add_option("--server-port", cluster_["server-port"], "For servers without one; 7471 by default");
+    app_.add_option("--tls-ca", cluster_["tls-ca"], "Use TLS, and trust this authority (PEM)");
+    app_.add_option("--tls-cert", cluster_["tls-cert"], "This client's certificate (PEM)");
+    app_.add_option("--tls-key", cluster_["tls-key"], "Its private key (PEM)");
+    app_.add_option("--tls-server-name", cluster_["tls-server-name"], "The name in the servers' certificate");
     app_.footer("Exit codes: 0 done, 1 failed, 2 bad usage, 3 not found, 4 no answer, 5 denied.");
   }
 
   void add_lists() {
-    list("processes", "List processes that have an open adapter", list_processes);
+    add_threshold(with_job(api_command(app_, "why", "Say what a stalled job waits for, root cause first",
+                                       [this](Session& session) { why(session, selection_); })));
+    with_stalled(list("processes", "List processes that have an open adapter", list_processes));
     list("adapters", "List open adapters", list_adapters);
     with_address(list("listeners", "List service points", list_listeners));
-    with_address(list("requests", "List connection requests that await an answer", list_requests));
-    CLI::App& endpoints = with_address(list("endpoints", "List endpoints", list_endpoints));
+    with_stalled(
+        with_address(list("requests", "List connection requests that await an answer", list_requests)));
+    CLI::App& endpoints = with_stalled(with_address(list("endpoints", "List endpoints", list_endpoints)));
     endpoints.add_option("--state", selection_.state, "Only in this state, such as connected");
-    endpoints.add_flag("--wide", selection_.wide, "Add the adapter, QP number, queued work and EVD fill");
+    endpoints.add_flag("--wide", selection_.wide, "Add queues, EVD fill, encryption, paths and waits");
     with_address(list("closed", "List recently closed and failed connections, and why", list_closed))
         .add_flag("--failed", selection_.failed_only, "Leave out orderly disconnects");
     api_command(app_, "show", "Show one object in full", [this](Session& session) { show(session, id_); })
@@ -146,7 +168,8 @@ class CommandLine {
         ->capture_default_str()
         ->check(seconds_from(0.01));
     rates.add_option("--count", top_.count, "Stop after this many updates")->transform(positive());
-    rates.add_option("--rows", top_.rows, "Endpoints to show")->capture_default_str()->transform(positive());
+    rates.add_option("--rows", top_.rows, "Endpoints to show; by default what fits, or 20")
+        ->transform(positive());
   }
 
   void add_actions() {
@@ -168,7 +191,10 @@ class CommandLine {
     CLI::App& fabric = *app_.add_subcommand("fabric", "Ask the InfiniBand subnet why a peer is unreachable");
     fabric.require_subcommand(1);
     const auto query = [&](const char* name, const char* help, decltype(&fabric_ports) work) -> CLI::App& {
-      CLI::App& app = command(fabric, name, help, [this, work] { return work(options_, fabric_); });
+      CLI::App& app = command(fabric, name, help, [this, work] {
+        choose_cluster(cluster_, false, options_);
+        return work(options_, fabric_);
+      });
       app.add_option("--port", fabric_.port, "The local port: DEVICE or DEVICE:NUMBER");
       return app;
     };
@@ -223,7 +249,7 @@ class CommandLine {
   std::function<int()> chosen_;
   Options options_;
   double timeout_ = 5;
-  admin::TlsFiles tls_;
+  ClusterFlags cluster_;
   Selection selection_;
   std::string id_;
   std::string level_;

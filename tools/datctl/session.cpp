@@ -7,6 +7,7 @@
 #include <future>
 
 #include "ia/state/folder.h"
+#include "tools/admin/tls.h"
 #include "tools/datctl/text.h"
 
 namespace redat::datctl {
@@ -22,11 +23,32 @@ std::string attributed(const Client& client, const std::string& text) {
 // Whoever could write to the folder could also answer in datd's place.
 bool is_private(const std::string& folder) {
   try {
-    state::open_runtime_folder(folder, geteuid() == 0);
+    state::find_runtime_folder(folder, geteuid() == 0);
     return true;
   } catch (const std::runtime_error&) {
     return false;
   }
+}
+
+// The socket of the datd to use when none is named; empty to do without.
+std::string local_datd(const Options& options, const admin::Scope& scope) {
+  if (options.local) return "";
+  const std::string own = admin::default_socket(scope.folder);
+  if (is_private(scope.folder) && admin::socket_is_served(own)) return own;
+  const bool usual_folder = scope.folder == state::default_folder(geteuid());
+  if (options.use_host_socket && usual_folder && admin::socket_is_served(admin::kHostSocket))
+    return admin::kHostSocket;
+  return options.client.wait_for_ready && is_private(scope.folder) ? own : "";
+}
+
+// The work is copied, since it outlives this call.
+std::vector<std::future<void>> start_all(const std::vector<std::unique_ptr<Client>>& clients,
+                                         const std::function<void(const Client&, size_t)>& work) {
+  std::vector<std::future<void>> running;
+  running.reserve(clients.size());
+  for (size_t i = 0; i < clients.size(); ++i)
+    running.push_back(std::async(std::launch::async, work, std::cref(*clients[i]), i));
+  return running;
 }
 
 }  // namespace
@@ -50,44 +72,48 @@ Exit exit_code(Code code) {
 }
 
 Session::Session(const Options& options) : json_(options.json) {
+  const auto over_tcp = [](const std::string& server) { return !server.starts_with("unix:"); };
+  if (options.client.tls && std::any_of(options.servers.begin(), options.servers.end(), over_tcp)) {
+    admin::load_tls(*options.client.tls, admin::Side::client);  // gRPC would not say which file is wrong
+  }
   for (const std::string& server : options.servers)
     clients_.push_back(Client::remote(server, options.client));
   if (!clients_.empty()) return;
-  const std::string folder = state::runtime_folder();
-  const std::string socket = admin::default_socket(folder);
-  const bool daemon = !options.local && is_private(folder) &&
-                      (options.client.wait_for_ready || admin::socket_is_served(socket));
-  clients_.push_back(daemon ? Client::remote("unix:" + socket, options.client)
-                            : Client::in_process(folder, options.client));
+  const admin::Scope scope = admin::Scope::own();
+  const std::string socket = local_datd(options, scope);
+  clients_.push_back(socket.empty() ? Client::in_process(scope, options.client)
+                                    : Client::remote("unix:" + socket, options.client));
 }
 
 void Session::each(const std::function<void(const Client&, size_t)>& work) {
   failures_ = 0;
-  std::vector<std::future<void>> running;
-  for (size_t i = 0; i < clients_.size(); ++i) {
-    running.push_back(std::async(std::launch::async, [&, i] {
-      try {
-        work(*clients_[i], i);
-      } catch (const Failure& failure) {
-        const std::lock_guard lock(mutex_);
-        std::fprintf(stderr, "datctl: %s\n", attributed(*clients_[i], failure.what()).c_str());
-        if (status_ == kSuccess) status_ = exit_code(failure.code());
-        ++failures_;
-      }
-    }));
+  for (auto& one : start_all(clients_, [&](const Client&client, size_t i) {
+         try {
+           work(client, i);
+         } catch (const Failure& failure) {
+           if (clients_.size() > 1) warn(client, failure.what());
+           const std::lock_guard lock(mutex_);
+           if (clients_.size() == 1)
+             std::fprintf(stderr, "datctl: %s\n", attributed(client, failure.what()).c_str());
+           if (status_ == kSuccess) status_ = exit_code(failure.code());
+           ++failures_;
+         }
+       })) {
+    one.get();
   }
-  for (auto& one : running) one.get();
 }
 
-void Session::first(const std::function<void(const Client&)>& work) const {
+size_t Session::first_success(const std::function<void(const Client&, size_t)>& work) const {
+  auto running = start_all(clients_, work);
   std::optional<Failure> worst;
-  for (const auto& client : clients_) {
+  for (size_t i = 0; i < running.size(); ++i) {
     try {
-      return work(*client);
+      running[i].get();
+      return i;
     } catch (const Failure& failure) {
       // A server that did not answer may be the one with the object, so that says more than "not found".
       if (!worst || worst->code() == Code::not_found)
-        worst.emplace(failure.code(), attributed(*client, failure.what()));
+        worst.emplace(failure.code(), attributed(*clients_[i], failure.what()));
     }
   }
   throw Failure(worst->code(), worst->what());

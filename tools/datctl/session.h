@@ -21,6 +21,7 @@ Exit exit_code(admin::Code code);
 struct Options {
   std::vector<std::string> servers;
   bool local = false;
+  bool use_host_socket = false;
   bool json = false;
   ClientOptions client;
 };
@@ -45,12 +46,20 @@ class Session {
     each([&](const Client& client, size_t i) { answers[i] = ask(client); });
     return answers;
   }
-  // Runs `work` for one server after another, until one has the object. Throws if none has.
-  void first(const std::function<void(const Client&)>& work) const;
+  // The answer of a server that has the object. Throws if none has.
+  template <class Answer>
+  Answer first(const std::function<Answer(const Client&)>& ask) const {
+    std::vector<Answer> answers(clients_.size());
+    return std::move(
+        answers[first_success([&](const Client& client, size_t i) { answers[i] = ask(client); })]);
+  }
+  void fail(Exit status) { status_ = status; }
   // Prints a server's warning, once.
   void warn(const Client& client, const std::string& warning);
 
  private:
+  size_t first_success(const std::function<void(const Client&, size_t)>& work) const;
+
   std::vector<std::unique_ptr<Client>> clients_;
   bool json_;
   std::mutex mutex_;  // guards the rest

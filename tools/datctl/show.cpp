@@ -13,6 +13,9 @@ Table details(const std::string& what, const std::string& id, const v1::Owner& o
   Table table;
   table.add({what, id});
   table.add({"process", owner.program() + ", pid " + to_string(owner.pid()) + " on " + owner.host()});
+  table.add({"uid", to_string(owner.uid())});
+  if (!owner.job().empty()) table.add({"job", owner.job()});
+  if (owner.has_rank()) table.add({"rank", to_string(owner.rank())});
   if (!owner.adapter().empty()) table.add({"adapter name", owner.adapter()});
   return table;
 }
@@ -86,6 +89,19 @@ std::string describe(const v1::GetEndpointResponse& response) {
       details(endpoint.datagram() ? "datagram endpoint" : "endpoint", endpoint.id(), endpoint.owner());
   table.add({"state", state_text(endpoint.state()) + " for " + age_text(endpoint.state_age())});
   add_ends(endpoint, table);
+  if (endpoint.peer_pid() != 0) {
+    table.add({"peer", "pid " + to_string(endpoint.peer_pid()) +
+                           (endpoint.has_peer_rank() ? ", rank " + to_string(endpoint.peer_rank()) : "")});
+  }
+  table.add({"encrypted", endpoint.encrypted() ? "yes" : "no"});
+  for (const v1::Path& path : endpoint.paths()) {
+    table.add(
+        {"path", path.local_address() + " to " + path.remote_address() + (path.answers() ? "" : ", silent")});
+    table.add({" ", to_string(path.bytes_sent()) + " bytes sent, " + to_string(path.bytes_received()) +
+                        " received"});
+  }
+  table.add({"retransmissions", to_string(endpoint.retransmissions())});
+  table.add({"waits for", wait_text(endpoint)});
   table.add({"QP number", qp_text(endpoint)});
   table.add({"requests", work(endpoint.requests_posted(), endpoint.requests_completed())});
   table.add({"receives", work(endpoint.receives_posted(), endpoint.receives_completed())});
@@ -161,8 +177,8 @@ void find_object(Session& session, const Client& client, const std::string& id, 
 
 void show(Session& session, const std::string& id) {
   const admin::ObjectId parsed = admin::ObjectId::require(id);
-  Shown shown;
-  session.first([&](const Client& client) {
+  const Shown found = session.first<Shown>([&](const Client& client) {
+    Shown shown;
     if (parsed.adapter == 0) {
       try_get<v1::GetProcessRequest, v1::GetProcessResponse>(client, id, shown);
     } else if (parsed.object == 0) {
@@ -171,8 +187,9 @@ void show(Session& session, const std::string& id) {
       find_object(session, client, id, shown);
     }
     if (shown.text.empty()) throw Failure(Code::not_found, "nothing has the id " + id);
+    return shown;
   });
-  print(session.json() ? shown.json : shown.text);
+  print(session.json() ? found.json : found.text);
 }
 
 }  // namespace redat::datctl

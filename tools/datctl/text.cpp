@@ -6,6 +6,7 @@
 #include <system_error>
 
 #include "tools/common/escape.h"
+#include "tools/datctl/terminal.h"
 
 namespace redat::datctl {
 namespace {
@@ -18,7 +19,7 @@ std::string scaled(double value, double step, std::string_view units) {
   return steps == 0 ? text : std::string(text) + units[steps - 1];
 }
 
-size_t width(const std::string& text) {
+size_t width_of(std::string_view text) {
   return static_cast<size_t>(
       std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xc0) != 0x80; }));
 }
@@ -70,6 +71,37 @@ void print(std::string_view text) {
   }
 }
 
+std::string wrapped(std::string_view text, size_t indent) {
+  const size_t columns = screen().columns;
+  std::string out(indent, ' ');
+  if (indent + width_of(text) <= columns) return out.append(text) + '\n';
+  for (size_t used = indent; !text.empty();) {
+    // A command in backquotes stays whole, so that it can be copied.
+    const std::string_view word =
+        text.substr(0, text.find(' ', text.starts_with('`') ? text.find('`', 1) : 0));
+    text.remove_prefix(std::min(text.size(), word.size() + 1));
+    if (used > indent) {
+      const bool fits = used + 1 + width_of(word) <= columns;
+      out += fits ? " " : '\n' + std::string(indent, ' ');
+      used = fits ? used + 1 : indent;
+    }
+    out += word;
+    used += width_of(word);
+  }
+  return out + '\n';
+}
+
+std::string clipped(std::string_view lines) {
+  const size_t columns = screen().columns;
+  std::string out;
+  size_t used = 0;
+  for (const char byte : lines) {
+    used = byte == '\n' ? 0 : used + width_of({&byte, 1});
+    if (used <= columns) out += byte;
+  }
+  return out;
+}
+
 Table::Table(Row headings) {
   for (std::string& heading : headings) {
     right_aligned_.push_back(heading.starts_with('>'));
@@ -83,16 +115,39 @@ void Table::add(Row row) {
   rows_.push_back(std::move(row));
 }
 
-std::string Table::text() const {
+Table::Row Table::remove(std::string_view heading) {
+  const auto column = std::find(rows_.front().begin(), rows_.front().end(), heading) - rows_.front().begin();
+  if (column == std::ssize(rows_.front())) return {};
+  Row cells;
+  for (Row& row : rows_) {
+    if (&row != &rows_.front()) cells.push_back(std::move(*(row.begin() + column)));
+    row.erase(row.begin() + column);
+  }
+  right_aligned_.erase(right_aligned_.begin() + column);
+  return cells;
+}
+
+size_t Table::width() const {
+  size_t total = 0;
+  for (const size_t column : widths()) total += (total == 0 ? 0 : 2) + column;
+  return total;
+}
+
+std::vector<size_t> Table::widths() const {
   std::vector<size_t> widths;
   for (const Row& row : rows_) {
     widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width(row[i]));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
   }
+  return widths;
+}
+
+std::string Table::text() const {
+  const std::vector<size_t> widths = this->widths();
   std::string out;
   for (const Row& row : rows_) {
     for (size_t i = 0; i < row.size(); ++i) {
-      const size_t padding = widths[i] - width(row[i]);
+      const size_t padding = widths[i] - width_of(row[i]);
       const bool right = i < right_aligned_.size() && right_aligned_[i];
       if (right) out.append(padding, ' ');
       out += row[i];

@@ -19,6 +19,11 @@ std::string clock_text(int64_t seconds, int32_t nanoseconds);  // local time of 
 // Writes to standard output at once. Throws std::system_error if it cannot.
 void print(std::string_view text);
 
+// Lines that fit the terminal, broken at spaces. Elsewhere, one line.
+std::string wrapped(std::string_view text, size_t indent);
+// Each line cut short at the terminal's edge.
+std::string clipped(std::string_view lines);
+
 // Aligned columns. Every cell goes through printable(), and an empty one shows as "-".
 class Table {
  public:
@@ -31,8 +36,13 @@ class Table {
 
   void add(Row row);
   std::string text() const;
+  // Takes a column out, if there is one with this heading. Returns its cells, without the heading.
+  Row remove(std::string_view heading);
+  size_t width() const;
 
  private:
+  std::vector<size_t> widths() const;
+
   std::vector<Row> rows_;
   std::vector<bool> right_aligned_;
 };

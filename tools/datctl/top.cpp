@@ -4,9 +4,9 @@
 
 #include <algorithm>
 #include <map>
-#include <thread>
 
 #include "tools/datctl/api.h"
+#include "tools/datctl/terminal.h"
 
 namespace redat::datctl {
 namespace {
@@ -20,8 +20,8 @@ struct Rates {
   double sent, received, requests, receives;
 };
 
-Sample take_sample(Session& session, const Selection& selection) {
-  return fetch_each<v1::ListEndpointsResponse>(session, selection, v1::ListEndpointsRequest());
+Sample take_sample(Session& session, const v1::Filter& filter) {
+  return fetch_each<v1::ListEndpointsResponse>(session, filter, v1::ListEndpointsRequest());
 }
 
 void add_rates(const v1::ListEndpointsResponse& before, const v1::ListEndpointsResponse& after,
@@ -94,27 +94,42 @@ std::string rates_table(const Session& session, const std::vector<Rates>& rates)
         {endpoint.transport(), state_text(endpoint.state()), endpoint.remote_address(), bytes_text(one.sent),
          bytes_text(one.received), count_text(one.requests), count_text(one.receives)});
   }
-  return table.text();
+  return std::move(table).text({"JOB", "STATE", "TRANSPORT", "RECEIVES/S", "REQUESTS/S", "PROGRAM", "RANK"});
+}
+
+size_t rows_to_show(const TopOptions& options) {
+  constexpr size_t kUsualRows = 20;
+  constexpr size_t kOtherLines = 5;  // the summary, the headings, two for hidden columns, and the cursor's
+  const size_t height = screen().rows;
+  if (height == Screen().rows) return options.rows == 0 ? kUsualRows : options.rows;
+  const size_t room = height - std::min(height - 1, kOtherLines);
+  return options.rows == 0 ? room : std::min(options.rows, room);
+}
+
+std::string as_frame(const std::string& lines) {
+  return isatty(STDOUT_FILENO) != 0 ? "\x1b[H\x1b[2J" + clipped(lines) : lines + '\n';
 }
 
 }  // namespace
 
 void top(Session& session, const Selection& selection, const TopOptions& options) {
   using Clock = std::chrono::steady_clock;
-  const char* const between_frames = isatty(STDOUT_FILENO) != 0 ? "\x1b[H\x1b[2J" : "";
+  const v1::Filter filter = to_filter(selection);
+  Keyboard keyboard;
   auto sampled = Clock::now();
-  Sample before = take_sample(session, selection);
+  Sample before = take_sample(session, filter);
   for (size_t frame = 0; !session.all_failed() && (options.count == 0 || frame < options.count); ++frame) {
-    std::this_thread::sleep_until(sampled + std::chrono::duration<double>(options.interval));
+    if (!keyboard.wait_until(sampled + std::chrono::duration_cast<Clock::duration>(
+                                           std::chrono::duration<double>(options.interval))))
+      return;
     const auto previous = std::exchange(sampled, Clock::now());
     const double seconds = std::chrono::duration<double>(sampled - previous).count();
-    Sample after = take_sample(session, selection);
+    Sample after = take_sample(session, filter);
     if (session.all_failed()) return;
     std::vector<Rates> rates = busiest_first(before, after, seconds);
     const std::string summary = rates_summary(rates);
-    rates.resize(std::min(rates.size(), options.rows));
-    print(session.json() ? rates_json(rates, seconds)
-                         : between_frames + summary + rates_table(session, rates) + '\n');
+    rates.resize(std::min(rates.size(), rows_to_show(options)));
+    print(session.json() ? rates_json(rates, seconds) : as_frame(summary + rates_table(session, rates)));
     before = std::move(after);
   }
 }

@@ -1,7 +1,10 @@
 // `datctl watch`: one line an event.
+#include <atomic>
 #include <cstdio>
+#include <thread>
 
 #include "tools/datctl/api.h"
+#include "tools/datctl/terminal.h"
 
 namespace redat::datctl {
 namespace {
@@ -39,6 +42,14 @@ std::string event_line(const v1::Event& event, bool with_host) {
     const std::string text = cell.empty() ? "-" : printable(cell);
     line.append(text).append(width - std::min(width, text.size()) + 2, ' ');
   };
+  constexpr size_t kRoomForAll = 150;
+  if (screen().columns < kRoomForAll) {
+    if (with_host) add(event.owner().host(), 0);
+    add(event.id(), 0);
+    add(event.owner().program(), 0);
+    if (!event.remote_address().empty()) add(event.remote_address(), 0);
+    return wrapped(line.substr(0, line.size() - 2), 0) + wrapped(printable(happening(event)), 4);
+  }
   if (with_host) add(event.owner().host(), 12);
   add(event.id(), 22);
   add(event.owner().program(), 10);
@@ -53,6 +64,8 @@ std::string event_line(const v1::Event& event, bool with_host) {
 void watch(Session& session, const Selection& selection, size_t count) {
   v1::WatchEventsRequest request;
   *request.mutable_filter() = to_filter(selection);
+  std::atomic<bool> any_begun{false};
+  std::atomic<size_t> tried{0};
   std::mutex mutex;  // guards the output and what follows
   size_t left = count == 0 ? SIZE_MAX : count;
   std::exception_ptr output_error;
@@ -72,16 +85,34 @@ void watch(Session& session, const Selection& selection, size_t count) {
     if (left > 0) return;
     for (const auto& client : session.clients()) client->cancel_watch();
   };
-  session.each([&](const Client& client, size_t /*index*/) {
-    bool begun = false;
+  const auto follow = [&](const Client& client, bool& begun) {
     client.watch(request, [&](const v1::WatchEventsResponse& response) {
       if (!std::exchange(begun, true)) {
+        any_begun = true;
         std::fprintf(stderr, "datctl: watching %s\n",
                      client.address().empty() ? "this host" : printable(client.address()).c_str());
       }
       for (const std::string& warning : response.warnings()) session.warn(client, warning);
       print_events(response);
     });
+  };
+  // Once any server has answered, one that is away is waited for.
+  session.each([&](const Client& client, size_t /*index*/) {
+    for (bool first = true;; first = false) {
+      bool begun = false;
+      try {
+        return follow(client, begun);
+      } catch (const admin::Failure& failure) {
+        if (first) ++tried;
+        if (exit_code(failure.code()) != kNoAnswer || (!any_begun && tried == session.clients().size()))
+          throw;
+        if (first || begun) {
+          std::fprintf(stderr, "datctl: warning: %s: %s; its events are missed until it is back\n",
+                       printable(client.address()).c_str(), printable(failure.what()).c_str());
+        }
+      }
+      std::this_thread::sleep_for(std::chrono::seconds(1));
+    }
   });
   if (output_error) std::rethrow_exception(output_error);
 }

@@ -1,10 +1,13 @@
 #include "tools/datd/listen.h"
 
 #include <arpa/inet.h>
+#include <netdb.h>
+#include <sys/stat.h>
+#include <sys/un.h>
 
 #include <charconv>
 
-#include "ia/state/folder.h"
+#include "tools/admin/server.h"
 
 namespace redat::datd {
 
@@ -13,7 +16,6 @@ TcpAddress TcpAddress::parse(const std::string& text) {
   TcpAddress address{text.substr(0, colon), -1};
   std::from_chars(text.data() + (colon + 1), text.data() + text.size(), address.port);
   const std::string& host = address.host;
-  // A colon outside brackets would be one of gRPC's schemes, which have rules of their own.
   const bool plain = !host.empty() && host.find_first_of(":/") == std::string::npos;
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (!(plain || bracketed) || address.port < 0 || address.port > 65535 ||
@@ -30,22 +32,62 @@ bool TcpAddress::is_loopback() const {
   return host == "localhost" || host == "[::1]";
 }
 
-admin::ServerOptions plan_server(const std::string& address, const std::optional<admin::TlsFiles>& tls,
-                                 bool allow_tcp_actions) {
-  admin::ServerOptions options;
-  options.folder = state::runtime_folder();
-  options.address = address;
-  if (address.starts_with("unix:")) {
-    if (address == "unix:") throw UsageError("unix: needs a path");
-    return options;
+std::vector<tools::UniqueFd> listen_on(const TcpAddress& address) {
+  const std::string failure = "cannot listen on " + address.text(address.port);
+  const std::string host =
+      address.host.starts_with('[') ? address.host.substr(1, address.host.size() - 2) : address.host;
+  addrinfo hints{};
+  hints.ai_socktype = SOCK_STREAM;
+  addrinfo* first = nullptr;
+  if (const int error = getaddrinfo(host.c_str(), std::to_string(address.port).c_str(), &hints, &first)) {
+    throw std::runtime_error(failure + ": " + gai_strerror(error));
   }
-  if (!TcpAddress::parse(address).is_loopback() && !tls) {
-    throw UsageError(address +
-                     " is beyond loopback, so it needs mutual TLS: give --tls-cert, --tls-key and --tls-ca");
+  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> found(first, freeaddrinfo);
+  std::vector<tools::UniqueFd> sockets;
+  int error = 0;
+  for (const addrinfo* one = first; one != nullptr; one = one->ai_next) {
+    // The port is at the same place in both families.
+    if (!sockets.empty()) {
+      reinterpret_cast<sockaddr_in*>(one->ai_addr)->sin_port =
+          htons(static_cast<uint16_t>(port_of(sockets.front().get())));
+    }
+    tools::UniqueFd made(socket(one->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    const int on = 1;
+    if (made && setsockopt(made.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+        bind(made.get(), one->ai_addr, one->ai_addrlen) == 0 && listen(made.get(), SOMAXCONN) == 0) {
+      sockets.push_back(std::move(made));
+    } else {
+      error = errno;
+    }
   }
-  options.tls = tls;
-  options.allow_actions = allow_tcp_actions;
-  return options;
+  if (sockets.empty()) throw std::system_error(error, std::generic_category(), failure);
+  return sockets;
+}
+
+tools::UniqueFd listen_on_path(const std::string& path, mode_t mode) {
+  const std::string failure = "cannot listen on unix:" + path;
+  sockaddr_un address{AF_UNIX, {}};
+  if (path.size() >= sizeof address.sun_path) throw std::runtime_error(failure + ": the path is too long");
+  path.copy(address.sun_path, path.size());
+  if (admin::socket_is_served(path)) throw std::runtime_error("something already serves unix:" + path);
+  struct stat status {};
+  if (lstat(path.c_str(), &status) == 0 && S_ISSOCK(status.st_mode)) unlink(path.c_str());
+
+  tools::UniqueFd made(
+      tools::check_errno(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), failure.c_str()));
+  // The socket has its mode from its first instant. No other thread makes files.
+  const mode_t before = umask(~mode & 0777);
+  const int bound = bind(made.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address);
+  umask(before);
+  tools::check_errno(bound == 0 ? listen(made.get(), SOMAXCONN) : bound, failure.c_str());
+  return made;
+}
+
+int port_of(int socket) {
+  sockaddr_in6 address{};
+  socklen_t size = sizeof address;
+  getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size);
+  return ntohs(address.sin6_port);
 }
 
 }  // namespace redat::datd

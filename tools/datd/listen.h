@@ -1,11 +1,11 @@
-// Where datd may listen, and on what terms.
+// The addresses and sockets that datd listens on.
 #pragma once
 
-#include <optional>
 #include <stdexcept>
 #include <string>
+#include <vector>
 
-#include "tools/admin/server.h"
+#include "tools/common/unique_fd.h"
 
 namespace redat::datd {
 
@@ -25,8 +25,10 @@ struct TcpAddress {
   std::string text(int bound_port) const { return host + ':' + std::to_string(bound_port); }
 };
 
-// The server for unix:PATH or HOST:PORT. Throws UsageError for an address beyond loopback without TLS.
-admin::ServerOptions plan_server(const std::string& address, const std::optional<admin::TlsFiles>& tls,
-                                 bool allow_tcp_actions);
+// Throws std::runtime_error if it cannot listen. A name may stand for several addresses.
+std::vector<tools::UniqueFd> listen_on(const TcpAddress& address);
+// It replaces a socket that nothing serves, and no other file.
+tools::UniqueFd listen_on_path(const std::string& path, mode_t mode);
+int port_of(int socket);
 
 }  // namespace redat::datd

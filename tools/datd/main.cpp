@@ -1,14 +1,16 @@
-// datd: serves the admin API for this user's processes on this host. It keeps no state of its own.
-#include <sys/stat.h>
-#include <unistd.h>
+// datd: serves the admin API for this user's processes on this host, or as root for every user's.
+#include <grpc/grpc.h>
+#include <malloc.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <list>
 
 #include "ia/state/folder.h"
 #include "tools/admin/folder.h"
 #include "tools/common/process.h"
 #include "tools/datd/listen.h"
+#include "tools/datd/listener.h"
 #include "tools/datd/log.h"
 #include "tools/datd/metrics.h"
 
@@ -18,106 +20,107 @@ namespace {
 constexpr int kFailed = 1;
 constexpr int kUsage = 2;
 constexpr timespec kUpkeepInterval{state::kFileCheckInterval.count(), 0};
-constexpr std::string_view kUnix = "unix:";
 
 struct Settings {
   std::vector<std::string> addresses;
+  std::string host_socket;
   std::optional<admin::TlsFiles> tls;
-  bool allow_tcp_actions = false;
+  Policy policy;
   std::string metrics;
+  bool totals_only = false;
 };
 
-std::unique_ptr<admin::Server> start(const admin::ServerOptions& options) {
-  const bool local = options.address.starts_with(kUnix);
-  // gRPC would take the socket from its owner without a word.
-  if (local && admin::socket_is_served(options.address.substr(kUnix.size()))) {
-    throw std::runtime_error("something already serves " + options.address);
+void check(const Settings& settings) {
+  for (const std::string& address : settings.addresses) {
+    if (address == kUnix) throw UsageError("unix: needs a path");
+    if (!address.starts_with(kUnix) && !TcpAddress::parse(address).is_loopback() && !settings.tls) {
+      throw UsageError(
+          address + " is beyond loopback, so it needs mutual TLS: give --tls-cert, --tls-key and --tls-ca");
+    }
   }
-  auto server = std::make_unique<admin::Server>(options);
-  if (local) {
-    say("listening on " + options.address);
-  } else {
-    say("listening on " + TcpAddress::parse(options.address).text(server->port()) +
-        (options.tls ? " with mutual TLS" : " for every user of this host") +
-        (options.allow_actions ? ", actions allowed" : ", read-only"));
-  }
-  return server;
+  if (!settings.metrics.empty()) TcpAddress::parse(settings.metrics);
 }
 
-void sweep(const std::string& folder) {
+// A failure is logged, and datd goes on.
+void attempt(const std::function<void()>& work, const char* consequence = "") {
   try {
-    admin::Warnings ignored;
-    admin::Folder(folder).list(ignored);
+    work();
   } catch (const std::runtime_error& error) {
-    say(error.what());
-  }
-}
-
-void restart_if_unreachable(const admin::ServerOptions& plan, std::unique_ptr<admin::Server>& server) {
-  if (!plan.address.starts_with(kUnix)) return;
-  if (access(plan.address.c_str() + kUnix.size(), F_OK) == 0 || errno != ENOENT) return;
-  server.reset();  // first, since it removes the path as it stops
-  try {
-    server = start(plan);
-  } catch (const std::runtime_error& error) {
-    say(error.what());
+    say(error.what() + std::string(consequence));
   }
 }
 
 void serve(Settings settings) {
-  const std::string folder = state::runtime_folder();
-  if (settings.addresses.empty()) settings.addresses.push_back("unix:" + admin::default_socket(folder));
-  std::vector<admin::ServerOptions> plans;
-  plans.reserve(settings.addresses.size());
-  for (const std::string& address : settings.addresses) {
-    plans.push_back(plan_server(address, settings.tls, settings.allow_tcp_actions));
+  check(settings);
+  const admin::Scope& scope = settings.policy.scope;
+  if (settings.addresses.empty() && settings.host_socket.empty()) {
+    settings.addresses.push_back(std::string(kUnix) + admin::default_socket(scope.folder));
   }
-  if (!settings.metrics.empty() && !TcpAddress::parse(settings.metrics).is_loopback()) {
-    throw UsageError("metrics are plain HTTP, so they are served on loopback only");
-  }
-
-  umask(0077);  // a Unix socket is its user's alone from its first instant
   tools::raise_descriptor_limit();
-  const admin::Folder usable(folder);
+  // Else each of many threads would keep the memory of its largest answer.
+  mallopt(M_ARENA_MAX, 2);
+  const admin::Folder usable(scope);
   // Blocked before any thread starts, so that only sigtimedwait() sees them.
-  sigset_t stop;
-  sigemptyset(&stop);
-  for (const int signal : {SIGINT, SIGTERM}) sigaddset(&stop, signal);
-  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) sigaddset(&signals, signal);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   std::signal(SIGPIPE, SIG_IGN);
+  grpc_init();  // so that gRPC does not start and stop with each connection
 
-  std::vector<std::unique_ptr<admin::Server>> servers;
-  servers.reserve(plans.size());
-  for (const admin::ServerOptions& plan : plans) servers.push_back(start(plan));
+  std::optional<Certificates> certificates;
+  if (settings.tls) settings.policy.certificates = &certificates.emplace(*settings.tls);
+  std::list<Listener> listeners;
+  for (const std::string& address : settings.addresses)
+    listeners.emplace_back(settings.policy, address, false);
+  if (!settings.host_socket.empty())
+    listeners.emplace_back(settings.policy, std::string(kUnix) + settings.host_socket, true);
   std::optional<Metrics> metrics;
   if (!settings.metrics.empty()) {
     const TcpAddress address = TcpAddress::parse(settings.metrics);
-    metrics.emplace(folder, address);
-    say("metrics at http://" + address.text(metrics->port()) + "/metrics");
+    metrics.emplace(scope, address, !settings.totals_only);
+    say("metrics at http://" + address.text(metrics->port()) + "/metrics" +
+        (address.is_loopback() ? "" : " for anyone who can reach it"));
   }
   say("ready");
-  while (sigtimedwait(&stop, nullptr, &kUpkeepInterval) < 0) {
-    sweep(folder);
-    for (size_t i = 0; i < plans.size(); ++i) restart_if_unreachable(plans[i], servers[i]);
+  for (int signal = 0; signal != SIGINT && signal != SIGTERM;) {
+    signal = sigtimedwait(&signals, nullptr, &kUpkeepInterval);
+    if (signal == SIGHUP && certificates)
+      attempt([&] { certificates->reload(); }, "; the old certificates stay in use");
+    if (signal >= 0) continue;
+    attempt([&] {
+      admin::Warnings ignored;
+      admin::Folder(scope).list(ignored);
+      if (metrics) metrics->update();
+    });
+    for (Listener& listener : listeners) attempt([&] { listener.restore(); });
   }
 }
 
 int run(int argc, char** argv) {
-  CLI::App app("Serves redat's admin API for this user's processes on this host.", "datd");
+  CLI::App app("Serves redat's admin API for this user's processes, or as root for the whole host.", "datd");
   app.set_version_flag("--version", "datd " REDAT_VERSION);
   Settings settings;
   admin::TlsFiles tls;
   app.add_option("--listen", settings.addresses,
                  "unix:PATH or HOST:PORT; may repeat. Default: datd.sock in the runtime folder");
+  app.add_option("--host-socket", settings.host_socket,
+                 "A Unix socket on which each user reaches their own processes");
   auto* certificate =
       app.add_option("--tls-cert", tls.certificate, "The server's certificate, for TCP (PEM)");
   auto* key = app.add_option("--tls-key", tls.key, "Its private key (PEM)")->needs(certificate);
   auto* authority =
       app.add_option("--tls-ca", tls.authority, "Signs the clients' certificates (PEM)")->needs(certificate);
   certificate->needs(key)->needs(authority);
-  app.add_flag("--allow-tcp-actions", settings.allow_tcp_actions,
-               "Let TCP clients disconnect, reject and set log levels");
-  app.add_option("--metrics", settings.metrics, "Serve Prometheus metrics at this loopback HOST:PORT");
+  auto* anyone = app.add_flag("--allow-tcp-actions", settings.policy.allow_tcp_actions,
+                              "Let TCP clients disconnect, reject and set log levels");
+  app.add_option("--allow-actions-from", settings.policy.actors,
+                 "Let only the client certificate of this name do so; may repeat")
+      ->needs(certificate)
+      ->excludes(anyone);
+  auto* metrics = app.add_option("--metrics", settings.metrics, "Serve Prometheus metrics at this HOST:PORT");
+  app.add_flag("--metrics-totals-only", settings.totals_only, "Leave out the series of each adapter")
+      ->needs(metrics);
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {

@@ -5,9 +5,13 @@
 #include <prometheus/metric_family.h>
 
 #include <map>
+#include <mutex>
+#include <set>
 
 #include "tools/admin/folder.h"
 #include "tools/admin/messages.h"
+#include "tools/admin/waits.h"
+#include "tools/datd/tally.h"
 
 namespace redat::datd {
 namespace {
@@ -15,42 +19,54 @@ namespace {
 namespace v1 = admin::v1;
 using Labels = std::vector<prometheus::ClientMetric::Label>;
 
-struct Gauge {
+struct Metric {
   const char* name;
   const char* help;
+  prometheus::MetricType type = prometheus::MetricType::Gauge;
 };
 
-// Gauges all: a sum over the endpoints that exist falls when one is freed.
-constexpr Gauge kEndpoints{"redat_endpoints", "Endpoints, by state."};
-constexpr Gauge kServicePoints{"redat_service_points", "Service points."};
-constexpr Gauge kPending{"redat_pending_requests", "Connection requests that await an answer."};
-constexpr Gauge kSent{"redat_sent_bytes", "Bytes sent by the endpoints that exist."};
-constexpr Gauge kReceived{"redat_received_bytes", "Bytes received by the endpoints that exist."};
-constexpr Gauge kOutstanding{"redat_outstanding_requests",
-                             "Sends, RDMA and atomics posted and not completed."};
-constexpr Gauge kErrors{"redat_completion_errors", "Error completions of the endpoints that exist."};
-constexpr Gauge kFullest{"redat_evd_fill_ratio", "How full the fullest EVD is, from 0 to 1."};
-constexpr Gauge kFailures{"redat_recent_failures",
-                          "Failed connections among an adapter's last 128, by outcome."};
-constexpr Gauge kWarnings{"redat_state_warnings", "Problems met in reading the published state."};
+constexpr auto kCounter = prometheus::MetricType::Counter;
+constexpr Metric kAllFailures{"redat_connection_failures_total", "Failed connections and attempts, by cause.",
+                              kCounter};
+constexpr Metric kAllSent{"redat_transmit_bytes_total", "Bytes sent, by transport.", kCounter};
+constexpr Metric kAllReceived{"redat_receive_bytes_total", "Bytes received, by transport.", kCounter};
+constexpr Metric kProcesses{"redat_processes", "Processes with an open adapter."};
+constexpr Metric kStopped{"redat_stopped_processes", "Those that a signal or a debugger has stopped."};
+constexpr Metric kStalled{"redat_stalled_endpoints",
+                          "Endpoints and requests that have waited 2 s, by what for."};
+
+// Those of each adapter are gauges: a sum over the endpoints that exist falls when one is freed.
+constexpr Metric kEndpoints{"redat_endpoints", "Endpoints, by state."};
+constexpr Metric kServicePoints{"redat_service_points", "Service points."};
+constexpr Metric kPending{"redat_pending_requests", "Connection requests that await an answer."};
+constexpr Metric kSent{"redat_sent_bytes", "Bytes sent by the endpoints that exist."};
+constexpr Metric kReceived{"redat_received_bytes", "Bytes received by the endpoints that exist."};
+constexpr Metric kOutstanding{"redat_outstanding_requests",
+                              "Sends, RDMA and atomics posted and not completed."};
+constexpr Metric kErrors{"redat_completion_errors", "Error completions of the endpoints that exist."};
+constexpr Metric kFullest{"redat_evd_fill_ratio", "How full the fullest EVD is, from 0 to 1."};
+constexpr Metric kFailures{"redat_recent_failures",
+                           "Failed connections among an adapter's last 128, by outcome."};
+constexpr Metric kWarnings{"redat_state_warnings", "Problems met in reading the published state."};
 
 class Scrape {
  public:
-  void add(const Gauge& gauge, Labels labels, double value) {
-    prometheus::MetricFamily& family = families_[gauge.name];
-    family.name = gauge.name;
-    family.help = gauge.help;
-    family.type = prometheus::MetricType::Gauge;
+  void add(const Metric& metric, Labels labels, double value) {
+    prometheus::MetricFamily& family = families_[metric.name];
+    family.name = metric.name;
+    family.help = metric.help;
+    family.type = metric.type;
     family.metric.emplace_back().label = std::move(labels);
-    family.metric.back().gauge.value = value;
+    family.metric.back().gauge.value = family.metric.back().counter.value = value;
   }
 
-  void add_each(const Gauge& gauge, const Labels& labels, const char* label,
-                const std::map<std::string, int>& counts) {
+  template <class Count>
+  void add_each(const Metric& metric, const Labels& labels, const char* label,
+                const std::map<std::string, Count>& counts) {
     for (const auto& [value, count] : counts) {
       Labels all = labels;
       all.push_back({label, value});
-      add(gauge, std::move(all), count);
+      add(metric, std::move(all), static_cast<double>(count));
     }
   }
 
@@ -65,26 +81,28 @@ class Scrape {
   std::map<std::string, prometheus::MetricFamily> families_;
 };
 
-void measure_objects(const admin::Describer& describer, const Labels& labels, Scrape& scrape) {
+// "WAIT_ACCEPT" gives "accept".
+std::string label_of(v1::Wait wait) { return lower_case(v1::Wait_Name(wait).substr(std::size("WAIT"))); }
+
+void measure_objects(const admin::AdapterReader& adapter, const v1::Totals& totals, const Labels& labels,
+                     Scrape& scrape) {
   std::map<std::string, int> states{{"CONNECTED", 0}};
   double sent = 0, received = 0, outstanding = 0, errors = 0, fullest = 0;
-  for (const state::Cell& cell : describer.cells()) {
+  adapter.each_cell([&](const state::Cell& cell, uint32_t /*place*/) {
     if (cell.kind == state::Kind::evd && cell.evd.length.get() != 0) {
       fullest = std::max(
           fullest, static_cast<double>(cell.evd.fill.get()) / static_cast<double>(cell.evd.length.get()));
     }
-    if (cell.kind != state::Kind::endpoint) continue;
-    v1::Endpoint endpoint;
-    describer.describe(cell, endpoint);
-    ++states[v1::EndpointState_Name(endpoint.state()).substr(std::size("ENDPOINT_STATE"))];
-    sent += static_cast<double>(endpoint.bytes_sent());
-    received += static_cast<double>(endpoint.bytes_received());
-    outstanding += static_cast<double>(endpoint.requests_posted() -
-                                       std::min(endpoint.requests_posted(), endpoint.requests_completed()));
-    errors += static_cast<double>(endpoint.errors());
-  }
-  v1::Totals totals;
-  admin::add_totals(describer.cells(), totals);
+    if (cell.kind != state::Kind::endpoint) return;
+    const state::EndpointCounters& counters = cell.endpoint.counters;
+    ++states[v1::EndpointState_Name(admin::state_of(cell.endpoint.state))
+                 .substr(std::size("ENDPOINT_STATE"))];
+    sent += static_cast<double>(counters.bytes_sent.get());
+    received += static_cast<double>(counters.bytes_received.get());
+    const uint64_t posted = counters.requests_posted.get();
+    outstanding += static_cast<double>(posted - std::min(posted, counters.requests_completed.get()));
+    errors += static_cast<double>(counters.errors.get());
+  });
   scrape.add_each(kEndpoints, labels, "state", states);
   scrape.add(kServicePoints, labels, totals.service_points());
   scrape.add(kPending, labels, totals.pending_requests());
@@ -97,61 +115,114 @@ void measure_objects(const admin::Describer& describer, const Labels& labels, Sc
 
 // One series an adapter, never one an endpoint: a job may have 100,000 of those.
 void measure(const admin::AdapterReader& adapter, Scrape& scrape) {
-  const admin::Describer describer(adapter, adapter.cells());
+  const admin::Describer describer(adapter);
   v1::Adapter described;
   describer.describe(described);
   const Labels labels{{"id", described.id()},
                       {"program", described.owner().program()},
                       {"adapter", described.owner().adapter()},
                       {"transport", described.transport()}};
-  if (adapter.has_table()) measure_objects(describer, labels, scrape);
+  if (adapter.has_table()) measure_objects(adapter, described.totals(), labels, scrape);
   std::map<std::string, int> outcomes;
   for (const state::Event& event : adapter.failures()) {
-    v1::ClosedConnection closed;
-    describer.describe(event, closed);
-    ++outcomes[v1::Outcome_Name(closed.outcome()).substr(std::size("OUTCOME"))];
+    ++outcomes[v1::Outcome_Name(admin::outcome_of(event)).substr(std::size("OUTCOME"))];
   }
   scrape.add_each(kFailures, labels, "outcome", outcomes);
 }
 
-class Collector : public prometheus::Collectable {
+// The gauges of the whole host.
+class Health {
  public:
-  explicit Collector(std::string folder) : folder_(std::move(folder)) {}
+  Health() {
+    for (int wait = v1::WAIT_ACCEPT; wait < v1::WAIT_MESSAGE; ++wait)
+      stalled_[label_of(static_cast<v1::Wait>(wait))] = 0;
+  }
+
+  void add(const admin::AdapterReader& adapter) {
+    if (!adapter.live()) return;
+    processes_.insert(adapter.id().process());
+    if (admin::is_stopped(adapter.pid())) stopped_.insert(adapter.id().process());
+    const admin::Cells cells(adapter);
+    const uint64_t now = admin::now();
+    for (const state::Kind kind : {state::Kind::endpoint, state::Kind::request}) {
+      cells.each(kind, 0, [&](const state::Cell& cell) {
+        const v1::Wait wait = admin::stall_of(cells, cell, now, admin::kDefaultThreshold);
+        if (wait != v1::WAIT_UNSPECIFIED) ++stalled_[label_of(wait)];
+        return true;
+      });
+    }
+  }
+
+  void write(Scrape& scrape) const {
+    scrape.add(kProcesses, {}, static_cast<double>(processes_.size()));
+    scrape.add(kStopped, {}, static_cast<double>(stopped_.size()));
+    scrape.add_each(kStalled, {}, "wait", stalled_);
+  }
+
+ private:
+  std::set<admin::ObjectId> processes_;
+  std::set<admin::ObjectId> stopped_;
+  std::map<std::string, int> stalled_;
+};
+
+}  // namespace
+
+class Metrics::Collector : public prometheus::Collectable {
+ public:
+  Collector(admin::Scope scope, bool each_adapter)
+      : scope_(std::move(scope)), each_adapter_(each_adapter), tally_(admin::Folder(scope_)) {}
+
+  void update() {
+    const std::lock_guard lock(mutex_);
+    tally_.update(admin::Folder(scope_));
+  }
 
   std::vector<prometheus::MetricFamily> Collect() const override {
+    const std::lock_guard lock(mutex_);
     Scrape scrape;
+    Health health;
     admin::Warnings warnings;
     try {
-      const admin::Folder folder(folder_);
+      const admin::Folder folder(scope_);
+      tally_.update(folder);
       for (const admin::ObjectId& id : folder.list(warnings)) {
-        if (const auto adapter = folder.open(id, warnings)) measure(*adapter, scrape);
+        const auto adapter = folder.open(id, warnings);
+        if (adapter) health.add(*adapter);
+        if (adapter && each_adapter_) measure(*adapter, scrape);
       }
     } catch (const std::exception& error) {
       warnings.emplace_back(error.what());
     }
+    health.write(scrape);
+    scrape.add_each(kAllFailures, {}, "cause", tally_.failures);
+    scrape.add_each(kAllSent, {}, "transport", tally_.sent);
+    scrape.add_each(kAllReceived, {}, "transport", tally_.received);
     scrape.add(kWarnings, {}, static_cast<double>(warnings.size()));
     return scrape.take();
   }
 
  private:
-  std::string folder_;
+  admin::Scope scope_;
+  bool each_adapter_;
+  mutable std::mutex mutex_;
+  mutable Tally tally_;
 };
 
-}  // namespace
-
-Metrics::Metrics(const std::string& folder, const TcpAddress& address)
-    : collector_(std::make_shared<Collector>(folder)) {
+Metrics::Metrics(const admin::Scope& scope, const TcpAddress& address, bool each_adapter)
+    : collector_(std::make_shared<Collector>(scope, each_adapter)) {
   const std::string host = address.host == "localhost" ? "127.0.0.1" : address.host;
   try {
     exposer_ = std::make_unique<prometheus::Exposer>(host + ':' + std::to_string(address.port));
   } catch (const std::exception&) {
     throw std::runtime_error("cannot serve metrics on " + address.text(address.port) +
-                             "; is the port in use?");
+                             "; is the address this host's, and the port free?");
   }
   exposer_->RegisterCollectable(collector_);
 }
 
 Metrics::~Metrics() = default;
+
+void Metrics::update() { collector_->update(); }
 
 int Metrics::port() const { return exposer_->GetListeningPorts().front(); }
 

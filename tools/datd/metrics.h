@@ -3,10 +3,10 @@
 #include <memory>
 #include <string>
 
+#include "tools/admin/folder.h"
 #include "tools/datd/listen.h"
 
 namespace prometheus {
-class Collectable;
 class Exposer;
 }  // namespace prometheus
 
@@ -16,13 +16,16 @@ namespace redat::datd {
 class Metrics {
  public:
   // Throws std::runtime_error if it cannot listen.
-  Metrics(const std::string& folder, const TcpAddress& address);
+  Metrics(const admin::Scope& scope, const TcpAddress& address, bool each_adapter);
   ~Metrics();
 
   int port() const;
+  // Brings the counters up to date between scrapes.
+  void update();
 
  private:
-  std::shared_ptr<prometheus::Collectable> collector_;
+  class Collector;
+  std::shared_ptr<Collector> collector_;
   std::unique_ptr<prometheus::Exposer> exposer_;
 };
 

@@ -1,0 +1,52 @@
+// `datctl why`: joins the hosts' snapshots, and prints the diagnosis.
+#include <algorithm>
+
+#include "tools/admin/diagnosis.h"
+#include "tools/datctl/api.h"
+
+namespace redat::datctl {
+
+void why(Session& session, const Selection& selection) {
+  v1::GetSnapshotRequest request;
+  request.set_job(printable(selection.job));
+  *request.mutable_threshold() = to_duration(selection.threshold);
+  auto answers = session.collect<v1::GetSnapshotResponse>([&](const Client& client) {
+    v1::GetSnapshotResponse snapshot;
+    client.call(request, snapshot);
+    for (const std::string& warning : snapshot.warnings()) session.warn(client, warning);
+    return snapshot;
+  });
+  if (session.all_failed() && answers.size() == 1) return;
+
+  std::vector<v1::GetSnapshotResponse> hosts;
+  std::vector<std::string> silent;
+  bool saw_any = false;
+  for (size_t i = 0; i < answers.size(); ++i) {
+    if (auto& answer = answers[i]) {
+      saw_any |= !answer->processes().empty() || !answer->ranks().empty();
+      hosts.push_back(std::move(*answer));
+    } else {
+      silent.push_back(printable(session.clients()[i]->address()));
+    }
+  }
+  if (!saw_any && silent.empty() && !selection.job.empty()) {
+    throw admin::Failure(admin::Code::not_found,
+                         "no process is in job '" + selection.job + "'; see datctl processes");
+  }
+
+  v1::DiagnoseResponse diagnosis = admin::diagnose(hosts, silent);
+  for (const auto& host : hosts) diagnosis.mutable_warnings()->MergeFrom(host.warnings());
+  std::string text = diagnosis.findings().empty() ? wrapped(printable(diagnosis.summary()), 0) : "";
+  for (const v1::Finding& finding : diagnosis.findings()) {
+    const std::string& job = finding.culprits(0).job();
+    text += wrapped(printable(finding.summary()), 0) +
+            wrapped(printable(job.empty() ? finding.remedy() : "Job " + job + ". " + finding.remedy()), 2);
+  }
+  print(session.json() ? json_line(diagnosis) : text);
+  if (std::any_of(diagnosis.findings().begin(), diagnosis.findings().end(),
+                  [](const v1::Finding& finding) { return finding.cause() != v1::CAUSE_HOST_SILENT; })) {
+    session.fail(kFailed);
+  }
+}
+
+}  // namespace redat::datctl

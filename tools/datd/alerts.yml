@@ -1,0 +1,28 @@
+# Prometheus rules for the metrics of datd.
+groups:
+  - name: redat
+    rules:
+      - alert: RedatProcessStopped
+        expr: redat_stopped_processes > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} DAT processes on {{ $labels.instance }} are stopped; run datctl why"
+      - alert: RedatEndpointsStalled
+        # On verbs, a request posted without a completion counts as waiting until a later one completes.
+        expr: redat_stalled_endpoints{wait!="completion"} > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} endpoints on {{ $labels.instance }} are stalled ({{ $labels.wait }}); run datctl why"
+      - alert: RedatConnectionsFailing
+        expr: increase(redat_connection_failures_total{cause=~"broken|timed_out|unreachable"}[10m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Connections on {{ $labels.instance }} fail ({{ $labels.cause }}); run datctl closed --failed"
+      - alert: RedatStateUnreadable
+        expr: redat_state_warnings > 0
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "datd on {{ $labels.instance }} cannot read some processes; run datctl processes"
