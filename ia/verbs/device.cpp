@@ -110,14 +110,23 @@ Device::Device(const AdapterContext& context)
 // Returns 0 or an errno value.
 int Device::find_partition() {
   if (!is_infiniband() || lost()) return 0;
-  const int index =
-      foreign(rdma().ibv_get_pkey_index, context_.get(), port_number_, anchor_->route.addr.addr.ibaddr.pkey);
-  ibv_qp_attr attributes{};
-  attributes.qp_state = IBV_QPS_INIT;
-  int mask = 0;
+  const auto index_of = [this](std::uint16_t key) {
+    return foreign(rdma().ibv_get_pkey_index, context_.get(), port_number_, key);
+  };
+  const std::uint16_t key = anchor_->route.addr.addr.ibaddr.pkey;
+  int index = index_of(key);
   // The kernel's answer also covers a limited member of the partition.
-  if (index < 0 && rdma().rdma_init_qp_attr(anchor_.get(), &attributes, &mask) != 0) return errno;
-  const std::uint16_t found = index < 0 ? attributes.pkey_index : static_cast<std::uint16_t>(index);
+  if (index < 0 && rdma().rdma_init_qp_attr != nullptr) {
+    ibv_qp_attr attributes{};
+    attributes.qp_state = IBV_QPS_INIT;
+    int mask = 0;
+    if (rdma().rdma_init_qp_attr(anchor_.get(), &attributes, &mask) != 0) return errno;
+    index = attributes.pkey_index;
+  }
+  constexpr std::uint16_t kWithoutMembership = 0x7fff;
+  if (index < 0) index = index_of(key & htobe16(kWithoutMembership));
+  if (index < 0) return ENOENT;
+  const auto found = static_cast<std::uint16_t>(index);
   if (std::exchange(partition_index_, found) == found) return 0;
   for (Dependent* dependent : dependents_) dependent->on_partition_moved();
   return 0;

@@ -22,6 +22,8 @@ std::uint8_t read_depth(unsigned wanted, int device_limit) {
   return static_cast<std::uint8_t>(std::min({wanted, static_cast<unsigned>(device_limit), 254U}));
 }
 
+bool library_starts_queue_pairs() { return rdma().rdma_establish == nullptr; }
+
 }  // namespace
 
 VerbsLink::VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work)
@@ -81,6 +83,7 @@ void VerbsLink::send_request() {
                                      std::max(work_.max_reads_out, 1U));
   requested_ = true;
   if (!iwarp_) {
+    if (library_starts_queue_pairs()) id_->qp = pair_->handle();
     if (foreign(rdma().rdma_connect, id_.get(), &offer) != 0) end(dialer_->on_connect_error(errno));
     return;
   }
@@ -121,8 +124,10 @@ void VerbsLink::accept(CmId& id, const rdma_conn_param& offer, Bytes private_dat
   id_->context = static_cast<CmHandler*>(this);
   info_.local = local_address(*id_);
   info_.remote = remote_address(*id_);
-  int error = make_ready(&answer);
+  if (library_starts_queue_pairs()) id_->qp = pair_->handle();
+  int error = id_->qp == nullptr ? make_ready(&answer) : 0;
   if (error == 0 && foreign(rdma().rdma_accept, id_.get(), &answer) != 0) error = errno;
+  take_queue_pair_back();
   stream_open_ = iwarp_ && error == 0;
   may_read_ = answer.initiator_depth > 0;
   if (error != 0) end_soon(failed_call(error, "accept the request; the requester may have given up"));
@@ -152,6 +157,16 @@ int VerbsLink::make_ready(const rdma_conn_param* accepted) {
     if (const int error = pair_->modify(attributes, mask)) return error;
   }
   return 0;
+}
+
+// From a librdmacm that has started it. Of our tuning, only this timer can still be set, and its default
+// would hold a send up for 655 ms. A failure costs only that.
+void VerbsLink::take_queue_pair_back() {
+  if (std::exchange(id_->qp, nullptr) == nullptr || iwarp_) return;
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_RTS;
+  attributes.min_rnr_timer = device().tuning().rnr_timer;
+  pair_->modify(attributes, IBV_QP_STATE | IBV_QP_MIN_RNR_TIMER);
 }
 
 void VerbsLink::establish(Bytes private_data) {
@@ -206,7 +221,8 @@ void VerbsLink::on_dialing_event(const CmEvent& event) {
       if (const int error = make_ready(nullptr)) return end(failed_call(error, "start the queue pair"));
       if (rdma().rdma_establish(id_.get()) != 0) return end(failed_call(errno, "finish the handshake"));
       return establish(event.private_data());
-    case RDMA_CM_EVENT_ESTABLISHED:  // iWARP, whose driver starts the queue pair
+    case RDMA_CM_EVENT_ESTABLISHED:  // iWARP's driver or an old librdmacm has started the queue pair
+      take_queue_pair_back();
       return establish(event.private_data());
     default:
       if (auto ending = dialer_->on_event(*id_, event)) end(std::move(*ending));

@@ -59,6 +59,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   int make_ready(const rdma_conn_param* accepted);
   void send_request();
   void on_connect_returned();
+  void take_queue_pair_back();
   void establish(Bytes private_data);
 
   void on_disconnected(int status);

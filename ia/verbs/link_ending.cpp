@@ -177,6 +177,7 @@ void VerbsLink::destroy_queue_pair() {
   state_ = State::stopped;
   own_bindings_.revoke();  // a window would hold on to the queue pair
   connector_watch_.stop();
+  if (id_) id_->qp = nullptr;
   survive([this] { stream_open_ && !device().lost() ? abandon_queue_pair() : pair_->destroy(last_); });
   connector_.reset();
   pair_.reset();

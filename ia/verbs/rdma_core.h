@@ -52,10 +52,8 @@ namespace redat::ia::verbs {
   X(rdma_destroy_event_channel, "RDMACM_1.0") \
   X(rdma_destroy_id, "RDMACM_1.0")            \
   X(rdma_disconnect, "RDMACM_1.0")            \
-  X(rdma_establish, "RDMACM_1.2")             \
   X(rdma_event_str, "RDMACM_1.0")             \
   X(rdma_get_cm_event, "RDMACM_1.0")          \
-  X(rdma_init_qp_attr, "RDMACM_1.2")          \
   X(rdma_listen, "RDMACM_1.0")                \
   X(rdma_notify, "RDMACM_1.0")                \
   X(rdma_reject, "RDMACM_1.0")                \
@@ -69,6 +67,9 @@ struct RdmaCore {
   REDAT_RDMACM_FUNCTIONS(REDAT_DECLARE)
 #undef REDAT_DECLARE
 
+  // Null before rdma-core 23, so on RHEL 7. There librdmacm has to start each queue pair itself.
+  decltype(&::rdma_establish) rdma_establish = nullptr;
+  decltype(&::rdma_init_qp_attr) rdma_init_qp_attr = nullptr;
   // Null before rdma-core 35.
   decltype(&::ibv_is_fork_initialized) ibv_is_fork_initialized = nullptr;
 };

@@ -21,7 +21,11 @@ using google::protobuf::Message;
 
 // gRPC logs what the call's status says again.
 void quieten_grpc() {
+#if GRPC_CPP_VERSION_MINOR >= 65
+  setenv("GRPC_VERBOSITY", "NONE", 0);
+#else
   if (std::getenv("GRPC_VERBOSITY") == nullptr) gpr_set_log_function([](gpr_log_func_args* /*line*/) {});
+#endif
 }
 
 std::string method_for(const Message& request) {
@@ -30,11 +34,11 @@ std::string method_for(const Message& request) {
     const google::protobuf::ServiceDescriptor& service = *file.service(s);
     for (int m = 0; m < service.method_count(); ++m) {
       if (service.method(m)->input_type() == request.GetDescriptor()) {
-        return '/' + service.full_name() + '/' + service.method(m)->name();
+        return std::string("/").append(service.full_name()).append("/").append(service.method(m)->name());
       }
     }
   }
-  throw std::logic_error("no method takes " + request.GetTypeName());
+  throw std::logic_error("no method takes " + std::string(request.GetTypeName()));
 }
 
 std::chrono::system_clock::time_point deadline(const ClientOptions& options) {
