@@ -244,7 +244,7 @@ def frame(kind: int, text: str = "", *strings: str) -> str:
 
 
 class WireFormat(JobTest):
-    """One side is tree_peer, with bytes made here as docs/jobs.md describes them."""
+    """One side is tree_peer, with bytes made here as docs/wire-formats.md describes them."""
 
     REQUEST = greeting(0, 1, "child:secret")
     JOIN, BARRIER, FINALIZE, EXIT = 1, 2, 3, 4

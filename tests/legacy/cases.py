@@ -115,11 +115,13 @@ def dapltest_limits(bench):
     tests = " ".join(f"limit_{kind.lower()}" for kind in kinds)
     bench.start_client(f"dapltest -T L -D {{adapter}} -m {count} {tests}").finish(
         *(rf"{kind}s (opened|created): {count}\n" for kind in kinds))
+    # It succeeds however few objects it got, so each count is compared. limit_size_lmr has no count to reach.
     # An endpoint made with default attributes holds 16 receives.
     bench.start_client("dapltest -T L -D {adapter} -m 16 limit_rpost").finish(r"posted per EP: 16\n")
 
 
 def dapltest_feature(bench, feature, passes):
+    # Without -s it fails to resolve a server, though it contacts none.
     # It prints PASS even after a failed assertion, so the verdict rests on the absence of "failed in file".
     bench.start_client(f"dapltest -T F -s {{address}} -D {{adapter}} -f {feature}").finish(
         *["Result: PASS"] * passes, harmless=r"^\s*(Description: |passing a)")

@@ -52,15 +52,15 @@ def target_line(results: Results, row: Row) -> list[str]:
     ours = quantity(results.figure(row), row.unit)
     if row.unit == "µs":
         ours += f", p99 {number(results.figure(row, name='p99'))}"
-    bound = "at most" if row.lower_is_better else "at least"
+    bound = "≤" if row.lower_is_better else "≥"
     return [
         f"`{row.name}`",
         row.work,
         ours,
-        " to ".join(quantity(value, row.unit) for value in results.spread(row)),
+        "–".join(quantity(value, row.unit).split()[0] for value in results.spread(row)),
         "; ".join(f"{name} {quantity(results.figure(row, name), row.unit)}" for name in references),
         f"{results.score(row):.2f}" if row.rivals else "",
-        f"{bound} {row.limit:g}" + ("" if row.rivals else f" {row.unit}"),
+        f"{bound}{row.limit:g}" + ("" if row.rivals else f" {row.unit}"),
         "yes" if results.met(row) else "**no**",
     ]
 
@@ -70,14 +70,14 @@ def sweep_table(results: Results, rows: list[Row]) -> str:
         if row is None:
             return ""
         ratio = f"{results.score(row):.2f}"
-        return f"{number(results.figure(row))} / {number(results.to_beat(row))} = " + (ratio if results.met(row) else f"**{ratio}**")
+        return f"{number(results.figure(row))} " + (f"({ratio})" if results.met(row) else f"(**{ratio}**)")
 
     headings = {row.name: f"{row.work}, {row.unit}" for row in rows}
     found = {(row.name, row.size): row for row in rows}
     sizes = sorted({row.size for row in rows if row.size})
     lines = ([size_label(size), *(cell(found.get((name, size))) for name in headings)] for size in sizes)
     behind = sum(not results.met(row) for row in rows)
-    return (f"Each cell is redat / the best peer = ratio. Bold marks those more than a tenth behind: {behind} of {len(rows)}."
+    return (f"Each cell is redat's figure, and its ratio to the best peer's. Bold marks those more than a tenth behind: {behind} of {len(rows)}."
             f"\n\n{table(['Size', *headings.values()], lines)}")
 
 

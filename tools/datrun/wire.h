@@ -1,4 +1,4 @@
-// The tree's wire format, free of I/O. docs/jobs.md describes it byte by byte.
+// The tree's wire format, free of I/O. docs/wire-formats.md describes it byte by byte.
 #pragma once
 
 #include <array>
