@@ -86,7 +86,7 @@ Selection all_of(Object& object) {
     case Endpoint::kType:
       return {std::span(static_cast<Endpoint&>(object).counters).first(DCNT_EP_ALL_COUNTERS), kEndpointNames};
     case Evd::kType:
-      return {static_cast<Evd&>(object).counters, kEvdNames};
+      return {static_cast<Evd&>(object).settled_counters(), kEvdNames};
     default:
       invalid_handle(DAT_INVALID_HANDLE1);
   }

@@ -154,18 +154,26 @@ void Evd::set_wait(Wait* wait) {
 bool Evd::dequeue(DAT_EVENT& event) {
   check_no_waiter();
   note_look();
-  ++counters[DCNT_EVD_DEQUEUE];
-  if (head_ == tail_) {
-    ++counters[DCNT_EVD_DEQUEUE_POLL];
-    if (!engine_->poll_for([this] { return head_ != tail_; })) {
-      ++counters[DCNT_EVD_DEQUEUE_NOT_FOUND];
-      return false;
-    }
-    ++counters[DCNT_EVD_DEQUEUE_POLL_FOUND];
+  if (head_ != tail_) {
+    ++dequeues_.queued;
+  } else if (engine_->poll_for([this] { return head_ != tail_; })) {
+    ++dequeues_.polled;
+  } else {
+    ++dequeues_.empty;
+    return false;
   }
-  ++counters[DCNT_EVD_DEQUEUE_FOUND];
   take(event);
   return true;
+}
+
+std::span<std::uint64_t> Evd::settled_counters() {
+  const auto [queued, polled, empty] = std::exchange(dequeues_, {});
+  counters[DCNT_EVD_DEQUEUE] += queued + polled + empty;
+  counters[DCNT_EVD_DEQUEUE_FOUND] += queued + polled;
+  counters[DCNT_EVD_DEQUEUE_NOT_FOUND] += empty;
+  counters[DCNT_EVD_DEQUEUE_POLL] += polled + empty;
+  counters[DCNT_EVD_DEQUEUE_POLL_FOUND] += polled;
+  return counters;
 }
 
 std::optional<DAT_RETURN> Evd::wait(WaitState& state, DAT_COUNT threshold, DAT_EVENT& event,

@@ -90,6 +90,8 @@ class Evd final : public Object, public ia::SolicitedStream {
   int unsignalled_streams = 0;
   int solicited_streams = 0;
   std::array<std::uint64_t, DCNT_EVD_ALL_COUNTERS> counters{};
+  // With the dequeues added in, which the data path counts once each.
+  std::span<std::uint64_t> settled_counters();
 
  private:
   static constexpr auto kMainShardStreams =
@@ -111,6 +113,9 @@ class Evd final : public Object, public ia::SolicitedStream {
   std::uint32_t head_ = 0;
   std::uint32_t tail_ = 0;
   std::uint32_t looked_at_ = ~0U;
+  struct {
+    std::uint64_t queued, polled, empty;
+  } dequeues_{};
   Wait* wait_ = nullptr;
   ia::Engine* engine_ = &ia().engine();
   Use<Cno> cno_;

@@ -36,21 +36,18 @@ Result Authentication::advance(Stream& stream) {
 }
 
 Result Authentication::take_input(const Stream& stream, tls::Step& step) {
-  if (role_ == tls::Role::server || has_spoken_) {
-    if (received_ >= kMostInput) return give_up({Fact::refused, EPROTO, "the TLS handshake is too long"});
-    std::array<std::byte, 2048> block;
-    const auto [count, error] = stream.receive(block);
-    if (error == EAGAIN) return Result::incomplete;
-    if (count == 0) {
-      return give_up(
-          {error == ETIMEDOUT ? Fact::unreachable : Fact::refused, error,
-           error != 0 ? errno_text(error) : "the peer closed the connection during the handshake"});
-    }
-    const Bytes bytes = Bytes(block).first(count);
-    if (std::exchange(received_, received_ + count) == 0 && bytes.front() != wire::kTlsStart)
-      return take_greeting(stream, bytes);
-    step.input.assign(bytes.begin(), bytes.end());
+  if (received_ >= kMostInput) return give_up({Fact::refused, EPROTO, "the TLS handshake is too long"});
+  std::array<std::byte, 2048> block;
+  const auto [count, error] = stream.receive(block);
+  if (error == EAGAIN) return Result::incomplete;
+  if (count == 0) {
+    return give_up({error == ETIMEDOUT ? Fact::unreachable : Fact::refused, error,
+                    error != 0 ? errno_text(error) : "the peer closed the connection during the handshake"});
   }
+  const Bytes bytes = Bytes(block).first(count);
+  if (std::exchange(received_, received_ + count) == 0 && bytes.front() != wire::kTlsStart)
+    return take_greeting(stream, bytes);
+  step.input.assign(bytes.begin(), bytes.end());
   ticket_.submit();
   return Result::incomplete;
 }

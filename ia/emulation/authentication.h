@@ -15,11 +15,15 @@ class Authentication {
   Authentication(tls::Handshakes& handshakes, tls::Role role, std::function<void()> on_stepped)
       : role_(role), ticket_(handshakes, role, std::move(on_stepped)) {}
 
+  // A client starts with this, and connects from the handler.
+  void prepare() { ticket_.submit(); }
   // When it is complete, the stream is secured. A server that fails has told its client why.
   Result advance(Stream& stream);
 
   // Whether this side has sent anything, which a server does only for a client that seems to have the key.
   bool has_spoken() const { return has_spoken_; }
+  // Whether it is this side, and not the peer, that has work to do.
+  bool is_working() { return ticket_.step() == nullptr; }
   const tls::Secrets& secrets() { return ticket_.step()->secrets; }
 
   Ending ending;  // after a failure; EKEYREJECTED if the keys do not match

@@ -2,6 +2,7 @@
 
 #include <cerrno>
 
+#include "ia/cancellation.h"
 #include "ia/emulation/authentication.h"
 #include "ia/error.h"
 
@@ -57,6 +58,15 @@ Ending connect_failure(int error, const Address& remote) {
           "cannot reach " + remote.text() + ": " + errno_text(error)};
 }
 
+std::optional<Ending> start_connect(const Stream& stream, const Address& remote, Address& local) {
+  if (uncancelled(connect, stream.fd(), remote.get(), remote.size()) != 0 && errno != EINPROGRESS)
+    return connect_failure(errno, remote);
+  local = stream.local_address().value_or(local);
+  // With no listener, the kernel may pick the very port that we call, and connect the socket to itself.
+  if (local.port() == remote.port() && local.same_host(remote)) return connect_failure(ECONNREFUSED, remote);
+  return {};
+}
+
 GreetingReader::Result GreetingReader::read(const Stream& stream) {
   const iovec part{reinterpret_cast<std::byte*>(&greeting) + received_, sizeof greeting - received_};
   const auto [count, code] = stream.receive({&part, 1}, &passed);
@@ -99,15 +109,22 @@ Call::Call(Engine& engine, Watch& watch, Stream& stream, Dialed dialed, const wi
   if (dialed.handshakes != nullptr && !dialed.failure) {
     authentication_ =
         std::make_unique<Authentication>(*dialed.handshakes, tls::Role::client, [this] { advance_or_end(); });
+    undialed_ = dialed.destination;
+    authentication_->prepare();
+    return;
   }
   // A local connect has finished by now, as a rule.
-  const int error = dialed.failure || authentication_ || objection_ != nullptr ? EAGAIN : use_connection();
+  const int error = dialed.failure || objection_ != nullptr ? EAGAIN : use_connection();
   if (error != 0 && error != EAGAIN) dialed.failure = connect_failure(error, remote_);
   if (dialed.failure) {
     soon_.start({}, [this, ending = *dialed.failure] { end(ending); });
     return;
   }
   connected_ = error == 0;
+  start_watching();
+}
+
+void Call::start_watching() {
   watch_.start(stream_.fd(), connected_ ? kInputEdges : kInputEdges | EPOLLOUT,
                [this](std::uint32_t) { return advance_or_end(); });
 }
@@ -120,8 +137,10 @@ bool Call::advance_or_end() {
     return advance();
   } catch (const std::bad_alloc&) {
     give_up(out_of_memory());
-    return true;
+  } catch (const Error& error) {
+    give_up(ending_of(Fact::failed, 0, error.what()));
   }
+  return true;
 }
 
 // Returns EAGAIN until the socket has connected, then 0 or why it did not. A plain request goes at once.
@@ -147,6 +166,14 @@ bool Call::authenticate() {
 }
 
 bool Call::advance() {
+  if (undialed_) {
+    Address local;
+    if (const auto failure = start_connect(stream_, *std::exchange(undialed_, {}), local)) {
+      end(*failure);
+      return true;
+    }
+    start_watching();
+  }
   if (!connected_) {
     const int error = use_connection();
     if (error == EAGAIN) return false;

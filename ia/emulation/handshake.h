@@ -36,6 +36,9 @@ Ending refusal(const wire::Greeting& greeting);
 // What an errno value from a connect means to the connection manager.
 Ending connect_failure(int error, const Address& remote);
 
+// Starts to connect, and gives the socket's own address.
+std::optional<Ending> start_connect(const Stream& stream, const Address& remote, Address& local);
+
 class GreetingReader {
  public:
   enum class Result { incomplete, complete, failed };
@@ -74,6 +77,7 @@ class Call {
   const wire::Greeting& request() const { return request_; }
 
  private:
+  void start_watching();
   bool advance_or_end();
   bool advance();
   int use_connection();
@@ -83,6 +87,7 @@ class Call {
   Watch& watch_;
   Stream& stream_;
   Address remote_;
+  std::optional<Address> undialed_;
   bool connected_ = false;
   const char* (*objection_)(const Stream& stream);
   std::unique_ptr<Authentication> authentication_;  // until the request is sent

@@ -20,6 +20,7 @@ constexpr std::size_t kMostSilent = 512;
 // A client that has been answered keeps its place among them for this long.
 constexpr auto kTimeToFinish = std::chrono::seconds(2);
 constexpr int kAcceptsPerTurn = 32;
+constexpr auto kBusyPause = std::chrono::milliseconds(5);
 constexpr auto kBackOff = std::chrono::milliseconds(100);
 
 class SocketRequest final : public Request {
@@ -115,7 +116,7 @@ class Acceptor {
 
     Stream stream;
     LinkInfo ends;
-    Clock::time_point came = Clock::now();
+    Clock::time_point heard{};  // when its last step was done
     std::optional<Authentication> authentication;
     std::unique_ptr<tls::Secrets> secrets;
     GreetingReader reader;
@@ -135,6 +136,10 @@ class Acceptor {
 
   bool accept_some() {
     for (int count = 0; count < kAcceptsPerTurn; ++count) {
+      if (silent_.size() >= kMostSilent && least_promising() == silent_.end()) {
+        pause(kBusyPause);  // the rest wait in the kernel
+        break;
+      }
       sockaddr_storage peer{};
       socklen_t size = sizeof peer;
       Fd socket = Fd::attempt(accept4, socket_.get(), reinterpret_cast<sockaddr*>(&peer), &size,
@@ -156,30 +161,35 @@ class Acceptor {
     if (const auto client = least_promising(); client != silent_.end())
       return expel(client, "its descriptor was needed");
     log(Level::warning, "cannot accept on ", local_, ": ", errno_text(error));
-    back_off_.start(kBackOff, [this] { watch_.change(EPOLLIN); });
+    pause(kBackOff);
+  }
+
+  void pause(Clock::duration length) {
+    back_off_.start(length, [this] { watch_.change(EPOLLIN); });
     watch_.change(0);
   }
 
   // Strangers get no answer, so they only ever push out one another, or a client that will call again.
   Position least_promising() {
-    if (silent_.empty() || Clock::now() - silent_.front().came > kTimeToFinish) return silent_.begin();
-    return std::ranges::find_if_not(silent_, &Client::answered);
+    return std::ranges::find_if(silent_, [now = Clock::now()](Client& client) {
+      if (client.authentication && client.authentication->is_working()) return false;
+      return !client.answered() || now - client.heard > kTimeToFinish;
+    });
   }
 
   void welcome(Stream stream, const sockaddr* peer) {
     LinkInfo ends;
     ends.local = local_;
     if (!transport_.admit(stream, peer, ends)) return;
-    if (silent_.size() >= kMostSilent) {
-      const auto client = least_promising();
-      if (client == silent_.end()) return send_refusal(stream, wire::kBusy);
-      expel(client, "too many clients are silent");
-    }
+    if (silent_.size() >= kMostSilent) expel(least_promising(), "too many clients are silent");
     const auto client = silent_.emplace(silent_.end(), engine_, std::move(stream));
     client->ends = ends;
     try {
       if (tls::Handshakes* const handshakes = transport_.handshakes())
-        client->authentication.emplace(*handshakes, tls::Role::server, [this, client] { hear(client); });
+        client->authentication.emplace(*handshakes, tls::Role::server, [this, client] {
+          client->heard = Clock::now();
+          hear(client);
+        });
     } catch (const std::bad_alloc&) {
       return drop(client, "out of memory");
     }
@@ -240,7 +250,7 @@ class Acceptor {
   }
 
   void expel(Position client, const char* why) {
-    if (hear(client)) return;
+    if (hear(client) || (client->authentication && client->authentication->is_working())) return;
     if (client->authentication && !client->answered()) send_refusal(client->stream, wire::kBusy);
     drop(client, "it sent no greeting, and ", why);
   }

@@ -53,6 +53,7 @@ void SocketLink::on_accepted(GreetingReader& answer) {
   }
   call_.reset();
   ends_.peer = process_of(answer.greeting);
+  if (ends_.encrypted) ends_.local = stream_.local_address().value_or(ends_.local);
   reply(wire::kReady);
   start(data_of(answer.greeting));
 }

@@ -45,7 +45,10 @@ struct Dialed {
   Stream stream;
   LinkInfo ends;
   std::optional<Ending> failure;
-  tls::Handshakes* handshakes = nullptr;  // if the stream must be secured
+  // If the stream must be secured. It is then connected only once its first message is ready, so that a
+  // listener does not take it for a silent stranger.
+  tls::Handshakes* handshakes = nullptr;
+  Address destination{};  // the real one
   // Says why a socket that has connected will not do, or gives null.
   const char* (*objection)(const Stream& stream) = nullptr;
 };

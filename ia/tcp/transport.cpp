@@ -82,7 +82,7 @@ class TcpTransport final : public emulation::SocketTransport {
     const Address remote = asked.with_port(host_.ports.shifted(asked.port()));
     const bool tries = always_multipath_ || (common_.has_multipath && multipath != Multipath::unasked);
     emulation::Dialed dialed{
-        emulation::Stream(open_socket(remote, tries)), {"tcp", own, asked, 0}, {}, handshakes()};
+        emulation::Stream(open_socket(remote, tries)), {"tcp", own, asked, 0}, {}, handshakes(), remote};
     if (multipath == Multipath::required) dialed.objection = unless_multipath;
     const int socket = dialed.stream.fd();
     // An adapter on loopback may still call other hosts; routing then picks the source.
@@ -91,15 +91,8 @@ class TcpTransport final : public emulation::SocketTransport {
       if (bind(socket, own.get(), own.size()) != 0)
         dialed.failure = emulation::connect_failure(errno, remote);
     }
-    if (!dialed.failure && connect(socket, remote.get(), remote.size()) != 0 && errno != EINPROGRESS) {
-      dialed.failure = emulation::connect_failure(errno, remote);
-    }
-    socklen_t size = sizeof(sockaddr_in6);
-    if (!dialed.failure) getsockname(socket, dialed.ends.local.get(), &size);
-    // With no listener, the kernel may pick the very port that we call, and connect the socket to itself.
-    if (dialed.ends.local.port() == remote.port() && dialed.ends.local.same_host(remote)) {
-      dialed.failure = emulation::connect_failure(ECONNREFUSED, remote);
-    }
+    if (!dialed.failure && !handshakes_)
+      dialed.failure = emulation::start_connect(dialed.stream, remote, dialed.ends.local);
     return dialed;
   }
 

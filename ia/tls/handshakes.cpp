@@ -85,7 +85,7 @@ void Handshakes::run() {
 void Handshakes::work_on(Job& job) noexcept {
   Step& step = job.step;
   step.state = Session::State::failed;
-  step.problem = "OpenSSL failed, is out of memory, or has been cleaned up";
+  step.problem = "OpenSSL is out of memory, or unusable after exit or fork";
   survive([&] {
     const std::vector<conf::SharedKey>* const keys = job.session ? nullptr : &keys_.current();
     const auto usable = lock_openssl();

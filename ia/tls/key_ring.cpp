@@ -61,7 +61,9 @@ const std::vector<conf::SharedKey>& KeyRing::current() {
     keys_ = read_keys(path_);
     reported_ = false;
   } catch (const Error& error) {
-    if (!std::exchange(reported_, true)) log(Level::warning, "the earlier keys stay: ", error.what());
+    // Whatever the log level, since a key that was meant to be revoked still works.
+    if (!std::exchange(reported_, true))
+      write_log(Level::warning, std::string("the earlier keys stay: ") + error.what());
   }
   return keys_;
 }

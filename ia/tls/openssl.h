@@ -41,6 +41,7 @@ namespace redat::ia::tls {
   X(SSL_CTX_set_ciphersuites)              \
   X(SSL_CTX_set_num_tickets)               \
   X(SSL_CTX_set_options)                   \
+  X(SSL_CTX_set_security_level)            \
   X(SSL_CTX_set_keylog_callback)           \
   X(SSL_CTX_set_psk_find_session_callback) \
   X(SSL_CTX_set_psk_use_session_callback)  \
@@ -85,7 +86,8 @@ struct OpenSsl {
 const OpenSsl& openssl();
 
 // Held around a handshake's work, which takes OpenSSL's own locks and uses its global state. A fork waits for
-// it, and so does OpenSSL's clean-up at exit, after which it is no longer to be had.
+// it, and so does OpenSSL's clean-up at exit, after which it is no longer to be had. Nor is it in a child
+// whose fork could not wait.
 std::unique_lock<std::timed_mutex> lock_openssl();
 
 }  // namespace redat::ia::tls

@@ -131,6 +131,7 @@ struct Session::Callbacks {
                     ssl.SSL_CTX_set_ciphersuites(context, kCipherSuite) == 1 &&
                     ssl.SSL_CTX_set_num_tickets(context, 0) == 1,
                 "set up TLS 1.3");
+    ssl.SSL_CTX_set_security_level(context, 2);
     control(SSL_CTRL_SET_SESS_CACHE_MODE, SSL_SESS_CACHE_OFF);
     ssl.SSL_CTX_clear_options(context, ~std::uint64_t{0});  // among them, a handshake without a key exchange
     ssl.SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_NO_COMPRESSION);

@@ -203,7 +203,7 @@ class Output(Case):
         rows = list(csv.DictReader(self.finish(self.start(f"{words} --csv")).splitlines()))
         table = self.finish(self.start(words)).splitlines()
         self.assertEqual((document["format_version"], document["test"], document["adapter"]), (1, "rate", "redat-shm"))
-        self.assertEqual(set(rows[0]), set(document) - {"results"} | set(document["results"][0]))
+        self.assertEqual(set(rows[0]), set(document) - {"results", "hosts", "time"} | set(document["results"][0]))
         self.assertEqual([row["bytes"] for row in rows], ["8", "16", "32"])
         self.assertEqual([line.split()[:2] for line in table[2:]], [["8", "10"], ["16", "10"], ["32", "10"]])
 

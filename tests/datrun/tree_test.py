@@ -134,6 +134,14 @@ class Keys(TreeTest):
         self.assertEqual([run.out for run in runs], [key + "\n"] * 2)
         self.assertEqual([run.out for run in self.all_end(self.job("--no-encrypt", *self.SHOW, hosts=2))], [""] * 2)
 
+    def test_ranks_in_namespaces_can_read_it_and_a_killed_job_leaves_none(self) -> None:
+        inside = ["unshare", "-Urpf", "--mount-proc", "sh", "-c", 'cat "$REDAT_KEY_FILE" >/dev/null && echo "$REDAT_KEY_FILE"']
+        runs = [run.wait_for_lines(1) for run in self.job("sh", "-c", '"$@"; exec sleep 600', "sh", *inside, hosts=2)]
+        runs[0].process.kill()
+        self.ends(runs[1], 1)
+        wait_until(lambda: not self.processes(), "the job to end")
+        self.assertEqual([os.path.exists(run.out.strip()) for run in runs], [False, False])
+
     def test_a_key_of_the_site_stays(self) -> None:
         self.ends(self.start("datctl", "keygen", "key"))
         runs = self.all_end(self.job(*self.SHOW, hosts=2, env={"REDAT_KEY_FILE": "key"}))

@@ -1,6 +1,7 @@
 // Authentication and encryption, between two network namespaces.
 #include <netinet/udp.h>
 #include <poll.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -261,6 +262,21 @@ TEST_F(Keys, AReplayedChangedOrUnsealedDatagramIsDropped) {
   next_event(to.recv_evd);
   HOLDS(spare.slice(kRoutingHeader, 64).holds(2));
   for (uint64_t seed = 3; seed < 12; ++seed) expect_next(seed);
+}
+
+TEST_F(Keys, AStormOfPeersIsServedWithNoneSentAway) {
+  constexpr int kCount = 1500;
+  const rlimit plenty{4 * kCount, 4 * kCount};
+  require_system(setrlimit(RLIMIT_NOFILE, &plenty), "setrlimit");
+  open();
+  listener = b->listen(kCount);
+  DAT_EVD_HANDLE shared = a->evd(join(DAT_EVD_DTO_FLAG, DAT_EVD_CONNECTION_FLAG));
+  const EndpointOptions small{.depth = 1, .recv_evd = shared, .request_evd = shared, .connect_evd = shared};
+  for (int count = 0; count < kCount; ++count)
+    OK(a->endpoint(small).try_connect(listener, {}, DAT_TIMEOUT_INFINITE));
+  for (int count = 0; count < kCount; ++count) expect_request(listener.evd);
+  run_in(hosts.near,
+         "test $(awk '/^Tcp: [0-9]/ { print $6 }' /proc/net/snmp) -le " + std::to_string(kCount * 11 / 10));
 }
 
 TEST_F(Keys, StrangersDoNotKeepAPeerOut) {

@@ -6,16 +6,24 @@
 
 #include "ia/emulation/wire.h"
 #include "tests/network/hosts.h"
+#include "tests/support/child.h"
 
 namespace redat::test {
 namespace {
 
 std::atomic<long> allocations{0};
+std::mutex allocator;
 
-const bool counting = CRYPTO_set_mem_functions(
-                          [](size_t size, const char*, int) { return ++allocations, malloc(size); },
-                          [](void* old, size_t size, const char*, int) { return ++allocations, realloc(old, size); },
-                          [](void* old, const char*, int) { free(old); }) == 1;
+void* allocate(size_t size, const char*, int) {
+  ++allocations;
+  const std::lock_guard held(allocator);
+  return malloc(size);
+}
+
+const bool counting =
+    CRYPTO_set_mem_functions(
+        allocate, [](void* old, size_t size, const char*, int) { return ++allocations, realloc(old, size); },
+        [](void* old, const char*, int) { free(old); }) == 1;
 
 const std::vector<unsigned char> kKey(32, 0x11);
 
@@ -23,13 +31,15 @@ const std::vector<unsigned char> kKey(32, 0x11);
 const std::array<unsigned char, 16>& identity() {
   static std::array<unsigned char, 16> result{};
   const std::string info = std::string("\0\x10\x14", 3) + "tls13 redat identity" + '\0';
-  const std::unique_ptr<EVP_PKEY_CTX, void (*)(EVP_PKEY_CTX*)> kdf(EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, nullptr), EVP_PKEY_CTX_free);
+  const std::unique_ptr<EVP_PKEY_CTX, void (*)(EVP_PKEY_CTX*)> kdf(
+      EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, nullptr), EVP_PKEY_CTX_free);
   size_t size = result.size();
   EVP_PKEY_derive_init(kdf.get());
   EVP_PKEY_CTX_set_hkdf_mode(kdf.get(), EVP_KDF_HKDF_MODE_EXPAND_ONLY);
   EVP_PKEY_CTX_set_hkdf_md(kdf.get(), EVP_sha256());
   EVP_PKEY_CTX_set1_hkdf_key(kdf.get(), kKey.data(), static_cast<int>(kKey.size()));
-  EVP_PKEY_CTX_add1_hkdf_info(kdf.get(), reinterpret_cast<const unsigned char*>(info.data()), static_cast<int>(info.size()));
+  EVP_PKEY_CTX_add1_hkdf_info(kdf.get(), reinterpret_cast<const unsigned char*>(info.data()),
+                              static_cast<int>(info.size()));
   REQUIRE(EVP_PKEY_derive(kdf.get(), result.data(), &size) == 1);
   return result;
 }
@@ -41,7 +51,8 @@ int offer(SSL* connection, const EVP_MD*, const unsigned char** name, size_t* si
   *size = identity().size();
   *session = SSL_SESSION_new();
   SSL_SESSION_set1_master_key(*session, offered->data(), offered->size());
-  SSL_SESSION_set_cipher(*session, SSL_CIPHER_find(connection, reinterpret_cast<const unsigned char*>("\x13\x03")));
+  SSL_SESSION_set_cipher(*session,
+                         SSL_CIPHER_find(connection, reinterpret_cast<const unsigned char*>("\x13\x03")));
   return SSL_SESSION_set_protocol_version(*session, TLS1_3_VERSION);
 }
 
@@ -56,7 +67,9 @@ class WithOpenSsl : public testing::Test {
     SSL_set_fd(tls.get(), socket.get());
     return SSL_connect(tls.get()) == 1;
   }
-  void put(const void* bytes, size_t size) const { REQUIRE(SSL_write(tls.get(), bytes, static_cast<int>(size)) == static_cast<int>(size)); }
+  void put(const void* bytes, size_t size) const {
+    REQUIRE(SSL_write(tls.get(), bytes, static_cast<int>(size)) == static_cast<int>(size));
+  }
   void get(void* bytes, size_t size) const {
     for (size_t done = 0, count = 0; done < size; done += count)
       REQUIRE(SSL_read_ex(tls.get(), static_cast<char*>(bytes) + done, size - done, &count) == 1);
@@ -108,6 +121,21 @@ TEST_F(WithOpenSsl, NoKeyAndAKnownIdentityWithAnotherKeyGetNowhere) {
   offered = &kKey;
   expect_quiet(listener.evd);
   expect_part(failures_of(side), "the peer's key is not in");
+}
+
+// An allocator's own fork handler holds its lock in the same way.
+TEST_F(WithOpenSsl, AForkDoesNotWaitForEverForAHandshakeThatWaitsForTheAllocator) {
+  const Endpoint client = side.endpoint();
+  {
+    const std::lock_guard held(allocator);
+    const long before = allocations;
+    client.connect(listener);
+    eventually("the handshake allocates", [&] { return allocations > before; });
+    const pid_t child = fork();
+    if (child == 0) _exit(0);
+    expect_clean_exit(child);
+  }
+  expect_request(listener.evd);
 }
 
 TEST_F(WithOpenSsl, SteadyTrafficAllocatesNothing) {

@@ -56,7 +56,8 @@ foreach(transport shm tcp soft)
 endforeach()
 adapter_test(robust.link robust_test redat-tcp+veth,redat-soft+veth SETTINGS GTEST_FILTER=Network.*:Congestion.*)
 adapter_test(random_calls.encrypted random_calls_test redat-tcp SETTINGS ${with_key})
-adapter_test(robust.encrypted robust_test redat-tcp SETTINGS ${with_key})
+# The C library reserves an arena for the thread that runs OpenSSL.
+adapter_test(robust.encrypted robust_test redat-tcp SETTINGS ${with_key} GTEST_FILTER=-Host.AnAdapterReservesLittle*)
 adapter_test(random_calls.shm_without_cma random_calls_test redat-shm LABEL sanitize SETTINGS REDAT_SHM_CMA=off)
 
 adapter_test(robust.connecting connecting_test redat-soft

@@ -51,6 +51,7 @@ _datctl() {
           ;;
         fabric:*) [[ $previous == fabric ]] && words="ports path nodes" ;;
         run:*) words="--adapter --preload --help --" ;;
+        keygen:-*) words=--help ;;
         keygen:*) compopt -o default ;;
         doctor:-*) words="--all --json --timeout --help" ;;
         selftest:-*) words="--peer --serve --qualifier --json --help" ;;

@@ -1,17 +1,14 @@
 #include "tools/datrun/job_key.h"
 
 #include <openssl/evp.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 
 #include <cstdlib>
 
 #include "conf/key_file.h"
+#include "tools/common/unique_fd.h"
 
 namespace redat::datrun {
 namespace {
-
-using tools::check_errno;
 
 constexpr const char* kVariable = "REDAT_KEY_FILE";
 
@@ -28,16 +25,22 @@ conf::SharedKey key_of(const std::string& token) {
 
 }  // namespace
 
-tools::UniqueFd encrypt_job(const std::string& token) {
-  if (const char* const chosen = std::getenv(kVariable); chosen != nullptr && *chosen != '\0') return {};
-  constexpr const char* kAction = "cannot store the job's key";
+JobKey::JobKey(const std::string& token) {
+  if (const char* const chosen = std::getenv(kVariable); chosen != nullptr && *chosen != '\0') return;
   const std::string line = conf::key_line(key_of(token));
-  tools::UniqueFd file(check_errno(memfd_create("datrun-key", MFD_CLOEXEC), kAction));
-  check_errno(fchmod(file.get(), S_IRUSR), kAction);
-  check_errno(write(file.get(), line.data(), line.size()), kAction);
-  const std::string path = "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(file.get());
-  check_errno(setenv(kVariable, path.c_str(), 1), kAction);
-  return file;
+  // Memory first, where it never reaches a disk.
+  for (const char* const folder : {"/dev/shm", "/tmp"}) {
+    path_ = std::string(folder) + "/datrun-key-XXXXXX";
+    const tools::UniqueFd file(mkstemp(path_.data()));
+    if (!file) continue;
+    if (std::cmp_equal(write(file.get(), line.data(), line.size()), line.size()) &&
+        setenv(kVariable, path_.c_str(), 1) == 0)
+      return;
+    unlink(path_.c_str());
+  }
+  throw std::runtime_error("cannot write the job's key to /dev/shm or /tmp; --no-encrypt does without");
 }
+
+JobKey::~JobKey() { unlink(path_.c_str()); }
 
 }  // namespace redat::datrun

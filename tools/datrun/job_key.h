@@ -2,12 +2,20 @@
 
 #include <string>
 
-#include "tools/common/unique_fd.h"
-
 namespace redat::datrun {
 
-// Derives a key from the token, and names it in REDAT_KEY_FILE for the tree and the ranks. The key is in
-// memory alone, and lasts as long as the result. Does nothing if the variable names a key already.
-tools::UniqueFd encrypt_job(const std::string& token);
+// A key from the token, in a file that REDAT_KEY_FILE names to the tree and the ranks. A real file, so that
+// ranks in a container can open it too. There is none if the variable names a key already.
+class JobKey {
+ public:
+  explicit JobKey(const std::string& token);
+  JobKey(const JobKey&) = delete;
+  ~JobKey();
+
+  const std::string& path() const { return path_; }
+
+ private:
+  std::string path_;
+};
 
 }  // namespace redat::datrun

@@ -46,7 +46,9 @@ struct KeeperReport {
 // datrun's handle on the keeper.
 class Keeper {
  public:
-  Keeper(const std::vector<std::string>& command, const Host& host, size_t job_size);
+  // It removes the key file, even if datrun is killed.
+  Keeper(const std::vector<std::string>& command, const Host& host, size_t job_size,
+         const std::string& key_file);
   Keeper(const Keeper&) = delete;
   Keeper& operator=(const Keeper&) = delete;
   ~Keeper() { finish(); }

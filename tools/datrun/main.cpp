@@ -28,9 +28,10 @@ void put_ranks_on(const std::string& adapter) {
 
 int launch(const Settings& settings) {
   if (!settings.tree.adapter.empty()) put_ranks_on(settings.tree.adapter);
-  const tools::UniqueFd key = settings.tree.encrypt ? encrypt_job(settings.tree.token) : tools::UniqueFd();
+  std::optional<JobKey> key;
+  if (settings.tree.encrypt) key.emplace(settings.tree.token);
   const Host& host = settings.layout.hosts()[settings.self];
-  Keeper keeper(settings.command, host, settings.layout.ranks());
+  Keeper keeper(settings.command, host, settings.layout.ranks(), key ? key->path() : "");
   Output output(keeper.ranks(), host.first_rank, settings.label);
   const int status = Job(settings, keeper, output).run();
   keeper.finish();

@@ -29,15 +29,16 @@ tools::Adapter open_adapter(const TreeSettings& settings, const Layout& layout, 
   // The library's default is slow to notice a host that has vanished. The ranks do not inherit this.
   setenv("REDAT_KEEPALIVE", "8", 0);
   const std::string listed = own_address(layout, self);
-  if (settings.adapter.empty()) return tools::Adapter("redat-soft-" + listed);
-  tools::Adapter chosen(settings.adapter);
+  tools::Adapter chosen(settings.adapter.empty() ? "redat-soft-" + listed : settings.adapter);
   if (chosen.address().text() == listed) return chosen;
   if (chosen.address().is_loopback() && !tools::Address::parse(listed).value().is_loopback()) {
-    throw std::runtime_error("the adapter '" + settings.adapter +
+    throw std::runtime_error("the adapter '" +
+                             (settings.adapter.empty() ? "$REDAT_ADAPTER" : settings.adapter) +
                              "' is on loopback, where the other hosts cannot reach it: name an interface or "
                              "a subnet, such as redat-soft-eth0");
   }
   // The neighbours use the listed address, and the same transport.
+  unsetenv("REDAT_ADAPTER");
   return tools::Adapter((chosen.attribute("DAT_IB_PROVIDER_NAME") == "CMA" && opens("redat-verbs-" + listed)
                              ? "redat-verbs-"
                              : "redat-soft-") +
