@@ -1,7 +1,6 @@
 // What Linux 3.10 or glibc 2.17 lacks, each with its fallback. docs/install.md has the whole list.
 #pragma once
 
-#include <fcntl.h>
 #include <sys/types.h>
 
 #include <cstddef>
@@ -9,11 +8,6 @@
 #include <string>
 
 #include "ia/fd.h"
-
-#ifndef F_OFD_GETLK
-#define F_OFD_GETLK 36
-#define F_OFD_SETLK 37
-#endif
 
 namespace redat::ia {
 

@@ -7,6 +7,8 @@ function(open_to_all)
 endfunction()
 
 if(CPACK_GENERATOR STREQUAL TGZ)
+  # They would have to name the place where it is unpacked.
+  file(REMOVE_RECURSE ${CPACK_TEMPORARY_DIRECTORY}/lib/systemd)
   open_to_all()
   return()
 endif()

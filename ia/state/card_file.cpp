@@ -14,22 +14,10 @@
 #include <vector>
 
 #include "ia/error.h"
-#include "ia/kernel.h"
 #include "ia/state/folder.h"
 
 namespace redat::state {
 namespace {
-
-void lock_byte(int file, int command, int byte) {
-  struct flock lock {};
-  lock.l_type = F_WRLCK;
-  lock.l_start = byte;
-  lock.l_len = 1;
-  const int result = fcntl(file, command, &lock);
-  // Before Linux 3.15 the process lock has to do for both.
-  if (result != 0 && command == F_OFD_SETLK && errno == EINVAL) return;
-  ia::check_errno(result, "lock the state file");
-}
 
 // std::filesystem would have the C library allocate.
 std::string absolute(const std::string& path) {
@@ -52,8 +40,7 @@ ia::Fd make_card(int folder, const std::string& name, std::span<const std::byte>
   if (!ia::file_size_allowed(content.size())) ia::fail_errno(EFBIG, action);
   ia::Fd card = ia::Fd::make("make a file in the runtime folder", openat, folder, name.c_str(),
                              O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-  lock_byte(card.get(), F_OFD_SETLK, kOpenLockByte);
-  lock_byte(card.get(), F_SETLK, kPidLockByte);
+  mark_live(card.get());
   const ssize_t written = write(card.get(), content.data(), content.size());
   if (written != std::ssize(content)) ia::fail_errno(written < 0 ? errno : ENOSPC, action);
   return card;

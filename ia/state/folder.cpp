@@ -21,8 +21,21 @@
 #include "ia/proc.h"
 #include "ia/state/layout.h"
 
+#ifndef F_OFD_GETLK
+#define F_OFD_GETLK 36
+#define F_OFD_SETLK 37
+#endif
+
 namespace redat::state {
 namespace {
+
+struct flock lock_on(int byte, short type) {
+  struct flock lock {};
+  lock.l_type = type;
+  lock.l_start = byte;
+  lock.l_len = 1;
+  return lock;
+}
 
 uint32_t random_word() {
   uint32_t word = 0;
@@ -123,18 +136,19 @@ sockaddr_un socket_address(int folder, std::string_view name) {
   return address;
 }
 
+void mark_live(int file) {
+  const char* const action = "lock the state file";
+  struct flock open = lock_on(kOpenLockByte, F_WRLCK), pid = lock_on(kPidLockByte, F_WRLCK);
+  // Before Linux 3.15 the process lock has to do for both.
+  if (fcntl(file, F_OFD_SETLK, &open) != 0 && errno != EINVAL) ia::fail_errno(errno, action);
+  ia::check_errno(fcntl(file, F_SETLK, &pid), action);
+}
+
+// This only asks, so it cannot get in a publisher's way. In doubt, the card is left alone.
 bool card_is_live(int card) noexcept {
-  struct flock lock {};
-  lock.l_type = F_RDLCK;
-  lock.l_start = kOpenLockByte;
-  lock.l_len = 1;
-  // This only asks, so it cannot get in a publisher's way. In doubt, the card is left alone.
-  int result = fcntl(card, F_OFD_GETLK, &lock);
-  if (result != 0 && errno == EINVAL) {  // before Linux 3.15
-    lock.l_start = kPidLockByte;
-    result = fcntl(card, F_GETLK, &lock);
-  }
-  return result != 0 || lock.l_type != F_UNLCK;
+  struct flock open = lock_on(kOpenLockByte, F_RDLCK), pid = lock_on(kPidLockByte, F_RDLCK);
+  if (fcntl(card, F_OFD_GETLK, &open) == 0) return open.l_type != F_UNLCK;
+  return errno != EINVAL || fcntl(card, F_GETLK, &pid) != 0 || pid.l_type != F_UNLCK;
 }
 
 std::vector<std::string> sweep(int folder) {

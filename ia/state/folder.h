@@ -32,6 +32,9 @@ std::string process_id();
 // The address of a socket in the folder, however long the folder's path is.
 sockaddr_un socket_address(int folder, std::string_view name);
 
+// Takes the locks that card_is_live() looks for.
+void mark_live(int file);
+
 // Whether a card's adapter is still open.
 bool card_is_live(int card) noexcept;
 

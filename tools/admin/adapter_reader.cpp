@@ -112,7 +112,8 @@ void AdapterReader::open_table() {
     return S_ISREG(status.st_mode) && status.st_ino == card_.table_inode && may_trust(status.st_uid, user_);
   };
   // The name first, since even fstat can hang on a file system that a user serves.
-  if (!std::filesystem::read_symlink(own).native().starts_with("/memfd:") ||
+  const std::string name = std::filesystem::read_symlink(own);
+  if (!(name.starts_with("/memfd:") || name.starts_with("/dev/shm/redat-state-")) ||
       !is_the_table(status_of(found.get()))) {
     throw std::runtime_error(doing + ": it is another file");
   }

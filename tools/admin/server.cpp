@@ -68,7 +68,7 @@ class Turn {
 template <class Response>
 void pack(Response& response) {
   const std::string bytes = std::exchange(response, {}).SerializeAsString();
-  response.GetReflection()->MutableUnknownFields(&response)->ParseFromString(bytes);
+  std::ignore = response.GetReflection()->MutableUnknownFields(&response)->ParseFromString(bytes);
 }
 
 // Sends a batch in pieces that stay under a client's default size limit. False once the client has gone.
@@ -183,7 +183,8 @@ Server::Server(const ServerOptions& options) {
   static std::once_flag once;
   std::call_once(once, [] {
     grpc::EnableDefaultHealthCheckService(true);
-    grpc::health::v1::HealthCheckRequest::descriptor();  // links in what reflection says about that service
+    // Links in what reflection says about that service.
+    std::ignore = grpc::health::v1::HealthCheckRequest::descriptor();
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   });
   grpc::ServerBuilder builder;

@@ -7,6 +7,8 @@ target_link_libraries(datd PRIVATE redat_admin tools_process Boost::log ${PROMET
 # CLI11 is slow to optimise, and runs once.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS REDAT_VERSION="${PROJECT_VERSION}")
+# gcc 16 takes one of Boost's shared pointers for another.
+set_source_files_properties(log.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
 redat_strict(datd)
 
 install(TARGETS datd COMPONENT tools)

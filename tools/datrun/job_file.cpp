@@ -55,11 +55,7 @@ void JobFile::publish() noexcept {
       folder_ = state::open_runtime_folder(state::runtime_folder());
       file_ = ia::Fd::make("publish the job", openat, folder_.get(), name_.c_str(),
                            O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
-      struct flock lock {};
-      lock.l_type = F_WRLCK;
-      lock.l_start = state::kOpenLockByte;
-      lock.l_len = 1;
-      fcntl(file_.get(), F_OFD_SETLK, &lock);
+      state::mark_live(file_.get());
     }
     ia::check_errno(pwritev(file_.get(), parts.data(), parts.size(), 0), "publish the job");
   } catch (const std::exception&) {
