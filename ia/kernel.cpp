@@ -1,5 +1,6 @@
 #include "ia/kernel.h"
 
+#include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
