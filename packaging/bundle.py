@@ -15,8 +15,6 @@ from typing import Any
 
 # Compiled in, so no library names them.
 BUILT_IN = {"cli11", "libboost-headers", "libgcc", "libstdcxx", "nlohmann_json"}
-# Their sonames are the ones that are never bundled.
-HOSTS_OWN = {"rdma-core"}
 
 Package = dict[str, Any]
 
@@ -65,8 +63,8 @@ def main(prefix: Path, program_dir: Path, library_dir: Path, licence_dir: Path) 
     for record in sorted((prefix / "conda-meta").glob("*.json")):
         package: Package = json.loads(record.read_text())
         bundled = any(f"lib/{name}" in package["files"] for name in libraries)
-        if bundled and package["name"] in HOSTS_OWN:
-            sys.exit(f"bundle.py: a program links {package['name']}, but must load the host's own")
+        if bundled and package["name"] == "rdma-core":
+            sys.exit("bundle.py: a program links rdma-core, but must load the host's own")
         if bundled or package["name"] in BUILT_IN:
             copy_licences(package, prefix, licence_dir)
             rows.append(f"{package['name']} {package['version']}: {package['license']}\n")

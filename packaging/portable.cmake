@@ -29,13 +29,12 @@ set(CPACK_PACKAGE_RELOCATABLE OFF)
 set(CPACK_RPM_DEV_PACKAGE_NAME redat-devel)
 set(CPACK_RPM_DEV_PACKAGE_REQUIRES "redat-runtime = ${PROJECT_VERSION}-1")
 set(CPACK_RPM_TOOLS_PACKAGE_REQUIRES ${CPACK_RPM_DEV_PACKAGE_REQUIRES})
-set(CPACK_RPM_RUNTIME_PACKAGE_SUGGESTS librdmacm)
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /opt /usr/lib/systemd /usr/lib/systemd/system /usr/share/man
   /usr/share/man/man1 /usr/share/bash-completion /usr/share/bash-completion/completions /usr/share/pkgconfig)
 # The rpm of RHEL 7 reads no zstd.
 set(CPACK_RPM_COMPRESSION_TYPE gzip)
-# The loader finds none of these libraries by itself, so the packages must not offer them to others. What they
-# require of the system is then the C library alone, which rpmbuild works out version by version.
+# The loader finds none of these libraries by itself, so the packages must not offer them to others. They bring
+# every library that they link but the C library's, so the pattern drops all other names from what they require.
 set(CPACK_RPM_PACKAGE_AUTOPROV no)
 set(CPACK_RPM_SPEC_MORE_DEFINE "%define _build_id_links none
 %define __requires_exclude ^(lib([^cdmpr]|c[^.]|d[^l]|m[^.]|p[^t]|r[^t])|/usr/bin/pkg-config)")

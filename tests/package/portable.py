@@ -129,7 +129,7 @@ class Archive(Installed, unittest.TestCase):
             for other in needed - {"libdat2.so.2"}:
                 self.assertRegex(other, C_LIBRARY)
             for line in run("nm", "-D", "--defined-only", library).splitlines():
-                self.assertRegex(line, r" (A \w+|[TDR] (dats?|redat)_\S+)$")
+                self.assertRegex(line, r" (A \S+|[TDR] (dats?|redat)_\S+)$")
 
     def test_nothing_leads_back_to_the_build_or_to_another_rdma_core(self):
         for file in [*self.files.glob("bin/*"), *self.files.glob("lib/**/*.so*")]:
