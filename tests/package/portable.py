@@ -51,9 +51,11 @@ class Installed:
         cls.files = cls.root / cls.home.relative_to("/")
         for name in "proc", "dev/shm", "tmp":
             (cls.root / name).mkdir(parents=True)
+        for name in "null", "urandom":
+            (cls.root / "dev" / name).touch()
 
     def inside(self, *command, **variables):
-        enter = 'mount --rbind /proc "$0/proc" && exec chroot "$0" "$@"'
+        enter = 'for p in /proc /dev/null /dev/urandom; do mount --rbind $p "$0$p" || exit; done; exec chroot "$0" "$@"'
         return ["unshare", "--mount", "env", *(f"{name}={value}" for name, value in variables.items()),
                 "sh", "-c", enter, self.root, *command]
 
@@ -109,7 +111,6 @@ class Installed:
         (self.root / "old").mkdir()
         (self.root / "old/libstdc++.so.6").write_text("not the bundled one")
         self.assertRegex(run(*self.tool("datd", "--version", LD_LIBRARY_PATH="/old")), r"\d+\.\d+\.\d+")
-        (self.root / "dev/null").touch()
         run(*self.tool("datrun", "-n", "3", self.home / "bin/datperf", "mesh", LD_LIBRARY_PATH="/old"))
 
 
