@@ -29,8 +29,7 @@ class Puppet {
     if (command == "unlisten") {
       listener_.reset();
     } else if (command == "connect") {
-      add_endpoint().connect(peer_, number, std::chrono::milliseconds(second),
-                             "secret words");
+      add_endpoint().connect(peer_, number, std::chrono::milliseconds(second), "secret words");
     } else if (command == "accept") {
       add_endpoint().accept(next_request());
     } else if (command == "reject") {
@@ -43,7 +42,8 @@ class Puppet {
       endpoints_.back().post_send(buffer, 0);
     } else if (command == "write") {
       buffer = region_.local(0, memory_.size());
-      endpoints_.back().post_write(buffer, {number, buffer.segment_length, static_cast<DAT_RMR_CONTEXT>(second)}, 0);
+      endpoints_.back().post_write(buffer,
+                                   {number, buffer.segment_length, static_cast<DAT_RMR_CONTEXT>(second)}, 0);
     } else if (command == "endpoints") {
       for (uint64_t i = 0; i < number; ++i) add_endpoint();
     } else {

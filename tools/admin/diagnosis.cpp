@@ -120,12 +120,12 @@ class Diagnosis {
       };
       if (has_wait(link, v1::WAIT_NETWORK)) {
         return symptom("has had no answer from " + peer_name(end) + for_seconds(link.seconds()) +
-                           ": the network drops packets (" +
-                           counted(link.retransmissions(), "retransmission", "retransmissions") + ')');
+                       ": the network drops packets (" +
+                       counted(link.retransmissions(), "retransmission", "retransmissions") + ')');
       }
       if (link.kind() == v1::Link::KIND_PEER_LOST && still_matters(node, link)) {
-        return symptom(
-            "lost its connection to " + peer_name(end) + ": the network drops packets, or that host is down");
+        return symptom("lost its connection to " + peer_name(end) +
+                       ": the network drops packets, or that host is down");
       }
     }
     return {};

@@ -37,10 +37,14 @@ bool went_silent(const state::Event& failure) {
 class ProcessReader {
  public:
   ProcessReader(const AdapterReader& first, uint64_t threshold, v1::ProcessSnapshot& out)
-      : id_(first.id().process()), threshold_(threshold), out_(out) {
+      : id_(first.id().process()),
+        threshold_(threshold),
+        is_launcher_(first.card().program.view() == "datrun"),
+        out_(out) {
     out.set_id(id_.text());
     *out.mutable_owner() = owner_of(first);
     out.mutable_owner()->clear_adapter();
+    if (is_launcher_) out.mutable_owner()->clear_rank();  // that of the scheduler's task
     out.set_stopped(is_stopped(first.pid()));
     out.set_running(is_running(first.pid()));
   }
@@ -70,7 +74,7 @@ class ProcessReader {
       add_link(adapter, cell, v1::Link::KIND_LISTENER, cell.service_point.address, {});
       return true;
     });
-    out_.set_waiting((attends_ || has_cno_) && is_long(last_traffic_));
+    out_.set_waiting(!is_launcher_ && (attends_ || has_cno_) && is_long(last_traffic_));
     out_.set_waiting_is_a_guess(out_.waiting() && !attends_);
   }
 
@@ -132,7 +136,9 @@ class ProcessReader {
   void add_evd(const state::EvdRecord& evd, bool of_receives, v1::Link& link) {
     const uint64_t fill = evd.fill.get();
     if (is_attended(evd, now_)) {
-      attends_ = true;
+      // With a short threshold, the look may be the one that took the last message.
+      attends_ |=
+          evd.waiters.get() == state::kThreadWaits || elapsed(evd.last_look.get(), now_) < threshold_ / 2;
     } else if (fill == 0) {
       has_cno_ |= evd.waiters.get() == state::kCnoWatches;
     } else if (is_long(evd.last_look.get()) && (of_receives || fill >= evd.length.get())) {
@@ -143,6 +149,7 @@ class ProcessReader {
 
   ObjectId id_;
   uint64_t threshold_;
+  bool is_launcher_;  // those of one job wait for each other for as long as it runs
   v1::ProcessSnapshot& out_;
   uint64_t now_ = 0;
   uint64_t last_traffic_ = 0;

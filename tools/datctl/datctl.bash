@@ -7,11 +7,11 @@ _datctl_ids() {
 }
 
 _datctl() {
-  local commands="processes adapters listeners requests endpoints closed show watch top disconnect reject
+  local commands="why processes adapters listeners requests endpoints closed show watch top disconnect reject
     log-level fabric doctor selftest keygen run"
   local global="--json --server --local --timeout --wait-for-ready --tls-ca --tls-cert --tls-key
-    --tls-server-name --help"
-  local filters="--pid --program --adapter --transport --id"
+    --tls-server-name --config --server-port --help"
+  local filters="--pid --program --adapter --transport --id --job --rank" stalled="--stalled --threshold"
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} command='' word known words=''
   for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
     for known in $commands; do
@@ -25,20 +25,23 @@ _datctl() {
   done
 
   case $previous in
-    --tls-ca | --tls-cert | --tls-key) compopt -o default ;;
-    --transport) words="verbs shm tcp soft" ;;
+    --config | --tls-ca | --tls-cert | --tls-key) compopt -o default ;;
+    --transport) words="verbs shm tcp udp soft" ;;
     --adapter) words="redat-shm redat-tcp redat-soft" ;;
     --state) words="unconnected reserved active-connection-pending passive-connection-pending
       tentative-connection-pending completion-pending connected disconnect-pending disconnected
       unconfigured-unconnected unconfigured-reserved unconfigured-passive unconfigured-tentative" ;;
-    --port | --pkey | --peer | --qualifier) ;;
+    --port | --pkey | --peer | --qualifier | --server-port | --job | --rank | --threshold) ;;
     --server | --timeout | --tls-server-name | --pid | --program | --id | --address | --count | --interval | --rows) ;;
     *)
       case $command:$current in
         :*) words="$commands $global --version" ;;
-        processes:* | adapters:*) words="$filters $global" ;;
-        listeners:* | requests:*) words="$filters --address $global" ;;
-        endpoints:*) words="$filters --address --state --wide $global" ;;
+        why:*) words="--job --threshold $global" ;;
+        processes:*) words="$filters $stalled $global" ;;
+        adapters:*) words="$filters $global" ;;
+        listeners:*) words="$filters --address $global" ;;
+        requests:*) words="$filters $stalled --address $global" ;;
+        endpoints:*) words="$filters $stalled --address --state --wide $global" ;;
         closed:*) words="$filters --address --failed $global" ;;
         watch:*) words="$filters --address --count $global" ;;
         top:*) words="$filters --address --count --interval --rows $global" ;;
@@ -51,6 +54,7 @@ _datctl() {
           ;;
         fabric:*) [[ $previous == fabric ]] && words="ports path nodes" ;;
         run:*) words="--adapter --preload --help --" ;;
+        keygen:-*) words=--help ;;
         keygen:*) compopt -o default ;;
         doctor:-*) words="--all --json --timeout --help" ;;
         selftest:-*) words="--peer --serve --qualifier --json --help" ;;

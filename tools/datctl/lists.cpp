@@ -99,7 +99,7 @@ void list_endpoints(Session& session, const Selection& selection) {
                                      ">RECV-EVD", "ENCRYPTED", ">PATHS"});
   }
   const bool with_wait = selection.wide || selection.stalled;
-  if (with_wait) headings.emplace_back("WAIT");
+  if (with_wait) headings.emplace_back(">WAIT");
   ObjectTable table(session, headings);
   for (const v1::Endpoint& endpoint : answer.endpoints()) {
     Table::Row row{endpoint.transport(),

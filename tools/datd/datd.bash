@@ -3,11 +3,11 @@
 _datd() {
   local current=${COMP_WORDS[COMP_CWORD]}
   case ${COMP_WORDS[COMP_CWORD - 1]} in
-    --tls-cert | --tls-key | --tls-ca) compopt -o default ;;
-    --listen | --metrics) ;;
+    --tls-cert | --tls-key | --tls-ca | --host-socket) compopt -o default ;;
+    --listen | --metrics | --allow-actions-from) ;;
     *)
       mapfile -t COMPREPLY < <(compgen -W "--listen --tls-cert --tls-key --tls-ca --allow-tcp-actions --metrics
-        --help --version" -- "$current")
+        --host-socket --allow-actions-from --metrics-totals-only --help --version" -- "$current")
       ;;
   esac
 }
