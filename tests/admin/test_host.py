@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import unittest
 from pathlib import Path
@@ -12,6 +13,7 @@ ALICE, BOB = 61001, 61002
 SOCKET = "/run/redat/datd.sock"
 
 
+@unittest.skipUnless(Path("/run/netns/right").exists(), "it mounts, so it needs netns-pair")
 @unittest.skipUnless(Path("/proc/self/uid_map").read_text().split()[2] == "4294967295", "other users need real root")
 class Host(AdminTest):
     def setUp(self) -> None:
@@ -46,7 +48,9 @@ class Host(AdminTest):
         alice, bob = self.puppet_of(ALICE), self.puppet_of(BOB)
         self.assertEqual(self.users_seen_by(0), [ALICE, BOB])
 
-        datd = self.start(BIN / "datd", "--host-socket", SOCKET, "--listen", "127.0.0.1:7471")
+        unit = (Path(__file__).parents[2] / "tools/datd/datd.service.in").read_text()
+        capabilities = ",".join(["-all", *("+" + name.lower() for name in re.findall(r"CAP_(\w+)", unit))])
+        datd = self.start("setpriv", "--bounding-set", capabilities, BIN / "datd", "--host-socket", SOCKET, "--listen", "127.0.0.1:7471")
         datd.line_with("ready")
         self.assertEqual([self.users_seen_by(user, "--server", "unix:" + SOCKET) for user in (0, ALICE, 61003)],
                          [[ALICE, BOB], [ALICE], []])

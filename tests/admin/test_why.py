@@ -68,7 +68,8 @@ class Why(AdminTest):
         ranks = self.chain("left", "right", "right")
         ranks[0].tell("completion"), ranks[1].tell("completion")
         self.eventually(lambda: re.fullmatch("nothing is stalled: 3 processes, 4 connected endpoints, 2 hosts; others wait for rank 2\n",
-                                             self.datctl("why", "--threshold", 0.2).stdout))
+                                             self.datctl("why", "--threshold", 0.2, status=None).stdout))
+        self.datctl("why")
         self.datctl("why", "--job", "8", status=3)
 
     def test_a_stopped_rank_is_the_root_of_what_follows(self) -> None:

@@ -12,7 +12,7 @@
 namespace redat::admin {
 namespace {
 
-constexpr size_t kMostRanks = 65536;
+constexpr size_t kMostRanks = 65536;  // of one user on this host
 
 std::vector<std::string> default_folders() {
   const std::string parent(state::kDefaultFolderPrefix.substr(0, state::kDefaultFolderPrefix.rfind('/') + 1));
@@ -23,15 +23,15 @@ std::vector<std::string> default_folders() {
   return paths;
 }
 
-LaunchFile read_launch(int file, uid_t user) {
-  LaunchFile found{{}, std::vector<state::LaunchedRank>(kMostRanks), user};
+LaunchFile read_launch(int file, uid_t user, size_t most) {
+  LaunchFile found{{}, std::vector<state::LaunchedRank>(most), user};
   if (read(file, &found.launch, sizeof found.launch) != sizeof found.launch) {
     throw std::runtime_error("the file is truncated");
   }
   if (found.launch.version != state::kVersion)
     throw std::runtime_error("the file has another format version");
-  const ssize_t size = tools::check_errno(
-      read(file, found.ranks.data(), kMostRanks * sizeof(state::LaunchedRank)), "cannot read it");
+  const ssize_t size = tools::check_errno(read(file, found.ranks.data(), most * sizeof(state::LaunchedRank)),
+                                          "cannot read it");
   found.ranks.resize(static_cast<size_t>(size) / sizeof(state::LaunchedRank));
   found.ranks.shrink_to_fit();
   return found;
@@ -174,12 +174,14 @@ std::vector<LaunchFile> Folder::launches(Warnings& warnings) const {
   std::vector<LaunchFile> found;
   for (const Place& place : places_) {
     std::string name;
+    size_t room = kMostRanks;
     try {
       for (const std::string& each : state::sweep(place.descriptor.get())) {
         name = each;
         if (!name.ends_with(state::kLaunchSuffix)) continue;
-        if (const auto file = place.open(name, O_RDONLY, S_IFREG))
-          found.push_back(read_launch(file.get(), place.owner));
+        const tools::UniqueFd file = place.open(name, O_RDONLY, S_IFREG);
+        if (file) room -= found.emplace_back(read_launch(file.get(), place.owner, room)).ranks.size();
+        if (room == 0) throw std::runtime_error("there are too many ranks to read them all");
       }
     } catch (const std::runtime_error& error) {
       warnings.push_back(place.describe(name, error.what()));

@@ -17,6 +17,9 @@ namespace {
 using state::Cell;
 using state::Kind;
 
+// One user's files must not crowd the others out of the answer.
+constexpr size_t kMostLinksOfAUser = 500'000;
+
 bool asked_to_connect(const state::EndpointRecord& endpoint) {
   const size_t count = endpoint.transition_count;
   for (size_t back = 1; back <= std::min(count, state::kTransitions); ++back) {
@@ -51,11 +54,12 @@ class ProcessReader {
 
   const ObjectId& id() const { return id_; }
 
-  void add(const AdapterReader& adapter) {
+  void add(const AdapterReader& adapter, size_t& users_links) {
     const Cells cells(adapter);
     now_ = now();
     std::map<uint64_t, state::Event> failures;
     for (const state::Event& event : adapter.failures()) failures[event.object] = event;
+    const auto has_room = [&] { return ++users_links < kMostLinksOfAUser; };
     cells.each(Kind::endpoint, 0, [&](const Cell& cell) {
       const auto failure = failures.find(cell.id);
       if (cell.endpoint.state != DAT_EP_STATE_DISCONNECTED) {
@@ -63,16 +67,16 @@ class ProcessReader {
       } else if (failure != failures.end()) {
         add_broken(adapter, cell, failure->second);
       }
-      return true;
+      return has_room();
     });
     cells.each(Kind::request, 0, [&](const Cell& cell) {
       if (is_long(cell.created))
         add_link(adapter, cell, v1::Link::KIND_REQUEST, cell.request.local, cell.request.remote);
-      return true;
+      return has_room();
     });
     cells.each(Kind::service_point, 0, [&](const Cell& cell) {
       add_link(adapter, cell, v1::Link::KIND_LISTENER, cell.service_point.address, {});
-      return true;
+      return has_room();
     });
     out_.set_waiting(!is_launcher_ && (attends_ || has_cno_) && is_long(last_traffic_));
     out_.set_waiting_is_a_guess(out_.waiting() && !attends_);
@@ -189,11 +193,16 @@ void take_snapshot(const Folder& folder, const std::string& job, uint64_t thresh
                    v1::GetSnapshotResponse& out) {
   Warnings warnings;
   std::optional<ProcessReader> process;
+  std::map<uid_t, size_t> links;
   for (const ObjectId& id : folder.list(warnings)) {
     const auto adapter = folder.open(id, warnings);
     if (!adapter || !adapter->live() || !is_in_job(adapter->header().job.view(), job)) continue;
     if (!process || process->id() != id.process()) process.emplace(*adapter, threshold, *out.add_processes());
-    process->add(*adapter);
+    process->add(*adapter, links[adapter->user()]);
+  }
+  for (const auto& [user, count] : links) {
+    if (count >= kMostLinksOfAUser)
+      warnings.push_back("uid " + std::to_string(user) + " has too many objects to read them all");
   }
   for (const LaunchFile& file : folder.launches(warnings)) {
     if (is_in_job(file.launch.job.view(), job)) add_ranks(file, threshold, out);

@@ -97,6 +97,9 @@ void Client::require_ok(const grpc::Status& status) const {
   const bool never_connected =
       code == Code::unavailable || (code == Code::deadline_exceeded && options_.wait_for_ready);
   std::string reason = over_tcp && never_connected ? why_unreachable(address_, options_) : "";
+  if (never_connected && address_.starts_with("unix:") && !admin::socket_is_served(address_.substr(5))) {
+    reason = errno == EACCES ? "this user may not use the socket" : "no datd listens there";
+  }
   if (reason.empty()) reason = status.error_message();
   if (reason == "Deadline Exceeded") reason = "no answer in time";
   if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED)
