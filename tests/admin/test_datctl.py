@@ -151,8 +151,9 @@ class Views(AdminTest):
             shown = b""
             try:
                 while select.select([ours], [], [], DEADLINE_S)[0]:
+                    if command == "top" and not shown:
+                        os.write(ours, b"q")
                     shown += os.read(ours, 65536)
-                    os.write(ours, b"q" if command == "top" else b"")
             except OSError:
                 pass  # it has closed the terminal
             self.assertEqual(child.wait(DEADLINE_S), 0)
