@@ -54,7 +54,8 @@ Path usual_file() {
 void read_line(const Path& file, std::string line, const std::string& where, Settings& settings) {
   if (line.find('\0') != line.npos) throw bad(where + "this is not UTF-8 text; save the file as that");
   if (line.starts_with("\xef\xbb\xbf")) line.erase(0, 3);
-  for (size_t at = 0; (at = line.find("\xc2\xa0")) != line.npos;) line.replace(at, 2, " ");  // pasted from a page
+  for (size_t at = 0; (at = line.find("\xc2\xa0")) != line.npos;)
+    line.replace(at, 2, " ");  // pasted from a page
   if (trimmed(line).find('\r') != line.npos) throw bad(where + "lines must end in LF or CRLF, not CR alone");
   line = ' ' + line;
   line = trimmed(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));

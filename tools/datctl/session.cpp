@@ -33,7 +33,7 @@ bool is_private(const std::string& folder) {
 // The socket of the datd to use when none is named; empty to do without.
 std::string local_datd(const Options& options, const admin::Scope& scope) {
   if (options.local) return "";
-  const std::string own = admin::default_socket(scope.folder);
+  std::string own = admin::default_socket(scope.folder);
   if (is_private(scope.folder) && admin::socket_is_served(own)) return own;
   const bool usual_folder = scope.folder == state::default_folder(geteuid());
   if (options.use_host_socket && usual_folder && admin::socket_is_served(admin::kHostSocket))
