@@ -141,7 +141,7 @@ class UdpDatagrams final : public Datagrams, private Source {
         (sealer ? kToBeSealed : 0) | static_cast<std::uint32_t>(remote.family()) << 16 | remote.port();
     send.immediate = scope_of(remote);
     send.remote_address = sealer ? reinterpret_cast<std::uintptr_t>(peer.ah) : token;
-    if (sealer && !outbox_) outbox_.reset(new Packet[kBatch]);
+    if (sealer && !outbox_) outbox_ = std::make_unique<Packet[]>(kBatch);
   }
 
   void request_posted() override {

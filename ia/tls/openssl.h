@@ -68,7 +68,7 @@ namespace redat::ia::tls {
   X(TLS_method)
 
 struct OpenSsl {
-#define REDAT_DECLARE(name) decltype(&::name) name = nullptr;
+#define REDAT_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   REDAT_OPENSSL_FUNCTIONS(REDAT_DECLARE)
 #undef REDAT_DECLARE
 
