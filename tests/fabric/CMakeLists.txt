@@ -1,5 +1,5 @@
 add_executable(fabric_scripted_test scripted_test.cpp scripted_umad.cpp)
-target_link_libraries(fabric_scripted_test PRIVATE PkgConfig::IBMAD redat_fabric GTest::gtest_main)
+target_link_libraries(fabric_scripted_test PRIVATE redat_fabric PkgConfig::IBMAD GTest::gtest_main)
 add_test(NAME fabric.scripted COMMAND fabric_scripted_test)
 set_tests_properties(fabric.scripted PROPERTIES LABELS sanitize TIMEOUT 120)
 add_dependencies(sanitize_tests fabric_scripted_test)

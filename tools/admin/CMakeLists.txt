@@ -8,6 +8,6 @@ add_library(redat_admin STATIC diagnosis.cpp fabric_service.cpp messages.cpp que
   snapshot.cpp tls.cpp wait_graph.cpp waits.cpp watcher.cpp)
 find_package(OpenSSL 3 REQUIRED)
 find_library(GRPC_REFLECTION grpc++_reflection REQUIRED)
-target_link_libraries(redat_admin PUBLIC redat_proto redat_fabric redat_state_reader PRIVATE dat2_headers ${GRPC_REFLECTION})
+target_link_libraries(redat_admin PUBLIC redat_proto redat_fabric redat_fabric_rdma_core redat_state_reader PRIVATE dat2_headers ${GRPC_REFLECTION})
 target_link_libraries(redat_admin PUBLIC OpenSSL::SSL)
 redat_strict(redat_admin)
