@@ -2,8 +2,10 @@
 // usage: old_kernel 3.10|4.18 COMMAND [ARG...]
 #include <fcntl.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
+#include <sys/personality.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -123,6 +125,11 @@ int main(int count, char** words) {
   // redat avoids these under any filter, and here it is to meet their failures.
   for (const char* setting : {"REDAT_PRIORITY", "REDAT_PROCMAP_QUERY", "REDAT_SHM_CMA"})
     setenv(setting, "on", 0);
+  if (version == "3.10") {
+    // OpenSSL does without getrandom only if uname agrees, and then leaves a System V segment as its note.
+    require(personality(UNAME26), "change the kernel's version");
+    unshare(CLONE_NEWIPC);
+  }
   std::promise<int> questions;
   const std::jthread filtered([&] {
     questions.set_value(install(kernel));
