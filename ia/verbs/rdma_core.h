@@ -62,6 +62,7 @@ namespace redat::ia::verbs {
   X(rdma_set_option, "RDMACM_1.0")
 
 struct RdmaCore {
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define REDAT_DECLARE(name, version) decltype(&::name) name = nullptr;
   REDAT_IBVERBS_FUNCTIONS(REDAT_DECLARE)
   REDAT_RDMACM_FUNCTIONS(REDAT_DECLARE)
