@@ -127,7 +127,7 @@ void* __wrap_realloc(void* old, std::size_t size) {
   void* const memory = __wrap_malloc(size);
   if (memory == nullptr || old == nullptr) return memory;
   const std::byte* const end = header_of(old).block + header_of(old).block_size;
-  std::memcpy(memory, old, std::min<std::size_t>(size, end - static_cast<std::byte*>(old)));
+  std::memcpy(memory, old, std::min(size, static_cast<std::size_t>(end - static_cast<std::byte*>(old))));
   __wrap_free(old);
   return memory;
 }
