@@ -25,7 +25,7 @@ std::optional<std::string> read_file(const std::string& path, int folder) {
   }
 }
 
-std::optional<std::vector<std::string>> names_in(const std::string& path, int folder) {
+std::optional<std::vector<std::string>> names_in(const std::string& path, int folder, size_t most) {
   const Uncancellable held;
   const Fd listing = Fd::attempt(openat, folder, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
   if (!listing) return {};
@@ -37,6 +37,10 @@ std::optional<std::vector<std::string>> names_in(const std::string& path, int fo
       const auto* const entry = reinterpret_cast<const dirent64*>(next);
       if (entry->d_name[0] != '.') names.emplace_back(entry->d_name);
       next += entry->d_reclen;
+    }
+    if (names.size() > most) {
+      errno = E2BIG;
+      return {};
     }
   }
   std::sort(names.begin(), names.end());

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -12,8 +13,9 @@ namespace redat::ia {
 
 // Both are empty after a failure, which errno then names. A relative path starts at `folder`.
 std::optional<std::string> read_file(const std::string& path, int folder = AT_FDCWD);
-// Sorted, and without the names that start with a dot.
-std::optional<std::vector<std::string>> names_in(const std::string& path, int folder = AT_FDCWD);
+// Sorted, and without the names that start with a dot. With more than `most`, it fails with E2BIG.
+std::optional<std::vector<std::string>> names_in(const std::string& path, int folder = AT_FDCWD,
+                                                 size_t most = SIZE_MAX);
 
 // The letter that ps shows, such as R, S or T; or 0 if /proc does not tell, which errno then explains.
 char thread_state(pid_t process, pid_t thread);

@@ -133,11 +133,13 @@ bool card_is_live(int card) noexcept {
 }
 
 std::vector<std::string> sweep(int folder) {
+  constexpr size_t kMostFiles = 20'000;  // one user's folder must not keep root from the others'
   const std::string own_prefix = process_id() + '.';
   const auto lifetime = std::chrono::seconds(kFailureLifetime).count();
   std::vector<std::string> remaining;
   std::vector<std::pair<std::pair<time_t, long>, std::string>> closed;
-  const auto names = ia::names_in(".", folder);
+  const auto names = ia::names_in(".", folder, kMostFiles);
+  if (!names && errno == E2BIG) throw std::runtime_error("it holds too many files to be read");
   if (!names) ia::fail_errno(errno, "list the folder");
   for (const std::string& name : *names) {
     if (name.ends_with(kLaunchSuffix) && sweep_launch(folder, name)) remaining.push_back(name);

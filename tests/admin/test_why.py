@@ -107,7 +107,7 @@ class Why(AdminTest):
         sender, receiver = self.chain("left", "right")
         receiver.ask("receive 1"), sender.ask("send 1"), sender.ask("completion")
         sender.tell("completion")
-        self.expect("EVD_NOT_DRAINED", "^rank 1 .* holds 1 event; 1 rank waits")
+        self.expect("EVD_NOT_DRAINED", "^probably, rank 1 .* holds 1 event; 1 rank waits")
 
     def test_a_request_that_nobody_accepts(self) -> None:
         ranks = self.ranks("left", "right", "right")
@@ -125,10 +125,18 @@ class Why(AdminTest):
         sender.ask("send 1")
         self.expect("NETWORK", r"^rank 0 .* no answer from rank 1 .* drops packets \(\d+ retransmission")
 
+    def test_a_firewall_that_drops_a_request(self) -> None:
+        client, server = self.ranks("left", "right")
+        nft = ["ip", "netns", "exec", "right", "nft"]
+        self.run_tool(*nft, "add table ip cut; add chain ip cut in { type filter hook input priority 0; policy drop; }")
+        self.addCleanup(self.run_tool, *nft, "delete table ip cut")
+        self.request(client, server)
+        self.expect("NETWORK", "rank 0 .* which rank 1 .* has not got")
+
     def test_a_cycle(self) -> None:
         for rank in self.chain("left", "right", "right"):
             rank.tell("completion")
-        self.expect("CYCLE", "all wait: rank 0 -> rank 1 -> rank 0; 1 rank waits for them")
+        self.expect("CYCLE", "cycle of 3 that all wait: rank 0, rank 1, rank 2$")
 
     def test_a_rank_missing_from_the_barrier(self) -> None:
         for index, host in enumerate(HOSTS):

@@ -205,7 +205,8 @@ class Diagnoses(SubnetTest):
         server = self.datd("alpha")
         self.fabric("beta", "OK", "ports", "--wait-for-ready", *server)
         self.subnet.freeze_manager()
-        done = self.subnet.run("beta", BIN / "datctl", "--timeout", "12", *server * 9, "fabric", "nodes")
+        spellings = [f"--server={server[1].replace('alpha.sock', './' * count + 'alpha.sock')}" for count in range(9)]
+        done = self.subnet.run("beta", BIN / "datctl", "--timeout", "12", *spellings, "fabric", "nodes")
         self.assertEqual(done.stdout.count("no subnet manager: the SA at LID"), 8, done.stderr)
         self.assertEqual(done.stderr.count("too many fabric queries"), 1)
 

@@ -108,6 +108,12 @@ class Diagnosis {
     return broken.seconds() < kRecentSeconds || survivor.owner.has_rank();
   }
 
+  bool listens_in_vain(size_t node) const {
+    return node != kNobody && !nodes_[node].stopped() &&
+           std::ranges::none_of(nodes_[node].ends,
+                                [](const End& end) { return end.link->kind() == v1::Link::KIND_REQUEST; });
+  }
+
   Found losing_packets(const Node& node) const {
     for (const End& end : node.ends) {
       const v1::Link& link = *end.link;
@@ -122,6 +128,12 @@ class Diagnosis {
         return symptom("has had no answer from " + peer_name(end) + for_seconds(link.seconds()) +
                        ": the network drops packets (" +
                        counted(link.retransmissions(), "retransmission", "retransmissions") + ')');
+      }
+      if (link.kind() == v1::Link::KIND_CONNECTING && listens_in_vain(end.peer)) {
+        Symptom lost = symptom("has had no answer to its connection request" + for_seconds(link.seconds()) +
+                               ", which " + peer_name(end) + " has not got: the network drops packets");
+        lost.probable = true;
+        return lost;
       }
       if (link.kind() == v1::Link::KIND_PEER_LOST && still_matters(node, link)) {
         return symptom("lost its connection to " + peer_name(end) +
@@ -143,7 +155,8 @@ class Diagnosis {
     return {};
   }
 
-  // A process that computes will come back to its events, unless there is no room for more.
+  // A process that computes will come back to its events, unless there is no room for more. One that
+  // sleeps may, too.
   Found not_draining(const Node& node) const {
     for (const End& end : node.ends) {
       const v1::Link& link = *end.link;
@@ -153,7 +166,7 @@ class Diagnosis {
       return Symptom{"does not drain an EVD, which " + std::string(is_full ? "is full with " : "holds ") +
                          counted(link.unread_events(), "event", "events"),
                      "It must call dat_evd_wait or dat_evd_dequeue on it. " + see_stack(node), &link,
-                     !link.tells_waits() && !is_full};
+                     !is_full && (!link.tells_waits() || !node.blocked())};
     }
     return {};
   }
@@ -314,29 +327,39 @@ class Diagnosis {
     const std::vector<bool> may_move = spread(free);
     for (size_t start = 0; start < nodes_.size(); ++start) {
       if (may_move[start] || explained_[start]) continue;
-      std::vector<size_t> cycle;
       std::vector<bool> on_path(nodes_.size());
       size_t at = start;
-      for (; !on_path[at]; at = nodes_[at].awaited.front()) {
-        on_path[at] = true;
-        cycle.push_back(at);
-      }
-      cycle.erase(cycle.begin(), std::find(cycle.begin(), cycle.end(), at));
-      std::erase_if(cycle, [&](size_t node) { return nodes_[node].is_barrier; });
-      if (!explained_[cycle.front()]) report_cycle(cycle);
+      for (; !on_path[at]; at = nodes_[at].awaited.front()) on_path[at] = true;
+      if (!explained_[at]) report_cycle(cycle_through(at));
     }
   }
 
+  // All that both wait for this node and are awaited by it, directly or not.
+  std::vector<size_t> cycle_through(size_t node) const {
+    std::vector<size_t> waiters{node}, members{node};
+    std::vector<bool> may_join = spread(waiters);
+    may_join[node] = false;
+    for (size_t i = 0; i < members.size(); ++i) {
+      for (const size_t awaited : nodes_[members[i]].awaited) {
+        if (may_join[awaited]) members.push_back(awaited);
+        may_join[awaited] = false;
+      }
+    }
+    std::erase_if(members, [&](size_t member) { return nodes_[member].is_barrier; });
+    return members;
+  }
+
+  // With no arrows, since DAT does not tell whose message a process expects.
   void report_cycle(const std::vector<size_t>& cycle) {
-    const Node& first = nodes_[cycle.front()];
     Symptom symptom{"is in a cycle of " + to_string(cycle.size()) + " that all wait: ",
-                    "One of them must send first. " + see_stack(first)};
-    for (size_t i = 0; i < cycle.size(); ++i) {
-      const Node& node = nodes_[cycle[i]];
-      if (i <= kMostNamed) symptom.what += (i < kMostNamed ? short_name(node.owner) : "...") + " -> ";
+                    "One of them must send first. " + see_stack(nodes_[cycle.front()])};
+    std::vector<std::string> names;
+    for (const size_t member : cycle) {
+      const Node& node = nodes_[member];
+      names.push_back(short_name(node.owner));
       symptom.probable |= node.process != nullptr && node.process->waiting_is_a_guess();
     }
-    symptom.what += short_name(first.owner);
+    symptom.what += listed(names);
     add_finding(v1::CAUSE_CYCLE, symptom, cycle);
   }
 

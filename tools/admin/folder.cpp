@@ -12,6 +12,7 @@
 namespace redat::admin {
 namespace {
 
+constexpr size_t kMostStraysNamed = 10;
 constexpr size_t kMostRanks = 65536;  // of one user on this host
 
 std::vector<std::string> default_folders() {
@@ -104,10 +105,11 @@ std::vector<ObjectId> Folder::list(Warnings& warnings) const {
   std::vector<ObjectId> adapters;
   for (const Place& place : places_) {
     try {
+      size_t strays = 0;
       for (const std::string& name : state::sweep(place.descriptor.get())) {
         if (const auto id = card_id(name)) {
           adapters.push_back(*id);
-        } else if (!name.ends_with(state::kLaunchSuffix)) {
+        } else if (!name.ends_with(state::kLaunchSuffix) && ++strays <= kMostStraysNamed) {
           warnings.push_back(place.describe(name, "the name is not an adapter's id"));
         }
       }
@@ -173,18 +175,22 @@ tools::UniqueFd Folder::find_control(const ObjectId& adapter) const {
 std::vector<LaunchFile> Folder::launches(Warnings& warnings) const {
   std::vector<LaunchFile> found;
   for (const Place& place : places_) {
-    std::string name;
-    size_t room = kMostRanks;
+    std::vector<std::string> names;
     try {
-      for (const std::string& each : state::sweep(place.descriptor.get())) {
-        name = each;
-        if (!name.ends_with(state::kLaunchSuffix)) continue;
+      names = state::sweep(place.descriptor.get());
+    } catch (const std::runtime_error&) {
+      continue;  // list() warns of it
+    }
+    size_t room = kMostRanks;
+    for (const std::string& name : names) {
+      if (room == 0 || !name.ends_with(state::kLaunchSuffix)) continue;
+      try {
         const tools::UniqueFd file = place.open(name, O_RDONLY, S_IFREG);
         if (file) room -= found.emplace_back(read_launch(file.get(), place.owner, room)).ranks.size();
         if (room == 0) throw std::runtime_error("there are too many ranks to read them all");
+      } catch (const std::runtime_error& error) {
+        warnings.push_back(place.describe(name, error.what()));
       }
-    } catch (const std::runtime_error& error) {
-      warnings.push_back(place.describe(name, error.what()));
     }
   }
   return found;

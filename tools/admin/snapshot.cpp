@@ -142,7 +142,7 @@ class ProcessReader {
     if (is_attended(evd, now_)) {
       // With a short threshold, the look may be the one that took the last message.
       attends_ |=
-          evd.waiters.get() == state::kThreadWaits || elapsed(evd.last_look.get(), now_) < threshold_ / 2;
+          evd.waiters.get() == state::kThreadWaits || elapsed(evd.last_look.get(), now_) < threshold_ / 4 * 3;
     } else if (fill == 0) {
       has_cno_ |= evd.waiters.get() == state::kCnoWatches;
     } else if (is_long(evd.last_look.get()) && (of_receives || fill >= evd.length.get())) {

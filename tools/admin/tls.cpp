@@ -119,6 +119,9 @@ std::string tls_problem(const SSL& session) {
       return other + " does not trust the authority that signed " + own + " certificate";
     case SSL_R_SSLV3_ALERT_CERTIFICATE_EXPIRED:
       return other + " says that " + own + " certificate has expired";
+    case SSL_R_SSLV3_ALERT_UNSUPPORTED_CERTIFICATE:
+      return other + " refused " + own +
+             " certificate: a client's needs the purpose clientAuth, and a server's serverAuth";
     case SSL_R_SSLV3_ALERT_BAD_CERTIFICATE:
       return other + " refused " + own + " certificate: it is for another name, or not valid yet";
     default:

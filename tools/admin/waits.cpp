@@ -11,8 +11,8 @@
 namespace redat::admin {
 namespace {
 
-// A poller can be off its core for a while.
-constexpr uint64_t kPollingGap = 500'000'000;
+// A poller can be off its core for a while, or look only once a second.
+constexpr uint64_t kPollingGap = 1'500'000'000;
 constexpr int64_t kMostSeconds = 1'000'000'000;
 
 }  // namespace

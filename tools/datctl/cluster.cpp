@@ -103,6 +103,7 @@ std::vector<std::string> split(std::string_view list) {
       items.emplace_back();
     }
   }
+  for (std::string& item : items) item = trimmed(item, "\"'");
   std::erase(items, "");
   return items;
 }

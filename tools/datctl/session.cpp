@@ -74,7 +74,11 @@ Exit exit_code(Code code) {
 Session::Session(const Options& options) : json_(options.json) {
   const auto over_tcp = [](const std::string& server) { return !server.starts_with("unix:"); };
   if (options.client.tls && std::any_of(options.servers.begin(), options.servers.end(), over_tcp)) {
-    admin::load_tls(*options.client.tls, admin::Side::client);  // gRPC would not say which file is wrong
+    try {
+      admin::load_tls(*options.client.tls, admin::Side::client);  // gRPC would not say which file is wrong
+    } catch (const std::runtime_error& error) {
+      throw std::runtime_error(std::string(error.what()) + "; --local asks this host alone");
+    }
   }
   for (const std::string& server : options.servers)
     clients_.push_back(Client::remote(server, options.client));

@@ -1,5 +1,6 @@
 // `datctl why`: joins the hosts' snapshots, and prints the diagnosis.
 #include <algorithm>
+#include <set>
 
 #include "tools/admin/diagnosis.h"
 #include "tools/datctl/api.h"
@@ -20,9 +21,12 @@ void why(Session& session, const Selection& selection) {
 
   std::vector<v1::GetSnapshotResponse> hosts;
   std::vector<std::string> silent;
+  std::set<std::string> first_ids;
   bool saw_any = false;
   for (size_t i = 0; i < answers.size(); ++i) {
     if (auto& answer = answers[i]) {
+      // Two names may lead to one host.
+      if (!answer->processes().empty() && !first_ids.insert(answer->processes(0).id()).second) continue;
       saw_any |= !answer->processes().empty() || !answer->ranks().empty();
       hosts.push_back(std::move(*answer));
     } else {

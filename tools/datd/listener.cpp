@@ -124,7 +124,12 @@ void Listener::admit(tools::UniqueFd socket) {
   const auto is_alike = [&](const Connection& other) { return other.source == source; };
   if (connections_.size() >= kMostConnections ||
       std::count_if(connections_.begin(), connections_.end(), is_alike) >= kMostFromOneSource) {
-    throw std::runtime_error("refused " + source + ": too many connections");
+    // A client that keeps trying must neither fill the log nor slow the others.
+    if (const auto now = std::chrono::steady_clock::now(); now >= next_complaint_) {
+      say("refused " + source + ": too many connections");
+      next_complaint_ = now + 10s;
+    }
+    return;
   }
   const auto alike = std::find_if(connections_.begin(), connections_.end(), is_alike);
   Connection& connection = connections_.emplace_back(

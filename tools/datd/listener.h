@@ -53,6 +53,7 @@ class Listener {
   bool for_all_users_;
   std::vector<tools::UniqueFd> sockets_;
   std::list<Connection> connections_;  // the accepting thread's
+  std::chrono::steady_clock::time_point next_complaint_;
   std::atomic<bool> stopping_{false};
   std::thread accepter_;
 };

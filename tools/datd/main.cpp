@@ -116,6 +116,7 @@ int run(int argc, char** argv) {
                               "Let TCP clients disconnect, reject and set log levels");
   app.add_option("--allow-actions-from", settings.policy.actors,
                  "Let only the client certificate of this name do so; may repeat")
+      ->delimiter(',')
       ->needs(certificate)
       ->excludes(anyone);
   auto* metrics = app.add_option("--metrics", settings.metrics, "Serve Prometheus metrics at this HOST:PORT");
