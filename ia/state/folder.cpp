@@ -1,7 +1,6 @@
 #include "ia/state/folder.h"
 
 #include <fcntl.h>
-#include <sys/random.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -18,15 +17,29 @@
 #include <vector>
 
 #include "ia/error.h"
+#include "ia/kernel.h"
 #include "ia/proc.h"
 #include "ia/state/layout.h"
+
+#ifndef F_OFD_GETLK
+#define F_OFD_GETLK 36
+#define F_OFD_SETLK 37
+#endif
 
 namespace redat::state {
 namespace {
 
+struct flock lock_on(int byte, short type) {
+  struct flock lock {};
+  lock.l_type = type;
+  lock.l_start = byte;
+  lock.l_len = 1;
+  return lock;
+}
+
 uint32_t random_word() {
   uint32_t word = 0;
-  if (getrandom(&word, sizeof word, GRND_NONBLOCK) == sizeof word) return word;
+  if (ia::fill_random(std::as_writable_bytes(std::span(&word, 1)), false)) return word;
   return static_cast<uint32_t>(std::chrono::system_clock::now().time_since_epoch().count());
 }
 
@@ -123,13 +136,19 @@ sockaddr_un socket_address(int folder, std::string_view name) {
   return address;
 }
 
+void mark_live(int file) {
+  const char* const action = "lock the state file";
+  struct flock open = lock_on(kOpenLockByte, F_WRLCK), pid = lock_on(kPidLockByte, F_WRLCK);
+  // Before Linux 3.15 the process lock has to do for both.
+  if (fcntl(file, F_OFD_SETLK, &open) != 0 && errno != EINVAL) ia::fail_errno(errno, action);
+  ia::check_errno(fcntl(file, F_SETLK, &pid), action);
+}
+
+// This only asks, so it cannot get in a publisher's way. In doubt, the card is left alone.
 bool card_is_live(int card) noexcept {
-  struct flock lock {};
-  lock.l_type = F_RDLCK;
-  lock.l_start = kOpenLockByte;
-  lock.l_len = 1;
-  // This only asks, so it cannot get in a publisher's way. In doubt, the card is left alone.
-  return fcntl(card, F_OFD_GETLK, &lock) != 0 || lock.l_type != F_UNLCK;
+  struct flock open = lock_on(kOpenLockByte, F_RDLCK), pid = lock_on(kPidLockByte, F_RDLCK);
+  if (fcntl(card, F_OFD_GETLK, &open) == 0) return open.l_type != F_UNLCK;
+  return errno != EINVAL || fcntl(card, F_GETLK, &pid) != 0 || pid.l_type != F_UNLCK;
 }
 
 std::vector<std::string> sweep(int folder) {
