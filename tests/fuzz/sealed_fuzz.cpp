@@ -1,5 +1,5 @@
-// TLS records, sealed datagrams and a handshake's first bytes. A fuzzer cannot make a tag, so each pair of input
-// bytes is a message that is sealed for it, and what then happens to it on the way.
+// TLS records, sealed datagrams and a handshake's first bytes. A fuzzer cannot make a tag, so each pair of
+// input bytes is a message that is sealed for it, and what then happens to it on the way.
 #include <set>
 
 #include "ia/emulation/datagram_keys.h"
@@ -46,11 +46,13 @@ void try_records(Input input) {
     sender.seal(parts, wire);
     sent.insert(sent.end(), message.begin(), message.end());
     if (input[at + 1] < 224) continue;
-    wire.bytes()[start + (input[at + 1] - 224U) % (wire.size() - start)] ^= std::byte{input[at]} | std::byte{1};
+    wire.bytes()[start + (input[at + 1] - 224U) % (wire.size() - start)] ^=
+        std::byte{input[at]} | std::byte{1};
     sound = std::min(sound, sent.size() - message.size());
   }
   sent.resize(std::min(sent.size(), sound));
-  require(receive_all(receiver, wire.bytes(), input[0] * 97U + 13) == sent, "what was not changed arrives, and no more");
+  require(receive_all(receiver, wire.bytes(), input[0] * 97U + 13) == sent,
+          "what was not changed arrives, and no more");
   require(receive_all(raw, std::as_bytes(input), 7).empty(), "a stranger's bytes give nothing");
 }
 

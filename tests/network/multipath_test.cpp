@@ -26,17 +26,20 @@ class Multipath : public testing::Test {
     const std::string far = "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(hosts.far.network);
     run_in(hosts.near, "ip link add near1 up type veth peer name far1 netns " + far +
                            "; ip address add 198.51.100.1/24 dev near1");
-    run_in(hosts.far, "ip address add 198.51.100.2/24 dev far1; ip link set far1 up;"
-                      "ip mptcp endpoint add 198.51.100.2 dev far1 signal");
+    run_in(hosts.far,
+           "ip address add 198.51.100.2/24 dev far1; ip link set far1 up;"
+           "ip mptcp endpoint add 198.51.100.2 dev far1 signal");
     for (const auto& [place, name] : {std::pair{hosts.near, "near1"}, std::pair{hosts.far, "far1"}}) {
-      run_in(place, "ip mptcp limits set subflows 4 add_addr_accepted 4; until ip link show " + std::string(name) +
-                        " | grep -q 'state UP'; do sleep 0.02; done");
+      run_in(place, "ip mptcp limits set subflows 4 add_addr_accepted 4; until ip link show " +
+                        std::string(name) + " | grep -q 'state UP'; do sleep 0.02; done");
     }
   }
 
   void open(const char* near, const char* far, const char* keepalive = "30") {
-    a = open_with(hosts.near, {{"REDAT_MULTIPATH", near}, {"REDAT_KEEPALIVE", keepalive}, {"REDAT_KEY_FILE", key.path}});
-    b = open_with(hosts.far, {{"REDAT_MULTIPATH", far}, {"REDAT_KEEPALIVE", keepalive}, {"REDAT_KEY_FILE", key.path}});
+    a = open_with(hosts.near,
+                  {{"REDAT_MULTIPATH", near}, {"REDAT_KEEPALIVE", keepalive}, {"REDAT_KEY_FILE", key.path}});
+    b = open_with(hosts.far,
+                  {{"REDAT_MULTIPATH", far}, {"REDAT_KEEPALIVE", keepalive}, {"REDAT_KEY_FILE", key.path}});
     listener = b->listen();
     client = a->endpoint();
     server = b->endpoint();
@@ -55,16 +58,16 @@ class Multipath : public testing::Test {
 
   DAT_RETURN connect_with(DAT_CONNECT_FLAGS flags) const {
     const Visit visit(hosts.near);
-    return dat_ep_connect(client.handle, listener.socket_address(), listener.qualifier, microseconds(kPatience), 0,
-                          nullptr, DAT_QOS_BEST_EFFORT, flags);
+    return dat_ep_connect(client.handle, listener.socket_address(), listener.qualifier,
+                          microseconds(kPatience), 0, nullptr, DAT_QOS_BEST_EFFORT, flags);
   }
   void expect_accepted(bool multipath) {
     server.accept(expect_request(listener.evd));
     for (const Endpoint& end : {client, server}) end.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
     expect_delivery(*a, client, *b, server);
     const std::string port = std::to_string(client.query().local_port_qual);
-    run_in(hosts.near, std::string("test $(ss -Htni sport = ") + port + " | grep -c 'tcp-ulp-mptcp flags:M') " +
-                           (multipath ? "-ge 1" : "-eq 0"));
+    run_in(hosts.near, std::string("test $(ss -Htni sport = ") + port +
+                           " | grep -c 'tcp-ulp-mptcp flags:M') " + (multipath ? "-ge 1" : "-eq 0"));
   }
 
   // Packets vanish, and neither side is told.
@@ -84,7 +87,9 @@ class Multipath : public testing::Test {
 
 // Both links are equally slow, so the busier one's bytes stand for the time that it took.
 TEST_F(Multipath, TwoLinksCarryAtLeast1Point8TimesWhatOneDoes) {
-  run_in(hosts.near, "for link in near0 near1; do tc qdisc add dev $link root tbf rate 100mbit burst 64k latency 20ms; done");
+  run_in(hosts.near,
+         "for link in near0 near1; do tc qdisc add dev $link root tbf rate 100mbit burst 64k latency 20ms; "
+         "done");
   connect_on_both_links();
   const Buffer source = a->buffer(kMiB).fill(1), target = b->buffer(kMiB);
   const auto carried = [&](int megabytes) {
@@ -93,15 +98,18 @@ TEST_F(Multipath, TwoLinksCarryAtLeast1Point8TimesWhatOneDoes) {
     return std::pair(bytes_received_on(hosts.far, "far0"), bytes_received_on(hosts.far, "far1"));
   };
   const auto before = carried(8), after = carried(64);
-  const double first = static_cast<double>(after.first - before.first), second = static_cast<double>(after.second - before.second);
-  std::printf("two links carried %.2f times the busier one's bytes\n", (first + second) / std::max(first, second));
+  const double first = static_cast<double>(after.first - before.first),
+               second = static_cast<double>(after.second - before.second);
+  std::printf("two links carried %.2f times the busier one's bytes\n",
+              (first + second) / std::max(first, second));
   HOLDS(first + second >= 1.8 * std::max(first, second));
   HOLDS(target.holds(1));
 }
 
 TEST_F(Multipath, NothingIsLostOrDoubledWhileLinksComeAndGo) {
   connect_on_both_links();
-  const Buffer near = a->buffer(3 * kMiB), far = b->buffer(2 * kMiB), counter = b->buffer(8), old = a->buffer(8);
+  const Buffer near = a->buffer(3 * kMiB), far = b->buffer(2 * kMiB), counter = b->buffer(8),
+               old = a->buffer(8);
   std::atomic<bool> cutting{true};
   Worker cutter([&] {
     const std::shared_ptr<void> stop(nullptr, [&](void*) { cutting = false; });
@@ -116,7 +124,8 @@ TEST_F(Multipath, NothingIsLostOrDoubledWhileLinksComeAndGo) {
   uint64_t round = 0;
   for (; cutting; ++round) {
     const size_t size = 1 + random() % (round % 4 == 0 ? kMiB : kKiB);
-    const Buffer sent = near.first(size).fill(2 * round), written = near.slice(kMiB, size).fill(2 * round + 1);
+    const Buffer sent = near.first(size).fill(2 * round),
+                 written = near.slice(kMiB, size).fill(2 * round + 1);
     const Buffer read = near.slice(2 * kMiB, size), landing = far.slice(kMiB, size);
     server.recv(far.first(kMiB), round);
     client.send(sent, 0);
@@ -147,7 +156,8 @@ TEST_F(Multipath, OnlyTheLossOfEveryPathBreaksAConnection) {
 }
 
 TEST_F(Multipath, TheFlagsAskForItAndOnlyRequiredInsists) {
-  for (const auto flags : {DAT_CONNECT_MULTIPATH_FLAG, DAT_CONNECT_MULTIPATH_REQUIRED_FLAG, DAT_CONNECT_DEFAULT_FLAG}) {
+  for (const auto flags :
+       {DAT_CONNECT_MULTIPATH_FLAG, DAT_CONNECT_MULTIPATH_REQUIRED_FLAG, DAT_CONNECT_DEFAULT_FLAG}) {
     open("", "");
     OK(connect_with(flags));
     expect_accepted(flags != DAT_CONNECT_DEFAULT_FLAG);
