@@ -27,9 +27,11 @@ endfunction()
 # The programs listen on fixed ports, some of them in the range that the kernel hands out.
 isolation_arguments(isolated)
 
-foreach(setup shm tcp soft)
+foreach(setup shm tcp)
   legacy_test(${setup} RUN ${setup} ${isolated})
 endforeach()
+# Its connections are those of shm.
+legacy_test(soft RUN soft:dtest.plain,dtestcm,dtestx.datagrams,reject ${isolated})
 legacy_test(stock_registry RUN stock_registry_shm:dtest.plain ${isolated})
 legacy_test(veth LAUNCHER ${netns_pair} RUN soft_veth:dtest.plain,dtestcm.waiting,reject)
 
