@@ -113,7 +113,7 @@ class Bench:
         program = [str(self.programs / "datperf"), "-P", ADAPTERS[transport], "--quiet"]
         client = [*program, *arguments, "--json", "--cpus"]
         if transport == "veth":
-            port = free_port()
+            port = free_port(*ON_FAR_HOST)
             output = client_output(
                 [*ON_FAR_HOST, *program, "-s", "--once", "--listen", FAR_HOST, f"--port={port}", "--cpus", str(self.server_cpu)],
                 [*ON_NEAR_HOST, *client, str(self.client_cpu), "-h", FAR_HOST, f"--port={port}"], port, {})
@@ -160,9 +160,9 @@ class Bench:
         return {"value": max(result["client_used_kib"], result["server_used_kib"])}
 
     def ucx(self, age: int, transport: str, test: str, size: int, count: int, *options: str) -> Sample:
-        port = free_port()
-        common = [peer_at(self.ucx_peers, age).program, "-p", str(port), "-c"]
         near, far, host = (ON_NEAR_HOST, ON_FAR_HOST, FAR_HOST) if transport == "veth" else ([], [], "127.0.0.1")
+        port = free_port(*far)
+        common = [peer_at(self.ucx_peers, age).program, "-p", str(port), "-c"]
         client = [*near, *common, str(self.client_cpu), *options, "-s", str(size), "-n", str(count),
                   "-w", warmup_for(count), "-f", "-v", host]
         server = [*far, *common, str(self.server_cpu)]

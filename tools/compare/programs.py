@@ -3,8 +3,8 @@
 import os
 import shlex
 import signal
-import socket
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -78,10 +78,10 @@ def output_of(command: list[str], settings: Environment | None = None, deadline:
         return finish(process, command, deadline)
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("", 0))
-        return int(probe.getsockname()[1])
+def free_port(*launcher: str) -> int:
+    """Asks where the launcher will put the server, since each network namespace has its own ports."""
+    probe = "import socket; probe = socket.socket(); probe.bind(('', 0)); print(probe.getsockname()[1])"
+    return int(output_of([*launcher, sys.executable, "-I", "-S", "-c", probe]))
 
 
 def is_listening(process: int, port: int) -> bool:
