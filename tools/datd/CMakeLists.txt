@@ -3,7 +3,8 @@ find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
 find_library(PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
 
 add_executable(datd listen.cpp listener.cpp log.cpp main.cpp metrics.cpp tally.cpp tls_connection.cpp)
-target_link_libraries(datd PRIVATE redat_admin tools_process Boost::log ${PROMETHEUS_PULL} ${PROMETHEUS_CORE})
+target_link_libraries(datd PRIVATE redat_admin redat_conf tools_process Boost::log
+  ${PROMETHEUS_PULL} ${PROMETHEUS_CORE})
 # CLI11 is slow to optimise, and runs once.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS REDAT_VERSION="${PROJECT_VERSION}")

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <set>
 
+#include "conf/dat_conf.h"
 #include "tools/admin/folder.h"
 #include "tools/admin/messages.h"
 #include "tools/admin/waits.h"
@@ -82,7 +83,9 @@ class Scrape {
 };
 
 // "WAIT_ACCEPT" gives "accept".
-std::string label_of(v1::Wait wait) { return lower_case(v1::Wait_Name(wait).substr(std::size("WAIT"))); }
+std::string label_of(v1::Wait wait) {
+  return conf::lower_case(v1::Wait_Name(wait).substr(std::size("WAIT")));
+}
 
 void measure_objects(const admin::AdapterReader& adapter, const v1::Totals& totals, const Labels& labels,
                      Scrape& scrape) {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "conf/dat_conf.h"
 #include "tools/admin/messages.h"
 
 namespace redat::datd {
@@ -12,15 +13,10 @@ namespace v1 = admin::v1;
 constexpr const char* kPeerDied = "peer_died";
 
 std::string cause_of(v1::Outcome outcome) {
-  return lower_case(v1::Outcome_Name(outcome).substr(std::size("OUTCOME")));
+  return conf::lower_case(v1::Outcome_Name(outcome).substr(std::size("OUTCOME")));
 }
 
 }  // namespace
-
-std::string lower_case(std::string text) {
-  for (char& letter : text) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
-}
 
 // Every series exists from the start, or Prometheus would miss its first increase.
 Tally::Tally(const admin::Folder& folder) {

@@ -8,8 +8,6 @@
 
 namespace redat::datd {
 
-std::string lower_case(std::string text);
-
 // Sums that only grow, though endpoints and processes come and go. They count from its construction.
 class Tally {
  public:
