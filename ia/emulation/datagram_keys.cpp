@@ -7,12 +7,11 @@ namespace {
 
 constexpr std::size_t kOverhead = sizeof(wire::Datagram) + sizeof(wire::Seal);
 
-bool apply(tls::Cipher::Direction direction, const tls::TrafficKey& key, std::uint64_t number,
-           std::span<std::byte> packet) {
+bool apply(tls::Cipher& cipher, std::uint64_t number, std::span<std::byte> packet) {
   const auto payload = packet.subspan(sizeof(wire::Datagram), packet.size() - kOverhead);
-  tls::Cipher cipher(direction, key, number, packet.first(sizeof(wire::Datagram)));
-  cipher.update(payload, payload.data());
-  return cipher.finish(packet.last(tls::kTagSize).data());
+  tls::Cipher::Message message(cipher, number, packet.first(sizeof(wire::Datagram)));
+  message.update(payload, payload.data());
+  return message.finish(packet.last(tls::kTagSize).data());
 }
 
 }  // namespace
@@ -20,10 +19,10 @@ bool apply(tls::Cipher::Direction direction, const tls::TrafficKey& key, std::ui
 bool DatagramSealer::seal(std::span<std::byte> packet) {
   auto header = load<wire::Datagram>(packet.data());
   header.flags |= wire::kSealed;
-  header.token = token_of(key_);
+  header.token = token_;
   std::memcpy(packet.data(), &header, sizeof header);
   store(packet.last(sizeof(wire::Seal)).data(), next_);
-  return apply(tls::Cipher::Direction::seal, key_.key, next_++, packet);
+  return apply(cipher_, next_++, packet);
 }
 
 const char* DatagramOpener::open(std::span<std::byte> packet) {
@@ -31,8 +30,7 @@ const char* DatagramOpener::open(std::span<std::byte> packet) {
   const auto number = load<std::uint64_t>(packet.last(sizeof(wire::Seal)).data());
   if (number < next_ && (next_ - 1 - number >= kWindow || seen_[next_ - 1 - number]))
     return "it is a replay, or very late";
-  if (number == UINT64_MAX || !apply(tls::Cipher::Direction::open, key_, number, packet))
-    return "it failed its authentication";
+  if (number == UINT64_MAX || !apply(cipher_, number, packet)) return "it failed its authentication";
   if (number >= next_)
     seen_ <<= std::min<std::uint64_t>(number + 1 - std::exchange(next_, number + 1), kWindow);
   seen_.set(next_ - 1 - number);

@@ -13,13 +13,15 @@ inline std::uint64_t token_of(const tls::DatagramKey& key) { return std::bit_cas
 
 class DatagramSealer {
  public:
-  explicit DatagramSealer(const tls::DatagramKey& key) : key_(key) {}
+  explicit DatagramSealer(const tls::DatagramKey& key)
+      : cipher_(tls::Cipher::Direction::seal, key.key), token_(token_of(key)) {}
 
   // The packet has a header, a payload and room for a Seal. False if OpenSSL failed.
   bool seal(std::span<std::byte> packet);
 
  private:
-  tls::DatagramKey key_;
+  tls::Cipher cipher_;
+  std::uint64_t token_;
   std::uint64_t next_ = 0;
 };
 
@@ -28,13 +30,13 @@ class DatagramOpener {
   // A datagram that this many later ones have overtaken can no longer be told from a replay.
   static constexpr std::size_t kWindow = 1024;
 
-  explicit DatagramOpener(const tls::DatagramKey& key) : key_(key.key) {}
+  explicit DatagramOpener(const tls::DatagramKey& key) : cipher_(tls::Cipher::Direction::open, key.key) {}
 
   // Decrypts the payload in place. Returns why the packet must be dropped, or null.
   const char* open(std::span<std::byte> packet);
 
  private:
-  tls::TrafficKey key_;
+  tls::Cipher cipher_;
   std::uint64_t next_ = 0;     // one more than the highest number
   std::bitset<kWindow> seen_;  // by the distance below that
 };

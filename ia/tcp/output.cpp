@@ -30,12 +30,13 @@ void Output::send(const emulation::Stream& stream, emulation::Cursor& payload, s
   }
 }
 
-// In slices, so that the peer opens one while this side seals the next, and both find it in their caches.
+// In slices, so that the peer opens one while this side seals the next. They just fit one and two segments of
+// 64 KiB; a record more would cost another segment.
 void Output::send_sealed(const emulation::Stream& stream, emulation::Cursor& payload, std::size_t size) {
-  constexpr std::size_t kSlice = 4 * tls::Records::kMostPlain;
+  constexpr std::size_t kFirstSlice = 3 * tls::Records::kMostPlain, kSlice = 7 * tls::Records::kMostPlain;
+  std::size_t slice = std::min(size, kFirstSlice);
   blocked_ = false;
   do {
-    const std::size_t slice = std::min(size, kSlice - plain_.size() % tls::Records::kMostPlain);
     emulation::IoVector vector;
     vector.add(plain_.bytes().data(), plain_.size());
     payload.describe(vector, slice);
@@ -50,7 +51,9 @@ void Output::send_sealed(const emulation::Stream& stream, emulation::Cursor& pay
     if (result.error != 0 && !result.would_block()) give_up(stream, result.error);
     sealed_.consume(error_ != 0 ? sealed_.size() : result.bytes);
     blocked_ = !sealed_.empty();
+    slice = std::min(size, kSlice);
   } while (size > 0);
+  stream.records()->prepare();
 }
 
 // The reading side then ends the link, after the frames that have arrived.

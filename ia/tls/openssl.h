@@ -30,6 +30,7 @@ namespace redat::ia::tls {
   X(EVP_KDF_derive)                        \
   X(EVP_KDF_fetch)                         \
   X(OPENSSL_atexit)                        \
+  X(OPENSSL_cleanse)                       \
   X(OPENSSL_hexstr2buf_ex)                 \
   X(OPENSSL_init_ssl)                      \
   X(OSSL_LIB_CTX_new)                      \

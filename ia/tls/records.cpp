@@ -11,47 +11,63 @@ constexpr std::byte kAlert{21};
 constexpr std::byte kApplicationData{23};
 constexpr std::array kHeaderStart{kApplicationData, std::byte{3}, std::byte{3}};
 constexpr std::size_t kMostSealed = Records::kMostPlain + 1 + kTagSize;
-constexpr std::size_t kLargestInput = 128 << 10;
-// Below this size, copying a part costs less than another call into the cipher.
-constexpr std::size_t kUncopiedFrom = 2048;
+constexpr std::size_t kOverhead = Records::kHeaderSize + 1 + kTagSize;
+constexpr std::size_t kLargestInput = 256 << 10;
 
 }  // namespace
 
+// The cipher is a third faster on a text that it gets in one piece. So a part that fills records is sealed
+// from where it lies, and all else is gathered first.
 void Records::seal(std::span<const iovec> parts, ByteQueue& output) {
-  std::size_t left = 0;
-  for (const iovec& part : parts) left += part.iov_len;
-  output.room(left + (left / kMostPlain + 1) * (kHeaderSize + 1 + kTagSize));
-  auto part = parts.begin();
-  for (std::span<const std::byte> rest; left > 0;) {
-    const std::size_t size = std::min(left, kMostPlain), length = size + 1 + kTagSize;
-    std::byte* const header = output.append(kHeaderSize + length);
-    std::ranges::copy(kHeaderStart, header);
-    header[3] = static_cast<std::byte>(length >> 8);
-    header[4] = static_cast<std::byte>(length);
-    Cipher cipher(Cipher::Direction::seal, outgoing_, sealed_++, {header, kHeaderSize});
-    std::byte* next = header + kHeaderSize;
-    std::byte* copied = next;  // from here to `next`, the text is still plain
-    for (std::byte* const end = next + size; next < end;) {
-      for (; rest.empty(); ++part) rest = {static_cast<const std::byte*>(part->iov_base), part->iov_len};
-      const auto piece = rest.first(std::min(rest.size(), static_cast<std::size_t>(end - next)));
-      if (piece.size() < kUncopiedFrom) {
-        std::memcpy(next, piece.data(), piece.size());
-      } else {
-        cipher.update({copied, next}, copied);
-        cipher.update(piece, next);
-        copied = next + piece.size();
-      }
-      next += piece.size();
-      rest = rest.subspan(piece.size());
+  std::size_t total = 0;
+  for (const iovec& part : parts) total += part.iov_len;
+  const std::size_t most_records = 2 * (total / kMostPlain) + 1;
+  const std::span<std::byte> room = output.room(total + most_records * kOverhead);
+  std::byte* record = room.data();
+  std::size_t gathered = 0;
+  const auto seal_gathered = [&] {
+    if (gathered > 0) record = seal_record({record + kHeaderSize, std::exchange(gathered, 0)}, record);
+  };
+  for (const iovec& part : parts) {
+    std::span rest(static_cast<const std::byte*>(part.iov_base), part.iov_len);
+    for (; rest.size() >= kMostPlain; rest = rest.subspan(kMostPlain)) {
+      seal_gathered();
+      record = seal_record(rest.first(kMostPlain), record);
     }
-    *next++ = kApplicationData;
-    cipher.update({copied, next}, copied);
-    if (!cipher.finish(next)) {
-      output.consume(output.size());
-      throw std::bad_alloc();
+    while (!rest.empty()) {
+      const std::size_t size = std::min(rest.size(), kMostPlain - gathered);
+      std::memcpy(record + kHeaderSize + gathered, rest.data(), size);
+      rest = rest.subspan(size);
+      gathered += size;
+      if (gathered == kMostPlain) seal_gathered();
     }
-    left -= size;
   }
+  seal_gathered();
+  output.append(static_cast<std::size_t>(record - room.data()));
+}
+
+std::byte* Records::seal_record(std::span<const std::byte> text, std::byte* record) {
+  const std::size_t length = text.size() + 1 + kTagSize;
+  std::ranges::copy(kHeaderStart, record);
+  record[3] = static_cast<std::byte>(length >> 8);
+  record[4] = static_cast<std::byte>(length);
+  std::byte* const body = record + kHeaderSize;
+  std::byte* const type = body + text.size();
+  *type = kApplicationData;
+  Cipher::Message message(outgoing_, sealed_++, {record, kHeaderSize});
+  if (text.data() == body) {
+    message.update({body, type + 1}, body);
+  } else {
+    message.update(text, body);
+    message.update({type, 1}, type);
+  }
+  if (!message.finish(type + 1)) throw std::bad_alloc();
+  return body + length;
+}
+
+void Records::prepare() {
+  incoming_.prepare(opened_, kHeaderStart);
+  outgoing_.prepare(sealed_, kHeaderStart);
 }
 
 // The block doubles for as long as the network fills it.
@@ -87,9 +103,9 @@ bool Records::open_next() {
   if (bytes.size() < kHeaderSize + length) return false;
 
   std::span<std::byte> text = bytes.subspan(kHeaderSize, length - kTagSize);
-  Cipher cipher(Cipher::Direction::open, incoming_, opened_++, bytes.first(kHeaderSize));
-  cipher.update(text, text.data());
-  const bool verified = cipher.finish(text.data() + text.size());
+  Cipher::Message message(incoming_, opened_++, bytes.first(kHeaderSize));
+  message.update(text, text.data());
+  const bool verified = message.finish(text.data() + text.size());
   while (text.size() > 1 && text.back() == std::byte{}) text = text.first(text.size() - 1);  // padding
   if (!verified || text.back() != kApplicationData) {
     end(!verified ? EBADMSG : text.back() == kAlert ? 0 : EPROTO);

@@ -18,10 +18,12 @@ class Records {
   static constexpr std::size_t kMostPlain = 16 << 10;
 
   Records(const TrafficKey& outgoing, const TrafficKey& incoming)
-      : outgoing_(outgoing), incoming_(incoming) {}
+      : outgoing_(Cipher::Direction::seal, outgoing), incoming_(Cipher::Direction::open, incoming) {}
 
   // Adds the parts to `output`, as records. After it has thrown std::bad_alloc, nothing more may be sent.
   void seal(std::span<const iovec> parts, ByteQueue& output);
+  // Starts on the next record of each direction. Best called when nobody waits: just after a send.
+  void prepare();
 
   // Where the next bytes from the network go, and how many went there. Only while plain() gives nothing.
   std::span<std::byte> room();
@@ -47,10 +49,12 @@ class Records {
   void shrink() { input_.shrink(); }
 
  private:
+  // The text is in its place in the record, or outside it. Returns the record's end.
+  std::byte* seal_record(std::span<const std::byte> text, std::byte* record);
   bool open_next();
 
-  TrafficKey outgoing_;
-  TrafficKey incoming_;
+  Cipher outgoing_;
+  Cipher incoming_;
   std::uint64_t sealed_ = 0;
   std::uint64_t opened_ = 0;
   ByteQueue input_;  // starts with the rest of the record that is open

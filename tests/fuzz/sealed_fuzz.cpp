@@ -13,7 +13,7 @@ using fuzz::require;
 using Input = std::span<const std::uint8_t>;
 using Block = std::vector<std::byte>;
 
-constexpr ia::tls::DatagramKey kKey{{{1}, {2}}, {}};
+const ia::tls::DatagramKey kKey{{{1}, {2}}, {}};
 
 Block receive_all(ia::tls::Records& records, std::span<const std::byte> wire, std::size_t piece) {
   Block received;
