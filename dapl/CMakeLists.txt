@@ -2,7 +2,7 @@ add_library(redat_dapl OBJECT administration.cpp api_connection.cpp api_endpoint
   api_extension.cpp api_ia.cpp api_memory.cpp api_srq.cpp api_transfer.cpp attributes.cpp balance.cpp call.cpp callbacks.cpp
   cno.cpp counters.cpp endpoint.cpp endpoint_work.cpp evd.cpp handle.cpp ia.cpp memory.cpp process.cpp
   provider.cpp service_point.cpp shards.cpp srq.cpp)
-target_link_libraries(redat_dapl PUBLIC redat_cm redat_conf dat2)
+target_link_libraries(redat_dapl PUBLIC redat_cm redat_conf redat_tls dat2)
 target_compile_definitions(redat_dapl PRIVATE REDAT_MAJOR=${PROJECT_VERSION_MAJOR} REDAT_MINOR=${PROJECT_VERSION_MINOR})
 redat_strict(redat_dapl)
 # The data path is inlined across these files. Optimising the others at link time would only slow the build.

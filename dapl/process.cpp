@@ -7,6 +7,7 @@
 
 #include "dapl/ia.h"
 #include "ia/fd.h"
+#include "ia/tls/openssl_lock.h"
 
 namespace redat::dapl {
 namespace {
@@ -23,6 +24,7 @@ constinit thread_local pid_t forking_from = 0;
 // With every lock held no descriptor is half made. The allocator's handler may free an LMR, or wait for a
 // thread that does, so those calls are let in.
 void before_fork() {
+  ia::tls::before_fork();
   process_lock().lock();
   for (Shards& shards : *adapters) shards.lock_for_fork();
   forking_from = getpid();
@@ -32,6 +34,7 @@ void after_fork() {
   forking_from = 0;
   for (Shards& shards : *adapters) shards.unlock_after_fork();
   process_lock().unlock();
+  ia::tls::after_fork();
 }
 
 // The parent's objects are left as they are: destroying them here would end the parent's connections.
@@ -45,6 +48,7 @@ void after_fork_in_child() {
   first_own = adapters->size();
   ia::close_marked_in_child();
   process_lock().unlock();
+  ia::tls::after_fork_in_child();
 }
 
 // A thread may be stopped for good inside a call, or exit() may come from a signal handler.

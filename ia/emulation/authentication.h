@@ -20,7 +20,8 @@ class Authentication {
   // When it is complete, the stream is secured. A server that fails has told its client why.
   Result advance(Stream& stream);
 
-  // Whether this side has sent anything, which a server does only for a client that seems to have the key.
+  // Whether this side has sent anything, which a server does only for a hello that was made with the key. It
+  // may be a replay.
   bool has_spoken() const { return has_spoken_; }
   // Whether it is this side, and not the peer, that has work to do.
   bool is_working() { return ticket_.step() == nullptr; }

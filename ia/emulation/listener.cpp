@@ -169,7 +169,8 @@ class Acceptor {
     watch_.change(0);
   }
 
-  // Strangers get no answer, so they only ever push out one another, or a client that will call again.
+  // Strangers get no answer, unless they replay a peer's hello. So they push out only one another, or a
+  // client that will call again.
   Position least_promising() {
     return std::ranges::find_if(silent_, [now = Clock::now()](Client& client) {
       if (client.authentication && client.authentication->is_working()) return false;

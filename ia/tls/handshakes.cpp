@@ -4,8 +4,17 @@
 #include "ia/lock.h"
 #include "ia/survive.h"
 #include "ia/tls/openssl.h"
+#include "ia/tls/openssl_lock.h"
 
 namespace redat::ia::tls {
+namespace {
+
+// Left to the thread's exit, this would take OpenSSL's locks where no fork waits for it.
+void leave_openssl() {
+  if (const auto usable = lock_openssl()) openssl().OPENSSL_thread_stop();
+}
+
+}  // namespace
 
 Handshakes::Ticket::Ticket(Handshakes& handshakes, Role role, std::function<void()> on_stepped)
     : handshakes_(handshakes) {
@@ -43,7 +52,9 @@ Handshakes::Handshakes(Reactor& reactor, const std::string& key_file) : keys_(ke
   const ForeignCall scope;
   Session::load();
   watch_.start(has_stepped_.fd(), EPOLLIN, [this](std::uint32_t) { return report(); });
-  thread_.emplace("redat-tls", Thread::Stack::small, [this] { run(); });
+  thread_.emplace("redat-tls", Thread::Stack::small, [this] {
+    if (run()) leave_openssl();
+  });
 }
 
 void Handshakes::stop() noexcept {
@@ -59,10 +70,11 @@ void Handshakes::move(Jobs::iterator job, Jobs& to, Jobs::iterator before) {
   to.splice(before, *std::exchange(job->list, &to), job);
 }
 
-void Handshakes::run() {
-  for (std::unique_lock held(mutex_);;) {
+bool Handshakes::run() {
+  std::unique_lock held(mutex_);
+  for (bool had_job = false;; had_job = true) {
     while (queued_.empty() && !stopping_) wanted_.wait(held);
-    if (queued_.empty()) return;
+    if (queued_.empty()) return had_job;
     const auto job = queued_.begin();
     move(job, running_, running_.end());
     if (!job->abandoned) {

@@ -67,7 +67,8 @@ class Handshakes {
   };
 
   static void move(Jobs::iterator job, Jobs& to, Jobs::iterator before);
-  void run();
+  // Returns whether there was any job. A failed open joins the thread under locks that a fork may wait for.
+  bool run();
   void work_on(Job& job) noexcept;
   static void end_session(Job& job) noexcept;
   bool report();

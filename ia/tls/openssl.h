@@ -1,13 +1,11 @@
 // OpenSSL 3, loaded on first use. It has a library context of its own, so that the application's providers
-// and properties neither affect it nor are affected.
+// and properties neither affect it nor are affected. Engines and a replaced random method are process-wide.
 #pragma once
 
 #include <openssl/err.h>
 #include <openssl/kdf.h>
 #include <openssl/provider.h>
 #include <openssl/ssl.h>
-
-#include <mutex>
 
 namespace redat::ia::tls {
 
@@ -17,8 +15,10 @@ namespace redat::ia::tls {
   X(BIO_s_mem)                             \
   X(BIO_write)                             \
   X(ERR_clear_error)                       \
-  X(ERR_peek_error)                        \
+  X(ERR_peek_last_error)                   \
+  X(ERR_pop_to_mark)                       \
   X(ERR_reason_error_string)               \
+  X(ERR_set_mark)                          \
   X(EVP_CIPHER_CTX_ctrl)                   \
   X(EVP_CIPHER_CTX_new)                    \
   X(EVP_CIPHER_fetch)                      \
@@ -32,13 +32,16 @@ namespace redat::ia::tls {
   X(OPENSSL_atexit)                        \
   X(OPENSSL_cleanse)                       \
   X(OPENSSL_hexstr2buf_ex)                 \
+  X(OPENSSL_init_crypto)                   \
   X(OPENSSL_init_ssl)                      \
+  X(OPENSSL_thread_stop)                   \
   X(OSSL_LIB_CTX_new)                      \
   X(OSSL_PROVIDER_load)                    \
   X(SSL_CIPHER_find)                       \
   X(SSL_CTX_clear_options)                 \
   X(SSL_CTX_ctrl)                          \
   X(SSL_CTX_new_ex)                        \
+  X(SSL_CTX_set_block_padding)             \
   X(SSL_CTX_set_ciphersuites)              \
   X(SSL_CTX_set_num_tickets)               \
   X(SSL_CTX_set_options)                   \
@@ -79,16 +82,21 @@ struct OpenSsl {
 
   // Throws, with OpenSSL's reason, unless `done`. `action` reads as "cannot <action>".
   void require(bool done, const char* action) const;
-  // And clears this thread's errors.
-  const char* take_reason() const;
+  const char* last_reason() const;
 };
 
 // Throws if it cannot be loaded. The first call uses the process's allocator.
 const OpenSsl& openssl();
 
-// Held around a handshake's work, which takes OpenSSL's own locks and uses its global state. A fork waits for
-// it, and so does OpenSSL's clean-up at exit, after which it is no longer to be had. Nor is it in a child
-// whose fork could not wait.
-std::unique_lock<std::timed_mutex> lock_openssl();
+// On an application's thread: leaves its queue of OpenSSL errors as it was.
+class ErrorScope {
+ public:
+  explicit ErrorScope(const OpenSsl& ssl) : pop_to_mark_(ssl.ERR_pop_to_mark) { ssl.ERR_set_mark(); }
+  ErrorScope(const ErrorScope&) = delete;
+  ~ErrorScope() { pop_to_mark_(); }
+
+ private:
+  decltype(&ERR_pop_to_mark) pop_to_mark_;
+};
 
 }  // namespace redat::ia::tls

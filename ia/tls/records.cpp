@@ -7,12 +7,17 @@
 namespace redat::ia::tls {
 namespace {
 
-constexpr std::byte kAlert{21};
 constexpr std::byte kApplicationData{23};
 constexpr std::array kHeaderStart{kApplicationData, std::byte{3}, std::byte{3}};
 constexpr std::size_t kMostSealed = Records::kMostPlain + 1 + kTagSize;
 constexpr std::size_t kOverhead = Records::kHeaderSize + 1 + kTagSize;
 constexpr std::size_t kLargestInput = 256 << 10;
+
+// An alert's level, its description and the record's type. Every other alert is an error.
+bool is_close_notify(std::span<const std::byte> text) {
+  constexpr std::array kEnd{std::byte{0}, std::byte{21}};
+  return std::ranges::equal(text.subspan(1), kEnd);
+}
 
 }  // namespace
 
@@ -108,7 +113,7 @@ bool Records::open_next() {
   const bool verified = message.finish(text.data() + text.size());
   while (text.size() > 1 && text.back() == std::byte{}) text = text.first(text.size() - 1);  // padding
   if (!verified || text.back() != kApplicationData) {
-    end(!verified ? EBADMSG : text.back() == kAlert ? 0 : EPROTO);
+    end(!verified ? EBADMSG : is_close_notify(text) ? 0 : EPROTO);
     return false;
   }
   plain_left_ = text.size() - 1;

@@ -104,16 +104,18 @@ struct Session::Callbacks {
     TrafficKey& key =
         clients == (self.role_ == Role::client) ? self.secrets_.outgoing : self.secrets_.incoming;
     std::array<std::uint8_t, 32> secret{};
-    std::size_t size = 0;
-    if (openssl().OPENSSL_hexstr2buf_ex(secret.data(), secret.size(), &size, std::strrchr(text, ' ') + 1,
-                                        0) != 1 ||
-        size != secret.size())
-      return;
     survive([&] {
+      std::size_t size = 0;
+      const char* const digits = std::strrchr(text, ' ') + 1;
+      openssl().require(
+          openssl().OPENSSL_hexstr2buf_ex(secret.data(), secret.size(), &size, digits, 0) == 1 &&
+              size == secret.size(),
+          "read a traffic secret");
       expand(secret, "key", key.key);
       expand(secret, "iv", key.iv);
       ++self.traffic_keys_;
     });
+    openssl().OPENSSL_cleanse(secret.data(), secret.size());
   }
 
   // The server has no certificate, and the client trusts none, so only the key can prove either.
@@ -124,14 +126,18 @@ struct Session::Callbacks {
     const auto control = [&](int command, long number, const char* text = nullptr) {
       return ssl.SSL_CTX_ctrl(context, command, number, const_cast<char*>(text)) == 1;
     };
-    // Every choice is made here, since the system's configuration has been applied by now.
+    // The system's configuration has been applied by now, so each choice that matters is made again.
+    control(SSL_CTRL_CLEAR_CERT_FLAGS, SSL_CERT_FLAG_SUITEB_128_LOS);  // it would force other groups
     ssl.require(control(SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_3_VERSION) &&
                     control(SSL_CTRL_SET_MAX_PROTO_VERSION, TLS1_3_VERSION) &&
                     control(SSL_CTRL_SET_GROUPS_LIST, 0, "X25519") &&
+                    control(SSL_CTRL_SET_SIGALGS_LIST, 0, "ed25519") &&  // a hello must name one
+                    ssl.SSL_CTX_set_block_padding(context, 0) == 1 &&
                     ssl.SSL_CTX_set_ciphersuites(context, kCipherSuite) == 1 &&
                     ssl.SSL_CTX_set_num_tickets(context, 0) == 1,
                 "set up TLS 1.3");
     ssl.SSL_CTX_set_security_level(context, 2);
+    control(SSL_CTRL_SET_MAX_CERT_LIST, 0);  // a stranger's certificate is not even parsed
     control(SSL_CTRL_SET_SESS_CACHE_MODE, SSL_SESS_CACHE_OFF);
     ssl.SSL_CTX_clear_options(context, ~std::uint64_t{0});  // among them, a handshake without a key exchange
     ssl.SSL_CTX_set_options(context, SSL_OP_NO_TICKET | SSL_OP_NO_COMPRESSION);
@@ -150,6 +156,7 @@ struct Session::Callbacks {
 void Session::Free::operator()(SSL* connection) const { openssl().SSL_free(connection); }
 
 void Session::load() {
+  const ErrorScope errors(openssl());
   Cipher::load();
   Callbacks::context();
 }
@@ -190,8 +197,10 @@ Session::State Session::advance(std::vector<std::byte>& input, std::vector<std::
 }
 
 Session::State Session::judge_failure() {
-  const bool wrong_proof = ERR_GET_REASON(openssl().ERR_peek_error()) == SSL_R_BINDER_DOES_NOT_VERIFY;
-  problem_ = openssl().take_reason();
+  const unsigned long error = openssl().ERR_peek_last_error();
+  const int reason = ERR_GET_LIB(error) == ERR_LIB_SSL ? ERR_GET_REASON(error) : 0;
+  const bool wrong_proof = reason == SSL_R_BINDER_DOES_NOT_VERIFY;
+  problem_ = openssl().last_reason();
   return unknown_key_ || wrong_proof ? State::wrong_key : State::failed;
 }
 

@@ -28,6 +28,7 @@ Block receive_all(ia::tls::Records& records, std::span<const std::byte> wire, st
       const std::size_t size = std::min({room.size(), wire.size(), piece});
       std::ranges::copy(wire.first(size), room.begin());
       records.filled(size);
+      if (size % 2 == 0) records.prepare();
       wire = wire.subspan(size);
     }
   }
@@ -43,6 +44,7 @@ void try_records(Input input) {
     Block message(std::size_t{input[at]} * input[at] / 2 + 1, std::byte{input[at + 1]});
     const std::size_t first = message.size() * input[at + 1] / 256, start = wire.size();
     const iovec parts[] = {{message.data(), first}, {message.data() + first, message.size() - first}};
+    if (input[at + 1] % 2 == 0) sender.prepare();
     sender.seal(parts, wire);
     sent.insert(sent.end(), message.begin(), message.end());
     if (input[at + 1] < 224) continue;

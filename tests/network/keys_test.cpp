@@ -8,6 +8,7 @@
 #include <cstring>
 #include <fstream>
 #include <optional>
+#include <random>
 
 #include "tests/network/hosts.h"
 
@@ -262,6 +263,21 @@ TEST_F(Keys, AReplayedChangedOrUnsealedDatagramIsDropped) {
   next_event(to.recv_evd);
   HOLDS(spare.slice(kRoutingHeader, 64).holds(2));
   for (uint64_t seed = 3; seed < 12; ++seed) expect_next(seed);
+}
+
+// They take cipher contexts from each other, some with a record begun.
+TEST_F(Keys, ManyConnectionsTalkInTurn) {
+  open();
+  std::vector<std::pair<Endpoint, Endpoint>> pairs;
+  for (int count = 0; count < 80; ++count) {
+    const auto& [client, server] = pairs.emplace_back(a->endpoint(), b->endpoint());
+    establish(client, listener, server);
+  }
+  std::mt19937 random(1);
+  for (int turn = 0; turn < 600; ++turn) {
+    const auto& [client, server] = pairs[random() % (turn % 2 == 0 ? 8 : pairs.size())];
+    expect_delivery(*a, client, *b, server);
+  }
 }
 
 TEST_F(Keys, AStormOfPeersIsServedWithNoneSentAway) {

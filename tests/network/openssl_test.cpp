@@ -1,8 +1,13 @@
 // A program that uses OpenSSL itself: as redat's peer, and to count what OpenSSL allocates.
+#include <fcntl.h>
+#include <openssl/err.h>
 #include <openssl/kdf.h>
 #include <openssl/ssl.h>
 
 #include <cstring>
+#include <fstream>
+#include <span>
+#include <sstream>
 
 #include "ia/emulation/wire.h"
 #include "tests/network/hosts.h"
@@ -13,6 +18,7 @@ namespace {
 
 std::atomic<long> allocations{0};
 std::mutex allocator;
+std::atomic<int> slowed_frees{-1};  // from 0, it counts those of the TLS thread, and holds up the first
 
 void* allocate(size_t size, const char*, int) {
   ++allocations;
@@ -20,28 +26,65 @@ void* allocate(size_t size, const char*, int) {
   return malloc(size);
 }
 
+void release(void* old, const char*, int) {
+  char name[16]{};
+  if (slowed_frees >= 0) pthread_getname_np(pthread_self(), name, sizeof name);
+  if (name == std::string_view("redat-tls") && slowed_frees++ == 0) std::this_thread::sleep_for(300ms);
+  free(old);
+}
+
 const bool counting =
     CRYPTO_set_mem_functions(
         allocate, [](void* old, size_t size, const char*, int) { return ++allocations, realloc(old, size); },
-        [](void* old, const char*, int) { free(old); }) == 1;
+        release) == 1;
 
 const std::vector<unsigned char> kKey(32, 0x11);
 
-// As docs/wire-formats.md has it.
-const std::array<unsigned char, 16>& identity() {
-  static std::array<unsigned char, 16> result{};
-  const std::string info = std::string("\0\x10\x14", 3) + "tls13 redat identity" + '\0';
+// HKDF-Expand-Label.
+void expand(std::span<const unsigned char> secret, const std::string& label,
+            std::span<unsigned char> result) {
+  const std::string info =
+      std::string{'\0', static_cast<char>(result.size()), static_cast<char>(6 + label.size())} + "tls13 " +
+      label + '\0';
   const std::unique_ptr<EVP_PKEY_CTX, void (*)(EVP_PKEY_CTX*)> kdf(
       EVP_PKEY_CTX_new_id(EVP_PKEY_HKDF, nullptr), EVP_PKEY_CTX_free);
   size_t size = result.size();
   EVP_PKEY_derive_init(kdf.get());
   EVP_PKEY_CTX_set_hkdf_mode(kdf.get(), EVP_KDF_HKDF_MODE_EXPAND_ONLY);
   EVP_PKEY_CTX_set_hkdf_md(kdf.get(), EVP_sha256());
-  EVP_PKEY_CTX_set1_hkdf_key(kdf.get(), kKey.data(), static_cast<int>(kKey.size()));
+  EVP_PKEY_CTX_set1_hkdf_key(kdf.get(), secret.data(), static_cast<int>(secret.size()));
   EVP_PKEY_CTX_add1_hkdf_info(kdf.get(), reinterpret_cast<const unsigned char*>(info.data()),
                               static_cast<int>(info.size()));
   REQUIRE(EVP_PKEY_derive(kdf.get(), result.data(), &size) == 1);
+}
+
+// As docs/wire-formats.md has it.
+const std::array<unsigned char, 16>& identity() {
+  static std::array<unsigned char, 16> result{};
+  expand(kKey, "redat identity", result);
   return result;
+}
+
+// In the writable memory that is no stack, since a cipher may spill registers there.
+bool is_in_memory(std::span<const unsigned char> bytes) {
+  std::ifstream maps("/proc/self/maps");
+  const Descriptor memory(require_system(open("/proc/self/mem", O_RDONLY | O_CLOEXEC), "open"));
+  std::array<char, 64 * kKiB> block{};
+  off_t guard_end = 0;
+  for (std::string line; std::getline(maps, line);) {
+    off_t start = 0, end = 0;
+    char dash = 0;
+    std::string rights;
+    std::istringstream(line) >> std::hex >> start >> dash >> end >> rights;
+    if (rights == "---p" && end - start <= off_t{64 * kKiB}) guard_end = end;
+    if (rights != "rw-p" || start == guard_end || line.ends_with("[stack]")) continue;
+    for (; start < end; start += block.size() / 2) {
+      const ssize_t size =
+          pread(memory.get(), block.data(), std::min<size_t>(block.size(), end - start), start);
+      if (size > 0 && memmem(block.data(), size, bytes.data(), bytes.size()) != nullptr) return true;
+    }
+  }
+  return false;
 }
 
 const std::vector<unsigned char>* offered = &kKey;
@@ -75,6 +118,19 @@ class WithOpenSsl : public testing::Test {
       REQUIRE(SSL_read_ex(tls.get(), static_cast<char*>(bytes) + done, size - done, &count) == 1);
   }
 
+  Endpoint connect_by_hand() {
+    REQUIRE(shake_hands(true));
+    ia::wire::Greeting greeting{.kind = ia::wire::Kind::request};
+    put(&greeting, sizeof greeting);
+    const Endpoint server = side.endpoint();
+    server.accept(expect_request(listener.evd));
+    get(&greeting, sizeof greeting);
+    HOLDS(greeting.kind == ia::wire::Kind::accept);
+    put(&ia::wire::kReady, 1);
+    server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+    return server;
+  }
+
   KeyFile key{key_of('1')};
   Setting keyed{"REDAT_KEY_FILE", key.path};
   Side side{{"redat-tcp"}};
@@ -86,22 +142,13 @@ class WithOpenSsl : public testing::Test {
 
 TEST_F(WithOpenSsl, TheWireIsTls13WithAKeyExchange) {
   SSL_CTX_set_block_padding(context.get(), 512);
-  REQUIRE(shake_hands(true));
+  const Endpoint server = connect_by_hand();
   SAME(SSL_version(tls.get()), TLS1_3_VERSION);
   SAME(SSL_get_negotiated_group(tls.get()), NID_X25519);
   SAME(std::string(SSL_get_cipher(tls.get())), side.attribute("REDAT_CIPHER"));
 
-  ia::wire::Greeting greeting{.kind = ia::wire::Kind::request};
-  put(&greeting, sizeof greeting);
-  const Endpoint server = side.endpoint();
   const Buffer landing = side.buffer(40'000), message = side.buffer(40'000).fill(1);
   server.recv(landing, 1);
-  server.accept(expect_request(listener.evd));
-  get(&greeting, sizeof greeting);
-  HOLDS(greeting.kind == ia::wire::Kind::accept);
-  put(&ia::wire::kReady, 1);
-  server.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
-
   server.send(message, 2);
   std::vector<char> frame(sizeof(ia::wire::Frame) + message.size);
   get(frame.data(), frame.size());
@@ -111,6 +158,106 @@ TEST_F(WithOpenSsl, TheWireIsTls13WithAKeyExchange) {
   HOLDS(landing.holds(1));
   SSL_shutdown(tls.get());
   server.expect(DAT_CONNECTION_EVENT_BROKEN);
+  expect_part(failures_of(side), "exited without disconnecting");
+}
+
+TEST_F(WithOpenSsl, AFatalAlertIsAnError) {
+  const Endpoint server = connect_by_hand();
+  const std::string forged = std::string("\x17\x03\x03\x00\x20", 5) + std::string(32, 'x');
+  SSL_set0_rbio(tls.get(), BIO_new_mem_buf(forged.data(), static_cast<int>(forged.size())));
+  char byte = 0;
+  HOLDS(SSL_read(tls.get(), &byte, 1) <= 0);
+  server.expect(DAT_CONNECTION_EVENT_BROKEN);
+  expect_part(failures_of(side), "a TLS record that is not data");
+}
+
+TEST_F(WithOpenSsl, NoCopyOfAConnectionsKeysOutlivesIt) {
+  std::array<std::array<unsigned char, 32>, 2> keys{};
+  SSL_CTX_set_app_data(context.get(), &keys);
+  SSL_CTX_set_keylog_callback(context.get(), [](const SSL* connection, const char* line) {
+    if (std::strstr(line, "_TRAFFIC_SECRET_0 ") == nullptr) return;
+    std::array<unsigned char, 32> secret{};
+    OPENSSL_hexstr2buf_ex(secret.data(), secret.size(), nullptr, std::strrchr(line, ' ') + 1, 0);
+    auto& found = *static_cast<decltype(keys)*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(connection)));
+    expand(secret, "key", found[line[0] == 'C' ? 0 : 1]);
+  });
+  const Endpoint server = connect_by_hand();
+  tls.reset();
+  for (const auto& one : keys) HOLDS(is_in_memory(one));
+  socket = Descriptor();
+  server.expect(DAT_CONNECTION_EVENT_BROKEN);
+  OK(dat_ep_free(server.handle));
+  for (const auto& one : keys) eventually("the key is gone", [&] { return !is_in_memory(one); });
+}
+
+TEST_F(WithOpenSsl, AServerWithACertificateAndNoKeyIsRefusedUnread) {
+  const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> pair(EVP_PKEY_Q_keygen(nullptr, nullptr, "ED25519"),
+                                                            EVP_PKEY_free);
+  const std::unique_ptr<X509, void (*)(X509*)> certificate(X509_new(), X509_free);
+  X509_set_pubkey(certificate.get(), pair.get());
+  X509_gmtime_adj(X509_getm_notBefore(certificate.get()), 0);
+  X509_gmtime_adj(X509_getm_notAfter(certificate.get()), 3600);
+  REQUIRE(X509_sign(certificate.get(), pair.get(), nullptr) > 0);
+  context.reset(SSL_CTX_new(TLS_server_method()));
+  tls.reset(SSL_new(context.get()));
+  REQUIRE(SSL_use_cert_and_key(tls.get(), certificate.get(), pair.get(), nullptr, 1) == 1);
+
+  const Descriptor door = socket_in({}, SOCK_STREAM);
+  Contact impostor = listener;
+  impostor.qualifier = 0;
+  sockaddr_in address = address_of(impostor);
+  socklen_t size = sizeof address;
+  require_system(bind(door.get(), reinterpret_cast<sockaddr*>(&address), size), "bind");
+  require_system(getsockname(door.get(), reinterpret_cast<sockaddr*>(&address), &size), "getsockname");
+  require_system(listen(door.get(), 1), "listen");
+  impostor.qualifier = ntohs(address.sin_port);
+  const Endpoint client = side.endpoint();
+  client.connect(impostor);
+  socket = Descriptor(require_system(accept(door.get(), nullptr, nullptr), "accept"));
+  SSL_set_fd(tls.get(), socket.get());
+  HOLDS(SSL_accept(tls.get()) != 1);
+  client.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+  expect_part(failures_of(side), "excessive message size");
+}
+
+// The peer's OpenSSL has these lines in its configuration, and this side's does not.
+TEST_F(WithOpenSsl, TheSystemsConfigurationChangesNeitherTheWireNorTheApplicationsErrors) {
+  for (const char* const line :
+       {"RecordPadding = 16384", "CipherString = SUITEB128", "SignatureAlgorithms = RSA+SHA1",
+        "Groups = unheard-of", "MaxProtocol = TLSv1.2"}) {
+    SCOPED_TRACE(line);
+    const KeyFile file(std::string("openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n[c]\n") +
+                       line + '\n');
+    const Setting configured("OPENSSL_CONF", file.path);
+    Peer peer({"redat-tcp"}, [](Parent& parent) {
+      ERR_raise(ERR_LIB_USER, 7);
+      const Side own(parent.place);
+      REQUIRE(ERR_GET_LIB(ERR_get_error()) == ERR_LIB_USER && ERR_get_error() == 0);
+      parent.connect(own.endpoint());
+      parent.accept(own, own.endpoint());
+    });
+    peer.accept(side, side.endpoint());
+    peer.connect(side.endpoint());
+    peer.finish();
+  }
+}
+
+// As it ends, the TLS thread frees memory under one of OpenSSL's global locks.
+TEST_F(WithOpenSsl, AChildThatIsForkedDuringACloseCanShakeHands) {
+  auto closing = std::make_unique<Side>(Place{"redat-tcp"});
+  establish(closing->endpoint(), listener, side.endpoint());
+  slowed_frees = 0;
+  const Worker closer([&] { closing.reset(); });
+  eventually("the thread is ending", [] { return slowed_frees > 0; });
+  const pid_t child = fork();
+  if (child == 0) {
+    alarm(10);
+    const Side own({"redat-tcp"});
+    establish(own.endpoint(), own.listen(), own.endpoint());
+    _exit(0);
+  }
+  expect_clean_exit(child);
+  slowed_frees = -1;
 }
 
 TEST_F(WithOpenSsl, NoKeyAndAKnownIdentityWithAnotherKeyGetNowhere) {
