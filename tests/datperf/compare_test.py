@@ -101,7 +101,7 @@ class Running(unittest.TestCase):
 
     def test_floors(self) -> None:
         bench = contenders.Bench(PROGRAMS, *CPUS[:2])
-        for kind in ("cache-line", "process-vm", "tcp-latency", "tcp-connect"):
+        for kind in ("cache-line", "process-vm", "tcp-latency", "tcp-sealed", "tcp-connect"):
             self.assertGreater(bench.floor(kind, 100)["value"], 0)
 
     def test_threads_in_one_process(self) -> None:

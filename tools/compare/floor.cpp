@@ -1,4 +1,4 @@
-// What the machine allows with no library at all. Prints one number: microseconds one way, or connects a
+// What the machine allows without redat. Prints one number: microseconds one way, connects a second, or MiB a
 // second.
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -17,6 +17,7 @@
 #include <stdexcept>
 #include <vector>
 
+#include "tools/compare/bare_cipher.h"
 #include "tools/compare/pair.h"
 
 namespace redat::compare {
@@ -79,6 +80,8 @@ UniqueFd tcp_socket(int flags) {
   UniqueFd made(check_errno(socket(AF_INET, SOCK_STREAM | flags, 0), "socket"));
   const int on = 1;
   check_errno(setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on), "setsockopt");
+  // As redat does on loopback.
+  check_errno(setsockopt(made.get(), IPPROTO_TCP, TCP_CONGESTION, "reno", 4), "setsockopt");
   return made;
 }
 
@@ -142,6 +145,38 @@ double tcp_latency(uint64_t count, std::array<unsigned, 2> cpus) {
   };
   return ping_pong(
       pair, count, [&](uint64_t) { send_word(link.get()); }, await);
+}
+
+// A stream of whole records, which are verified before they are placed.
+double tcp_sealed(uint64_t mebibytes, std::array<unsigned, 2> cpus) {
+  constexpr size_t kRecordsPerMiB = 64, kRecordsPerCall = 15;
+  Loopback loopback(0);
+  const Pair pair(cpus);
+  const UniqueFd link = pair.client() ? loopback.dial() : loopback.answer();
+  BareCipher cipher(pair.client());
+  std::vector<BareCipher::Text> message(kRecordsPerMiB);
+  std::vector<BareCipher::Record> records(kRecordsPerCall);
+  const auto stream = [&](uint64_t count) {
+    for (uint64_t done = 0; done < count;) {
+      const auto batch = std::span(records).first(std::min<uint64_t>(kRecordsPerCall, count - done));
+      const auto transfer = [&](auto call) {
+        for (auto rest = std::as_writable_bytes(batch); !rest.empty();) {
+          const ssize_t moved = call(link.get(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
+          if (moved == 0) throw std::runtime_error("the peer went away");
+          if (moved > 0 || errno != EAGAIN)
+            rest = rest.subspan(static_cast<size_t>(check_errno(moved, "transfer")));
+        }
+      };
+      if (!pair.client()) transfer(recv);
+      for (BareCipher::Record& record : batch) cipher.apply(record, message[done++ % kRecordsPerMiB]);
+      if (pair.client()) transfer(send);
+    }
+    pair.client() ? receive_word(link.get()) : send_word(link.get());
+  };
+  stream(mebibytes * kRecordsPerMiB / 10);
+  const auto start = Clock::now();
+  stream(mebibytes * kRecordsPerMiB);
+  return pair.finish(static_cast<double>(mebibytes) / seconds_since(start));
 }
 
 class Epoll {
@@ -226,9 +261,12 @@ int main(int argc, char** argv) {
   const std::map<std::string, decltype(&cache_line)> floors{{"cache-line", cache_line},
                                                             {"process-vm", process_vm},
                                                             {"tcp-latency", tcp_latency},
+                                                            {"tcp-sealed", tcp_sealed},
                                                             {"tcp-connect", tcp_connect}};
   if (argc != 5 || !floors.contains(argv[1]) || std::atoll(argv[2]) <= 0) {
-    std::fputs("usage: compare-floor cache-line|process-vm|tcp-latency|tcp-connect COUNT CPU CPU\n", stderr);
+    std::fputs(
+        "usage: compare-floor cache-line|process-vm|tcp-latency|tcp-sealed|tcp-connect COUNT CPU CPU\n",
+        stderr);
     return 2;
   }
   try {
