@@ -71,6 +71,10 @@ std::string override_path();
 // Of ASCII alone: the program's locale must not change what the file means.
 std::string lower_case(std::string text);
 
+inline constexpr std::string_view kWhiteSpace = " \t\r\n";
+// Without these characters at either end.
+std::string_view trimmed(std::string_view text, std::string_view these = kWhiteSpace);
+
 // The text in double quotes, with every byte outside printable ASCII escaped, cut short if it is long.
 std::string quote(std::string_view text);
 

@@ -10,13 +10,6 @@
 namespace redat::conf {
 namespace {
 
-constexpr std::string_view kBlanks = " \t\r\n";
-
-std::string_view trimmed(std::string_view text) {
-  const std::size_t first = text.find_first_not_of(kBlanks);
-  return first == text.npos ? "" : text.substr(first, text.find_last_not_of(kBlanks) + 1 - first);
-}
-
 std::optional<std::uint16_t> number_in(std::string_view text) {
   text = trimmed(text);
   std::uint16_t number = 0;
@@ -38,7 +31,7 @@ PortRange range_in(std::string_view text) {
 Options Options::parse(std::string_view field) {
   Options options;
   while (!(field = trimmed(field)).empty()) {
-    const std::string_view word = field.substr(0, field.find_first_of(kBlanks));
+    const std::string_view word = field.substr(0, field.find_first_of(kWhiteSpace));
     field.remove_prefix(word.size());
     const std::size_t equals = word.find('=');
     try {
@@ -77,7 +70,8 @@ void Options::set(std::string_view key, std::string_view value) {
 std::optional<AddressedName> AddressedName::parse(std::string_view name) {
   constexpr std::string_view kPrefix = "redat-";
   const std::size_t dash = name.find('-', kPrefix.size());
-  if (!name.starts_with(kPrefix) || dash == name.npos || name.find_first_of(kBlanks) != name.npos) return {};
+  if (!name.starts_with(kPrefix) || dash == name.npos || name.find_first_of(kWhiteSpace) != name.npos)
+    return {};
   const std::string device(name.substr(dash + 1));
   const std::string host = device.substr(0, device.find('/'));
   in6_addr address{};

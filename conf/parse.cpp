@@ -169,6 +169,11 @@ File parse(std::string_view text) {
   return file;
 }
 
+std::string_view trimmed(std::string_view text, std::string_view these) {
+  const std::size_t first = text.find_first_not_of(these);
+  return first == text.npos ? "" : text.substr(first, text.find_last_not_of(these) + 1 - first);
+}
+
 std::string lower_case(std::string text) {
   for (char& c : text) {
     if (c >= 'A' && c <= 'Z') c = static_cast<char>(c - 'A' + 'a');

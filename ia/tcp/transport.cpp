@@ -70,9 +70,8 @@ class TcpTransport final : public emulation::SocketTransport {
     if (errno != EADDRINUSE) fail_errno(errno, "listen on " + real.text());
     fail(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE,
          "cannot listen on " + real.text() +
-             ": the TCP port is in use. If it is the program's own, set REDAT_PORT_OFFSET on every host to "
-             "move "
-             "qualifiers away from it");
+             ": the TCP port is in use. If it is the program's own, set REDAT_PORT_OFFSET on every host "
+             "to move qualifiers away from it");
   }
 
   void stop_listening(Fd socket, const Address& local) noexcept override {

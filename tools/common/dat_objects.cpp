@@ -45,6 +45,13 @@ To leading_bytes(const From& from) {
   return to;
 }
 
+// Null unless redat's provider is loaded, which it then stays.
+void* provider_function(const char* name) {
+  const std::unique_ptr<void, int (*)(void*)> provider(dlopen("libredat.so.2", RTLD_NOW | RTLD_NOLOAD),
+                                                       dlclose);
+  return provider ? dlsym(provider.get(), name) : nullptr;
+}
+
 }  // namespace
 
 std::string describe(DAT_RETURN code) {
@@ -247,11 +254,14 @@ Listener::Listener(const Adapter& adapter, const Evd& requests, DAT_CONN_QUAL qu
         "dat_psp_create_any");
 }
 
+std::string provider_reason() {
+  void* const reason = provider_function("redat_provider_reason");
+  return reason != nullptr ? reinterpret_cast<decltype(&redat_provider_reason)>(reason)() : "";
+}
+
 std::vector<ConnectionFailure> connection_failures(DAT_HANDLE object, DAT_UINT64& next) {
   std::vector<ConnectionFailure> failures;
-  const std::unique_ptr<void, int (*)(void*)> provider(dlopen("libredat.so.2", RTLD_NOW | RTLD_NOLOAD),
-                                                       dlclose);
-  void* const list = provider ? dlsym(provider.get(), "redat_provider_failures") : nullptr;
+  void* const list = provider_function("redat_provider_failures");
   const auto add = [](void* to, const char* peer, int status, const char* reason) {
     static_cast<std::vector<ConnectionFailure>*>(to)->push_back({peer, status, reason});
   };

@@ -201,6 +201,9 @@ class Listener {
   DAT_CONN_QUAL qualifier_;
 };
 
+// Why this thread's last call failed, in the provider's words. Empty on another provider.
+std::string provider_reason();
+
 // A connection or a request that failed, in the provider's words.
 struct ConnectionFailure {
   std::string peer;

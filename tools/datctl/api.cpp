@@ -10,6 +10,7 @@
 
 #include "tools/common/escape.h"
 #include "tools/common/number.h"
+#include "tools/common/resolved.h"
 #include "tools/datctl/terminal.h"
 
 namespace redat::datctl {
@@ -39,17 +40,13 @@ void check_transport(const std::string& name) {
 std::set<std::string> resolve(const std::string& host) {
   const bool bracketed = host.starts_with('[') && host.ends_with(']');
   if (host.empty() || (bracketed && host.find('%') != host.npos)) return {host};
-  addrinfo* first = nullptr;
-  if (const int error = getaddrinfo((bracketed ? host.substr(1, host.size() - 2) : host).c_str(), nullptr,
-                                    nullptr, &first)) {
-    throw bad_filter("cannot resolve '" + host + "' in --address: " + gai_strerror(error));
-  }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> found(first, freeaddrinfo);
+  const tools::Resolved found(bracketed ? host.substr(1, host.size() - 2) : host);
+  if (!found) throw bad_filter("cannot resolve '" + host + "' in --address: " + found.problem());
   std::set<std::string> addresses;
-  for (const addrinfo* one = first; one != nullptr; one = one->ai_next) {
+  for (const addrinfo& one : found) {
     char text[NI_MAXHOST] = "";
-    getnameinfo(one->ai_addr, one->ai_addrlen, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
-    addresses.insert(one->ai_family == AF_INET6 ? '[' + std::string(text) + ']' : text);
+    getnameinfo(one.ai_addr, one.ai_addrlen, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
+    addresses.insert(one.ai_family == AF_INET6 ? '[' + std::string(text) + ']' : text);
   }
   return addresses;
 }

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <set>
 
+#include "conf/dat_conf.h"
 #include "tools/common/number.h"
 
 namespace redat::datctl {
@@ -20,18 +21,12 @@ using Settings = std::map<std::string, std::string>;
 constexpr size_t kMostServers = 4096;
 constexpr std::array<std::string_view, 6> kNames{"servers",  "server-port", "tls-ca",
                                                  "tls-cert", "tls-key",     "tls-server-name"};
-constexpr std::string_view kBlanks = " \t\r";
 
 admin::Failure bad(const std::string& problem) { return {admin::Code::invalid_argument, problem}; }
 
 std::string from_environment(const std::string& name) {
   const char* const value = std::getenv(name.c_str());
   return value != nullptr ? value : "";
-}
-
-std::string trimmed(std::string_view text, std::string_view these = kBlanks) {
-  text.remove_prefix(std::min(text.size(), text.find_first_not_of(these)));
-  return std::string(text.substr(0, text.find_last_not_of(these) + 1));
 }
 
 // "tls-ca" gives "DATCTL_TLS_CA".
@@ -56,12 +51,13 @@ void read_line(const Path& file, std::string line, const std::string& where, Set
   if (line.starts_with("\xef\xbb\xbf")) line.erase(0, 3);
   for (size_t at = 0; (at = line.find("\xc2\xa0")) != line.npos;)
     line.replace(at, 2, " ");  // pasted from a page
-  if (trimmed(line).find('\r') != line.npos) throw bad(where + "lines must end in LF or CRLF, not CR alone");
+  if (conf::trimmed(line).find('\r') != line.npos)
+    throw bad(where + "lines must end in LF or CRLF, not CR alone");
   line = ' ' + line;
-  line = trimmed(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
+  line = conf::trimmed(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
   if (line.empty()) return;
   const size_t equals = line.find('=');
-  const std::string typed = trimmed(line.substr(0, equals));
+  const std::string typed(conf::trimmed(line.substr(0, equals)));
   const auto* const name = std::find_if(kNames.begin(), kNames.end(), [&](std::string_view known) {
     return variable_for(known) == variable_for(typed) || variable_for(known) == variable_for(typed + 's');
   });
@@ -70,7 +66,7 @@ void read_line(const Path& file, std::string line, const std::string& where, Set
               "expected NAME = VALUE, where NAME is servers, server-port, tls-ca, tls-cert, tls-key or "
               "tls-server-name");
   }
-  std::string value = trimmed(line.substr(equals + 1), " \t\"'");
+  std::string value(conf::trimmed(line.substr(equals + 1), " \t\"'"));
   if (name->starts_with("tls-") && *name != "tls-server-name" && !value.empty()) {
     value = value.starts_with("~/") ? Path(from_environment("HOME") + value.substr(1))
                                     : file.parent_path() / value;
@@ -103,7 +99,7 @@ std::vector<std::string> split(std::string_view list) {
       items.emplace_back();
     }
   }
-  for (std::string& item : items) item = trimmed(item, "\"'");
+  for (std::string& item : items) item = conf::trimmed(item, "\"'");
   std::erase(items, "");
   return items;
 }

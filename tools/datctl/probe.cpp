@@ -5,7 +5,6 @@
 #include <glob.h>
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <netdb.h>
 #include <sys/uio.h>
 
 #include <algorithm>
@@ -13,6 +12,7 @@
 #include <fstream>
 #include <memory>
 
+#include "tools/common/resolved.h"
 #include "tools/common/unique_fd.h"
 #include "tools/common/use_redat.h"
 #include "tools/datctl/child.h"
@@ -86,13 +86,6 @@ std::string listing_for_1_2(std::chrono::duration<double> timeout) {
   return Child(list_for_1_2).answer(timeout).value_or("");
 }
 
-std::string provider_reason() {
-  const std::unique_ptr<void, int (*)(void*)> library(dlopen("libredat.so.2", RTLD_NOW | RTLD_NOLOAD),
-                                                      dlclose);
-  if (!library) return "";
-  return reinterpret_cast<decltype(&redat_provider_reason)>(dlsym(library.get(), "redat_provider_reason"))();
-}
-
 int cross_memory_error() {
   // Two ranks of a job are siblings, and Yama lets a parent do more than a sibling may.
   long word = 0;
@@ -124,12 +117,7 @@ std::optional<Interface> find_interface(const std::string& device) {
 
 bool is_address_or_host(const std::string& device) {
   // Only with a dot or a colon, so that dozens of lines for "ib0" and the like ask no name server.
-  addrinfo* found = nullptr;
-  if (device.find_first_of(".:") == std::string::npos ||
-      getaddrinfo(device.c_str(), nullptr, nullptr, &found) != 0)
-    return false;
-  freeaddrinfo(found);
-  return true;
+  return device.find_first_of(".:") != std::string::npos && tools::Resolved(device);
 }
 
 std::vector<std::string> rdma_devices() {

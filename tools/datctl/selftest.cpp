@@ -1,12 +1,13 @@
 #include "tools/datctl/selftest.h"
 
 #include <dat2/redat.h>
-#include <netdb.h>
 #include <sys/utsname.h>
+#include <algorithm>
 
 #include <algorithm>
 #include <sstream>
 
+#include "tools/common/resolved.h"
 #include "tools/common/use_redat.h"
 #include "tools/datctl/api.h"
 #include "tools/datctl/child.h"
@@ -36,15 +37,12 @@ std::string default_adapter() {
 
 // In the family of the adapter's own address, if the host has one of those.
 tools::Address resolve(const std::string& host, const std::string& own) {
-  addrinfo* first = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), nullptr, nullptr, &first)) {
-    throw admin::Failure(admin::Code::not_found, "cannot resolve '" + host + "': " + gai_strerror(error));
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(first, freeaddrinfo);
+  const tools::Resolved found(host);
+  if (!found)
+    throw admin::Failure(admin::Code::not_found, "cannot resolve '" + host + "': " + found.problem());
   const int family = own.find(':') == std::string::npos ? AF_INET : AF_INET6;
-  const addrinfo* fitting = first;
-  while (fitting != nullptr && fitting->ai_family != family) fitting = fitting->ai_next;
-  return tools::Address::of((fitting != nullptr ? fitting : first)->ai_addr);
+  const auto fitting = std::ranges::find(found, family, &addrinfo::ai_family);
+  return tools::Address::of((fitting != found.end() ? *fitting : found.front()).ai_addr);
 }
 
 // A child's answer is a verdict's number, and then text.
@@ -56,7 +54,8 @@ std::string answer_of(const std::function<std::optional<std::string>()>& work) {
     const std::optional<std::string> held = work();
     return held ? answer(Verdict::ok, *held) : answer(Verdict::skipped, "the adapter does not advertise it");
   } catch (const tools::DatError& error) {
-    const std::string reason = *redat_open_failure() != '\0' ? redat_open_failure() : provider_reason();
+    const std::string reason =
+        *redat_open_failure() != '\0' ? redat_open_failure() : tools::provider_reason();
     return answer(Verdict::failed, error.what() + (reason.empty() ? "" : ": " + reason));
   } catch (const std::exception& error) {
     return answer(Verdict::failed, error.what());

@@ -1,11 +1,11 @@
 #include "tools/datctl/unreachable.h"
 
-#include <netdb.h>
 #include <openssl/x509v3.h>
 
 #include <csignal>
 
 #include "tools/admin/tls.h"
+#include "tools/common/resolved.h"
 
 namespace redat::datctl {
 namespace {
@@ -14,19 +14,14 @@ constexpr timeval kPatience{2, 0};
 
 // Throws std::runtime_error.
 tools::UniqueFd connect_to(const std::string& host, const std::string& port) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* first = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), port.c_str(), &hints, &first)) {
-    throw std::runtime_error(std::string("cannot resolve the name: ") + gai_strerror(error));
-  }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> found(first, freeaddrinfo);
+  const tools::Resolved found(host, port);
+  if (!found) throw std::runtime_error("cannot resolve the name: " + found.problem());
   int error = 0;
-  for (const addrinfo* one = first; one != nullptr; one = one->ai_next) {
-    tools::UniqueFd made(socket(one->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  for (const addrinfo& one : found) {
+    tools::UniqueFd made(socket(one.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
     for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO})
       setsockopt(made.get(), SOL_SOCKET, option, &kPatience, sizeof kPatience);
-    if (connect(made.get(), one->ai_addr, one->ai_addrlen) == 0) return made;
+    if (connect(made.get(), one.ai_addr, one.ai_addrlen) == 0) return made;
     error = errno == EINPROGRESS ? ETIMEDOUT : errno;
   }
   throw std::system_error(error, std::generic_category(),

@@ -8,6 +8,7 @@
 #include <charconv>
 
 #include "tools/admin/server.h"
+#include "tools/common/resolved.h"
 
 namespace redat::datd {
 
@@ -36,25 +37,20 @@ std::vector<tools::UniqueFd> listen_on(const TcpAddress& address) {
   const std::string failure = "cannot listen on " + address.text(address.port);
   const std::string host =
       address.host.starts_with('[') ? address.host.substr(1, address.host.size() - 2) : address.host;
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* first = nullptr;
-  if (const int error = getaddrinfo(host.c_str(), std::to_string(address.port).c_str(), &hints, &first)) {
-    throw std::runtime_error(failure + ": " + gai_strerror(error));
-  }
-  const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> found(first, freeaddrinfo);
+  const tools::Resolved found(host, std::to_string(address.port));
+  if (!found) throw std::runtime_error(failure + ": " + found.problem());
   std::vector<tools::UniqueFd> sockets;
   int error = 0;
-  for (const addrinfo* one = first; one != nullptr; one = one->ai_next) {
+  for (const addrinfo& one : found) {
     // The port is at the same place in both families.
     if (!sockets.empty()) {
-      reinterpret_cast<sockaddr_in*>(one->ai_addr)->sin_port =
+      reinterpret_cast<sockaddr_in*>(one.ai_addr)->sin_port =
           htons(static_cast<uint16_t>(port_of(sockets.front().get())));
     }
-    tools::UniqueFd made(socket(one->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    tools::UniqueFd made(socket(one.ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
     const int on = 1;
     if (made && setsockopt(made.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
-        bind(made.get(), one->ai_addr, one->ai_addrlen) == 0 && listen(made.get(), SOMAXCONN) == 0) {
+        bind(made.get(), one.ai_addr, one.ai_addrlen) == 0 && listen(made.get(), SOMAXCONN) == 0) {
       sockets.push_back(std::move(made));
     } else {
       error = errno;

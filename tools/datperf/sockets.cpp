@@ -12,25 +12,21 @@
 #include <thread>
 
 #include "tools/common/escape.h"
+#include "tools/common/resolved.h"
 
 namespace redat::datperf {
 namespace {
 
 using tools::check_errno;
 using tools::UniqueFd;
-using AddressList = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 
 constexpr std::chrono::seconds kServerStart{3};
 constexpr std::chrono::milliseconds kRetryPause{50};
 
-AddressList resolve(const std::string& host, uint16_t port) {
-  addrinfo hints{};
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (const int code = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found); code != 0) {
-    throw std::runtime_error("cannot resolve '" + tools::escape(host) + "': " + gai_strerror(code));
-  }
-  return {found, freeaddrinfo};
+tools::Resolved resolve(const std::string& host, uint16_t port) {
+  tools::Resolved found(host, std::to_string(port));
+  if (!found) throw std::runtime_error("cannot resolve '" + tools::escape(host) + "': " + found.problem());
+  return found;
 }
 
 template <typename Value>
@@ -49,11 +45,12 @@ bool has_ipv6() { return static_cast<bool>(UniqueFd(socket(AF_INET6, SOCK_STREAM
 
 UniqueFd listen_on(const std::string& host, uint16_t port) {
   const std::string name = !host.empty() ? host : has_ipv6() ? "::" : "0.0.0.0";
-  const AddressList address = resolve(name, port);
-  UniqueFd listener(check_errno(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
+  const tools::Resolved found = resolve(name, port);
+  const addrinfo& address = found.front();
+  UniqueFd listener(check_errno(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0), "socket"));
   set_option(listener, SOL_SOCKET, SO_REUSEADDR, 1);
-  if (address->ai_family == AF_INET6) set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-  if (bind(listener.get(), address->ai_addr, address->ai_addrlen) < 0 ||
+  if (address.ai_family == AF_INET6) set_option(listener, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+  if (bind(listener.get(), address.ai_addr, address.ai_addrlen) < 0 ||
       listen(listener.get(), SOMAXCONN) < 0) {
     give_up(errno, "listen on", name, port);
   }
@@ -80,16 +77,16 @@ UniqueFd accept_client(const UniqueFd& listener) {
 }
 
 UniqueFd connect_to(const std::string& host, uint16_t port, std::chrono::seconds timeout) {
-  const AddressList addresses = resolve(host, port);
+  const tools::Resolved addresses = resolve(host, port);
   const auto deadline = std::chrono::steady_clock::now() + std::min(timeout, kServerStart);
   for (;;) {
     int error = 0;
-    for (const addrinfo* address = addresses.get(); address != nullptr; address = address->ai_next) {
-      UniqueFd server(socket(address->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    for (const addrinfo& address : addresses) {
+      UniqueFd server(socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
       if (server) {
         set_option(server, IPPROTO_TCP, TCP_NODELAY, 1);
         set_option(server, SOL_SOCKET, SO_SNDTIMEO, timeval{.tv_sec = timeout.count(), .tv_usec = 0});
-        if (connect(server.get(), address->ai_addr, address->ai_addrlen) == 0) return server;
+        if (connect(server.get(), address.ai_addr, address.ai_addrlen) == 0) return server;
       }
       if (error != ECONNREFUSED) error = errno == EINPROGRESS ? ETIMEDOUT : errno;
     }

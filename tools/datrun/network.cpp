@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
-#include <netdb.h>
 
 #include <array>
 #include <cstring>
@@ -13,6 +12,7 @@
 #include <vector>
 
 #include "tools/common/process.h"
+#include "tools/common/resolved.h"
 #include "tools/common/unique_fd.h"
 
 namespace redat::datrun {
@@ -29,23 +29,15 @@ Ipv4 address_of(const sockaddr* address) {
 
 bool is_loopback(Ipv4 address) { return ntohl(address) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET; }
 
-// Returns getaddrinfo's code.
-int look_up(const std::string& name, int flags, Ipv4& address) {
-  addrinfo hints{};
-  hints.ai_family = AF_INET;
-  hints.ai_flags = flags;
-  addrinfo* found = nullptr;
-  const int code = getaddrinfo(name.c_str(), nullptr, &hints, &found);
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, freeaddrinfo);
-  if (code == 0) address = address_of(found->ai_addr);
-  return code;
+std::optional<Ipv4> look_up(const std::string& name, int flags = 0) {
+  const tools::Resolved found(name, "0", AF_INET, flags);
+  return found ? std::optional(address_of(found.front().ai_addr)) : std::nullopt;
 }
 
 Ipv4 must_look_up(const std::string& name) {
-  Ipv4 address = 0;
-  const int code = look_up(name, 0, address);
-  if (code != 0) throw std::runtime_error("cannot resolve host '" + name + "': " + gai_strerror(code));
-  return address;
+  const tools::Resolved found(name, "0", AF_INET);
+  if (!found) throw std::runtime_error("cannot resolve host '" + name + "': " + found.problem());
+  return address_of(found.front().ai_addr);
 }
 
 std::set<Ipv4> interfaces() {
@@ -90,9 +82,9 @@ size_t find_own_index(const Layout& layout) {
     std::vector<size_t> matches;
     for (size_t index = 0; index < layout.hosts().size(); ++index) {
       const std::string& name = layout.hosts()[index].name;
-      Ipv4 address = 0;
-      if (look_up(name, flags, address) == 0
-              ? own_addresses.contains(address)
+      const std::optional<Ipv4> address = look_up(name, flags);
+      if (address
+              ? own_addresses.contains(*address)
               : name == without_domain(own_name) || without_domain(name) == own_name || name == own_name) {
         matches.push_back(index);
       }
@@ -106,13 +98,12 @@ size_t find_own_index(const Layout& layout) {
 
 std::string own_address(const Layout& layout, size_t self) {
   const std::set<Ipv4> own_addresses = interfaces();
-  Ipv4 address = 0;
+  std::optional<Ipv4> address = look_up(layout.hosts()[self].name);
   // Many hosts resolve their own name to a loopback address, which their neighbours do not.
-  if (look_up(layout.hosts()[self].name, 0, address) != 0 || is_loopback(address) ||
-      !own_addresses.contains(address)) {
+  if (!address || is_loopback(*address) || !own_addresses.contains(*address)) {
     address = source_towards(layout.hosts().at(layout.parent(self).value_or(1)).name);
   }
-  return text_of(address);
+  return text_of(*address);
 }
 
 }  // namespace redat::datrun

@@ -6,6 +6,7 @@
 #include <iostream>
 #include <sstream>
 
+#include "conf/dat_conf.h"
 #include "tools/common/escape.h"
 #include "tools/common/number_option.h"
 #include "tools/common/process.h"
@@ -73,12 +74,6 @@ void declare(CLI::App& app, Arguments& arguments) {
       ->group(hosts->get_group());
 }
 
-std::string trim(const std::string& text) {
-  constexpr const char* kBlanks = " \t\r\n";
-  const size_t first = text.find_first_not_of(kBlanks);
-  return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(kBlanks) + 1 - first);
-}
-
 // The file's lines, without a byte-order mark or the blanks round them.
 std::vector<std::string> read_lines(const std::string& path) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
@@ -86,7 +81,7 @@ std::vector<std::string> read_lines(const std::string& path) {
   std::vector<std::string> lines;
   for (std::string line; std::getline(file, line);) {
     if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-    lines.push_back(trim(line));
+    lines.emplace_back(conf::trimmed(line));
   }
   if (!file.eof()) {
     throw std::invalid_argument("cannot read '" + path + "': " + std::generic_category().message(errno));
@@ -98,12 +93,12 @@ std::vector<std::string> host_list(const Arguments& arguments) {
   std::vector<std::string> hosts;
   if (!arguments.hosts.empty()) {
     std::istringstream list(arguments.hosts);
-    for (std::string host; std::getline(list, host, ',');) hosts.push_back(trim(host));
+    for (std::string host; std::getline(list, host, ',');) hosts.emplace_back(conf::trimmed(host));
     return hosts;
   }
   if (arguments.host_file.empty()) return {tools::host_name()};
   for (const std::string& line : read_lines(arguments.host_file)) {
-    std::string host = trim(line.substr(0, line.find('#')));
+    std::string host(conf::trimmed(line.substr(0, line.find('#'))));
     if (!host.empty()) hosts.push_back(std::move(host));
   }
   return hosts;
@@ -116,7 +111,7 @@ std::string read_token(const Arguments& arguments) {
     throw std::invalid_argument("the first line of '" + arguments.token_file + "' holds no job token");
   }
   const char* variable = std::getenv(kTokenVariable);
-  std::string token = trim(variable != nullptr ? variable : "");
+  std::string token(conf::trimmed(variable != nullptr ? variable : ""));
   if (token.empty()) {
     throw std::invalid_argument(
         "a job on several hosts needs a token: set DATRUN_TOKEN or give --token-file");
