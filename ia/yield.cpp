@@ -2,22 +2,22 @@
 
 #include <sched.h>
 
-#include <chrono>
+#include <utility>
 
 namespace redat::ia {
 
 void Yield::offer_core() {
   using Clock = std::chrono::steady_clock;
-  // With no other thread to run, the call takes a fraction of this.
-  constexpr auto kTaken = std::chrono::microseconds(2);
   constexpr auto kPauseWhenAlone = std::chrono::microseconds(100);
-  static constinit thread_local Clock::time_point next_offer;
+  static constinit thread_local Clock::time_point next_offer, returned;
 
-  polls_left_ = kPolls;
-  const auto start = Clock::now();
-  if (start < next_offer || !enabled.load(std::memory_order_relaxed)) return;
-  sched_yield();
-  if (Clock::now() - start < kTaken) next_offer = start + kPauseWhenAlone;
+  if (const auto start = Clock::now(); start >= next_offer && enabled.load(std::memory_order_relaxed)) {
+    sched_yield();
+    const Duration held = start - std::exchange(returned, Clock::now()), away = returned - start;
+    if (away < kTaken) next_offer = start + kPauseWhenAlone;
+    polls_ = polls_after(polls_, held, away);
+  }
+  polls_left_ = polls_;
 }
 
 }  // namespace redat::ia

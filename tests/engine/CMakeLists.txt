@@ -1,4 +1,4 @@
-add_executable(engine_test burst_policy_test.cpp lock_test.cpp progress_policy_test.cpp)
+add_executable(engine_test burst_policy_test.cpp lock_test.cpp progress_policy_test.cpp yield_test.cpp)
 target_link_libraries(engine_test PRIVATE redat_ia GTest::gtest_main)
 add_dependencies(sanitize_tests engine_test)
 add_test(NAME engine COMMAND engine_test --gtest_brief=1)

@@ -271,11 +271,15 @@ TEST_P(Cost, AThreadThatPollsInVainOffersItsCore) {
     for (int poll = 0; poll < polls; ++poll) expect_empty(evd);
     return offers - before;
   };
-  HOLDS(offers_in(127) == 0);
-  HOLDS(offers_in(128) == 1);
-  core_is_taken = true;
-  HOLDS(offers_in(10 * 128) == 10);
-  core_is_taken = false;
+  // A new thread, which has no history of offers.
+  Worker([&] {
+    HOLDS(offers_in(127) == 0);
+    HOLDS(offers_in(128) == 1);
+    core_is_taken = true;
+    const long many = offers_in(10 * 128);
+    core_is_taken = false;
+    HOLDS(many >= 10 && many <= 10 * 128 / 16);
+  }).join();
 }
 
 ON_EVERY_ADAPTER(Cost);
