@@ -34,16 +34,13 @@ constinit std::array<Cipher::Context, Cipher::Context::kCount> Cipher::Context::
 TrafficKey::~TrafficKey() { openssl().OPENSSL_cleanse(this, sizeof *this); }
 
 void Cipher::load() {
-  [[maybe_unused]] static const bool stocked = [] {
-    const OpenSsl& ssl = openssl();
-    for (Context& context : Context::stock) {
-      if (context.evp == nullptr) context.evp = ssl.EVP_CIPHER_CTX_new();
-      ssl.require(context.evp != nullptr &&
-                      ssl.EVP_CipherInit_ex2(context.evp, ssl.cipher, nullptr, nullptr, 1, nullptr) == 1,
-                  "set up the cipher");
-    }
-    return true;
-  }();
+  const OpenSsl& ssl = openssl();
+  for (Context& context : Context::stock) {
+    if (context.evp == nullptr) context.evp = ssl.EVP_CIPHER_CTX_new();
+    ssl.require(context.evp != nullptr &&
+                    ssl.EVP_CipherInit_ex2(context.evp, ssl.cipher, nullptr, nullptr, 1, nullptr) == 1,
+                "set up the cipher");
+  }
 }
 
 // Any other context that had this key has been given another.

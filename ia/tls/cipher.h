@@ -15,8 +15,7 @@ inline constexpr std::size_t kTagSize = 16;
 
 // For one direction. Each message has a number that is never used again with it.
 struct TrafficKey {
-  // Wipes it, so that a later core dump does not open recorded traffic.
-  ~TrafficKey();
+  ~TrafficKey();  // wipes it
 
   std::array<std::uint8_t, 32> key;
   std::array<std::uint8_t, 12> iv;
@@ -44,7 +43,7 @@ class Cipher {
     bool sound_;
   };
 
-  // Throws if OpenSSL cannot be had. It uses the process's allocator.
+  // Before any cipher is made. Throws if OpenSSL cannot be had. It uses the process's allocator.
   static void load();
 
   Cipher(Direction direction, const TrafficKey& key) : direction_(direction), key_(key) {}

@@ -21,21 +21,17 @@ int flags_to_keep_apart() {
   return another ? RTLD_DEEPBIND : 0;
 }
 
-// An exit handler may still connect, so OpenSSL is cleaned up only if the application has it too.
-std::uint64_t start_options() {
-  return dlopen("libcrypto.so.3", RTLD_LAZY | RTLD_NOLOAD) != nullptr ? 0 : OPENSSL_INIT_NO_ATEXIT;
-}
-
 OpenSsl load() {
-  const std::uint64_t options = start_options();
-  const Library library("libssl.so.3", "a key file", flags_to_keep_apart());
   OpenSsl ssl;
+  ssl.shared = dlopen("libcrypto.so.3", RTLD_LAZY | RTLD_NOLOAD) != nullptr;
+  const Library library("libssl.so.3", "a key file", flags_to_keep_apart());
 #define REDAT_FIND(name) library.find(#name, ssl.name);
   REDAT_OPENSSL_FUNCTIONS(REDAT_FIND)
 #undef REDAT_FIND
-  // Any other call would settle the options first.
-  ssl.require(ssl.OPENSSL_init_crypto(options, nullptr) == 1, "start OpenSSL");
-  const ErrorScope errors(ssl);
+  // An exit handler may still connect, so it is cleaned up only if shared. Any other call would settle that.
+  ssl.require(ssl.OPENSSL_init_crypto(ssl.shared ? 0 : OPENSSL_INIT_NO_ATEXIT, nullptr) == 1,
+              "start OpenSSL");
+  const CallerScope scope(ssl);
   ssl.require(ssl.OPENSSL_init_ssl(0, nullptr) == 1, "start OpenSSL with the system's configuration");
   ssl.context = ssl.OSSL_LIB_CTX_new();
   ssl.require(ssl.context != nullptr && ssl.OSSL_PROVIDER_load(ssl.context, "default") != nullptr,

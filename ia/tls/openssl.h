@@ -76,6 +76,7 @@ struct OpenSsl {
   REDAT_OPENSSL_FUNCTIONS(REDAT_DECLARE)
 #undef REDAT_DECLARE
 
+  bool shared = false;  // the process had loaded it already
   OSSL_LIB_CTX* context = nullptr;
   EVP_CIPHER* cipher = nullptr;
   EVP_KDF* key_schedule = nullptr;
@@ -88,15 +89,19 @@ struct OpenSsl {
 // Throws if it cannot be loaded. The first call uses the process's allocator.
 const OpenSsl& openssl();
 
-// On an application's thread: leaves its queue of OpenSSL errors as it was.
-class ErrorScope {
+// Around calls on an application's thread. It leaves the thread's errors as they were. If OpenSSL is ours
+// alone, it leaves no state at all, which the thread's exit would free where no fork waits for it.
+class CallerScope {
  public:
-  explicit ErrorScope(const OpenSsl& ssl) : pop_to_mark_(ssl.ERR_pop_to_mark) { ssl.ERR_set_mark(); }
-  ErrorScope(const ErrorScope&) = delete;
-  ~ErrorScope() { pop_to_mark_(); }
+  explicit CallerScope(const OpenSsl& ssl) : ssl_(ssl) { ssl.ERR_set_mark(); }
+  CallerScope(const CallerScope&) = delete;
+  ~CallerScope() {
+    ssl_.ERR_pop_to_mark();
+    if (!ssl_.shared) ssl_.OPENSSL_thread_stop();
+  }
 
  private:
-  decltype(&ERR_pop_to_mark) pop_to_mark_;
+  const OpenSsl& ssl_;
 };
 
 }  // namespace redat::ia::tls

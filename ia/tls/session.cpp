@@ -156,9 +156,11 @@ struct Session::Callbacks {
 void Session::Free::operator()(SSL* connection) const { openssl().SSL_free(connection); }
 
 void Session::load() {
-  const ErrorScope errors(openssl());
-  Cipher::load();
-  Callbacks::context();
+  [[maybe_unused]] static const bool loaded = [] {
+    const CallerScope scope(openssl());
+    Cipher::load();
+    return Callbacks::context() != nullptr;
+  }();
 }
 
 Session::Session(Role role, std::vector<conf::SharedKey> keys)

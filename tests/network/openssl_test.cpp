@@ -171,7 +171,7 @@ TEST_F(WithOpenSsl, AFatalAlertIsAnError) {
   expect_part(failures_of(side), "a TLS record that is not data");
 }
 
-TEST_F(WithOpenSsl, NoCopyOfAConnectionsKeysOutlivesIt) {
+TEST_F(WithOpenSsl, AConnectionsRecordKeysAreWipedAtItsEnd) {
   std::array<std::array<unsigned char, 32>, 2> keys{};
   SSL_CTX_set_app_data(context.get(), &keys);
   SSL_CTX_set_keylog_callback(context.get(), [](const SSL* connection, const char* line) {
@@ -283,6 +283,13 @@ TEST_F(WithOpenSsl, AForkDoesNotWaitForEverForAHandshakeThatWaitsForTheAllocator
     expect_clean_exit(child);
   }
   expect_request(listener.evd);
+}
+
+// What it allocated would be freed at that thread's exit, where no fork waits for it.
+TEST_F(WithOpenSsl, ALaterOpenLeavesNothingOfOpenSslOnItsThread) {
+  const long before = allocations;
+  Worker([] { const Side another({"redat-tcp"}); }).join();
+  SAME(allocations, before);
 }
 
 TEST_F(WithOpenSsl, SteadyTrafficAllocatesNothing) {
