@@ -2,7 +2,6 @@
 
 #include <dat2/redat.h>
 #include <sys/utsname.h>
-#include <algorithm>
 
 #include <algorithm>
 #include <sstream>
