@@ -276,9 +276,8 @@ TEST_P(Cost, AThreadThatPollsInVainOffersItsCore) {
     HOLDS(offers_in(127) == 0);
     HOLDS(offers_in(128) == 1);
     core_is_taken = true;
-    const long many = offers_in(10 * 128);
+    HOLDS(offers_in(10 * 128) == 10);
     core_is_taken = false;
-    HOLDS(many >= 10 && many <= 10 * 128 / 16);
   }).join();
 }
 
@@ -291,7 +290,8 @@ ON_EVERY_ADAPTER(Cost);
 extern "C" {
 int sched_yield() noexcept {
   ++redat::test::offers;
-  return redat::test::core_is_taken ? usleep(100) : static_cast<int>(syscall(SYS_sched_yield));
+  // For a time slice, as by a thread that computes.
+  return redat::test::core_is_taken ? usleep(1000) : static_cast<int>(syscall(SYS_sched_yield));
 }
 ssize_t send(int fd, const void* data, size_t size, int flags) {
   return redat::test::count_send(syscall(SYS_sendto, fd, data, size, flags, nullptr, 0));
