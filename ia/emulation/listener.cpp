@@ -113,6 +113,7 @@ class Acceptor {
   struct Client {
     Client(Engine& engine, Stream accepted) : stream(std::move(accepted)), watch(engine), deadline(engine) {}
     bool answered() const { return secrets || (authentication && authentication->has_spoken()); }
+    bool waits_for_us() { return authentication && authentication->is_working(); }
 
     Stream stream;
     LinkInfo ends;
@@ -173,7 +174,7 @@ class Acceptor {
   // client that will call again.
   Position least_promising() {
     return std::ranges::find_if(silent_, [now = Clock::now()](Client& client) {
-      if (client.authentication && client.authentication->is_working()) return false;
+      if (client.waits_for_us()) return false;
       return !client.answered() || now - client.heard > kTimeToFinish;
     });
   }
@@ -251,7 +252,7 @@ class Acceptor {
   }
 
   void expel(Position client, const char* why) {
-    if (hear(client) || (client->authentication && client->authentication->is_working())) return;
+    if (hear(client) || client->waits_for_us()) return;
     if (client->authentication && !client->answered()) send_refusal(client->stream, wire::kBusy);
     drop(client, "it sent no greeting, and ", why);
   }
