@@ -83,6 +83,7 @@ DatagramPeers::DatagramPeers(const Context& context, Connection& connection, Dat
     : context_(context),
       connection_(connection),
       owner_(owner),
+      sends_(work.requests),
       datagrams_(context.adapter.create_datagrams(work)) {
   connection.show_ends(datagrams_->info());
 }
@@ -123,6 +124,14 @@ bool DatagramPeers::release(std::uint64_t context) {
   if (found == exchanges_.end() || found->second->running()) return false;
   exchanges_.erase(found);
   return true;
+}
+
+// Programs free an endpoint right after their last send, which on a fast device has left by then. A full
+// socket, or a software device on a loaded machine, needs time.
+bool DatagramPeers::quiesce() noexcept {
+  constexpr std::chrono::seconds kLongestLinger{2};
+  if (!linger_end_) linger_end_ = ia::Clock::now() + kLongestLinger;
+  return (sends_.empty() || ia::Clock::now() >= *linger_end_) && datagrams_->quiesce();
 }
 
 }  // namespace redat::cm

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 
 #include "cm/connection.h"
 
@@ -30,6 +31,8 @@ class DatagramPeers {
   void accept(PendingRequest& request, ia::Bytes private_data);
   // False if no event carried this context.
   bool release(std::uint64_t context);
+  // Before it is destroyed. False while posted datagrams are leaving, or the device is stopping.
+  bool quiesce() noexcept;
 
  private:
   class Exchange;
@@ -37,9 +40,11 @@ class DatagramPeers {
   const Context& context_;
   Connection& connection_;
   DatagramOwner& owner_;
+  const ia::WorkQueue& sends_;
   std::unique_ptr<ia::Datagrams> datagrams_;
   std::map<std::uint64_t, std::unique_ptr<Exchange>> exchanges_;
   std::uint64_t last_id_ = 0;
+  std::optional<ia::Clock::time_point> linger_end_;
 };
 
 }  // namespace redat::cm

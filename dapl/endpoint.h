@@ -42,7 +42,7 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   bool movable() const;
   void move_to(Shard& shard);
   // Before it is destroyed; see ia::Link::quiesce.
-  bool quiesce() noexcept { return connection_.quiesce() && (!peers_ || peers_->datagrams().quiesce()); }
+  bool quiesce() noexcept { return connection_.quiesce() && (!peers_ || peers_->quiesce()); }
 
   void connect(const cm::Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data);
   void accept(cm::PendingRequest& request, ia::Bytes private_data);

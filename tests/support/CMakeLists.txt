@@ -7,7 +7,7 @@ if(counts_instructions)
 endif()
 
 add_library(test_support STATIC buffer.cpp check.cpp child.cpp endpoint.cpp events.cpp peer.cpp providers.cpp
-  sandbox.cpp side.cpp target.cpp worker.cpp)
+  sandbox.cpp scheduling.cpp side.cpp target.cpp worker.cpp)
 target_link_libraries(test_support PUBLIC test_usage dat2 dat2_headers Threads::Threads ${CMAKE_DL_LIBS})
 # Filling and checking megabytes is slow unoptimised, above all in the guest.
 set_source_files_properties(buffer.cpp PROPERTIES COMPILE_OPTIONS -O2)

@@ -6,6 +6,10 @@
 #include <array>
 #include <set>
 
+#include "tests/support/child.h"
+#include "tests/support/scheduling.h"
+#include "tests/support/worker.h"
+
 namespace redat::test {
 namespace {
 
@@ -149,6 +153,31 @@ TEST_F(Queues, DatagramEndpointsShareReceivesAndAddressHandles) {
   a.endpoint({.service = kDatagram}).send_datagram(a.buffer(8).fill(1), second, 2);
   expect_done(receiver.recv_evd, 1);
   HOLDS(sink.from(kRoutingHeader).holds(1));
+}
+
+// Soft-RoCE sends from a kernel worker, which here runs only while the sender sleeps.
+TEST_F(Queues, DatagramsLeaveBeforeTheirEndpointIsFreed) {
+  constexpr int kCount = 4;
+  Side a({kAdapter});
+  Side b({kAdapter});
+  const Listener listener = b.listen();
+  const Endpoint receiver = b.endpoint({.service = kDatagram});
+  const Buffer source = a.buffer(200).fill(1);
+  run_shell("echo 1 >/sys/devices/virtual/workqueue/cpumask");
+  const std::shared_ptr<void> restore(
+      nullptr, [](void*) { shell_succeeds("echo 3 >/sys/devices/virtual/workqueue/cpumask"); });
+  for (int round = 0; round < 3; ++round) {
+    const Endpoint sender = a.endpoint({.service = kDatagram});
+    const DAT_IB_ADDR_HANDLE peer = introduce(sender, listener, receiver);
+    for (int id = 0; id < kCount; ++id) receiver.recv(b.buffer(kRoutingHeader + source.size), id);
+    Worker([&] {
+      pin_to(0);
+      REQUIRE(become_real_time(1));
+      for (int id = 0; id < kCount; ++id) sender.send_datagram(source, peer, id);
+      OK(dat_ep_free(sender.handle));
+    }).join();
+    for (int id = 0; id < kCount; ++id) expect_done(receiver.recv_evd, id);
+  }
 }
 
 // The pauses sweep across the handshake's last step, in which rdma_cm sends a reject for a disconnect.
