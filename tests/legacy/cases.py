@@ -74,7 +74,7 @@ def dtestsrq(bench, service, options):
         process.finish("ALL 4 CONNECTED", f"DAPL {service} SRQ Test Complete")
 
 
-def dapltest_session(bench, runs):
+def dapltest_session(bench, finished, runs):
     """Runs each client against one server, which reuses its endpoint, then tells the server to quit."""
     ready = "Service Point Ready"
     server = bench.start_server("dapltest -T S -D {adapter}", text=ready)
@@ -82,8 +82,10 @@ def dapltest_session(bench, runs):
         client = bench.start_client(f"dapltest -T {test} -s {{address}} -D {{adapter}} {options}")
         client.finish(*expected, "End of Work")
         server.wait_for_text(ready, times=number + 1)
+        # Each run has a thread, and the server quits without waiting for that thread's last line.
+        server.wait_for_text(finished, times=number)
     bench.start_client("dapltest -T Q -s {address} -D {adapter}").finish("End of Work")
-    server.finish(*["Test Finished|Finished performance test.  Exiting"] * len(runs), r"DT_cs_Server .* Exiting")
+    server.finish(r"DT_cs_Server .* Exiting")
 
 
 def dapltest_transactions(bench):
@@ -92,7 +94,7 @@ def dapltest_transactions(bench):
         verdict = f"Stats ---- : {threads} threads, {endpoints} EPs|Test completed successfully, but cannot calculate"
         return "T", f"-i {10 if bench.emulated else 100} -t {threads} -w {endpoints} {options}", [verdict]
 
-    dapltest_session(bench, [
+    dapltest_session(bench, "Test Finished", [
         run(1, 1, "client SR 256 server SR 256"),
         run(1, 1, "-V client SR 1024 3 -f server SR 1536 2 -f"),
         run(1, 1, "-V -P client SR 256 server RW 4096 2 server SR 256"),
@@ -103,7 +105,7 @@ def dapltest_transactions(bench):
 
 def dapltest_performance(bench):
     count = 50 if bench.emulated else 1000
-    dapltest_session(bench, [
+    dapltest_session(bench, "Finished performance test.  Exiting", [
         ("P", f"-i {count} -m {mode} -p 4 {operation} 4096 2", ["Statistics", rf"Number of Operations +: {count}\n"])
         for mode, operation in (("b", "RW"), ("p", "RR"))
     ])
