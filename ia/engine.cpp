@@ -88,7 +88,9 @@ void Engine::take_full_turn(std::uint64_t turn) {
     }
   }
   if (retired_) destroy_retired();
-  if (!polling() || sources_.costly() != nullptr || sources_.empty() || sources_.has_backlog()) return;
+  if (!polling()) return;
+  if (sources_.costly() != nullptr) return stand_in_for_tick();
+  if (sources_.empty() || sources_.has_backlog()) return;
   // A look that was put off for work must not make every turn of a busy caller a full one.
   constexpr std::int32_t kPutOff = 64;
   const std::int32_t left = reactor_.turns_left();
@@ -97,6 +99,15 @@ void Engine::take_full_turn(std::uint64_t turn) {
                                                        : hurried ? 0
                                                                  : kPutOff),
                      std::memory_order_relaxed);
+}
+
+// Beside a turn's system call the clock is cheap, and a wake-up costs far more than setting the timer.
+void Engine::stand_in_for_tick() {
+  const Clock::time_point now = Clock::now();
+  if (!policy_.on_timed_turn(now)) return;
+  ticker_.set(now + 2 * ProgressPolicy::kTick);
+  hurry();
+  flush(true);
 }
 
 bool Engine::dispatch() {
@@ -166,7 +177,8 @@ void Engine::on_interrupt() {
 
 void Engine::on_tick() {
   hurry();  // however slowly callers poll
-  const ProgressPolicy::Tick tick = policy_.on_tick(has_deferred_.load(std::memory_order_relaxed));
+  const ProgressPolicy::Tick tick =
+      policy_.on_tick(Clock::now(), has_deferred_.load(std::memory_order_relaxed));
   if (tick != ProgressPolicy::Tick::skip) {
     const StandbyTurn locked(*this);
     if (tick == ProgressPolicy::Tick::take_over && polling()) {

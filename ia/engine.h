@@ -117,6 +117,7 @@ class Engine {
   class StandbyTurn;
 
   void take_full_turn(std::uint64_t turn);
+  void stand_in_for_tick();
   // These two need no lock.
   void end_short_turns() { short_until_.store(0, std::memory_order_relaxed); }
   void hurry();

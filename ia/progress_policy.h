@@ -61,10 +61,23 @@ class ProgressPolicy {
   }
   void on_standby_found_work() { finds_ = 0; }
 
-  // On the standby thread, without the lock, so as not to disturb a busy caller.
-  Tick on_tick(bool has_deferred) {
+  // A turn in polling mode has ended. Returns whether its caller is to do a tick's work, and put the standby
+  // thread's next off until two ticks from now.
+  bool on_timed_turn(Time now) {
+    timed_at_.store(now, std::memory_order_relaxed);
+    timed_turn_.store(turns(), std::memory_order_release);  // publishes the time
+    if (now - callers_tick_at_ < kTick) return false;
+    callers_tick_at_ = now;
     ticks_.fetch_add(1, std::memory_order_relaxed);
-    polled_ = std::exchange(turns_at_tick_, turns()) != turns();
+    return true;
+  }
+
+  // On the standby thread, without the lock, so as not to disturb a busy caller.
+  Tick on_tick(Time now, bool has_deferred) {
+    ticks_.fetch_add(1, std::memory_order_relaxed);
+    const bool last_turn_is_old = timed_turn_.load(std::memory_order_acquire) == turns() &&
+                                  now - timed_at_.load(std::memory_order_relaxed) >= kTick;
+    polled_ = std::exchange(turns_at_tick_, turns()) != turns() && !last_turn_is_old;
     const bool quiet = polled_ && polling() && !has_deferred;
     quiet_ticks_.store(quiet ? quiet_ticks_.load(std::memory_order_relaxed) + 1 : 0,
                        std::memory_order_relaxed);
@@ -112,6 +125,8 @@ class ProgressPolicy {
 
   // Read without the lock.
   std::atomic<std::uint64_t> turns_{0};
+  std::atomic<std::uint64_t> timed_turn_{0};  // the latest, and when it ended
+  std::atomic<Time> timed_at_{};
   std::atomic<bool> polling_{false};
   std::atomic<std::uint32_t> ticks_{0};
   std::atomic<std::uint32_t> quiet_ticks_{0};  // in a row
@@ -128,6 +143,7 @@ class ProgressPolicy {
   std::uint32_t handshakes_ = 0;
   std::uint32_t failed_spins_ = 0;
   Time polling_since_;
+  Time callers_tick_at_;
   Time last_handshake_;
   bool device_ = false;
 };

@@ -63,26 +63,50 @@ TEST_F(Policy, TicksLeaveAPollerAloneAndTakeOverOnceItStops) {
   policy.start_polling(now);
   for (int tick = 0; tick < 5; ++tick) {
     take_turns(1);
-    EXPECT_EQ(policy.on_tick(false), Tick::skip);
+    EXPECT_EQ(policy.on_tick(now += 1ms, false), Tick::skip);
   }
-  EXPECT_EQ(policy.on_tick(false), Tick::take_over);
+  EXPECT_EQ(policy.on_tick(now += 1ms, false), Tick::take_over);
   policy.stop_polling();
   EXPECT_FALSE(policy.needs_ticks());
+}
+
+TEST_F(Policy, ACallerWhoseTurnsAreTimedTakesOneTickEachMillisecond) {
+  policy.start_polling(now);
+  int taken = 0;
+  for (int turn = 0; turn < 50; ++turn) {
+    take_turns(1);
+    taken += policy.on_timed_turn(now += 100us) ? 1 : 0;
+  }
+  EXPECT_EQ(taken, 5);
+  EXPECT_EQ(policy.ticks(), 5U);
+}
+
+TEST_F(Policy, OneTickTakesOverIfTheLastTurnIsKnownToBeOld) {
+  const auto tick_after = [this](ProgressPolicy::Duration pause, int untimed_turns) {
+    take_turns(1);
+    policy.on_timed_turn(now);
+    take_turns(untimed_turns);
+    return policy.on_tick(now += pause, false);
+  };
+  policy.start_polling(now);
+  EXPECT_EQ(tick_after(999us, 0), Tick::skip);
+  EXPECT_EQ(tick_after(1ms, 1), Tick::skip);
+  EXPECT_EQ(tick_after(1ms, 0), Tick::take_over);
 }
 
 TEST_F(Policy, DeferredOutputGoesWithinTwoTicks) {
   policy.start_polling(now);
   take_turns(1);
-  EXPECT_EQ(policy.on_tick(true), Tick::skip);
+  EXPECT_EQ(policy.on_tick(now += 1ms, true), Tick::skip);
   take_turns(1);
-  EXPECT_EQ(policy.on_tick(true), Tick::flush);
+  EXPECT_EQ(policy.on_tick(now += 1ms, true), Tick::flush);
 }
 
 TEST_F(Policy, TicksLengthenOnlyOnADeviceAndOnlyWhileNobodySleeps) {
   policy.start_polling(now);
   for (int tick = 0; tick < 20; ++tick) {
     take_turns(1);
-    policy.on_tick(false);
+    policy.on_tick(now += 1ms, false);
   }
   EXPECT_EQ(policy.tick_length(false), 1ms);
   policy.assume_device();
