@@ -102,6 +102,8 @@ class Protocol {
   bool is_open() const { return open_; }
   bool stalled() const { return intake_ == Intake::stalled; }
   bool has_output() const { return next_ != work_.requests.tail() || signals_ != 0 || !responses_.empty(); }
+  // Whether a request waits behind the one that is being sent.
+  bool has_queue() const { return work_.requests.tail() - next_ > 1; }
   // Whether a turn with no input would do nothing.
   bool settled() const { return placed_ == reported_ && !has_output(); }
   std::uint32_t requests_taken() const { return placed_; }

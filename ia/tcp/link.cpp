@@ -27,6 +27,8 @@ class TcpLink final : public emulation::FramedLink<TcpLink> {
       : FramedLink(*this, common.host, owner, work, Cost::system_call), common_(common) {}
 
   void request_posted(const Work& work) override {
+    // A turn is due, and all that this call could send belongs to earlier requests.
+    if (backlogged() && protocol_.has_queue()) return;
     const bool answered =
         std::exchange(taken_at_post_, protocol_.requests_taken()) != protocol_.requests_taken();
     coalescing_ = bursts_.on_post(Clock::now(), answered);

@@ -17,6 +17,7 @@ namespace {
 std::atomic<long> socket_sends = 0;  // on shm, each is a doorbell
 std::atomic<long> bytes_sent = 0;
 std::atomic<long> direct_writes = 0;
+thread_local long bytes_given = 0;
 thread_local long bytes_taken = 0;
 thread_local long offers = 0;  // of the core
 thread_local bool core_is_taken = false;
@@ -24,6 +25,7 @@ thread_local bool core_is_taken = false;
 ssize_t count_send(long result) {
   ++socket_sends;
   bytes_sent += std::max(result, 0L);
+  bytes_given += std::max(result, 0L);
   return result;
 }
 
@@ -185,6 +187,19 @@ TEST_P(Cost, OneCallMovesLittleOfAStream) {
   }
   expect_true(most <= 3 * static_cast<long>(kMiB),
               (std::to_string(most) + " of " + std::to_string(total)).c_str());
+}
+
+TEST_P(Cost, APostDoesNoWorkForEarlierRequests) {
+  if (is_shm()) GTEST_SKIP() << "its bytes cross no socket";
+  constexpr int kCount = 32;
+  connect();
+  const Buffer source = a.buffer(32 * kMiB).fill(1), sink = b.buffer(source.size);
+  client.write(source, sink.remote(), 0);
+  const long before = bytes_given;
+  for (int id = 1; id < kCount; ++id) client.write(source.first(8), sink.first(8).remote(), id);
+  expect_true(bytes_given - before < long{16 * kKiB}, std::to_string(bytes_given - before).c_str());
+  for (int id = 0; id < kCount; ++id) client.completed(id);
+  HOLDS(sink.holds(1));
 }
 
 TEST_P(Cost, ASendGetsOutBetweenTheAnswersToAStreamOfReads) {
