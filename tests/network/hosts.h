@@ -21,6 +21,14 @@ class KeyFile {
   std::string path = std::filesystem::temp_directory_path() / "redat-key-XXXXXX";
 };
 
+// On loopback. Whatever else is opened while it lives has the same key.
+struct KeyedListener {
+  KeyFile key{key_of('1')};
+  Setting keyed{"REDAT_KEY_FILE", key.path};
+  Side side{{"redat-tcp"}};
+  Listener listener = side.listen();
+};
+
 using Settings = std::vector<std::pair<const char*, std::string>>;
 std::unique_ptr<Side> open_with(const Place& place, const Settings& settings);
 // Why an open with these settings fails; empty if it does not.

@@ -1,6 +1,5 @@
-// A program that uses OpenSSL itself: as redat's peer, and to count what OpenSSL allocates.
+// OpenSSL itself as redat's peer.
 #include <fcntl.h>
-#include <openssl/err.h>
 #include <openssl/kdf.h>
 #include <openssl/ssl.h>
 
@@ -11,32 +10,9 @@
 
 #include "ia/emulation/wire.h"
 #include "tests/network/hosts.h"
-#include "tests/support/child.h"
 
 namespace redat::test {
 namespace {
-
-std::atomic<long> allocations{0};
-std::mutex allocator;
-std::atomic<int> slowed_frees{-1};  // from 0, it counts those of the TLS thread, and holds up the first
-
-void* allocate(size_t size, const char*, int) {
-  ++allocations;
-  const std::lock_guard held(allocator);
-  return malloc(size);
-}
-
-void release(void* old, const char*, int) {
-  char name[16]{};
-  if (slowed_frees >= 0) pthread_getname_np(pthread_self(), name, sizeof name);
-  if (name == std::string_view("redat-tls") && slowed_frees++ == 0) std::this_thread::sleep_for(300ms);
-  free(old);
-}
-
-const bool counting =
-    CRYPTO_set_mem_functions(
-        allocate, [](void* old, size_t size, const char*, int) { return ++allocations, realloc(old, size); },
-        release) == 1;
 
 const std::vector<unsigned char> kKey(32, 0x11);
 
@@ -99,7 +75,7 @@ int offer(SSL* connection, const EVP_MD*, const unsigned char** name, size_t* si
   return SSL_SESSION_set_protocol_version(*session, TLS1_3_VERSION);
 }
 
-class WithOpenSsl : public testing::Test {
+class OpenSslPeer : public testing::Test, protected KeyedListener {
  protected:
   bool shake_hands(bool with_key) {
     socket = socket_in({}, SOCK_STREAM);
@@ -131,16 +107,12 @@ class WithOpenSsl : public testing::Test {
     return server;
   }
 
-  KeyFile key{key_of('1')};
-  Setting keyed{"REDAT_KEY_FILE", key.path};
-  Side side{{"redat-tcp"}};
-  Listener listener = side.listen();
   std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context{SSL_CTX_new(TLS_client_method()), SSL_CTX_free};
   Descriptor socket;
   std::unique_ptr<SSL, void (*)(SSL*)> tls{nullptr, SSL_free};
 };
 
-TEST_F(WithOpenSsl, TheWireIsTls13WithAKeyExchange) {
+TEST_F(OpenSslPeer, TheWireIsTls13WithAKeyExchange) {
   SSL_CTX_set_block_padding(context.get(), 512);
   const Endpoint server = connect_by_hand();
   SAME(SSL_version(tls.get()), TLS1_3_VERSION);
@@ -161,7 +133,7 @@ TEST_F(WithOpenSsl, TheWireIsTls13WithAKeyExchange) {
   expect_part(failures_of(side), "exited without disconnecting");
 }
 
-TEST_F(WithOpenSsl, AFatalAlertIsAnError) {
+TEST_F(OpenSslPeer, AFatalAlertIsAnError) {
   const Endpoint server = connect_by_hand();
   const std::string forged = std::string("\x17\x03\x03\x00\x20", 5) + std::string(32, 'x');
   SSL_set0_rbio(tls.get(), BIO_new_mem_buf(forged.data(), static_cast<int>(forged.size())));
@@ -171,7 +143,7 @@ TEST_F(WithOpenSsl, AFatalAlertIsAnError) {
   expect_part(failures_of(side), "a TLS record that is not data");
 }
 
-TEST_F(WithOpenSsl, AConnectionsRecordKeysAreWipedAtItsEnd) {
+TEST_F(OpenSslPeer, AConnectionsRecordKeysAreWipedAtItsEnd) {
   std::array<std::array<unsigned char, 32>, 2> keys{};
   SSL_CTX_set_app_data(context.get(), &keys);
   SSL_CTX_set_keylog_callback(context.get(), [](const SSL* connection, const char* line) {
@@ -190,7 +162,7 @@ TEST_F(WithOpenSsl, AConnectionsRecordKeysAreWipedAtItsEnd) {
   for (const auto& one : keys) eventually("the key is gone", [&] { return !is_in_memory(one); });
 }
 
-TEST_F(WithOpenSsl, AServerWithACertificateAndNoKeyIsRefusedUnread) {
+TEST_F(OpenSslPeer, AServerWithACertificateAndNoKeyIsRefusedUnread) {
   const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> pair(EVP_PKEY_Q_keygen(nullptr, nullptr, "ED25519"),
                                                             EVP_PKEY_free);
   const std::unique_ptr<X509, void (*)(X509*)> certificate(X509_new(), X509_free);
@@ -220,47 +192,7 @@ TEST_F(WithOpenSsl, AServerWithACertificateAndNoKeyIsRefusedUnread) {
   expect_part(failures_of(side), "excessive message size");
 }
 
-// The peer's OpenSSL has these lines in its configuration, and this side's does not.
-TEST_F(WithOpenSsl, TheSystemsConfigurationChangesNeitherTheWireNorTheApplicationsErrors) {
-  for (const char* const line :
-       {"RecordPadding = 16384", "CipherString = SUITEB128", "SignatureAlgorithms = RSA+SHA1",
-        "Groups = unheard-of", "MaxProtocol = TLSv1.2"}) {
-    SCOPED_TRACE(line);
-    const KeyFile file(std::string("openssl_conf = a\n[a]\nssl_conf = b\n[b]\nsystem_default = c\n[c]\n") +
-                       line + '\n');
-    const Setting configured("OPENSSL_CONF", file.path);
-    Peer peer({"redat-tcp"}, [](Parent& parent) {
-      ERR_raise(ERR_LIB_USER, 7);
-      const Side own(parent.place);
-      REQUIRE(ERR_GET_LIB(ERR_get_error()) == ERR_LIB_USER && ERR_get_error() == 0);
-      parent.connect(own.endpoint());
-      parent.accept(own, own.endpoint());
-    });
-    peer.accept(side, side.endpoint());
-    peer.connect(side.endpoint());
-    peer.finish();
-  }
-}
-
-// As it ends, the TLS thread frees memory under one of OpenSSL's global locks.
-TEST_F(WithOpenSsl, AChildThatIsForkedDuringACloseCanShakeHands) {
-  auto closing = std::make_unique<Side>(Place{"redat-tcp"});
-  establish(closing->endpoint(), listener, side.endpoint());
-  slowed_frees = 0;
-  const Worker closer([&] { closing.reset(); });
-  eventually("the thread is ending", [] { return slowed_frees > 0; });
-  const pid_t child = fork();
-  if (child == 0) {
-    alarm(10);
-    const Side own({"redat-tcp"});
-    establish(own.endpoint(), own.listen(), own.endpoint());
-    _exit(0);
-  }
-  expect_clean_exit(child);
-  slowed_frees = -1;
-}
-
-TEST_F(WithOpenSsl, NoKeyAndAKnownIdentityWithAnotherKeyGetNowhere) {
+TEST_F(OpenSslPeer, NoKeyAndAKnownIdentityWithAnotherKeyGetNowhere) {
   HOLDS(!shake_hands(false));
   const std::vector<unsigned char> guess(32, 0x12);
   offered = &guess;
@@ -268,52 +200,6 @@ TEST_F(WithOpenSsl, NoKeyAndAKnownIdentityWithAnotherKeyGetNowhere) {
   offered = &kKey;
   expect_quiet(listener.evd);
   expect_part(failures_of(side), "the peer's key is not in");
-}
-
-// An allocator's own fork handler holds its lock in the same way.
-TEST_F(WithOpenSsl, AForkDoesNotWaitForEverForAHandshakeThatWaitsForTheAllocator) {
-  const Endpoint client = side.endpoint();
-  {
-    const std::lock_guard held(allocator);
-    const long before = allocations;
-    client.connect(listener);
-    eventually("the handshake allocates", [&] { return allocations > before; });
-    const pid_t child = fork();
-    if (child == 0) _exit(0);
-    expect_clean_exit(child);
-  }
-  expect_request(listener.evd);
-}
-
-// What it allocated would be freed at that thread's exit, where no fork waits for it.
-TEST_F(WithOpenSsl, ALaterOpenLeavesNothingOfOpenSslOnItsThread) {
-  const long before = allocations;
-  Worker([] { const Side another({"redat-tcp"}); }).join();
-  SAME(allocations, before);
-}
-
-TEST_F(WithOpenSsl, SteadyTrafficAllocatesNothing) {
-  REQUIRE(counting);
-  const Endpoint client = side.endpoint(), server = side.endpoint();
-  const Endpoint from = side.endpoint({.service = kDatagram}), to = side.endpoint({.service = kDatagram});
-  const long at_first = allocations;
-  establish(client, listener, server);
-  const DAT_IB_ADDR_HANDLE peer = introduce(from, listener, to).first;
-  const long after_handshakes = allocations;
-  HOLDS(after_handshakes > at_first);
-  const Buffer source = side.buffer(kMiB), landing = side.buffer(kMiB);
-  Worker([&] {
-    for (size_t size = 1; size <= kMiB; size *= 2) {
-      server.recv(landing, size);
-      client.send(source.first(size).fill(size), size);
-      server.received(size);
-      client.completed(size);
-      to.recv(landing, size);
-      from.send_datagram(source.first(size % 4000), peer, size);
-      next_event(to.recv_evd);
-    }
-  }).join();
-  SAME(allocations, after_handshakes);
 }
 
 }  // namespace
