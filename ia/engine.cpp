@@ -67,6 +67,8 @@ void Engine::hurry() {
 }
 
 void Engine::take_full_turn(std::uint64_t turn) {
+  if (sources_.has_backlog() && polling() && policy_.on_backlog_resumed(Clock::now()))
+    return hand_to_standby();
   constexpr std::int32_t kSystemCallTurns = 16;
   const auto turns = static_cast<std::int32_t>(
       std::min<std::uint64_t>(turn - std::exchange(last_full_turn_, turn), Reactor::kLongestInterval));
@@ -89,6 +91,7 @@ void Engine::take_full_turn(std::uint64_t turn) {
   }
   if (retired_) destroy_retired();
   if (!polling()) return;
+  if (sources_.has_backlog()) policy_.on_backlog_left(Clock::now());
   if (sources_.costly() != nullptr) return stand_in_for_tick();
   if (sources_.empty() || sources_.has_backlog()) return;
   // A look that was put off for work must not make every turn of a busy caller a full one.
@@ -162,6 +165,13 @@ bool Engine::stop_polling() {
   return found;
 }
 
+void Engine::hand_to_standby() {
+  bool waiting = dispatch();
+  waiting |= stop_polling();
+  policy_.on_taken_over(Clock::now(), waiting);
+  let_standby_watch();
+}
+
 void Engine::start_ticking() {
   ticking_ = true;
   ticker_.set(Clock::now() + ProgressPolicy::kTick);
@@ -182,10 +192,7 @@ void Engine::on_tick() {
   if (tick != ProgressPolicy::Tick::skip) {
     const StandbyTurn locked(*this);
     if (tick == ProgressPolicy::Tick::take_over && polling()) {
-      bool waiting = dispatch();
-      waiting |= stop_polling();
-      policy_.on_taken_over(Clock::now(), waiting);
-      let_standby_watch();
+      hand_to_standby();
     } else {
       flush(true);
       if (!polling() && sources_.needs_arming) arm_sources();

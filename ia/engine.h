@@ -125,6 +125,7 @@ class Engine {
   bool arm_sources();
   void start_polling();
   bool stop_polling();
+  void hand_to_standby();
   void start_ticking();
 
   bool spin(Waiter& waiter, Clock::time_point deadline);

@@ -61,12 +61,25 @@ class ProgressPolicy {
   }
   void on_standby_found_work() { finds_ = 0; }
 
+  // A turn moves a bounded amount, so callers that compute between their turns would throttle a transfer.
+  // At the start of a turn with a backlog, this returns whether to leave that to the standby thread.
+  bool on_backlog_resumed(Time now) {
+    const bool late = turns() == backlog_turn_ + 1 && now - backlog_left_at_ > kLongestAbsence;
+    late_turns_ = late ? late_turns_ + 1 : 0;
+    return late_turns_ >= kMostLateTurns;
+  }
+  void on_backlog_left(Time now) {
+    backlog_turn_ = turns();
+    backlog_left_at_ = now;
+  }
+
   // A turn in polling mode has ended. Returns whether its caller is to do a tick's work, and put the standby
   // thread's next off until two ticks from now.
   bool on_timed_turn(Time now) {
+    const bool steady = now - timed_at_.load(std::memory_order_relaxed) < kTick;
     timed_at_.store(now, std::memory_order_relaxed);
     timed_turn_.store(turns(), std::memory_order_release);  // publishes the time
-    if (now - callers_tick_at_ < kTick) return false;
+    if (!steady || now - callers_tick_at_ < kTick) return false;
     callers_tick_at_ = now;
     ticks_.fetch_add(1, std::memory_order_relaxed);
     return true;
@@ -118,6 +131,9 @@ class ProgressPolicy {
   // A caller that waits on a descriptor of its own makes far fewer turns than this for each event.
   static constexpr std::uint32_t kBusyTurns = 16;
   static constexpr std::uint32_t kLongestTicks = 8;
+  // In a row, since a caller that was merely preempted is late once.
+  static constexpr std::uint32_t kMostLateTurns = 3;
+  static constexpr Duration kLongestAbsence = std::chrono::microseconds(50);  // about a full turn's length
   static constexpr Duration kSteady = std::chrono::milliseconds(8);
   static constexpr Duration kLongestSpin = std::chrono::microseconds(64);
 
@@ -142,6 +158,9 @@ class ProgressPolicy {
   std::uint64_t turns_at_interrupt_ = 0;
   std::uint32_t handshakes_ = 0;
   std::uint32_t failed_spins_ = 0;
+  std::uint32_t late_turns_ = 0;
+  std::uint64_t backlog_turn_ = 0;  // the last that left one
+  Time backlog_left_at_;
   Time polling_since_;
   Time callers_tick_at_;
   Time last_handshake_;

@@ -79,6 +79,27 @@ TEST_F(Policy, ACallerWhoseTurnsAreTimedTakesOneTickEachMillisecond) {
   }
   EXPECT_EQ(taken, 5);
   EXPECT_EQ(policy.ticks(), 5U);
+  for (int turn = 0; turn < 5; ++turn) {
+    take_turns(1);
+    EXPECT_FALSE(policy.on_timed_turn(now += 1ms)) << "a slow poller must not keep the standby thread away";
+  }
+}
+
+TEST_F(Policy, ABacklogThatCallersKeepComingBackLateToGoesToTheStandbyThread) {
+  const auto gives_up_after = [this](ProgressPolicy::Duration absence, int turns = 1) {
+    policy.on_backlog_left(now);
+    take_turns(turns);
+    return policy.on_backlog_resumed(now += absence);
+  };
+  for (int round = 0; round < 3; ++round) {
+    EXPECT_FALSE(gives_up_after(4ms));
+    EXPECT_FALSE(gives_up_after(4ms));
+    // Prompt, or a new backlog, since a turn in between left none.
+    EXPECT_FALSE(round == 0 ? gives_up_after(50us) : gives_up_after(4ms, 2));
+  }
+  EXPECT_FALSE(gives_up_after(51us));
+  EXPECT_FALSE(gives_up_after(51us));
+  EXPECT_TRUE(gives_up_after(51us));
 }
 
 TEST_F(Policy, OneTickTakesOverIfTheLastTurnIsKnownToBeOld) {
