@@ -13,6 +13,8 @@ redat_strict(redat_ia)
 target_compile_options(redat_ia PUBLIC -ftls-model=initial-exec)
 # Packing a few scalar stores into a vector only lengthens the data path.
 target_compile_options(redat_ia PUBLIC -fno-plt -fno-tree-slp-vectorize)
+# Otherwise an edit anywhere shifts the data path within its cache lines, and shm's latency by 4%.
+target_compile_options(redat_ia PUBLIC -falign-functions=64)
 
 # Keeps a library that has a C++ run-time of its own off the process's allocator.
 add_library(redat_heap OBJECT heap.cpp)
