@@ -15,6 +15,11 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include_directories(${PROJECT_SOURCE_DIR})
 
+# Most of a file's compile time goes to the headers that all files share, so each target is compiled as one unit.
+# File-local names must therefore be unique within a target and namespace.
+set(CMAKE_UNITY_BUILD ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 if(REDAT_SANITIZE)
   add_compile_options(-fsanitize=${REDAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
   add_link_options(-fsanitize=${REDAT_SANITIZE})

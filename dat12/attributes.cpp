@@ -13,7 +13,7 @@ namespace {
 constexpr DAT_IA_ATTR_MASK kAdapterFields = DAT_IA_FIELD_ALL >> 3;
 constexpr DAT_PROVIDER_ATTR_MASK kProviderFields = DAT_PROVIDER_FIELD_ALL >> 5;
 
-void convert(const DAT_IA_ATTR& from, v12::DAT_IA_ATTR& to) {
+void fill_in(const DAT_IA_ATTR& from, v12::DAT_IA_ATTR& to) {
   to = {};
   REDAT_COPY_FIELDS(to, from, adapter_name, max_lmrs);
   to.max_lmr_block_size = from.max_lmr_block_size;
@@ -30,7 +30,7 @@ void convert(const DAT_IA_ATTR& from, v12::DAT_IA_ATTR& to) {
   }
 }
 
-void convert(const DAT_PROVIDER_ATTR& from, v12::DAT_PROVIDER_ATTR& to) {
+void fill_in(const DAT_PROVIDER_ATTR& from, v12::DAT_PROVIDER_ATTR& to) {
   REDAT_COPY_FIELDS(to, from, provider_name, rdma_write_for_rdma_read_req);
   to.completion_flags_supported = static_cast<DAT_COMPLETION_FLAGS>(
       from.completion_flags_supported & ~DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG);
@@ -59,8 +59,8 @@ REDAT_CALL_1_2(ia_query, DAT_IA_HANDLE ia, DAT_EVD_HANDLE* async_evd, DAT_IA_ATT
     const DAT_RETURN code = query(
         object, async_evd, ia_mask != 0 ? DAT_IA_FIELD_ALL : 0, ia_attr != nullptr ? &adapter : nullptr,
         provider_mask != 0 ? DAT_PROVIDER_FIELD_ALL : 0, provider_attr != nullptr ? &provider : nullptr);
-    if (code == DAT_SUCCESS && ia_mask != 0) convert(adapter, *ia_attr);
-    if (code == DAT_SUCCESS && provider_mask != 0) convert(provider, *provider_attr);
+    if (code == DAT_SUCCESS && ia_mask != 0) fill_in(adapter, *ia_attr);
+    if (code == DAT_SUCCESS && provider_mask != 0) fill_in(provider, *provider_attr);
     return code;
   };
   return translated<&DAT_PROVIDER::ia_query_func, DAT_INVALID_HANDLE_IA>(

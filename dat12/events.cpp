@@ -13,7 +13,7 @@ namespace {
 // But for a transfer's length, a 1.2 event is the start of a 2.0 event.
 static_assert(offsetof(v12::DAT_EVENT, event_data) == offsetof(DAT_EVENT, event_data));
 
-[[gnu::always_inline]] inline void convert(const DAT_EVENT& from, v12::DAT_EVENT& to) {
+[[gnu::always_inline]] inline void convert_event(const DAT_EVENT& from, v12::DAT_EVENT& to) {
   DAT_UINT32 number = 0;
   std::memcpy(&number, &from.event_number, sizeof number);
   std::memcpy(&to, &from, sizeof to);
@@ -31,7 +31,7 @@ template <class Take>
     return take(nullptr);
   DAT_EVENT taken;
   const DAT_RETURN code = take(&taken);
-  if (code == DAT_SUCCESS) convert(taken, *event);
+  if (code == DAT_SUCCESS) convert_event(taken, *event);
   return code;
 }
 

@@ -4,10 +4,11 @@
 
 #include <utility>
 
+#include "ia/reactor.h"
+
 namespace redat::ia {
 
 void Yield::offer_core() {
-  using Clock = std::chrono::steady_clock;
   constexpr auto kPauseWhenAlone = std::chrono::microseconds(100);
   static constinit thread_local Clock::time_point next_offer, returned;
 

@@ -31,6 +31,8 @@ list(APPEND generated ${outputs})
 add_library(redat_proto STATIC ${generated})
 target_include_directories(redat_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(redat_proto PUBLIC ${grpc})
+# protoc gives the file-local tables of all messages the same names.
+set_source_files_properties(${generated} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # The stubs are slow to optimise, and run once a call.
 list(FILTER generated INCLUDE REGEX "\\.grpc\\.pb\\.cc$")
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -O0)

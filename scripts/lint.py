@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Checks files with clang-format, clang-tidy and shellcheck. Run it as `./dev lint` or `./dev format`.
 
-clang-tidy is slow, so a clean result is remembered under a hash of all that it depends on: the source, the
-project headers that it includes, the flags, the rules and the tool's version. The checkout's path is left out,
+clang-tidy spends most of its time in the headers that all files share, so it reads the sources of a target as one
+unit, as the compiler does. A clean result is remembered under a hash of all that it depends on: the sources, the
+project headers that they include, the flags, the rules and the tool's version. The checkout's path is left out,
 so that a fresh clone finds the results of an earlier one.
 """
 
@@ -15,8 +16,10 @@ import re
 import shlex
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / "build"
@@ -62,18 +65,28 @@ def meaningful_flags(command: str) -> list[str]:
     return flags
 
 
+class Unit(NamedTuple):
+    """Sources that are compiled together."""
+
+    sources: tuple[Path, ...]
+    flags: tuple[str, ...]
+
+
 @functools.cache
-def built_sources() -> dict[Path, list[str]]:
-    entries = json.loads((BUILD / "compile_commands.json").read_text())
-    return {Path(entry["file"]).resolve(): meaningful_flags(entry["command"]) for entry in reversed(entries)}
+def built_units() -> dict[Path, Unit]:
+    units: dict[Path, Unit] = {}
+    for entry in reversed(json.loads((BUILD / "compile_commands.json").read_text())):
+        file = Path(entry["file"])
+        names = included_names(file) if file.parent.name == "Unity" else [file]
+        unit = Unit(tuple(Path(name).resolve() for name in names), tuple(meaningful_flags(entry["command"])))
+        units |= dict.fromkeys(unit.sources, unit)
+    return units
 
 
-def flags_for(source: Path) -> list[str]:
+def unit_of(source: Path) -> Unit:
     """A source that the main build does not compile, such as an example, gets the public headers."""
-    if source in built_sources():
-        return built_sources()[source]
-    public = sorted(header.parent.parent for header in ROOT.glob("dat/**/dat2/udat.h"))
-    return ["-std=gnu11" if source.suffix == ".c" else "-std=gnu++20", *(f"-I{path}" for path in [ROOT, *public])]
+    standard = "-std=gnu11" if source.suffix == ".c" else "-std=gnu++20"
+    return built_units().get(source, Unit((source,), (standard, f"-I{ROOT}", f"-I{ROOT}/dat/include")))
 
 
 @functools.cache
@@ -84,7 +97,7 @@ def included_names(file: Path) -> list[str]:
 @functools.cache
 def inputs_of(source: Path) -> frozenset[Path]:
     """The source and every project header that it may include, whatever the preprocessor's conditions."""
-    folders = [Path(flag.removeprefix("-I")).resolve() for flag in flags_for(source) if flag.startswith(("-I", "/"))]
+    folders = [Path(flag.removeprefix("-I")).resolve() for flag in unit_of(source).flags if flag.startswith(("-I", "/"))]
     folders = [folder for folder in folders if folder.is_relative_to(ROOT)]
     found, pending = {source}, [source]
     while pending:
@@ -103,22 +116,28 @@ def tool_version() -> str:
     return "".join(line for line in output_of("clang-tidy", "--version").splitlines() if "version" in line)
 
 
-def cache_entry(source: Path) -> Path:
-    rules = {folder / ".clang-tidy" for folder in source.parents if folder.is_relative_to(ROOT)}
-    files = sorted(inputs_of(source) | {file for file in rules if file.is_file()})
-    facts = [tool_version(), str(source), *flags_for(source)]
+def cache_entry(unit: Unit) -> Path:
+    files = sorted(frozenset([ROOT / ".clang-tidy"]).union(*map(inputs_of, unit.sources)))
+    facts = [tool_version(), *unit.flags]
     facts += [f"{file} {hashlib.sha256(file.read_bytes()).hexdigest()}" for file in files]
     return CACHE / hashlib.sha256("\n".join(facts).replace(str(ROOT), "").encode()).hexdigest()
 
 
-def tidy(source: Path) -> bool:
-    entry = cache_entry(source)
-    result = subprocess.run(["clang-tidy", "--quiet", source, "--", "-w", *flags_for(source)], check=False,
-                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
+def tidy(unit: Unit) -> bool:
+    """The sources are joined, not included, since some checks look at the main file alone."""
+    entry = cache_entry(unit)
+    lines = [(f"{source}:{number}", text) for source in unit.sources
+             for number, text in enumerate(source.read_text().split("\n"), 1)]
+    with tempfile.NamedTemporaryFile("w", suffix=unit.sources[0].suffix) as joined:
+        print(*(text for _, text in lines), sep="\n", file=joined, flush=True)
+        result = subprocess.run(["clang-tidy", "--quiet", f"--config-file={ROOT}/.clang-tidy", joined.name, "--", "-w",
+                                 f"-iquote{unit.sources[0].parent}", *unit.flags], check=False,
+                                stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
     if result.returncode != 0:
-        print(f"lint: {source.relative_to(ROOT)} failed\n{result.stdout}", flush=True)
+        print(re.sub(rf"{re.escape(joined.name)}:(\d+)", lambda place: lines[int(place[1]) - 1][0], result.stdout),
+              flush=True)
         return False
-    if entry == cache_entry(source):  # Nothing was edited meanwhile.
+    if entry == cache_entry(unit):  # Nothing was edited meanwhile.
         entry.touch()
     return True
 
@@ -137,9 +156,9 @@ def sources_covering(files: list[Path]) -> list[Path]:
 def tidy_all(files: list[Path], jobs: int) -> bool:
     build_generated_headers()
     CACHE.mkdir(parents=True, exist_ok=True)
-    sources = sources_covering(files)
-    changed = [source for source in sources if not cache_entry(source).exists()]
-    print(f"lint: clang-tidy on {len(changed)} of {len(sources)} sources; the rest passed before", flush=True)
+    units = set(map(unit_of, sources_covering(files)))
+    changed = sorted((unit for unit in units if not cache_entry(unit).exists()), key=lambda unit: -len(unit.sources))
+    print(f"lint: clang-tidy on {len(changed)} of {len(units)} units; the rest passed before", flush=True)
     with ThreadPoolExecutor(jobs) as pool:
         return all(list(pool.map(tidy, changed)))
 

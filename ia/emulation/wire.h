@@ -70,7 +70,7 @@ enum class Type : std::uint8_t {
   resume,   // send them again; `length` is a credit
   rewound,  // what follows is that repetition
   bye,
-  // Sent only after a resume with a limit, which the first release neither gives nor reads.
+  // Sent only after a resume with a limit.
   want_credit,  // the next request needs a receive
   credit,       // `length` more requests may take one
 };

@@ -17,8 +17,6 @@ using emulation::Fetch;
 using emulation::IoVector;
 using emulation::pointer;
 
-constexpr auto relaxed = std::memory_order_relaxed;
-
 // Stands for the key during a fetch.
 constexpr std::uint32_t kFetching = ~0U;
 // Below this, half a copy costs less than the hand-over.

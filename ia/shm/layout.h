@@ -19,6 +19,7 @@ constexpr std::size_t kExportedKeys = 16;
 
 template <typename T>
 using Shared = std::atomic<T>;
+constexpr auto relaxed = std::memory_order_relaxed;
 
 // A key that the peer may use without a frame. The other fields change only while the key is 0.
 struct alignas(kLine) ExportedKey {
@@ -45,7 +46,7 @@ struct Side {
   Shared<std::uint32_t> peer_wants_room;        // set by the peer
   Shared<std::uint32_t> refuses_cma;
   Shared<std::uint32_t> closed;  // 1 + the status of the bye
-  Shared<std::int32_t> process;  // its pid; 0 from a release that does not set `copier`
+  Shared<std::int32_t> process;  // its pid in its own namespace, in which `copier` counts too
   Shared<std::uint32_t>
       counting;  // it will look at the peer's `accessed` soon; the peer sets it when it rings
 

@@ -18,8 +18,6 @@ using emulation::Cursor;
 using emulation::Fetch;
 using emulation::Sink;
 
-constexpr auto relaxed = std::memory_order_relaxed;
-
 // From these sizes on, one copy in the kernel beats two through the ring.
 constexpr std::uint32_t kRendezvousFrom = 32 << 10;
 constexpr std::uint32_t kDirectFrom = 16 << 10;

@@ -87,7 +87,7 @@ class ShmTransport final : public emulation::SocketTransport {
   std::uint32_t dialed_ = static_cast<std::uint32_t>(emulation::random_bits());
 };
 
-const TransportEntry entry({
+const TransportEntry registered({
     .name = "shm",
     .open =
         [](const AdapterContext& context) {

@@ -7,7 +7,7 @@
 namespace redat::ia::soft {
 namespace {
 
-const TransportEntry entry({
+const TransportEntry registered({
     .name = "soft",
     .open =
         [](const AdapterContext& context) {

@@ -1,5 +1,5 @@
 // What a process publishes about an open adapter, and how to reach it: the contract between the provider and
-// the tools. docs/published-state.md describes it. A field may be added where earlier releases wrote zeros.
+// the tools. docs/published-state.md describes it.
 // Any other change needs a new kVersion.
 #pragma once
 
@@ -143,7 +143,7 @@ struct RequestRecord {
 struct EvdRecord {
   Counter fill;
   Counter length;
-  Counter last_look;  // when the application last polled or waited, to a few milliseconds; 0 if unknown
+  Counter last_look;  // when the application last polled or waited, to a few milliseconds
   Counter waiters;    // one of the two below, or 0
 };
 
@@ -210,7 +210,7 @@ static_assert(kJournalOffset + kJournalEvents * sizeof(Event) <= kCellsOffset);
 
 // ---- The card: the file <adapter id>.state, which holds a Card, then a ring of failed Events ----
 
-// The DAT version through which the adapter was opened. Release 1.0.0 wrote zeros here, which stand for 2.0.
+// The DAT version through which the adapter was opened.
 struct ApiVersion {
   uint16_t major;
   uint16_t minor;

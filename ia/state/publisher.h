@@ -43,7 +43,7 @@ class Publisher {
  public:
   // Throws only std::bad_alloc, when even private memory is refused.
   Publisher(std::string_view adapter, std::string_view transport, std::string_view address, bool enabled,
-            ApiVersion api = {});
+            ApiVersion api = {2, 0});
   // Removes its files, except that a card with failures in it stays for kFailureLifetime.
   ~Publisher();
   Publisher(const Publisher&) = delete;

@@ -145,7 +145,7 @@ class TcpTransport final : public emulation::SocketTransport {
   CongestionControl congestion_;
 };
 
-const TransportEntry entry({
+const TransportEntry registered({
     .name = "tcp",
     .open =
         [](const AdapterContext& context) {

@@ -175,7 +175,8 @@ std::unique_ptr<Adapter> open_adapter(const AdapterContext& context) {
   return std::make_unique<VerbsAdapter>(context);
 }
 
-const TransportEntry entry({.name = "verbs", .open = open_adapter, .built_ins = list_built_ins, .rank = 0});
+const TransportEntry registered(
+    {.name = "verbs", .open = open_adapter, .built_ins = list_built_ins, .rank = 0});
 
 }  // namespace
 }  // namespace redat::ia::verbs

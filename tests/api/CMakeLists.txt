@@ -4,14 +4,13 @@ add_executable(api_test adapter_test.cpp agent_test.cpp cno_test.cpp connection_
   extension_test.cpp failure_test.cpp handle_test.cpp logging_test.cpp memory_test.cpp progress_test.cpp
   region_test.cpp service_point_test.cpp shard_test.cpp srq_test.cpp stream_test.cpp transfer_test.cpp window_test.cpp)
 target_link_libraries(api_test PRIVATE test_main)
-add_dependencies(sanitize_tests api_test)
 
-adapter_test(api.shm api_test redat-shm LABEL sanitize)
+adapter_test(api.shm api_test redat-shm LABELS quick sanitize)
 adapter_test(api.shm_without_cma api_test redat-shm SETTINGS REDAT_SHM_CMA=off)
-adapter_test(api.tcp api_test redat-tcp LABEL sanitize)
-adapter_test(api.encrypted api_test redat-tcp LABEL sanitize SETTINGS ${with_key})
+adapter_test(api.tcp api_test redat-tcp LABELS quick sanitize)
+adapter_test(api.encrypted api_test redat-tcp LABELS quick sanitize SETTINGS ${with_key})
 adapter_test(api.ordinary_user api_test redat-soft LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/as-nobody)
 adapter_test(api.tcp_ipv6 api_test loopback-ipv6 SETTINGS DAT_OVERRIDE=${CMAKE_CURRENT_SOURCE_DIR}/ipv6.conf)
 adapter_test(api.tcp_veth api_test redat-tcp+veth)
 adapter_test(api.multipath api_test redat-soft+veth SETTINGS REDAT_MULTIPATH=on ${with_key})
-adapter_test(api.verbs api_test verbs LABEL guest LAUNCHER ${rxe_guest})
+adapter_test(api.verbs api_test verbs LABELS guest LAUNCHER ${rxe_guest})

@@ -26,7 +26,7 @@ bool is_readable(int fd, std::chrono::milliseconds within = 0ms) {
   return poll(&watch, 1, static_cast<int>(within.count())) == 1;
 }
 
-DAT_CNO_PARAM query(DAT_CNO_HANDLE cno) {
+DAT_CNO_PARAM query_cno(DAT_CNO_HANDLE cno) {
   DAT_CNO_PARAM param{};
   OK(dat_cno_query(cno, DAT_CNO_FIELD_ALL, &param));
   return param;
@@ -51,8 +51,8 @@ class Cno : public TwoSides {
 };
 
 TEST_P(Cno, Query) {
-  SAME(query(cno).ia_handle, a.ia);
-  SAME(query(cno).proxy_type, DAT_PROXY_TYPE_NONE);
+  SAME(query_cno(cno).ia_handle, a.ia);
+  SAME(query_cno(cno).proxy_type, DAT_PROXY_TYPE_NONE);
   DAT_EVD_PARAM param{};
   OK(dat_evd_query(evd, DAT_EVD_FIELD_ALL, &param));
   SAME(param.cno_handle, cno);
@@ -162,8 +162,8 @@ TEST_P(Cno, WaitersLeaveEmptyHandedWhenNoEvdIsLeft) {
 TEST_P(Cno, ItsDescriptorIsReadableWhileTriggered) {
   DAT_FD fd = -1;
   OK(dat_cno_fd_create(a.ia, &fd, &cno));
-  SAME(query(cno).proxy_type, DAT_PROXY_TYPE_FD);
-  SAME(query(cno).proxy.fd, fd);
+  SAME(query_cno(cno).proxy_type, DAT_PROXY_TYPE_FD);
+  SAME(query_cno(cno).proxy.fd, fd);
   OK(dat_evd_modify_cno(evd, cno));
   DAT_EVD_HANDLE hint = nullptr;
   HOLDS(!is_readable(fd));
@@ -211,8 +211,8 @@ TEST_P(Cno, APollLoopMissesNothing) {
 TEST_P(Cno, AnAgentFiresOnceEachTimeItIsSet) {
   Calls calls;
   cno = a.cno(calls.agent());
-  SAME(query(cno).proxy_type, DAT_PROXY_TYPE_AGENT);
-  SAME(query(cno).proxy.agent.instance_data, &calls);
+  SAME(query_cno(cno).proxy_type, DAT_PROXY_TYPE_AGENT);
+  SAME(query_cno(cno).proxy.agent.instance_data, &calls);
   OK(dat_evd_modify_cno(evd, cno));
   for (int round = 1; round <= 2; ++round) {
     post_software_event(evd);

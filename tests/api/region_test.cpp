@@ -11,7 +11,7 @@ namespace redat::test {
 namespace {
 
 // Small and large regions are checked, and written, in different ways.
-constexpr size_t kSizes[] = {8 * kKiB, 512 * kKiB};
+constexpr size_t kRegionSizes[] = {8 * kKiB, 512 * kKiB};
 
 class Mapped : public Buffer {
  public:
@@ -54,7 +54,7 @@ class Region : public RemoteAccess {
 
 TEST_P(Region, TheLocalContextServesAsTheRemoteKey) {
   connect();
-  for (const size_t size : kSizes) {
+  for (const size_t size : kRegionSizes) {
     const Buffer memory = b.buffer(size);
     SAME(memory.lmr_context, memory.rmr_context);
     expect_access({memory.remote().virtual_address, memory.remote().segment_length, memory.lmr_context},
@@ -80,7 +80,7 @@ TEST_P(Region, ContextsStayApartAsRegionsComeAndGo) {
 
 TEST_P(Region, ConstantsCanBeSentAndRead) {
   connect();
-  for (const size_t size : kSizes) {
+  for (const size_t size : kRegionSizes) {
     const Constant constant(b, size);
     const Buffer received = a.buffer(size);
     client.recv(received, 1);
@@ -101,7 +101,7 @@ TEST_P(Region, AWriteToReadOnlyPagesIsDenied) {
   for (const char* const query : {"on", "off"}) {
     const Setting setting("REDAT_PROCMAP_QUERY", query);
     Side side(target.far);
-    for (const size_t size : kSizes) {
+    for (const size_t size : kRegionSizes) {
       const Constant constant(side, size, size / 2);
       client = a.endpoint();
       server = side.endpoint();
@@ -118,7 +118,7 @@ TEST_P(Region, AWriteToReadOnlyPagesIsDenied) {
 TEST_P(Region, SoftwareWritesTheWritablePartOfARegion) {
   SKIP_WITHOUT(!target.is_verbs());
   connect();
-  for (const size_t size : kSizes) {
+  for (const size_t size : kRegionSizes) {
     const Constant mixed(b, size, size / 2);
     expect_access(mixed.first(size / 2).remote(), mixed.first(size / 2));
     server.recv(mixed, 3);
@@ -132,7 +132,7 @@ TEST_P(Region, SoftwareWritesTheWritablePartOfARegion) {
 TEST_P(Region, SoftwareDeniesAWriteThroughAWindowOnReadOnlyPages) {
   SKIP_WITHOUT(!target.is_verbs());
   connect();
-  const Constant constant(b, kSizes[0]);
+  const Constant constant(b, kRegionSizes[0]);
   DAT_RMR_HANDLE window = nullptr;
   DAT_RMR_TRIPLET name = constant.remote();
   OK(dat_rmr_create(b.pz, &window));
@@ -144,10 +144,10 @@ TEST_P(Region, SoftwareDeniesAWriteThroughAWindowOnReadOnlyPages) {
 }
 
 TEST_P(Region, AReceiveIntoReadOnlyPagesFails) {
-  for (const size_t size : {size_t{8}, kSizes[1]}) {
+  for (const size_t size : {size_t{8}, kRegionSizes[1]}) {
     for (const bool shared : {false, true}) {
       if (shared && !b.provider.srq_supported) continue;
-      const Constant constant(b, kSizes[1]);
+      const Constant constant(b, kRegionSizes[1]);
       DAT_SRQ_HANDLE srq = shared ? b.srq(4) : nullptr;
       connect({}, {.srq = srq});
       OK(shared ? dat_srq_post_recv(srq, 1, Segments(constant).data(), cookie(1))
@@ -162,7 +162,7 @@ TEST_P(Region, AReceiveIntoReadOnlyPagesFails) {
 }
 
 TEST_P(Region, AReadIntoReadOnlyPagesFails) {
-  for (const size_t size : kSizes) {
+  for (const size_t size : kRegionSizes) {
     connect();
     const Buffer source = b.buffer(size);
     expect_access(source.remote(), source);
@@ -181,10 +181,10 @@ TEST_P(Region, AnAtomicOnOrIntoReadOnlyPagesFails) {
     OK(dat_ib_post_fetch_and_add(client.handle, uint64_t{1}, Segments(result.first(8)).data(), cookie(1),
                                  &name, Endpoint::kPlain));
   };
-  const Constant word(b, kSizes[0]);
+  const Constant word(b, kRegionSizes[0]);
   add(a.buffer(8), word);
   SAME(completion_of(next_event(client.request_evd)).status, DAT_DTO_ERR_REMOTE_ACCESS);
-  const Constant result(a, kSizes[0]);
+  const Constant result(a, kRegionSizes[0]);
   add(result, b.buffer(8));
   expect_local_fault(client.request_evd);
 }
@@ -192,7 +192,7 @@ TEST_P(Region, AnAtomicOnOrIntoReadOnlyPagesFails) {
 TEST_P(Region, ADatagramIntoReadOnlyPagesFails) {
   SKIP_WITHOUT(a.attribute(DAT_IB_ATTR_UD) == "TRUE");
   create({.service = kDatagram}, {.service = kDatagram});
-  const Constant constant(b, kSizes[0]);
+  const Constant constant(b, kRegionSizes[0]);
   server.recv(constant, 1);
   client.connect(listener);
   server.accept(expect_datagram_request(listener.evd));
@@ -205,7 +205,7 @@ TEST_P(Region, PagesThatCannotBeReadAreRefused) {
   for (const char* const query : {"on", "off"}) {
     const Setting setting("REDAT_PROCMAP_QUERY", query);
     const Side side(target.far);
-    for (const size_t size : kSizes) {
+    for (const size_t size : kRegionSizes) {
       Mapped guarded(size);
       guarded.protect_from(size / 2, PROT_NONE);
       GIVES(DAT_INVALID_PARAMETER, side.try_register(guarded));

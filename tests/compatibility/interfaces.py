@@ -1,8 +1,10 @@
-"""What the first release offered to programs and scripts must still be there. Run it under with-first-release."""
+"""What the last release offered to programs and scripts must still be there.
+
+released/ lists it, a fact a line. At a release, run this with REDAT_TEST_RELEASE=1 to write the listings anew.
+"""
 
 import json
 import os
-import re
 import subprocess
 import tempfile
 import time
@@ -13,8 +15,10 @@ from google.protobuf.descriptor_pb2 import FieldDescriptorProto, FileDescriptorS
 from harness import BIN, DEADLINE_S, AdminTest
 
 ROOT = Path(__file__).resolve().parents[2]
-OLD_LIB = Path(os.environ["REDAT_TEST_OLD_LIBRARIES"])
-OLD_SOURCE = Path(os.environ["REDAT_TEST_OLD_INTERFACES"])
+RELEASED = Path(__file__).with_name("released")
+JSON_COMMANDS = ["datperf latency --time 0.01 --json", "datperf rate --time 0.01 --json", "datperf connect -B 4 --json",
+                 "datperf memory -B 4 --json", "datperf register -b 4K --time 0.01 --json",
+                 "datrun -n 2 datperf mesh --json", "datctl --json doctor", "datctl --json top --count 1 --interval 0.05"]
 
 
 def run(*command, **options):
@@ -23,12 +27,24 @@ def run(*command, **options):
     return result.stdout
 
 
+def lost(listing, facts):
+    """The lines of the listing that are not among today's facts."""
+    if "REDAT_TEST_RELEASE" in os.environ:
+        (RELEASED / listing).write_text("".join(fact + "\n" for fact in sorted(facts)))
+    released = set((RELEASED / listing).read_text().splitlines())
+    assert released, f"{listing} is empty"
+    return released - facts
+
+
 def exports(library):
     """A symbol may stop being the default version."""
-    return {line.split(None, 1)[1].replace("@@", "@") for line in run("nm", "-D", "--defined-only", library).decode().splitlines()}
+    symbols = run("nm", "-D", "--defined-only", library).decode().replace("@@", "@").splitlines()
+    [soname] = [line.split()[1] for line in run("objdump", "-p", library).decode().splitlines() if "SONAME" in line]
+    return {f"{soname} {line.split(None, 1)[1]}" for line in symbols}
 
 
-def descriptors(folder):
+def descriptors():
+    folder = ROOT / "proto"
     names = sorted(str(file.relative_to(folder)) for file in folder.rglob("*.proto"))
     with tempfile.NamedTemporaryFile() as output:
         run("protoc", "-I", folder, "-o", output.name, *names)
@@ -71,26 +87,25 @@ def json_fields(value, path=""):
 
 class Abi(unittest.TestCase):
     def test_every_symbol_keeps_its_version(self):
-        for name in "libdat2.so.2", "libredat.so.2":
-            old, new = exports(OLD_LIB / name), BIN.parent / "lib" / name
-            self.assertGreater(len(old), 3)
-            self.assertEqual(set(), old - exports(new), name)
-            self.assertRegex(run("objdump", "-p", new).decode(), rf"SONAME +{re.escape(name)}\n")
+        libraries = [BIN.parent / "lib" / name for name in ("libdat.so.1", "libdat2.so.2", "libredat.so.2")]
+        self.assertEqual(set(), lost("symbols.txt", set().union(*map(exports, libraries))))
 
     def test_redats_own_declarations_are_unchanged(self):
         """registry.abi holds the other headers to the stock ones."""
-        source = f'#include <dat2/redat.h>\n#undef _REDAT_H_\n#include "{OLD_SOURCE}/dat/include/dat2/redat.h"\n'
-        run("cc", "-Werror", "-fsyntax-only", "-I", ROOT / "dat/include", "-xc", "-", input=source.encode())
+        with tempfile.NamedTemporaryFile("r") as prototypes:
+            source = ["-I", ROOT / "dat/include", "-xc", ROOT / "dat/include/dat2/redat.h"]
+            run("gcc", "-fsyntax-only", "-aux-info", prototypes.name, *source)
+            facts = {line.split("*/ ", 1)[1].strip() for line in prototypes if "/redat.h:" in line}
+        facts |= {line for line in run("gcc", "-E", "-dM", *source).decode().splitlines() if " REDAT_" in line}
+        self.assertEqual(set(), lost("declarations.txt", facts))
 
 
 class Protos(unittest.TestCase):
     def test_nothing_is_removed_renamed_renumbered_or_retyped(self):
-        old = proto_facts(descriptors(OLD_SOURCE / "proto"))
-        self.assertGreater(len(old), 200)
-        self.assertEqual(set(), old - proto_facts(descriptors(ROOT / "proto")))
+        self.assertEqual(set(), lost("protos.txt", proto_facts(descriptors())))
 
     def test_a_changed_field_would_be_noticed(self):
-        old = descriptors(OLD_SOURCE / "proto")
+        old = descriptors()
         for attribute, value in ("name", "x"), ("number", 999), ("json_name", "x"), ("label", 2):
             changed = FileDescriptorSet.FromString(old.SerializeToString())
             setattr(changed.file[0].message_type[0].field[0], attribute, value)
@@ -106,18 +121,19 @@ class Json(AdminTest):
         return endpoints
 
     def test_datctl_prints_every_field_of_a_message_under_its_proto_name(self):
-        [old] = [message for file in descriptors(OLD_SOURCE / "proto").file for message in file.message_type
+        [old] = [message for file in descriptors().file for message in file.message_type
                  if message.name == "Endpoint"]
         scalars = {field.name for field in old.field if field.type != field.TYPE_MESSAGE and not field.HasField("oneof_index")}
         self.assertEqual(set(), scalars - self.connect()[0].keys())
 
     def test_the_output_that_no_proto_describes(self):
-        for command, fields in json.loads(Path(__file__).with_name("first_release_fields.json").read_text()).items():
-            with self.subTest(command):
-                if " top" in command:
-                    self.connect()
-                words = [BIN / word if word.startswith("dat") else word for word in command.split()]
-                # The doctor's status is its verdict on this host.
-                done = subprocess.run(words, env=self.environment, capture_output=True, timeout=DEADLINE_S)
-                self.assertTrue(done.stdout, done)
-                self.assertEqual(set(), set(fields) - json_fields(json.loads(done.stdout)))
+        facts = set()
+        for command in JSON_COMMANDS:
+            if " top" in command:
+                self.connect()
+            words = [BIN / word if word.startswith("dat") else word for word in command.split()]
+            # The doctor's status is its verdict on this host.
+            done = subprocess.run(words, env=self.environment, capture_output=True, timeout=DEADLINE_S)
+            self.assertTrue(done.stdout, done)
+            facts |= {f"{command}: {field}" for field in json_fields(json.loads(done.stdout))}
+        self.assertEqual(set(), lost("json.txt", facts))

@@ -7,7 +7,6 @@ target_compile_definitions(dat12_fixture PUBLIC REDAT_ABI_FACTS="${CMAKE_CURRENT
 add_executable(dat12_test object_test.cpp registry_test.cpp transfer_test.cpp)
 target_link_libraries(dat12_test PRIVATE dat12_fixture ${CMAKE_DL_LIBS})
 add_dependencies(dat12_test redat)
-add_dependencies(sanitize_tests dat12_test)
 if(counts_instructions)
   target_sources(dat12_test PRIVATE cost_test.cpp)
   target_link_libraries(dat12_test PRIVATE single_step)
@@ -25,7 +24,7 @@ target_link_libraries(talker1 PRIVATE dat)
 target_link_libraries(talker2 PRIVATE dat2)
 
 foreach(transport shm tcp soft)
-  adapter_test(dat12.${transport} dat12_test redat-${transport} LABEL sanitize)
+  adapter_test(dat12.${transport} dat12_test redat-${transport} LABELS quick sanitize)
   adapter_test(dat12.both_${transport} dat12_both_test redat-${transport})
 endforeach()
 

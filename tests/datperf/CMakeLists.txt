@@ -17,7 +17,7 @@ endfunction()
 
 datperf_test(usage datperf_test.py CASES Usage)
 datperf_test(runs datperf_test.py CASES Shm Tcp Output Checking)
-datperf_test(peers datperf_test.py CASES Peers)
+datperf_test(peers datperf_test.py CASES Peers PROPERTIES PROCESSORS 3)
 datperf_test(verbs datperf_test.py CASES Verbs Stock LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/rxe-guest --guest
   PROPERTIES LABELS guest)
-datperf_test(compare compare_test.py)
+datperf_test(compare compare_test.py PROPERTIES PROCESSORS 3)

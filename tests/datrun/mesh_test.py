@@ -49,11 +49,12 @@ class Mesh(JobTest):
 
     def with_absent_rank(self, timeout: int) -> list[str]:
         """Rank 0 of 2 dials the other. Here it is an impostor that passes the barriers and never dials."""
+        network = f'{Path("/proc/sys/kernel/random/boot_id").read_text().strip()}.{os.stat("/proc/self/ns/net").st_ino}'
         return ranks(f"""
             if RANK == 1:
                 os.execvp("datperf", ["datperf", "mesh", "-P", "redat-soft", "--timeout", "{timeout}"])
             init()
-            put("mesh-card-0", "1,127.0.0.1,1,0")
+            put("mesh-card-0", "1,127.0.0.1,1,0,{network},absent")
             for _ in range(5):
                 barrier()
             say(os.getpid())

@@ -8,4 +8,4 @@ add_executable(device_model_test model_test.cpp)
 target_link_libraries(device_model_test PRIVATE test_main)
 
 add_test(NAME devices.models COMMAND ${rxe_guest} --guest ${CMAKE_CURRENT_SOURCE_DIR}/run ${PROJECT_BINARY_DIR})
-set_tests_properties(devices.models PROPERTIES LABELS guest TIMEOUT 1260 ENVIRONMENT GUEST_S=1200)
+set_tests_properties(devices.models PROPERTIES LABELS second_guest TIMEOUT 1260 ENVIRONMENT GUEST_S=1200)

@@ -1,5 +1,6 @@
 add_executable(engine_test burst_policy_test.cpp lock_test.cpp progress_policy_test.cpp yield_test.cpp)
 target_link_libraries(engine_test PRIVATE redat_ia GTest::gtest_main)
+add_dependencies(quick_tests engine_test)
 add_dependencies(sanitize_tests engine_test)
 add_test(NAME engine COMMAND engine_test --gtest_brief=1)
-set_tests_properties(engine PROPERTIES LABELS sanitize TIMEOUT 120)
+set_tests_properties(engine PROPERTIES LABELS "quick;sanitize" TIMEOUT 120)

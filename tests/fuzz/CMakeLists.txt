@@ -1,5 +1,4 @@
-# libFuzzer needs clang, so ./dev builds these targets in a tree of their own, build-fuzz/.
-add_custom_target(fuzzers)
+# These targets exist only in build-asan/, which has libFuzzer.
 # It overrides the tests' -O0. Without SHELL:, CMake would drop it as a repeat of the sanitizers' -O1.
 add_compile_options(SHELL:-O1)
 
@@ -25,13 +24,13 @@ function(redat_fuzz name)
       target_sources(${target} PRIVATE ${source})
     endforeach()
     target_link_options(${target} PRIVATE -fsanitize=fuzzer)
-    add_dependencies(fuzzers ${target})
+    add_dependencies(sanitize_tests ${target})
 
     # libFuzzer adds to its first folder, so each run starts with an empty one.
     add_test(NAME fuzz.${name} COMMAND sh -c [[rm -rf "$0" && mkdir "$0" && exec "$@"]] ${name}.corpus
       $<TARGET_FILE:${target}> -seed=1 -runs=${arg_RUNS} -entropic=0 -timeout=60 -artifact_prefix=${name}-
       ${name}.corpus ${seeds})
-    set_tests_properties(fuzz.${name} PROPERTIES LABELS fuzz TIMEOUT 300)
+    set_tests_properties(fuzz.${name} PROPERTIES LABELS sanitize PROCESSORS 4 TIMEOUT 300)
   else()
     # Never built: it gives clang-tidy and editors the flags.
     add_library(${target} OBJECT EXCLUDE_FROM_ALL ${target}.cpp)

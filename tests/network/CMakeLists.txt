@@ -2,8 +2,7 @@ include(../support/launch.cmake)
 
 add_executable(network_test hosts.cpp keys_test.cpp multipath_test.cpp ports_test.cpp slow_link_test.cpp)
 target_link_libraries(network_test PRIVATE test_main)
-add_dependencies(sanitize_tests network_test)
-adapter_test(network.keys network_test redat-tcp+veth LABEL sanitize SETTINGS GTEST_FILTER=-Multipath.*)
+adapter_test(network.keys network_test redat-tcp+veth LABELS quick sanitize SETTINGS GTEST_FILTER=-Multipath.*)
 adapter_test(network.multipath network_test redat-tcp+veth SETTINGS GTEST_FILTER=Multipath.*)
 
 # A program that uses the same OpenSSL, and one that has another.

@@ -9,9 +9,10 @@ target_link_libraries(registry_host PRIVATE dat2_headers ${CMAKE_DL_LIBS})
 add_executable(registry_test built_in_test.cpp conf_test.cpp dispatch_test.cpp open_test.cpp)
 target_link_libraries(registry_test PRIVATE test_support redat_conf GTest::gmock GTest::gtest_main)
 add_dependencies(registry_test test_vendor)
+add_dependencies(quick_tests registry_test)
 add_dependencies(sanitize_tests registry_test)
 add_test(NAME registry.library COMMAND registry_test)
-set_tests_properties(registry.library PROPERTIES LABELS sanitize TIMEOUT 300)
+set_tests_properties(registry.library PROPERTIES LABELS "quick;sanitize" TIMEOUT 300)
 
 # Apart, because it replaces free(), and sanitizers give every frame a destructor.
 add_executable(registry_guest_test guest_test.cpp)

@@ -11,7 +11,7 @@ using testing::HasSubstr;
 using testing::IsSupersetOf;
 using testing::Not;
 
-std::string line(const std::string& name, const std::string& parameters) {
+std::string redat_line(const std::string& name, const std::string& parameters) {
   return name + " u2.0 nonthreadsafe default libredat.so.2 redat.1.0 " + parameters + '\n';
 }
 
@@ -27,7 +27,7 @@ class BuiltIn : public RegistryTest {
 };
 
 TEST_F(BuiltIn, AdaptersFollowTheFileAndMatchEitherFlag) {
-  configure(line("lab", R"("lo 0" "transport=tcp")") +
+  configure(redat_line("lab", R"("lo 0" "transport=tcp")") +
             "safe u2.0 threadsafe default libredat.so.2 redat.1.0 lo transport=soft\n");
   const std::vector<std::string> names = list();
   EXPECT_THAT(list(2), testing::ElementsAre("lab", "safe"));
@@ -50,19 +50,19 @@ TEST_F(BuiltIn, AdaptersFollowTheFileAndMatchEitherFlag) {
 
 TEST_F(BuiltIn, TheDeviceMayBeAnInterfaceAnAddressOrAHostName) {
   for (const char* device : {"lo", "\"lo 0\"", "127.0.0.1", "\"127.0.0.1 1\"", "localhost"}) {
-    configure(line("lab", std::string(device) + " transport=tcp"));
+    configure(redat_line("lab", std::string(device) + " transport=tcp"));
     EXPECT_EQ(address_of("lab"), "127.0.0.1") << device;
   }
 }
 
 TEST_F(BuiltIn, ALineHidesTheAdapterOfItsName) {
-  configure(line("redat-tcp", "127.0.0.9 transport=tcp"));
+  configure(redat_line("redat-tcp", "127.0.0.9 transport=tcp"));
   EXPECT_THAT(list(), Contains("redat-tcp").Times(1));
   EXPECT_EQ(address_of("redat-tcp"), "127.0.0.9");
 }
 
 TEST_F(BuiltIn, AFailureCarriesTheProvidersReason) {
-  configure(line("gone", "\"redat_none0 0\"") + line("odd", "lo transport=pigeon") +
+  configure(redat_line("gone", "\"redat_none0 0\"") + redat_line("odd", "lo transport=pigeon") +
             "stock u2.0 nonthreadsafe default libdaploscm.so.2 dapl.2.0 \"lo 0\" transport=tcp\n");
   DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
   EXPECT_NE(try_open("gone", &ia), DAT_SUCCESS);

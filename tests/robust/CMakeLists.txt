@@ -8,7 +8,6 @@ target_link_libraries(robust_test PRIVATE test_main)
 add_executable(random_calls_test modelled_endpoint.cpp modelled_pair.cpp random_calls_test.cpp random_run.cpp
   random_traffic_test.cpp)
 target_link_libraries(random_calls_test PRIVATE test_main)
-add_dependencies(sanitize_tests random_calls_test)
 
 add_executable(allocation_test allocation_test.cpp)
 target_link_libraries(allocation_test PRIVATE test_main)
@@ -40,7 +39,7 @@ if(counts_instructions AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMP
   add_executable(instructions_test instructions_test.cpp)
   target_link_libraries(instructions_test PRIVATE test_main single_step)
   set_target_properties(instructions_test PROPERTIES ENABLE_EXPORTS ON)
-  adapter_test(robust.instructions instructions_test redat-shm)
+  adapter_test(robust.instructions instructions_test redat-shm LABELS quick)
 endif()
 
 add_executable(scale scale.cpp)
@@ -51,19 +50,21 @@ target_link_libraries(dlopen_test PRIVATE test_usage dat2_headers ${CMAKE_DL_LIB
 add_dependencies(dlopen_test test_support)
 
 foreach(transport shm tcp soft)
-  adapter_test(robust.${transport} robust_test redat-${transport})
-  adapter_test(random_calls.${transport} random_calls_test redat-${transport} LABEL sanitize)
+  adapter_test(robust.${transport} robust_test redat-${transport} LABELS quick)
+  adapter_test(random_calls.${transport} random_calls_test redat-${transport} LABELS quick sanitize)
 endforeach()
 adapter_test(robust.link robust_test redat-tcp+veth,redat-soft+veth SETTINGS GTEST_FILTER=Network.*:Congestion.*)
 adapter_test(random_calls.encrypted random_calls_test redat-tcp SETTINGS ${with_key})
 # The C library reserves an arena for the thread that runs OpenSSL.
 adapter_test(robust.encrypted robust_test redat-tcp SETTINGS ${with_key} GTEST_FILTER=-Host.AnAdapterReservesLittle*)
-adapter_test(random_calls.shm_without_cma random_calls_test redat-shm LABEL sanitize SETTINGS REDAT_SHM_CMA=off)
+adapter_test(random_calls.shm_without_cma random_calls_test redat-shm LABELS sanitize SETTINGS REDAT_SHM_CMA=off)
+set_tests_properties(random_calls.shm random_calls.tcp random_calls.soft random_calls.encrypted
+  random_calls.shm_without_cma PROPERTIES PROCESSORS 4)
 
 adapter_test(robust.connecting connecting_test redat-soft
   SETTINGS DAT_OVERRIDE=${CMAKE_CURRENT_SOURCE_DIR}/addresses.conf)
 adapter_test(robust.allocation allocation_test redat-shm,redat-tcp SETTINGS DAT_OVERRIDE=${plain_conf})
-adapter_test(robust.cost cost_test redat-shm,redat-tcp,redat-soft)
+adapter_test(robust.cost cost_test redat-shm,redat-tcp,redat-soft LABELS quick)
 adapter_test(robust.allocator_hook allocator_hook_test redat-shm,redat-tcp,redat-soft)
 set(counted LD_PRELOAD=$<TARGET_FILE:counting_allocator>)
 adapter_test(robust.own_heap api_test redat-shm,redat-tcp SETTINGS ${counted})
@@ -80,5 +81,5 @@ add_test(NAME robust.verbs WORKING_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
       && ./random_calls_test --gtest_brief=1 && ./scale verbs \
       && ./dlopen_test $<TARGET_SONAME_FILE:dat2> redat-verbs-$REDAT_TEST_NETDEV")
 set_tests_properties(robust.scale robust.dlopen PROPERTIES TIMEOUT 300)
-set_tests_properties(robust.verbs PROPERTIES LABELS guest TIMEOUT 660 SKIP_RETURN_CODE 77
+set_tests_properties(robust.verbs PROPERTIES LABELS second_guest TIMEOUT 660 SKIP_RETURN_CODE 77
   ENVIRONMENT REDAT_TEST_ADAPTERS=verbs)

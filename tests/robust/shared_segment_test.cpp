@@ -8,22 +8,22 @@
 namespace redat::test {
 namespace {
 
-constexpr size_t kSize = 4 * kKiB;
+constexpr size_t kSegmentSize = 4 * kKiB;
 constexpr const char* kStores = "REDAT_SHM_SHARED_STORES";
 
 // Attached and registered. It goes when the last process has detached it.
 class Segment {
  public:
   explicit Segment(const Side& side)
-      : Segment(side, require_system(shmget(IPC_PRIVATE, kSize, 0600), "shmget")) {}
+      : Segment(side, require_system(shmget(IPC_PRIVATE, kSegmentSize, 0600), "shmget")) {}
   Segment(const Side& side, int existing) : id(existing) {
     void* const pages = shmat(id, nullptr, 0);
     shmctl(id, IPC_RMID, nullptr);
     require_system(reinterpret_cast<long>(pages), "shmat");
-    memory = {static_cast<uint8_t*>(pages), kSize};
+    memory = {static_cast<uint8_t*>(pages), kSegmentSize};
     char name[DAT_LMR_COOKIE_SIZE] = "segment";
-    OK(dat_lmr_create(side.ia, DAT_MEM_TYPE_SHARED_VIRTUAL, {.for_shared_memory = {pages, &name}}, kSize,
-                      side.pz, kAllPrivileges, DAT_VA_TYPE_VA, &memory.lmr, &memory.lmr_context,
+    OK(dat_lmr_create(side.ia, DAT_MEM_TYPE_SHARED_VIRTUAL, {.for_shared_memory = {pages, &name}},
+                      kSegmentSize, side.pz, kAllPrivileges, DAT_VA_TYPE_VA, &memory.lmr, &memory.lmr_context,
                       &memory.rmr_context, nullptr, nullptr));
   }
   Segment(const Segment&) = delete;
@@ -37,7 +37,7 @@ void enter_new_ipc_namespace() {
   require_system(unshare(CLONE_NEWIPC), "unshare");
   // The first segment gets id 0, which the library treats as private memory. This one goes with the
   // namespace.
-  require_system(shmget(IPC_PRIVATE, kSize, 0600), "shmget");
+  require_system(shmget(IPC_PRIVATE, kSegmentSize, 0600), "shmget");
 }
 
 void offer_own_segment(Parent& parent) {
@@ -67,7 +67,7 @@ TEST_P(SharedSegment, TheSameIdInAnotherIpcNamespaceIsOtherMemory) {
     const auto remote = other.get<DAT_RMR_TRIPLET>();
     // The first write with a key always goes through the target.
     for (const uint64_t seed : {1, 2}) {
-      endpoint.write(side.buffer(kSize).fill(seed), remote, seed);
+      endpoint.write(side.buffer(kSegmentSize).fill(seed), remote, seed);
       endpoint.completed(seed);
     }
     REQUIRE(namesake.memory.is_clear());
@@ -96,7 +96,7 @@ TEST_P(SharedSegment, APeerThatMapsItTooStoresNothingAfterAFree) {
   const Side side(target.near);
   for (int round = 0; round < 6; ++round) {
     const Segment segment(side);
-    const Buffer word = segment.memory.from(kSize - 8);
+    const Buffer word = segment.memory.from(kSegmentSize - 8);
     const Endpoint endpoint = side.endpoint();
     Peer peer(target.far, count_into_segment);
     peer.put(segment.id);
@@ -114,7 +114,7 @@ TEST_P(SharedSegment, AStoppedPeerHoldsUpNoFreeAndStoresNothingAfterIt) {
   const Side side(target.near);
   for (int round = 0; round < 4; ++round) {
     const Segment segment(side);
-    const Buffer word = segment.memory.from(kSize - 8);
+    const Buffer word = segment.memory.from(kSegmentSize - 8);
     Peer peer(target.far, count_into_segment);
     peer.put(segment.id);
     peer.accept(side, side.endpoint());

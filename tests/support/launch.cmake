@@ -2,12 +2,17 @@
 set(netns_pair ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
 set(rxe_guest ${PROJECT_SOURCE_DIR}/scripts/rxe-guest)
 
-# adapter_test(NAME PROGRAM ADAPTER [LAUNCHER WORD...] [LABEL LABEL] [SETTINGS NAME=VALUE...])
+# adapter_test(NAME PROGRAM ADAPTER [LAUNCHER WORD...] [LABELS LABEL...] [SETTINGS NAME=VALUE...])
 function(adapter_test name program adapter)
-  cmake_parse_arguments(PARSE_ARGV 3 arg "" LABEL "LAUNCHER;SETTINGS")
+  cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "LAUNCHER;LABELS;SETTINGS")
   add_test(NAME ${name} COMMAND ${arg_LAUNCHER} $<TARGET_FILE:${program}> --gtest_brief=1)
-  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABEL}" TIMEOUT 660 SKIP_RETURN_CODE 77
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT 660 SKIP_RETURN_CODE 77
     ENVIRONMENT "REDAT_TEST_ADAPTERS=${adapter};${arg_SETTINGS}")
+  foreach(label IN LISTS arg_LABELS)
+    if(TARGET ${label}_tests)
+      add_dependencies(${label}_tests ${program})
+    endif()
+  endforeach()
 endfunction()
 
 # isolation_arguments(VARIABLE [WORD...])

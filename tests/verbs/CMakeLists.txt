@@ -1,11 +1,11 @@
 include(../support/launch.cmake)
 
-# These change devices and links, so they run in the guest even on a host that has an RDMA device.
+# These change devices and links, so they run in the guest even on a host that has an RDMA device, and last there.
 add_executable(verbs_test device_test.cpp transfer_test.cpp)
 target_link_libraries(verbs_test PRIVATE test_main)
 
 add_test(NAME verbs.guest COMMAND ${rxe_guest} --guest $<TARGET_FILE:verbs_test> --gtest_brief=1)
-set_tests_properties(verbs.guest PROPERTIES LABELS guest TIMEOUT 660
+set_tests_properties(verbs.guest PROPERTIES LABELS second_guest PROCESSORS 4 TIMEOUT 660
   ENVIRONMENT "REDAT_TEST_ADAPTERS=verbs;DAT_OVERRIDE=${CMAKE_CURRENT_SOURCE_DIR}/dat.conf")
 
 add_test(NAME verbs.no_device COMMAND verbs_test --gtest_filter=WithoutDevice.*)

@@ -120,13 +120,13 @@ TEST_F(Shm, SoftTriesTcpIfTheListenerHasAnotherVersion) {
 // The hand claims to be in the middle of a copy by cross-memory attach, on the test's own thread.
 class Copying : public Shm {
  protected:
-  // `named`: it says which process and thread it is, as the first release does not.
-  Hand shake_hands(bool named = true) {
+  // `process` is the pid by which the hand knows itself.
+  Hand shake_hands(pid_t process = getpid()) {
     Hand hand = Shm::shake_hands();
     ia::shm::Side& own = hand.shared().sides[kActive];
     own.refuses_cma = 0;
-    own.process = named ? getpid() : 0;
-    own.copier = named ? gettid() : 0;
+    own.process = process;
+    own.copier = gettid();
     return hand;
   }
 
@@ -200,8 +200,8 @@ TEST_F(Copying, AWriteOutlastsTheFreeOfAnotherRegion) {
   own.key_in_use = 0;
 }
 
-TEST_F(Copying, APeerThatDoesNotNameItsThreadGetsNoKeyAndNoSplitCopy) {
-  Hand hand = shake_hands(false);
+TEST_F(Copying, APeerInAnotherPidNamespaceGetsNoKeyAndNoSplitCopy) {
+  Hand hand = shake_hands(getpid() + 1);
   hand.shared().sides[kActive].awake = 1;
   const Buffer source = side.buffer(64 * kKiB).fill(1);
   const Buffer region = side.buffer(source.size);

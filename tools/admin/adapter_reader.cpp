@@ -98,8 +98,7 @@ AdapterReader::AdapterReader(ObjectId id, tools::UniqueFd card) : id_(id), card_
 }
 
 std::string AdapterReader::api_version() const {
-  return card_.api.major == 0 ? "2.0"
-                              : std::to_string(card_.api.major) + '.' + std::to_string(card_.api.minor);
+  return std::to_string(card_.api.major) + '.' + std::to_string(card_.api.minor);
 }
 
 void AdapterReader::open_table() {

@@ -12,7 +12,6 @@ namespace {
 using std::to_string;
 using End = WaitGraph::End;
 using Node = WaitGraph::Node;
-constexpr size_t kNobody = WaitGraph::kNobody;
 constexpr size_t kMostNamed = 4;
 // After this long, a process that works on has evidently got over a lost peer.
 constexpr double kRecentSeconds = 600;

@@ -13,7 +13,6 @@ namespace {
 using End = WaitGraph::End;
 using Node = WaitGraph::Node;
 using Nodes = std::vector<Node>;
-constexpr size_t kNobody = WaitGraph::kNobody;
 
 bool is_broken(const v1::Link& link) {
   return link.kind() == v1::Link::KIND_PEER_DIED || link.kind() == v1::Link::KIND_PEER_LOST;

@@ -9,14 +9,15 @@
 
 namespace redat::admin {
 
+// In place of the index of a process.
+constexpr size_t kNobody = SIZE_MAX;
+
 bool has_wait(const v1::Link& link, v1::Wait wait);
 // An address without its qualifier.
 std::string_view host_of(std::string_view address);
 
 // It points into the snapshots, which must outlive it.
 struct WaitGraph {
-  static constexpr size_t kNobody = SIZE_MAX;
-
   // One end of a connection.
   struct End {
     const v1::Link* link;

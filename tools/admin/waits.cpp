@@ -56,9 +56,7 @@ std::vector<Waiting> waits_of(const Cells& cells, const state::Cell& endpoint, u
     if (evd == nullptr) continue;
     const uint64_t fill = evd->fill.get();
     attended |= is_attended(*evd, now) || (evd->waiters.get() == state::kCnoWatches && fill == 0);
-    if (fill != 0 && fill >= evd->length.get() && !is_attended(*evd, now)) {
-      full_since = evd->last_look.get() != 0 ? evd->last_look.get() : quiet;
-    }
+    if (fill != 0 && fill >= evd->length.get() && !is_attended(*evd, now)) full_since = evd->last_look.get();
   }
 
   std::vector<Waiting> waits;

@@ -106,8 +106,6 @@ void Client::require_ok(const grpc::Status& status) const {
   }
   if (reason.empty()) reason = status.error_message();
   if (reason == "Deadline Exceeded") reason = "no answer in time";
-  if (status.error_code() == grpc::StatusCode::UNIMPLEMENTED)
-    reason = "this datd does not offer the call; is it older?";
   throw Failure(code, reason);
 }
 

@@ -9,8 +9,8 @@ namespace redat::datctl {
 namespace {
 
 const char* verdict_text(Verdict verdict) {
-  constexpr const char* kNames[] = {"ok", "unused", "skipped", "warning", "failed"};
-  return kNames[static_cast<size_t>(verdict)];
+  constexpr const char* kVerdicts[] = {"ok", "unused", "skipped", "warning", "failed"};
+  return kVerdicts[static_cast<size_t>(verdict)];
 }
 
 }  // namespace

@@ -55,7 +55,7 @@ MeshCard MeshCard::decode(const std::string& text) {
   const std::optional<tools::Address> address = tools::Address::parse(fields[1]);
   const std::optional<DAT_CONN_QUAL> qualifier = to_number<DAT_CONN_QUAL>(fields[2]);
   const std::optional<uint32_t> nonce = to_number<uint32_t>(fields[3]);
-  if (fields[0] != "1" || !address || !qualifier || !nonce) {
+  if (!stream || fields[0] != "1" || !address || !qualifier || !nonce) {
     throw std::runtime_error("'" + tools::escape(text) + "' is not an address from this version of datperf");
   }
   return {*address, *qualifier, *nonce, fields[4], fields[5]};
@@ -78,7 +78,7 @@ MeshRank::MeshRank(const std::string& adapter, const MeshShape& shape)
 void MeshRank::connect(const std::vector<MeshCard>& cards) {
   const MeshCard& own = cards[shape_.rank];
   for (const MeshCard& card : cards) {
-    if (!own.address.is_loopback() || card.network.empty() || card.network == own.network) continue;
+    if (!own.address.is_loopback() || card.network == own.network) continue;
     throw std::runtime_error("its adapter is on loopback, where the ranks on " + tools::escape(card.host) +
                              " cannot reach it: give -P an interface or a subnet, such as redat-soft-eth0");
   }

@@ -52,7 +52,7 @@ Report::Report(Format format, std::string title, Settings settings)
     : format_(format), title_(std::move(title)), settings_(std::move(settings)), hosts_{tools::host_name()} {}
 
 void Report::add_host(const std::string& name) {
-  if (!name.empty() && std::ranges::find(hosts_, name) == hosts_.end()) hosts_.push_back(name);
+  if (std::ranges::find(hosts_, name) == hosts_.end()) hosts_.push_back(name);
 }
 
 std::string Report::table_lines(const Row& row) const {

@@ -57,7 +57,7 @@ class Session {
 
   // Waits for an event. Throws if the run fails or nothing comes within the timeout.
   void next(const tools::Evd& evd, DAT_EVENT& event, bool block) const;
-  // For the client. Empty if the server is of a release that does not tell.
+  // For the client.
   const std::string& server_host() const { return server_host_; }
 
  private:
