@@ -1,6 +1,7 @@
 #include "conf/options.h"
 
 #include <arpa/inet.h>
+#include <net/if.h>
 
 #include <charconv>
 #include <stdexcept>
@@ -75,7 +76,8 @@ std::optional<AddressedName> AddressedName::parse(std::string_view name) {
   const std::string device(name.substr(dash + 1));
   const std::string host = device.substr(0, device.find('/'));
   in6_addr address{};
-  if (inet_pton(AF_INET, host.c_str(), &address) != 1 && inet_pton(AF_INET6, host.c_str(), &address) != 1)
+  if (inet_pton(AF_INET, host.c_str(), &address) != 1 && inet_pton(AF_INET6, host.c_str(), &address) != 1 &&
+      if_nametoindex(device.c_str()) == 0)
     return {};
   return AddressedName{std::string(name.substr(kPrefix.size(), dash - kPrefix.size())), device};
 }

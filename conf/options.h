@@ -19,6 +19,9 @@ struct PortRange {
 struct Options {
   std::string transport;
   std::string key_file;
+  // redat chose the adapter, and nothing has said which key: on a network it takes the user's. No word sets
+  // it.
+  bool key_by_default = false;
   std::optional<bool> multipath;
   std::optional<PortRange> ports;
   std::uint16_t port_offset = 0;
@@ -27,6 +30,9 @@ struct Options {
   static Options parse(std::string_view field);
   void set(std::string_view key, std::string_view value);
 };
+
+// As the value of REDAT_KEY_FILE: the user wants no key, whatever dat.conf says.
+inline constexpr std::string_view kNoKey = "none";
 
 struct Override {
   const char* variable;
@@ -38,7 +44,8 @@ inline constexpr std::array<Override, 4> kOverrides{{{"REDAT_KEY_FILE", "key_fil
                                                      {"REDAT_PORTS", "ports"},
                                                      {"REDAT_PORT_OFFSET", "port_offset"}}};
 
-// The parts of a name such as redat-soft-10.1.0.0/16 or redat-tcp-10.1.0.7. Such adapters are not listed.
+// The parts of a name such as redat-soft-10.1.0.0/16, redat-tcp-10.1.0.7 or redat-soft-eth0. Such an adapter
+// opens though it is not listed: its interface may have no carrier, or go by another name there.
 struct AddressedName {
   std::string transport;
   std::string device;

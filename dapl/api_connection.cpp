@@ -147,7 +147,7 @@ DAT_RETURN cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM* 
   ia::Address& remote = cr->request().ends().remote;
   std::vector<std::byte>& data = cr->request().private_data();
   query_result(bits(mask), DAT_CR_FIELD_ALL, result) = {
-      remote.get(), remote.port(), static_cast<DAT_COUNT>(data.size()), data.data(),
+      remote.get(), remote.port(), static_cast<DAT_COUNT>(data.size()), readable(data),
       cr->endpoint() != nullptr ? cr->endpoint()->handle() : DAT_HANDLE_NULL};
   return DAT_SUCCESS;
 }

@@ -1,52 +1,9 @@
 #include "dapl/call.h"
 
-#include <dat2/redat.h>
-
-#include <array>
-#include <string_view>
-
 #include "dapl/balance.h"
 #include "dapl/process.h"
-#include "ia/log.h"
 
 namespace redat::dapl {
-namespace {
-// Small, since it comes out of the static thread-local storage that all late-loaded libraries share.
-constinit thread_local std::array<char, 320> reason_text{};
-constinit thread_local bool reason_is_new = false;
-}  // namespace
-
-const char* last_reason() { return reason_text.data(); }
-
-DAT_RETURN refuse(DAT_RETURN code, const char* reason) noexcept {
-  reason_text[std::string_view(reason).copy(reason_text.data(), reason_text.size() - 1)] = '\0';
-  reason_is_new = true;
-  return code;
-}
-
-void log_refusal(const char* call, DAT_RETURN code) noexcept {
-  if (!std::exchange(reason_is_new, false) || ia::log_level == ia::Level::off) return;
-  const char* type = "an unknown code";
-  const char* subtype = "";
-  dat_strerror(code, &type, &subtype);
-  const bool detailed = DAT_GET_SUBTYPE(code) != DAT_NO_SUBTYPE;
-  ia::log(ia::Level::error, call, " failed with ", type, detailed ? ", " : "", detailed ? subtype : "", ": ",
-          reason_text.data());
-}
-
-DAT_RETURN refuse_current_exception() noexcept {
-  try {
-    throw;
-  } catch (const ia::Error& error) {
-    return refuse(error.code(), error.what());
-  } catch (const std::bad_alloc&) {
-    return refuse(ia::failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY), REDAT_REASON_NO_MEMORY);
-  } catch (const std::exception& error) {
-    return refuse(ia::failure(DAT_INTERNAL_ERROR), error.what());
-  } catch (...) {
-    return refuse(ia::failure(DAT_INTERNAL_ERROR), "an unknown exception");
-  }
-}
 
 Shard& lock_shard(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype) {
   check_not_forking(registration);

@@ -7,17 +7,11 @@
 #include <algorithm>
 
 #include "dapl/ia.h"
+#include "dapl/reason.h"
 #include "ia/cancellation.h"
 #include "ia/error.h"
 
 namespace redat::dapl {
-
-const char* last_reason();
-// Keeps the reason, and returns the code.
-DAT_RETURN refuse(DAT_RETURN code, const char* reason) noexcept;
-DAT_RETURN refuse_current_exception() noexcept;
-// Logs the reason, if one was kept since the last time.
-void log_refusal(const char* call, DAT_RETURN code) noexcept;
 
 template <std::size_t Size>
 struct CallName {
@@ -112,6 +106,12 @@ std::uint32_t bits(const Enumeration& value) {
 
 inline void check_qos(const DAT_QOS& qos) {
   require_capability(bits(qos) == DAT_QOS_BEST_EFFORT, "any quality of service but best effort");
+}
+
+// Programs read private data without looking at its size, so where there is none they get zeros.
+inline void* readable(ia::Bytes private_data) {
+  static constinit std::array<std::byte, 256> zeros{};
+  return private_data.empty() ? zeros.data() : const_cast<std::byte*>(private_data.data());
 }
 
 constexpr DAT_BOOLEAN dat_boolean(bool value) { return value ? DAT_TRUE : DAT_FALSE; }

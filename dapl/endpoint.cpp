@@ -204,8 +204,7 @@ void Endpoint::accept(cm::PendingRequest& request, ia::Bytes private_data) {
 
 DAT_EVENT_DATA Endpoint::connection_data(ia::Bytes private_data) const {
   DAT_EVENT_DATA data{};
-  data.connect_event_data = {handle(), static_cast<DAT_COUNT>(private_data.size()),
-                             private_data.empty() ? nullptr : const_cast<std::byte*>(private_data.data())};
+  data.connect_event_data = {handle(), static_cast<DAT_COUNT>(private_data.size()), readable(private_data)};
   return data;
 }
 

@@ -86,7 +86,8 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   void complete_message(std::uint32_t length, bool solicited) override;
   bool take_shared_receive(std::uint32_t slot) override;
   std::uint32_t claim_receives() override;
-  void on_datagram_dropped(const char* why) override;
+  std::uint32_t receive_depth() const override;
+  void on_datagrams_dropped(const char* why, std::uint32_t count) override;
   void on_accessed(std::uint64_t written, std::uint64_t read) override;
   void on_starving(bool starving) override { connection_.published().set_starving(starving); }
   void flush_queues() override;

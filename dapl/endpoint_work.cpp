@@ -236,6 +236,7 @@ void Endpoint::hurry_requests() {
   if ((status != DAT_DTO_SUCCESS || !work.has(DAT_COMPLETION_SUPPRESS_FLAG)) && !silenced_)
     report_request(work, status);
   requests.pop();
+  note_activity();
   // After a failure the link ends the connection itself, as broken.
   if (requests.empty() && status == DAT_DTO_SUCCESS) connection_.on_requests_done();
 }
@@ -264,6 +265,7 @@ void Endpoint::complete_requests_before(std::uint32_t sequence) {
       evd.commit(!work.has(DAT_COMPLETION_UNSIGNALLED_FLAG));
     }
   } while (requests.head() != sequence);
+  note_activity();
   if (connection_.state() == cm::State::disconnecting && requests.empty()) connection_.on_requests_done();
 }
 
@@ -384,10 +386,13 @@ void Endpoint::on_accessed(std::uint64_t written, std::uint64_t read) {
   note_activity();
 }
 
-void Endpoint::on_datagram_dropped(const char* why) {
-  published_.errors.add();
-  ++ia().counters[DCNT_IA_DIAG_ERR_RQ_UDSDPRD];
-  ia::log(ia::Level::debug, "endpoint ", connection_.published().id(), " dropped a datagram: ", why);
+std::uint32_t Endpoint::receive_depth() const { return srq_ ? srq_->depth() : receives.depth(); }
+
+void Endpoint::on_datagrams_dropped(const char* why, std::uint32_t count) {
+  published_.errors.add(count);
+  ia().counters[DCNT_IA_DIAG_ERR_RQ_UDSDPRD] += count;
+  for (; count > 0 && ia::log_level == ia::Level::debug; --count)
+    ia::log(ia::Level::debug, "endpoint ", connection_.published().id(), " dropped a datagram: ", why);
 }
 
 }  // namespace redat::dapl

@@ -117,9 +117,10 @@ void Ia::start() {
   engines_.emplace_back(shards_.main().lock, standby_);
   standby_.start(
       [handle = handle()] { if_still_there<Ia>(handle, [](Ia& ia) { ia.adapter_->on_user_changed(); }); });
-  const ia::Transport& transport = ia::transport_named(provider_.options.transport);
-  adapter_ = transport.open({engine(), shards_.main().lock, regions_, *this, provider_.device, provider_.port,
-                             ia::with_environment(provider_.options)});
+  const auto [device, port, options] = parameters_to_open(provider_);
+  const ia::Transport& transport = ia::transport_named(options.transport);
+  adapter_ = transport.open(
+      {engine(), shards_.main().lock, regions_, *this, device, port, ia::with_environment(options)});
   capabilities_ = adapter_->capabilities();
   address_ = adapter_->address();
   publisher_.emplace(provider_.name, transport.name, address_.host_text(),

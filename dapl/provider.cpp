@@ -45,11 +45,10 @@ Provider& add_provider(const char* name) {
   return provider;
 }
 
+constinit thread_local const char* instance_in_use = nullptr;
+
 // The stock registry never passes a line's last field, so it is read from the file.
-std::string last_field(const char* name, const std::string& instance) {
-  if (const std::size_t newline = instance.find('\n'); newline != std::string::npos) {
-    return instance.substr(newline + 1);
-  }
+std::string last_field(const char* name) {
   for (const conf::Entry& entry : conf::load().entries) {
     if (entry.offered() && entry.name == name && entry.vendor() == conf::Vendor::redat)
       return entry.platform_params;
@@ -57,26 +56,31 @@ std::string last_field(const char* name, const std::string& instance) {
   return {};
 }
 
-conf::Options options_in(const std::string& field) {
+Parameters parameters_in(const std::string& instance) {
+  std::istringstream lines(instance);
+  std::array<std::string, 3> fields;
+  for (std::string& field : fields) std::getline(lines, field);
+  Parameters parameters;
+  std::istringstream(fields[0]) >> parameters.device >> parameters.port;
   try {
-    return conf::Options::parse(field);
+    parameters.options = conf::Options::parse(fields[1]);
   } catch (const std::invalid_argument& error) {
     ia::fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1, error.what());
   }
+  parameters.options.key_by_default = fields[2] == REDAT_CHOSEN;
+  return parameters;
 }
 
 DAT_RETURN start(const DAT_PROVIDER_INFO* info, const char* instance) {
   ia::read_log_setting();
-  const std::string fields = instance != nullptr ? instance : "";
-  conf::Options options = options_in(last_field(info->ia_name, fields));
+  std::string fields = instance != nullptr ? instance : "";
+  if (fields.find('\n') == fields.npos) fields += '\n' + last_field(info->ia_name);
+  Parameters parameters = parameters_in(fields);
   std::unique_lock lock(process_lock());
   Provider* const known = find_provider(*info);
   Provider& provider = known != nullptr ? *known : add_provider(info->ia_name);
   provider.info = *info;
-  provider.options = std::move(options);
-  provider.device.clear();
-  provider.port = 0;
-  std::istringstream(fields.substr(0, fields.find('\n'))) >> provider.device >> provider.port;
+  provider.parameters = std::move(parameters);
   lock.unlock();
   const DAT_RETURN result = dat_registry_add_provider(&provider.table, info);
   if (DAT_GET_TYPE(result) == DAT_INSUFFICIENT_RESOURCES) throw std::bad_alloc();
@@ -127,6 +131,10 @@ Provider& provider_named(const char* name) {
   return *provider;
 }
 
+Parameters parameters_to_open(const Provider& provider) {
+  return instance_in_use != nullptr ? parameters_in(instance_in_use) : provider.parameters;
+}
+
 }  // namespace redat::dapl
 
 extern "C" {
@@ -148,6 +156,10 @@ extern "C" {
     DAT_HANDLE object, DAT_UINT64* next, void (*each)(void*, const char*, int, const char*), void* context) {
   return redat::dapl::entry<redat::dapl::list_failures, "redat_provider_failures">(object, next, each,
                                                                                    context);
+}
+
+[[gnu::visibility("default")]] void redat_provider_use(const char* instance) {
+  redat::dapl::instance_in_use = instance;
 }
 
 [[gnu::visibility("default")]] const char* redat_provider_reason() { return redat::dapl::last_reason(); }

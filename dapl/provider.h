@@ -7,20 +7,27 @@
 
 namespace redat::dapl {
 
+// What an adapter is opened with: the parameter fields of its dat.conf line.
+struct Parameters {
+  std::string device;
+  unsigned port = 0;
+  conf::Options options;
+};
+
 // One adapter name that a registry has initialised. Never freed, since handles point at its table.
 struct Provider {
   DAT_PROVIDER table{};
   std::string name;
   // The rest is under process_lock().
   DAT_PROVIDER_INFO info{};
-  std::string device;
-  unsigned port = 0;
-  conf::Options options;
+  Parameters parameters;
   DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;  // the last one made; DAT_EVD_ASYNC_EXISTS means this
 };
 
 // Under process_lock(). Throws if the name was never initialised.
 Provider& provider_named(const char* name);
+// Under process_lock(). Those for the calling thread's open; see redat_provider_use().
+Parameters parameters_to_open(const Provider& provider);
 
 // Each file of entry points puts its own into the table.
 void add_ia_calls(DAT_PROVIDER& table);

@@ -28,6 +28,7 @@ class Srq final : public Object, private ia::SharedQueueOwner {
 
   ia::SharedQueue* device_queue() const { return device_queue_.get(); }
   std::uint32_t max_segments() const { return max_segments_; }
+  std::uint32_t depth() const { return static_cast<std::uint32_t>(depth_); }
   const Pz* pz() const { return pz_.get(); }
   void describe(DAT_SRQ_PARAM& param) const;
 

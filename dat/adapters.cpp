@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <set>
 #include <string_view>
 
 #include "conf/dat_conf.h"
@@ -25,18 +26,27 @@ void set_open_failure(std::string_view reason) {
   open_failure[reason.copy(open_failure.data(), open_failure.size() - 1)] = '\0';
 }
 
-void open_or_throw(const char* name, Request request, const OpenStep& step) {
+// The adapters that redat has offered of its own accord. The program may open these with no word from its
+// user.
+auto& offered_names = immortal<std::set<std::pair<std::uint32_t, std::string>>>();  // under table_lock()
+
+bool was_offered(conf::Version served, const std::string& name) {
+  const std::lock_guard lock(table_lock());
+  return offered_names.contains({served.major, name});
+}
+
+void open_or_throw(const char* name, Request request, const Lease::Step& step) {
   if (name == nullptr) throw Failure{error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1), "the name is null"};
   const std::string_view forced = setting("REDAT_ADAPTER");
-  request.forced = !forced.empty();
+  if (!forced.empty()) request.replaced = name;
+  request.chosen = request.chosen || was_offered(request.served, name);
   Key& wanted = request.key;
   wanted.name = forced.empty() ? name : forced;
   try {
     if (wanted.name.size() >= DAT_NAME_MAX_LENGTH) {
       throw Failure{error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1), "the name is longer than 255 bytes"};
     }
-    std::unique_ptr<Lease> lease = Lease::acquire(request);
-    step(lease);
+    Lease::open(request, step);
   } catch (Failure& failure) {
     const std::string adapter = conf::quote(wanted.name) + (forced.empty() ? "" : " (from REDAT_ADAPTER)");
     failure.reason = "cannot open adapter " + adapter + ": " + failure.reason;
@@ -79,6 +89,20 @@ DAT_IA_HANDLE open_leased(conf::Version served, std::unique_ptr<Lease>& lease, D
   }
 }
 
+bool opens(conf::Version served, const Key& key, bool chosen) {
+  const auto open_and_close = [served](std::unique_ptr<Lease>& lease) {
+    DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
+    close_ia(open_leased(served, lease, 1, &async_evd), DAT_CLOSE_ABRUPT_FLAG);
+  };
+  try {
+    const Key asked{{}, served.major, served.minor, key.thread_safe};
+    open_or_throw(key.name.c_str(), {.served = served, .key = asked, .chosen = chosen}, open_and_close);
+    return true;
+  } catch (const Failure&) {
+    return false;
+  }
+}
+
 // Whether the adapter calls the other its partner; nothing if its provider cannot say. Throws Failure.
 std::optional<bool> claims_partner(DAT_NAME_PTR name, DAT_NAME_PTR other) {
   DAT_EVD_HANDLE async_evd = DAT_HANDLE_NULL;
@@ -101,7 +125,7 @@ std::optional<bool> claims_partner(DAT_NAME_PTR name, DAT_NAME_PTR other) {
 }  // namespace
 
 DAT_RETURN open_adapter(conf::Version served, const char* name, conf::Version asked, bool thread_safe,
-                        const OpenStep& step) {
+                        const Lease::Step& step) {
   set_open_failure("out of memory");
   try {
     open_or_throw(name, {served, {{}, asked.major, asked.minor, thread_safe}}, step);
@@ -137,7 +161,9 @@ DAT_RETURN list_providers(conf::Version served, Chooser choose, DAT_COUNT capaci
       if (std::find(keys.begin(), keys.end(), key) == keys.end()) keys.push_back(std::move(key));
     }
     listing.selected = keep_selected(keys);
-    if (choose != nullptr) choose(listing);
+    // REDAT_ADAPTERS names what the user wants, but a forced name stands in for redat's choice.
+    const bool chosen = !listing.selected || !setting("REDAT_ADAPTER").empty();
+    if (choose != nullptr) choose(listing, [&](const Key& key) { return opens(served, key, chosen); });
     // Programs size their array from the count that such a refusal leaves.
     *count = static_cast<DAT_COUNT>(keys.size());
     if (capacity <= 0) return error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1);
@@ -146,7 +172,11 @@ DAT_RETURN list_providers(conf::Version served, Chooser choose, DAT_COUNT capaci
       return error(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3);
     }
     keys.resize(static_cast<std::size_t>(listed));
-    for (const Key& key : keys) **list++ = to_info(key);
+    const std::lock_guard lock(table_lock());
+    for (const Key& key : keys) {
+      if (chosen) offered_names.emplace(served.major, key.name);
+      **list++ = to_info(key);
+    }
     *count = listed;
     return DAT_SUCCESS;
   });

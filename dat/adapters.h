@@ -12,15 +12,13 @@ namespace redat::dat {
 
 inline constexpr conf::Version kOwnApi{DAT_VERSION_MAJOR, DAT_VERSION_MINOR};
 
-using OpenStep = std::function<void(std::unique_ptr<Lease>& lease)>;
-
-// Applies REDAT_ADAPTER, finds the provider and runs the step, which keeps the lease or throws Failure.
+// Applies REDAT_ADAPTER, finds the provider and runs the step.
 // Records the outcome for redat_open_failure(). Call it inside guarded().
 DAT_RETURN open_adapter(conf::Version served, const char* name, conf::Version asked, bool thread_safe,
-                        const OpenStep& step);
+                        const Lease::Step& step);
 
-// Narrows a listing, and may open adapters to do so.
-using Chooser = void (*)(Listing& listing);
+// Narrows a listing. `opens` tries an adapter as the program would open it.
+using Chooser = void (*)(Listing& listing, const std::function<bool(const Key& key)>& opens);
 
 // dat_ia_openv and dat_registry_list_providers, for the library of the version `served`. `choose` may be
 // null.

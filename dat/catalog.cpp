@@ -202,13 +202,58 @@ std::vector<Source> sources_named(const Request& request) {
                      parts->device + " 0\ntransport=" + parts->transport,
                      true});
   }
-  if (named.empty() && request.forced) named = lines_of_any_version(*files, request);
+  if (request.chosen && !request.replaced) {
+    for (Source& source : named) source.parameters += "\n" REDAT_CHOSEN;
+  }
+  if (named.empty() && request.replaced) named = lines_of_any_version(*files, request);
   if (!named.empty()) return named;
   for (const conf::File& file : *files) {
     const std::string reason = why_not_offered(file, request.key.name);
     if (!reason.empty()) throw Failure{kNotFound, reason};
   }
   throw Failure{kNotFound, unknown_name(*files) + miss};
+}
+
+conf::Options options_of(std::string_view field) {
+  try {
+    return conf::Options::parse(field);
+  } catch (const std::invalid_argument& error) {
+    throw Failure{kNotFound, std::string("dat.conf is wrong: ") + error.what()};
+  }
+}
+
+bool is_verbs(const conf::Options& options) {
+  return options.transport.empty() || options.transport == "verbs";
+}
+
+// The line with a key that the program would have opened without REDAT_ADAPTER. A program that takes its name
+// from the listing asks for the forced adapter itself, and would have got any of the lines.
+const conf::Entry* keyed_line(const Files& files, const Request& request) {
+  const bool any_name = request.chosen && request.replaced == request.key.name;
+  for (const conf::File& file : files) {
+    for (const conf::Entry& entry : file.entries) {
+      if (entry.offered(request.served.major) && entry.vendor() == conf::Vendor::redat &&
+          (any_name || entry.name == request.replaced) && !options_of(entry.platform_params).key_file.empty())
+        return &entry;
+    }
+  }
+  return nullptr;
+}
+
+// REDAT_ADAPTER must not drop the key that the site demands.
+void carry_key_over(const conf::Entry& line, Source& source) {
+  const conf::Options demanded = options_of(line.platform_params);
+  const conf::Options own = source.is_redat
+                                ? options_of(source.parameters.substr(source.parameters.find('\n') + 1))
+                                : conf::Options();
+  if (!is_verbs(own)) {
+    if (own.key_file.empty()) source.parameters += " key_file=" + demanded.key_file;
+  } else if (!is_verbs(demanded) && setting("REDAT_KEY_FILE") != conf::kNoKey) {
+    throw Failure{
+        kNotFound,
+        "it cannot encrypt, and the line " + conf::quote(line.name) +
+            " of dat.conf, which it replaces, demands a key. Set REDAT_KEY_FILE=none to go without"};
+  }
 }
 
 }  // namespace
@@ -240,6 +285,10 @@ std::vector<Source> find_sources(const Request& request) {
   const Key first = named.front().key;
   std::erase_if(named, [&](const Source& source) { return !serves(source, request.key); });
   if (named.empty()) throw Failure{kNotFound, mismatch(first, request.key)};
+  const auto files = dat_conf();
+  if (const conf::Entry* const line = request.replaced ? keyed_line(*files, request) : nullptr) {
+    for (Source& source : named) carry_key_over(*line, source);
+  }
   return named;
 }
 

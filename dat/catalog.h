@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -41,7 +42,8 @@ Listing list_adapters(conf::Version served);
 struct Request {
   conf::Version served;  // by the library that it called
   Key key;
-  bool forced = false;  // the name is from REDAT_ADAPTER
+  std::optional<std::string> replaced{};  // the program's own name, if REDAT_ADAPTER has given the key's
+  bool chosen = false;                    // the program has its name from a listing that was redat's choice
 };
 
 // The sources that match, in the order to try them. Throws Failure, with the reason, if there is none.

@@ -27,6 +27,22 @@ Key to_key(const DAT_PROVIDER_INFO& info) {
           info.dapl_version_minor, info.is_thread_safe != DAT_FALSE};
 }
 
+// A name is initialised once, but each open of redat's provider may have another line or key.
+class ParametersInUse {
+ public:
+  ParametersInUse(const Library& library, const Source& source)
+      : use_(source.is_redat ? library.find<decltype(use_)>("redat_provider_use") : nullptr) {
+    if (use_ != nullptr) use_(source.parameters.c_str());
+  }
+  ParametersInUse(const ParametersInUse&) = delete;
+  ~ParametersInUse() {
+    if (use_ != nullptr) use_(nullptr);
+  }
+
+ private:
+  decltype(&redat_provider_use) use_;
+};
+
 }  // namespace
 
 DAT_PROVIDER_INFO to_info(const Key& key) {
@@ -35,7 +51,7 @@ DAT_PROVIDER_INFO to_info(const Key& key) {
   return info;
 }
 
-std::unique_ptr<Lease> Lease::acquire(const Request& request) {
+void Lease::open(const Request& request, const Step& step) {
   std::vector<Source> sources;
   try {
     sources = find_sources(request);
@@ -43,13 +59,15 @@ std::unique_ptr<Lease> Lease::acquire(const Request& request) {
     // A table of another version has other structures behind it.
     if (request.key.major != request.served.major) throw;
     std::unique_ptr<Lease> lease(new Lease(request.key));
-    if (lease->join(nullptr)) return lease;
+    if (lease->join(nullptr)) return step(lease);
     throw;
   }
   std::optional<Failure> failures;
   for (const Source& source : sources) {
     try {
-      return from(source);
+      std::unique_ptr<Lease> lease = from(source);
+      const ParametersInUse parameters(lease->library_, source);
+      return step(lease);
     } catch (const Failure& failure) {
       failures = {failure.code, failures ? failures->reason + "; then " + failure.reason : failure.reason};
     }

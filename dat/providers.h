@@ -3,6 +3,7 @@
 
 #include <dat2/dat_registry.h>
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,8 +17,11 @@ namespace redat::dat {
 // registry lock held.
 class Lease {
  public:
-  // Throws Failure.
-  static std::unique_ptr<Lease> acquire(const Request& request);
+  // Keeps the lease, or throws Failure.
+  using Step = std::function<void(std::unique_ptr<Lease>& lease)>;
+
+  // Runs the step on each source of the request in turn, until it succeeds on one. Throws Failure.
+  static void open(const Request& request, const Step& step);
 
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;

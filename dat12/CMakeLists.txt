@@ -10,4 +10,5 @@ set_target_properties(dat PROPERTIES VERSION 1.0.2 SOVERSION 1 CXX_VISIBILITY_PR
 target_link_options(dat PRIVATE LINKER:--version-script=${exports} LINKER:--disable-new-dtags)
 # Each load of the C++ run-time allocates a reserve that it never frees.
 target_link_options(dat PRIVATE LINKER:-z,nodelete)
-set_target_properties(dat PROPERTIES INSTALL_RPATH $ORIGIN BUILD_WITH_INSTALL_RPATH ON)
+# The loader reads 16 bytes of the path at once, and valgrind would report that of a shorter one.
+set_target_properties(dat PROPERTIES INSTALL_RPATH $ORIGIN/./././././. BUILD_WITH_INSTALL_RPATH ON)

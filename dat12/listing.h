@@ -2,12 +2,14 @@
 // spread their traffic over what they opened. So the listing holds only adapters that open, of the best kind.
 #pragma once
 
+#include <functional>
+
 #include "dat/catalog.h"
 
 namespace redat::dat12 {
 
 inline constexpr conf::Version kApi{1, 2};
 
-void choose_listed(dat::Listing& listing);
+void choose_listed(dat::Listing& listing, const std::function<bool(const dat::Key& key)>& opens);
 
 }  // namespace redat::dat12

@@ -51,11 +51,14 @@ class Address {
 struct Interface {
   std::string name;
   Address address;
+  bool has_carrier = true;
+  bool is_bridge = false;  // as a rule for containers, with an address that every host has
+  bool is_lasting = true;  // false for a temporary or deprecated IPv6 address
 };
 
-// The interfaces that are up, once for each of their addresses.
+// The interfaces that are up, once for each of their usable addresses.
 std::vector<Interface> interface_addresses();
-// The same, each once, with the address that of_device() gives.
+// Those with a carrier, each once, with the address that of_device() gives. Bridges come last.
 std::vector<Interface> interfaces();
 
 // The stock library's mapping, which every transport follows.

@@ -134,7 +134,7 @@ void* __wrap_realloc(void* old, std::size_t size) {
 
 // A thread's exceptions in flight. The run-time's own copy is reached through the loader, which may allocate.
 void* __wrap___cxa_get_globals() {
-  static constinit thread_local void* globals[4]{};
+  static constinit thread_local void* globals[3]{};
   return globals;
 }
 

@@ -1,6 +1,9 @@
 // This host's interfaces and their addresses. getifaddrs would call the process's malloc, and needs netlink,
 // which sandboxes often forbid.
 #include <arpa/inet.h>
+#include <linux/ethtool.h>
+#include <linux/if_addr.h>
+#include <linux/sockios.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <sys/ioctl.h>
@@ -11,6 +14,7 @@
 #include <charconv>
 #include <memory>
 #include <sstream>
+#include <tuple>
 #include <utility>
 
 #include "ia/address.h"
@@ -24,6 +28,18 @@ namespace {
 int preference(const Address& address) {
   if (address.family() == AF_INET) return 2;
   return reinterpret_cast<const sockaddr_in6*>(address.get())->sin6_scope_id == 0 ? 1 : 0;
+}
+
+// Of several addresses, the one that other hosts are most likely to reach has the highest rank.
+auto rank_of(const Interface& one) {
+  return std::tuple(!one.address.is_loopback(), one.has_carrier, !one.is_bridge, preference(one.address),
+                    one.is_lasting);
+}
+
+std::optional<Address> best_of(const auto& wanted) {
+  std::vector<Interface> all = interface_addresses();
+  std::erase_if(all, [&](const Interface& one) { return !wanted(one); });
+  return all.empty() ? std::nullopt : std::optional(std::ranges::max(all, {}, rank_of).address);
 }
 
 // What a sandbox hides is simply not there, but a passing shortage must not read as that.
@@ -53,7 +69,11 @@ void add_ipv6(std::vector<Interface>& found) {
   std::istringstream lines(*table);
   std::vector<Interface> listed;
   std::string digits, unused, name;
-  for (std::uint32_t index = 0; lines >> digits >> std::hex >> index >> unused >> unused >> unused >> name;) {
+  for (std::uint32_t index = 0, flags = 0;
+       lines >> digits >> std::hex >> index >> unused >> unused >> flags >> name;) {
+    // Nothing can bind to an address until its check for duplicates has passed.
+    if ((flags & IFA_F_DADFAILED) != 0 || (flags & (IFA_F_TENTATIVE | IFA_F_OPTIMISTIC)) == IFA_F_TENTATIVE)
+      continue;
     sockaddr_in6 address{};
     address.sin6_family = AF_INET6;
     for (std::size_t byte = 0; byte < sizeof address.sin6_addr; ++byte)
@@ -61,6 +81,7 @@ void add_ipv6(std::vector<Interface>& found) {
           static_cast<std::uint8_t>(std::stoi(digits.substr(2 * byte, 2), {}, 16));
     if (IN6_IS_ADDR_LINKLOCAL(&address.sin6_addr)) address.sin6_scope_id = index;
     listed.push_back({name, Address::from(reinterpret_cast<const sockaddr*>(&address)).value_or(Address())});
+    listed.back().is_lasting = (flags & (IFA_F_TEMPORARY | IFA_F_DEPRECATED)) == 0;
   }
   // The kernel's order is that of a hash, which differs from boot to boot.
   std::sort(listed.begin(), listed.end(), [](const Interface& left, const Interface& right) {
@@ -91,16 +112,32 @@ Address in_subnet(const Address& subnet, const std::string& text) {
   const auto [rest, error] = std::from_chars(&text[text.find('/') + 1], end, length);
   if (error != std::errc() || rest != end || length > (subnet.family() == AF_INET ? 32U : 128U))
     fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED, "the subnet " + text + " has no valid length");
-  std::vector<Interface> members = interface_addresses();
-  std::erase_if(members, [&](const Interface& one) { return !same_prefix(one.address, subnet, length); });
-  if (members.empty())
+  const auto best = best_of([&](const Interface& one) { return same_prefix(one.address, subnet, length); });
+  if (!best)
     fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED, "this host has no address in " + text);
-  // A wide subnet means an address that other hosts can reach.
-  return std::ranges::max(members, {},
-                          [](const Interface& one) {
-                            return std::pair(!one.address.is_loopback(), preference(one.address));
-                          })
-      .address;
+  return *best;
+}
+
+// The name under which an interface is listed; the kernel also knows it by its alternative names. Empty if
+// there is no such interface. An address's label, such as eth0:1, stays as it is.
+std::string listed_name(const std::string& name) {
+  std::array<char, IF_NAMESIZE> primary{};
+  if (if_indextoname(if_nametoindex(name.c_str()), primary.data()) == nullptr) return {};
+  return name.find(':') != name.npos ? name : primary.data();
+}
+
+// False unless the interface is up.
+bool read_state(const Fd& socket, Interface& interface) {
+  ifreq request{};
+  interface.name.copy(request.ifr_name, sizeof request.ifr_name - 1);
+  if (ioctl(socket.get(), SIOCGIFFLAGS, &request) != 0 || (request.ifr_flags & IFF_UP) == 0) return false;
+  interface.has_carrier = (request.ifr_flags & IFF_RUNNING) != 0;
+  ethtool_drvinfo driver{};
+  driver.cmd = ETHTOOL_GDRVINFO;
+  request.ifr_data = reinterpret_cast<char*>(&driver);
+  interface.is_bridge =
+      ioctl(socket.get(), SIOCETHTOOL, &request) == 0 && std::string_view(driver.driver) == "bridge";
+  return true;
 }
 
 // A name such as ib0 or mlx4_0 is a missing device far more often than a host. Asking DNS about each would
@@ -119,12 +156,15 @@ std::optional<Address> resolved(const std::string& name) {
   addrinfo* found = nullptr;
   if (getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) return {};
   const std::unique_ptr<addrinfo, decltype(&freeaddrinfo)> owner(found, freeaddrinfo);
-  std::optional<Address> best;
+  std::vector<Address> named;
   for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
-    const auto address = Address::from(entry->ai_addr);
-    if (address && (!best || preference(*address) > preference(*best))) best = address;
+    if (const auto address = Address::from(entry->ai_addr)) named.push_back(*address);
   }
-  return best;
+  // A name may also stand for addresses that the host does not have, such as that of its NAT.
+  const auto own = best_of([&](const Interface& one) {
+    return std::ranges::any_of(named, [&](const Address& address) { return address.same_host(one.address); });
+  });
+  return own || named.empty() ? own : std::ranges::max(named, {}, preference);
 }
 
 }  // namespace
@@ -133,11 +173,9 @@ std::optional<Address> Address::of_device(const std::string& device) {
   const std::size_t slash = device.find('/');
   if (const auto address = numeric(device.substr(0, slash)))
     return slash == device.npos ? *address : in_subnet(*address, device);
-  for (const Interface& interface : interfaces()) {
-    if (interface.name == device) return interface.address;
-  }
-  if (if_nametoindex(device.c_str()) != 0 || !worth_resolving(device)) return {};
-  return resolved(device);
+  if (const std::string name = listed_name(device); !name.empty())
+    return best_of([&](const Interface& one) { return one.name == name; });
+  return worth_resolving(device) ? resolved(device) : std::nullopt;
 }
 
 std::vector<Interface> interface_addresses() {
@@ -148,25 +186,26 @@ std::vector<Interface> interface_addresses() {
   std::vector<Interface> found;
   add_ipv4(any, found);
   add_ipv6(found);
-  std::erase_if(found, [&any](const Interface& interface) {
-    ifreq request{};
-    interface.name.copy(request.ifr_name, sizeof request.ifr_name - 1);
-    return ioctl(any.get(), SIOCGIFFLAGS, &request) != 0 || (request.ifr_flags & IFF_UP) == 0;
-  });
-  return found;
+  std::vector<Interface> up;
+  for (Interface& interface : found) {
+    if (read_state(any, interface)) up.push_back(std::move(interface));
+  }
+  return up;
 }
 
 std::vector<Interface> interfaces() {
   std::vector<Interface> result;
   for (Interface& interface : interface_addresses()) {
+    if (!interface.has_carrier) continue;
     const auto known = std::find_if(result.begin(), result.end(),
                                     [&](const Interface& other) { return other.name == interface.name; });
     if (known == result.end()) {
       result.push_back(std::move(interface));
-    } else if (preference(interface.address) > preference(known->address)) {
-      known->address = interface.address;
+    } else if (rank_of(interface) > rank_of(*known)) {
+      *known = std::move(interface);
     }
   }
+  std::ranges::stable_sort(result, {}, &Interface::is_bridge);
   return result;
 }
 

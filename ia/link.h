@@ -122,7 +122,9 @@ class WorkOwner {
   // How many receives the peer can count on for its next messages. After a 0, receive_posted() tells of one.
   virtual std::uint32_t claim_receives() { return receives.size(); }
 
-  virtual void on_datagram_dropped(const char* why) = 0;
+  // How many receives can be posted for it at a time, in its SRQ if it has one.
+  virtual std::uint32_t receive_depth() const { return receives.depth(); }
+  virtual void on_datagrams_dropped(const char* why, std::uint32_t count = 1) = 0;
 
   // For the operator: the peer has written or read this much by RDMA; its next message needs a receive, or
   // no longer does.

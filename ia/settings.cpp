@@ -42,11 +42,14 @@ Level level_in_environment() {
 
 }  // namespace
 
+void warn_once(const std::string& message) {
+  if (first_time(message)) write_log(Level::warning, message);
+}
+
 void report_unusable_setting(const char* name, const std::string& why) {
   const char* value = value_of(name);
   if (value == nullptr) return;
-  const std::string message = std::string(name) + "=" + value + " is ignored: " + why;
-  if (first_time(message)) write_log(Level::warning, message);
+  warn_once(std::string(name) + "=" + value + " is ignored: " + why);
 }
 
 std::optional<long> integer_setting(const char* name, long least, long most) {
@@ -82,6 +85,10 @@ conf::Options with_environment(conf::Options options) {
     } catch (const std::invalid_argument& error) {
       report_unusable_setting(variable, error.what());
     }
+  }
+  if (text_setting("REDAT_KEY_FILE") == conf::kNoKey) {
+    options.key_file.clear();
+    options.key_by_default = false;
   }
   return options;
 }

@@ -16,6 +16,8 @@ std::optional<std::string> text_setting(const char* name);
 // The options of a dat.conf line, with those that the environment overrides.
 conf::Options with_environment(conf::Options options);
 
+// On standard error, whatever the log level.
+void warn_once(const std::string& message);
 // Says once, if the variable is set, that it has no effect and why.
 void report_unusable_setting(const char* name, const std::string& why);
 

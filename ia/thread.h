@@ -3,14 +3,17 @@
 #include <pthread.h>
 
 #include <functional>
+#include <optional>
+#include <utility>
 
 namespace redat::ia {
 
 // A thread of the library's own. It blocks every signal, and cannot be cancelled.
 class Thread {
  public:
+  // Neither size grows with ulimit -s, which batch systems raise to gigabytes for the main thread's sake.
   enum class Stack {
-    small,     // the default size follows ulimit -s, and mlockall would lock all of it
+    small,     // mlockall would lock all of it
     standard,  // for the application's code
   };
 
@@ -18,16 +21,16 @@ class Thread {
   Thread(const char* name, Stack stack, std::function<void()> body);
   Thread(const Thread&) = delete;
   Thread& operator=(const Thread&) = delete;
-  ~Thread() { pthread_join(handle_, nullptr); }
+  ~Thread() {
+    if (handle_) pthread_join(*handle_, nullptr);
+  }
 
-  pthread_t handle() const { return handle_; }
+  pthread_t handle() const { return *handle_; }
+  // Nobody will wait for it.
+  void detach() { pthread_detach(*std::exchange(handle_, {})); }
 
  private:
-  std::function<void()> body_;
-  pthread_t handle_{};
+  std::optional<pthread_t> handle_;
 };
-
-// The same kind of thread, with a small stack. Nobody waits for it.
-void run_detached(const char* name, std::function<void()> body);
 
 }  // namespace redat::ia

@@ -2,8 +2,7 @@
 include(CMakePackageConfigHelpers)
 
 set(cmake_dir ${CMAKE_INSTALL_LIBDIR}/cmake/redat)
-set_target_properties(dat2 PROPERTIES INSTALL_RPATH "")
-set_target_properties(redat PROPERTIES INSTALL_RPATH $ORIGIN)
+set_target_properties(dat2 redat PROPERTIES INSTALL_RPATH "")
 # The unversioned libdat2.so and libdat.so are part of the runtime, because MPI libraries dlopen those names.
 install(TARGETS dat dat2 dat2_headers EXPORT redat LIBRARY COMPONENT runtime
   INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})

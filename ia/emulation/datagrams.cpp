@@ -16,8 +16,9 @@ namespace {
 
 constexpr std::uint32_t kBatch = 16;
 constexpr std::uint32_t kRoutingHeader = 40;  // InfiniBand puts one before the payload; here it is zeros
+// What a peer gets that must seal its datagrams. Real tokens are odd.
+constexpr std::uint64_t kNoToken = 2;
 constexpr std::uint32_t kToBeSealed = 1U << 31;
-constexpr int kSocketBuffer = 4 << 20;
 
 Fd udp_socket(int family) {
   return Fd::make("create a UDP socket", socket, family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -32,6 +33,30 @@ void bind_to_chosen_port(const Fd& socket, Address& local, const Ports& ports) {
     if (errno != EADDRINUSE || !ports.range) fail_errno(errno, "bind a UDP socket");
   }
   fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE, "cannot bind a UDP socket: " + ports.none_free());
+}
+
+// Makes room for a datagram of the full size for each receive, since the process may be off the CPU
+// meanwhile. The kernel charges one up to 9 KiB in fragments, doubles what it is asked for, and without
+// CAP_NET_ADMIN cuts that to net.core.rmem_max.
+void make_room_for(const Fd& socket, std::uint32_t datagrams) {
+  const int size = std::max(4 << 20, static_cast<int>(datagrams) * (6 << 10));
+  if (setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof size) != 0)
+    setsockopt(socket.get(), SOL_SOCKET, SO_RCVBUF, &size, sizeof size);
+  const int on = 1;
+  setsockopt(socket.get(), SOL_SOCKET, SO_RXQ_OVFL, &on, sizeof on);
+}
+
+// How many datagrams the kernel has dropped for want of room. Before Linux 4.12 it tells only along with the
+// next one that it keeps, which is `last`.
+std::optional<std::uint32_t> kernels_drops(const Fd& socket, const msghdr& last, bool was_busy) {
+  constexpr int kMemoryInfo = 55;  // SO_MEMINFO, whose ninth number is the count
+  std::array<std::uint32_t, 9> info{};
+  socklen_t size = sizeof info;
+  if (was_busy && getsockopt(socket.get(), SOL_SOCKET, kMemoryInfo, info.data(), &size) == 0)
+    return info.back();
+  const cmsghdr* const told = CMSG_FIRSTHDR(&last);
+  if (told == nullptr) return {};
+  return load<std::uint32_t>(reinterpret_cast<const std::byte*>(CMSG_DATA(told)));
 }
 
 using Openers = std::unordered_map<std::uint64_t, DatagramOpener>;  // by token
@@ -89,7 +114,7 @@ class UdpDatagrams final : public Datagrams, private Source {
         watch_(host.engine),
         other_watch_(host.engine),
         inbox_(new Packet[kBatch]) {
-    setsockopt(socket_.get(), SOL_SOCKET, SO_RCVBUF, &kSocketBuffer, sizeof kSocketBuffer);
+    make_room_for(socket_, work.receive_depth());
     bind_to_chosen_port(socket_, local_, host.ports);
     watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) {
       activate();
@@ -99,9 +124,9 @@ class UdpDatagrams final : public Datagrams, private Source {
 
   LinkInfo info() const override { return {"udp", local_, {}, local_.port(), keyed_}; }
 
-  void introduce(wire::Greeting& greeting) const {
+  void introduce(wire::Greeting& greeting, bool encrypted) const {
     greeting.datagram_port = local_.port();
-    greeting.datagram_token = token_;
+    greeting.datagram_token = encrypted ? kNoToken : token_;
   }
 
   void expect_sealed(const tls::DatagramKey& key) { openers_.try_emplace(token_of(key), key); }
@@ -124,9 +149,9 @@ class UdpDatagrams final : public Datagrams, private Source {
 
   std::unique_ptr<Lookup> look_up(LookupOwner& owner, const Address& remote, Bytes private_data) override {
     wire::Greeting request = make_greeting(wire::Kind::datagram_request, local_, private_data);
-    introduce(request);
-    return std::make_unique<SocketLookup>(engine(), *this, openers_, owner,
-                                          dialer_.dial(remote, Multipath::unasked).second, request);
+    Dialed dialed = dialer_.dial(remote, Multipath::unasked).second;
+    introduce(request, dialed.handshakes != nullptr);
+    return std::make_unique<SocketLookup>(engine(), *this, openers_, owner, std::move(dialed), request);
   }
 
   // The host part of an address fills `operand` and `swap`, and its family the top half of `remote_key`.
@@ -227,7 +252,7 @@ class UdpDatagrams final : public Datagrams, private Source {
     blocked_ = sent < 0 && errno == EAGAIN;
     if (sent <= 0 && !blocked_) {
       // As on a fabric, a datagram that cannot be delivered is still sent.
-      work_.on_datagram_dropped(count == 0 ? "its address handle was freed" : "the network refused it");
+      work_.on_datagrams_dropped(count == 0 ? "its address handle was freed" : "the network refused it");
       sent = 1;
     }
     for (; sent > 0; --sent) work_.complete_request(DAT_DTO_SUCCESS);
@@ -245,14 +270,25 @@ class UdpDatagrams final : public Datagrams, private Source {
   bool receive_some() {
     std::array<iovec, kBatch> parts{};
     std::array<mmsghdr, kBatch> messages{};
+    struct alignas(cmsghdr) Control {
+      std::array<char, CMSG_SPACE(sizeof(std::uint32_t))> bytes;
+    };
+    std::array<Control, kBatch> controls;
     for (std::uint32_t index = 0; index < kBatch; ++index) {
       parts[index] = {&inbox_[index].header, sizeof(wire::Datagram) + sizeof(Packet::payload)};
-      messages[index].msg_hdr.msg_iov = &parts[index];
-      messages[index].msg_hdr.msg_iovlen = 1;
+      messages[index].msg_hdr = {nullptr, 0, &parts[index], 1, &controls[index], sizeof(Control), 0};
     }
     const int count = uncancelled(recvmmsg, socket_.get(), messages.data(), kBatch, 0, nullptr);
     for (std::size_t index = 0; std::cmp_less(index, count); ++index) deliver(inbox_[index], messages[index]);
-    return count > 0;
+    if (count <= 0) return false;
+    // The kernel drops only while the socket is full, so a full batch follows every drop.
+    const auto drops =
+        kernels_drops(socket_, messages[static_cast<std::size_t>(count - 1)].msg_hdr, count == kBatch);
+    if (const std::uint32_t more = drops.value_or(drops_) - drops_; static_cast<std::int32_t>(more) > 0) {
+      drops_ += more;
+      work_.on_datagrams_dropped("the socket was full (see net.core.rmem_max)", more);
+    }
+    return true;
   }
 
   // Returns why the packet must be dropped, or null. `size` becomes that of the header and the payload.
@@ -274,9 +310,9 @@ class UdpDatagrams final : public Datagrams, private Source {
   void deliver(Packet& packet, const mmsghdr& message) {
     const wire::Datagram header = packet.header;
     std::size_t size = message.msg_len;
-    if (const char* const problem = check(packet, message, size)) return work_.on_datagram_dropped(problem);
+    if (const char* const problem = check(packet, message, size)) return work_.on_datagrams_dropped(problem);
     if (work_.receives.empty() && !work_.take_shared_receive(WorkOwner::kOldestSlot)) {
-      return work_.on_datagram_dropped("no receive is posted");
+      return work_.on_datagrams_dropped("no receive is posted");
     }
     const Work& receive = work_.receives.front();
     Arrival arrival{DAT_DTO_SUCCESS, static_cast<std::uint32_t>(kRoutingHeader + size - sizeof header), 0,
@@ -299,9 +335,11 @@ class UdpDatagrams final : public Datagrams, private Source {
   WorkOwner& work_;
   bool keyed_;
   Address local_;
-  // With a key it never leaves the host in clear, so only the peers on this host can send plain datagrams.
+  // With a key, only the peers that shared memory has introduced get it, so no other can send a plain
+  // datagram.
   std::uint64_t token_;
   Openers openers_;
+  std::uint32_t drops_ = 0;  // by the kernel
   bool blocked_ = false;
   Fd socket_;
   Watch watch_;
@@ -317,8 +355,8 @@ std::unique_ptr<Datagrams> open_datagrams(Host& host, Dialer& dialer, WorkOwner&
   return std::make_unique<UdpDatagrams>(host, dialer, work);
 }
 
-void introduce(const Datagrams& endpoint, wire::Greeting& greeting) {
-  static_cast<const UdpDatagrams&>(endpoint).introduce(greeting);
+void introduce(const Datagrams& endpoint, wire::Greeting& greeting, bool encrypted) {
+  static_cast<const UdpDatagrams&>(endpoint).introduce(greeting, encrypted);
 }
 
 DAT_IB_ADDR_HANDLE remember(Datagrams& endpoint, const Address& host, const wire::Greeting& greeting,

@@ -21,7 +21,7 @@ class Dialer {
 std::unique_ptr<Datagrams> open_datagrams(Host& host, Dialer& dialer, WorkOwner& work);
 
 // Adds to a greeting what its reader needs to send to this endpoint.
-void introduce(const Datagrams& endpoint, wire::Greeting& greeting);
+void introduce(const Datagrams& endpoint, wire::Greeting& greeting, bool encrypted);
 
 // Makes the address handle by which this endpoint reaches the sender of a greeting. `secrets` is null unless
 // the set-up was encrypted.

@@ -45,7 +45,7 @@ class SocketRequest final : public Request {
 
   DAT_IB_ADDR_HANDLE accept_datagram(Datagrams& endpoint, Bytes data) override {
     wire::Greeting greeting = make_greeting(wire::Kind::accept, info.local, data);
-    introduce(endpoint, greeting);
+    introduce(endpoint, greeting, info.encrypted);
     if (secrets_) expect_sealed(endpoint, secrets_->incoming_datagrams);
     const DAT_IB_ADDR_HANDLE peer = remember(endpoint, info.remote, request_, secrets_.get());
     reply(greeting);

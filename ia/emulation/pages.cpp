@@ -37,7 +37,7 @@ struct Area {
   Backing backing;
 };
 
-// The head of the kernel's procmap_query, from Linux 6.11, which older headers lack.
+// The kernel's procmap_query, from Linux 6.11, which older headers lack.
 struct Query {
   static constexpr unsigned long kRequest = _IOC(_IOC_READ | _IOC_WRITE, 'f', 17, 104);
   static constexpr std::uint64_t kReadable = 1, kWritable = 2;
@@ -46,7 +46,9 @@ struct Query {
   std::uint64_t flags = 0;
   std::uint64_t address = 0;
   std::uint64_t start = 0, end = 0, rights = 0, page_size = 0, offset = 0, inode = 0;
+  std::array<std::uint64_t, 4> unused{};
 };
+static_assert(sizeof(Query) == _IOC_SIZE(Query::kRequest));
 
 // Empty if there is no answer.
 std::optional<Area> query(const Fd& maps, std::uint64_t address) {
@@ -161,7 +163,7 @@ Pages::Pages() : queries_("REDAT_PROCMAP_QUERY") {
 }
 
 Access Pages::access(std::uint64_t address, std::uint64_t length, bool for_writing) const {
-  const bool small = length <= kTriedUpTo;
+  const bool small = length <= kTriedUpTo && !under_memcheck_;
   std::optional<Access> known;
   if (maps_ && queries_.allowed()) {
     known = access_by_areas(address, length, [this](std::uint64_t at) { return query(maps_, at); });

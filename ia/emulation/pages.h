@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "ia/fd.h"
+#include "ia/memcheck.h"
 #include "ia/sandbox.h"
 
 namespace redat::ia::emulation {
@@ -37,7 +38,8 @@ class Pages {
 
  private:
   OptionalCalls queries_;
-  Fd maps_;  // open only if it answers queries
+  bool under_memcheck_ = under_memcheck();  // it would report each try of a page that is uninitialised
+  Fd maps_;                                 // open only if it answers queries
 };
 
 }  // namespace redat::ia::emulation

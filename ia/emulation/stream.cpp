@@ -9,6 +9,7 @@
 #include <cstring>
 
 #include "ia/cancellation.h"
+#include "ia/memcheck.h"
 
 namespace redat::ia::emulation {
 namespace {
@@ -121,13 +122,15 @@ Stream::Result Stream::receive(std::span<const iovec> parts, Fd* passed) const {
 }
 
 bool Stream::discard_input() const {
-  const Result result = result_of(uncancelled(recv, fd(), nullptr, std::size_t{1} << 24, MSG_TRUNC));
+  static constinit std::array<std::byte, 256 << 10> unwritten{};  // only valgrind looks at it
+  const Result result = result_of(uncancelled(recv, fd(), unwritten.data(), unwritten.size(), MSG_TRUNC));
   return result.bytes > 0 || result.would_block();
 }
 
 std::size_t Stream::unacknowledged() const { return queue_length(fd(), SIOCOUTQ); }
 
-std::size_t Stream::unsent() const { return queue_length(fd(), SIOCOUTQNSD); }
+// Valgrind warns of the request that tells the two apart.
+std::size_t Stream::unsent() const { return queue_length(fd(), under_memcheck() ? SIOCOUTQ : SIOCOUTQNSD); }
 
 bool Stream::peer_has_closed() const {
   pollfd hang_up{fd(), POLLRDHUP, 0};

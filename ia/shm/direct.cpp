@@ -21,8 +21,6 @@ using emulation::pointer;
 constexpr std::uint32_t kFetching = ~0U;
 // Below this, half a copy costs less than the hand-over.
 constexpr std::size_t kSplitFrom = 24 << 10;
-// Far less than an exec takes to start a program.
-constexpr auto kSeenFor = std::chrono::microseconds(50);
 
 void spoil(iovec& first) { std::atomic_ref(first.iov_base).store(nullptr); }
 
@@ -48,6 +46,7 @@ void Direct::attach(Side& mine, Side& theirs, const emulation::Stream& stream, p
   stream_ = &stream;
   peer_ = peer;
   mine.process.store(getpid(), relaxed);
+  mine.sentinel.store(settings_.sentinel.byte_for(static_cast<std::uint64_t>(stream.fd())), relaxed);
   cma_ = peer != 0 && settings_.cma && settings_.cma->allowed();
   if (!cma_) mine.refuses_cma.store(1, relaxed);
 }
@@ -59,7 +58,8 @@ bool Direct::allows_stores(const emulation::Grant& grant) const {
 // A window's key is not exported, since a bind or an invalidation must end it at once.
 bool Direct::should_export(const emulation::Grant& grant) {
   return mine_->exported_keys[grant.key % kExportedKeys].key.load(relaxed) != grant.key &&
-         !grant.is_window() && (allows_stores(grant) || (peer_fetches() && peer_is_observable()));
+         !grant.is_window() && !settings_.under_memcheck &&
+         (allows_stores(grant) || (peer_fetches() && peer_is_observable()));
 }
 
 void Direct::export_key(const emulation::Grant& grant) {
@@ -105,7 +105,7 @@ bool Direct::cancel_fetch() noexcept {
 
 bool Direct::cancel_split() noexcept {
   if (!split_pending_ || theirs_->split.state.load() != SplitCopy::kTaken) return true;
-  spoil(theirs_->split.target);
+  spoil(theirs_->split.target[0]);
   return copy_is_over();
 }
 
@@ -132,13 +132,10 @@ bool Direct::prepare_cma() {
   if (cma_ && !(settings_.cma && settings_.cma->allowed())) give_up_cma(EPERM);
   if (!cma_) return false;
   mine_->copier.store(own_thread(), relaxed);  // released by the store that announces the copy
-  // After an exec or a death the pid names other memory. Asking can cost as much as a small copy.
-  const auto now = std::chrono::steady_clock::now();
-  if (now - seen_at_ < kSeenFor) return true;
-  if (peer_has_gone()) return false;
-  seen_at_ = now;
   return true;
 }
+
+iovec Direct::peers_sentinel() const { return {pointer(theirs_->sentinel.load(relaxed)), 1}; }
 
 bool Direct::perform(const Work& work, bool by_cma) {
   constexpr auto acquire = std::memory_order_acquire;
@@ -159,9 +156,8 @@ bool Direct::perform(const Work& work, bool by_cma) {
     if (!by_cma || !peer_fetches() || !prepare_cma()) return false;
     // One copy promises no order within itself, so the tail is a part of its own.
     std::byte* const address = pointer(exported.address.load(acquire) + offset);
-    const std::uint32_t body =
-        work.length > emulation::kTailSize ? work.length - emulation::kTailSize : work.length;
-    mine_->vector = {{{address, body}, {address + body, work.length - body}}};
+    const std::uint32_t tail = std::min(work.length, emulation::kTailSize), body = work.length - tail;
+    mine_->vector = {{peers_sentinel(), {address, body}, {address + body, tail}}};
   }
 
   mine_->key_in_use.store(work.remote_key);
@@ -175,24 +171,40 @@ bool Direct::perform(const Work& work, bool by_cma) {
   return done;
 }
 
+// The kernel copies each segment and each page apart, so the tail goes through one word of our own.
 bool Direct::copy_by_cma(const Work& work) {
   IoVector local;
-  Cursor(work.segments().data()).describe(local, work.length);
-  const unsigned long parts = work.length > emulation::kTailSize ? 2 : 1;
+  local.add(&spare_, 1);
+  emulation::Sink sink;
+  alignas(emulation::kTailSize) std::array<std::byte, emulation::kTailSize> tail;
+  if (work.op == Op::read) {
+    sink.open(work.segments().data(), work.length);
+    sink.describe(local, work.length);
+  } else {
+    const std::size_t tail_size = std::min(work.length, emulation::kTailSize);
+    Cursor source(work.segments().data());
+    source.describe(local, work.length - tail_size);
+    source.gather(tail.data(), tail_size);
+    local.add(tail.data(), tail_size);
+  }
   const auto call = work.op == Op::read ? process_vm_readv : process_vm_writev;
-  const ssize_t moved = call(peer_, local.parts.data(), local.count, mine_->vector.data(), parts, 0);
+  const ssize_t moved =
+      call(peer_, local.parts.data(), local.count, mine_->vector.data(), mine_->vector.size(), 0);
   if (moved < 0 && errno != EFAULT) give_up_cma(errno);
-  return moved == work.length;
+  if (moved - 1 != work.length) return false;
+  if (work.op == Op::read) sink.filled(work.length);
+  return true;
 }
 
 bool Direct::should_split(const emulation::Sink& sink, std::uint32_t size) {
   return size >= kSplitFrom && sink.contiguous() >= kSplitFrom && theirs_->awake.load(relaxed) != 0 && cma_ &&
-         peer_is_observable();
+         !settings_.under_memcheck && peer_is_observable();
 }
 
 Fetch Direct::fetch(emulation::Sink& sink, std::uint64_t address, std::uint32_t size, bool shared) {
   if (!prepare_cma()) return Fetch::failed;
   IoVector local;
+  local.add(&spare_, 1);
   sink.describe(local, size);
   const iovec remote{pointer(address), size};
   if (shared) return read_with_help(local, remote);
@@ -201,39 +213,38 @@ Fetch Direct::fetch(emulation::Sink& sink, std::uint64_t address, std::uint32_t 
 
 // A peer that closes may reuse its buffer at once, so it must be able to call this off, as in perform().
 bool Direct::read_peer(const IoVector& local, const iovec& remote) {
-  mine_->vector[0] = remote;
+  mine_->vector = {{peers_sentinel(), remote, {}}};
   mine_->key_in_use.store(kFetching);
   const ssize_t moved = theirs_->closed.load() == 0 ? process_vm_readv(peer_, local.parts.data(), local.count,
-                                                                       mine_->vector.data(), 1, 0)
+                                                                       mine_->vector.data(), 2, 0)
                                                     : 0;
   mine_->key_in_use.store(0);
   if (theirs_->closed.load() != 0) return false;
-  if (moved == static_cast<ssize_t>(remote.iov_len)) return true;
+  if (moved - 1 == static_cast<ssize_t>(remote.iov_len)) return true;
   // The peer may have spoilt this while it aimed at our access before it.
-  if (std::atomic_ref(mine_->vector[0].iov_base).load() == remote.iov_base)
-    give_up_cma(moved < 0 ? errno : EFAULT);
+  if (std::atomic_ref(mine_->vector[0].iov_base).load() != nullptr) give_up_cma(moved < 0 ? errno : EFAULT);
   return false;
 }
 
 // A sender that is polling has a core to spare, so it writes the first half while we read the second.
 Fetch Direct::read_with_help(IoVector& local, const iovec& remote) {
-  const std::size_t half = std::min(remote.iov_len / 2, local.parts[0].iov_len);
+  const std::size_t half = std::min(remote.iov_len / 2, local.parts[1].iov_len);
   const auto halves = [half](const iovec& whole) {
     return std::pair{iovec{whole.iov_base, half},
                      iovec{static_cast<std::byte*>(whole.iov_base) + half, whole.iov_len - half}};
   };
   const auto [source, remote_rest] = halves(remote);
-  const auto [target, local_rest] = halves(local.parts[0]);
+  const auto [target, local_rest] = halves(local.parts[1]);
   SplitCopy& split = theirs_->split;
   split.source = source;
-  split.target = target;
+  split.target = {{{pointer(mine_->sentinel.load(relaxed)), 1}, target}};
   split.state.store(SplitCopy::kOffered, std::memory_order_release);
 
-  local.parts[0] = local_rest;
+  local.parts[1] = local_rest;
   own_half_read_ = read_peer(local, remote_rest);
   std::uint32_t offered = SplitCopy::kOffered;
   if (!split.state.compare_exchange_strong(offered, SplitCopy::kNone)) return split_outcome();
-  local.count = 0;
+  local.count = 1;
   local.add(target.iov_base, half);
   return own_half_read_ && read_peer(local, source) ? Fetch::done : Fetch::failed;
 }
@@ -250,10 +261,11 @@ bool Direct::write_half() {
   SplitCopy& split = mine_->split;
   std::uint32_t offered = SplitCopy::kOffered;
   if (!prepare_cma() || !split.state.compare_exchange_strong(offered, SplitCopy::kTaken)) return false;
-  const iovec source = split.source;
-  const ssize_t moved = process_vm_writev(peer_, &source, 1, &split.target, 1, 0);
+  const std::array<iovec, 2> source{{{&spare_, 1}, split.source}};
+  const ssize_t moved = process_vm_writev(peer_, source.data(), 2, split.target.data(), 2, 0);
   if (moved < 0 && errno != EFAULT) give_up_cma(errno);
-  split.state.store(moved == static_cast<ssize_t>(source.iov_len) ? SplitCopy::kWritten : SplitCopy::kNone);
+  split.state.store(moved - 1 == static_cast<ssize_t>(source[1].iov_len) ? SplitCopy::kWritten
+                                                                         : SplitCopy::kNone);
   return true;
 }
 

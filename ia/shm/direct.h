@@ -10,7 +10,6 @@
 
 #include <sys/types.h>
 
-#include <chrono>
 #include <optional>
 #include <unordered_set>
 
@@ -19,12 +18,15 @@
 #include "ia/emulation/stream.h"
 #include "ia/sandbox.h"
 #include "ia/shm/layout.h"
+#include "ia/shm/sentinel.h"
 
 namespace redat::ia::shm {
 
 struct Settings {
   std::optional<OptionalCalls> cma;  // empty for never
+  bool under_memcheck = false;       // which takes what another process writes for uninitialised
   bool shared_stores = false;        // peers may copy by themselves into our SHARED_VIRTUAL memory
+  Sentinel sentinel{};
 };
 
 class Direct {
@@ -65,6 +67,7 @@ class Direct {
   bool write_half();
 
  private:
+  // `local` starts with the spare byte.
   bool read_peer(const emulation::IoVector& local, const iovec& remote);
   emulation::Fetch read_with_help(emulation::IoVector& local, const iovec& remote);
   bool allows_stores(const emulation::Grant& grant) const;
@@ -72,6 +75,7 @@ class Direct {
   bool copy_is_over() noexcept;
   bool peer_has_gone() const noexcept;
   bool prepare_cma();
+  iovec peers_sentinel() const;
   bool copy_by_cma(const Work& work);
   void give_up_cma(int error);
 
@@ -86,7 +90,7 @@ class Direct {
   bool split_pending_ = false;
   bool own_half_read_ = false;
   std::optional<bool> observable_;
-  std::chrono::steady_clock::time_point seen_at_;
+  std::byte spare_{};                              // what is copied to or from the peer's sentinel
   std::unordered_set<std::uint32_t> stored_keys_;  // exported for plain copies, which cannot be called off
 };
 

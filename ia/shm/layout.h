@@ -36,7 +36,7 @@ struct SplitCopy {
   enum State : std::uint32_t { kNone, kOffered, kTaken, kWritten };
   Shared<std::uint32_t> state;
   iovec source;
-  iovec target;
+  std::array<iovec, 2> target;  // the sentinel, then the buffer
 };
 
 // What one side tells the other.
@@ -49,6 +49,7 @@ struct Side {
   Shared<std::int32_t> process;  // its pid in its own namespace, in which `copier` counts too
   Shared<std::uint32_t>
       counting;  // it will look at the peer's `accessed` soon; the peer sets it when it rings
+  Shared<std::uint64_t> sentinel;
 
   // Of a payload that this side is sending.
   alignas(kApart) SplitCopy split;
@@ -60,7 +61,7 @@ struct Side {
   // The direct access that this side is making. The peer clears the first address to call it off.
   alignas(kApart) Shared<std::uint32_t> key_in_use;
   Shared<std::int32_t> copier;  // the thread that makes it, or that has taken half of a split copy
-  std::array<iovec, 2> vector;
+  std::array<iovec, 3> vector;  // the peer's sentinel, the body and the tail
   std::array<Shared<std::uint64_t>, 2> accessed;  // bytes written, and read, by all of them
 
   alignas(kApart) std::array<ExportedKey, kExportedKeys> exported_keys;

@@ -12,6 +12,7 @@
 #include "ia/emulation/socket_link.h"
 #include "ia/error.h"
 #include "ia/log.h"
+#include "ia/memcheck.h"
 #include "ia/settings.h"
 
 namespace redat::ia::shm {
@@ -35,8 +36,8 @@ class ShmTransport final : public emulation::SocketTransport {
  public:
   explicit ShmTransport(emulation::Host& host)
       : host_(host),
-        settings_{OptionalCalls("REDAT_SHM_CMA"), switch_setting("REDAT_SHM_SHARED_STORES").value_or(false)} {
-  }
+        settings_{OptionalCalls("REDAT_SHM_CMA"), under_memcheck(),
+                  switch_setting("REDAT_SHM_SHARED_STORES").value_or(false)} {}
 
   Fd listen(const Address& local) override {
     Fd socket = unix_socket();

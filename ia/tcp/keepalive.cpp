@@ -28,10 +28,11 @@ Address address_in(const sockaddr_storage& storage) {
   return Address::from(reinterpret_cast<const sockaddr*>(&storage)).value_or(Address());
 }
 
-// How long the peer's kernel has left what was sent, or a probe, without an answer.
-std::chrono::milliseconds silence_of(const TcpInfo& info) {
-  const bool asked =
-      info.probes > 0 || (info.unacknowledged > 0 && info.since_data_sent <= info.since_ack_received);
+// How long the peer's kernel has left what was sent, or probes, without an answer. Probes of a full window
+// may be two minutes apart, so one that is lost must not count, and none counts while packets still come in.
+std::chrono::milliseconds silence_of(const TcpInfo& info, bool hears_peer) {
+  const bool asked = (info.probes > 1 && !hears_peer) ||
+                     (info.unacknowledged > 0 && info.since_data_sent <= info.since_ack_received);
   return std::chrono::milliseconds(asked ? info.since_ack_received : 0);
 }
 
@@ -44,9 +45,9 @@ void enable_keepalive(int socket, std::chrono::seconds limit, bool multipath) {
   const int interval = std::max(1, seconds / 10);
   set(socket, IPPROTO_TCP, TCP_KEEPIDLE, idle);
   set(socket, IPPROTO_TCP, TCP_KEEPINTVL, interval);
-  // Kernel timers may fire an eighth late.
+  // Kernel timers may fire an eighth late. One lost probe is never enough.
   set(socket, IPPROTO_TCP, TCP_KEEPCNT,
-      multipath ? kMostProbes : std::max(1, (seconds * 7 / 8 - idle) / interval));
+      multipath ? kMostProbes : std::max(2, (seconds * 7 / 8 - idle) / interval));
   set(socket, IPPROTO_TCP, kLongestRetryOption, std::clamp(seconds * 250, 1'000, 120'000));
   set(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
@@ -72,6 +73,10 @@ DeliveryCheck::Verdict DeliveryCheck::run(const emulation::Stream& stream, std::
   const std::size_t count = std::min<std::size_t>(infos.count, paths.size());
   NetworkReport report{.paths = std::span(paths).first(multipath ? count : 0)};
   Clock::duration silence = count == 0 ? pathless_checks_ * interval(limit) : Clock::duration::max();
+  std::uint32_t packets = 0;
+  for (const TcpInfo& info : infos.items) packets += info.packets_received;
+  if (std::exchange(packets_received_, packets) != packets) heard_at_ = Clock::now();
+  const bool hears_peer = Clock::now() - heard_at_ < Clock::duration(limit) * 5 / 8;
   bool losing = true;
   for (std::size_t index = 0; index < count; ++index) {
     const TcpInfo& info = infos.items[index];
@@ -79,7 +84,7 @@ DeliveryCheck::Verdict DeliveryCheck::run(const emulation::Stream& stream, std::
     paths[index] = {address_in(addresses.items[index].local), address_in(addresses.items[index].remote),
                     info.bytes_acknowledged, info.bytes_received, answers};
     report.retransmissions += info.retransmissions;
-    silence = std::min<Clock::duration>(silence, silence_of(info));
+    silence = std::min<Clock::duration>(silence, silence_of(info, hears_peer));
     losing &= !answers;
   }
   if (losing) report.unanswered_for = silence;

@@ -26,6 +26,8 @@ class DeliveryCheck {
   Verdict run(const emulation::Stream& stream, std::chrono::seconds limit, bool multipath, LinkOwner& owner);
 
  private:
+  std::uint32_t packets_received_ = 0;  // a stopped peer's kernel still sends its keepalive probes
+  Clock::time_point heard_at_;
   bool was_silent_ = false;
   int pathless_checks_ = 0;
 };

@@ -23,6 +23,7 @@ struct TcpInfo {
   std::uint32_t retransmissions;
   std::array<std::uint64_t, 2> unused5;
   std::uint64_t bytes_acknowledged, bytes_received;
+  std::uint32_t packets_sent, packets_received;
 };
 static_assert(offsetof(TcpInfo, since_data_sent) == 44 && offsetof(TcpInfo, bytes_acknowledged) == 120);
 

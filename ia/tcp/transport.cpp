@@ -15,6 +15,7 @@
 #include "ia/tcp/keepalive.h"
 #include "ia/tcp/multipath.h"
 #include "ia/tls/handshakes.h"
+#include "ia/tls/key_file.h"
 
 namespace redat::ia::tcp {
 namespace {
@@ -46,7 +47,11 @@ class TcpTransport final : public emulation::SocketTransport {
                 Lingering(host.engine)},
         always_multipath_(common_.has_multipath && host.options.multipath.has_value()),
         join_ports_(host.engine) {
-    if (!host.options.key_file.empty()) handshakes_.emplace(host.engine, host.options.key_file);
+    if (!host.options.key_file.empty()) {
+      handshakes_.emplace(host.engine, host.options.key_file);
+    } else if (host.options.key_by_default && !host.address.is_loopback()) {
+      use_users_key();
+    }
     if (host.options.multipath == true && !common_.has_multipath)
       log(Level::warning, "this kernel has no Multipath TCP, or has it switched off, so TCP is plain");
   }
@@ -118,6 +123,18 @@ class TcpTransport final : public emulation::SocketTransport {
   bool flushed() const override { return common_.lingering.flushed(); }
 
  private:
+  // The program may go on to another adapter and say nothing, so a failure is printed.
+  void use_users_key() {
+    try {
+      handshakes_.emplace(host_.engine, tls::users_key_file());
+    } catch (const Error& error) {
+      const std::string reason = std::string("an adapter that redat chose needs a key on a network: ") +
+                                 error.what() + ". Set REDAT_KEY_FILE to a key file, or to none";
+      warn_once(reason);
+      throw Error(error.code(), reason);
+    }
+  }
+
   bool takes_paths(const Address& local) const { return always_multipath_ && !local.is_loopback(); }
 
   Fd open_socket(const Address& address, bool multipath) const {

@@ -99,7 +99,7 @@ void Handshakes::work_on(Job& job) noexcept {
   step.state = Session::State::failed;
   step.problem = "OpenSSL is out of memory, or unusable after exit or fork";
   survive([&] {
-    const std::vector<conf::SharedKey>* const keys = job.session ? nullptr : &keys_.current();
+    const std::vector<conf::SharedKey>* const keys = job.session ? nullptr : &keys_.current(job.made);
     const auto usable = lock_openssl();
     if (!usable) return;
     if (keys != nullptr) job.session = std::make_unique<Session>(job.role, *keys);

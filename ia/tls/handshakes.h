@@ -62,6 +62,7 @@ class Handshakes {
     bool abandoned = false;  // the same
     bool away = false;       // the engine's
     bool begun = false;
+    Clock::time_point made = Clock::now();
     Step step{};
     std::unique_ptr<Session> session{};  // the thread's
   };

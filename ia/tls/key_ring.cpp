@@ -1,71 +1,72 @@
 #include "ia/tls/key_ring.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
+#include <algorithm>
+#include <atomic>
 
-#include <array>
-#include <cerrno>
-#include <climits>
-
-#include "conf/dat_conf.h"
-#include "ia/fd.h"
-#include "ia/log.h"
+#include "ia/lock.h"
 #include "ia/settings.h"
+#include "ia/survive.h"
+#include "ia/tls/key_file.h"
 
 namespace redat::ia::tls {
 namespace {
 
-// No shell expands ~ in dat.conf, where it gives each user a key. The process may change its folder later.
-std::string absolute(const std::string& path) {
-  if (path.starts_with("~/")) return text_setting("HOME").value_or("~") + path.substr(1);
-  std::array<char, PATH_MAX> folder{};
-  return path.starts_with('/') || getcwd(folder.data(), folder.size()) == nullptr
-             ? path
-             : folder.data() + ('/' + path);
-}
-
-std::vector<conf::SharedKey> read_keys(const std::string& path) {
-  const auto refuse = [&](const std::string& why, DAT_RETURN_TYPE type = DAT_INVALID_PARAMETER) {
-    fail(type, DAT_NO_SUBTYPE, "cannot use the key file " + conf::quote(path) + ": " + why);
-  };
-  const Fd file = Fd::attempt(open, path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-  struct stat status {};
-  if (!file || fstat(file.get(), &status) != 0) {
-    const int error = errno;
-    if (error == EMFILE || error == ENFILE) fail_errno(error, "open the key file");
-    refuse(errno_text(error) + (error == ENOENT ? "; `datctl keygen` makes one" : ""));
-  }
-  if (!S_ISREG(status.st_mode)) refuse("it is not a regular file");
-  if ((status.st_mode & (S_IRWXG | S_IRWXO)) != 0)
-    refuse("other users may read or change it; run chmod 600 on it", DAT_PRIVILEGES_VIOLATION);
-  std::string text(conf::kMaxKeyFileBytes + 1, '\0');
-  const ssize_t size = TEMP_FAILURE_RETRY(read(file.get(), text.data(), text.size()));
-  if (size < 0) refuse(errno_text(errno));
-  if (std::cmp_equal(size, text.size())) refuse("it is longer than 16 KiB");
-  text.resize(static_cast<std::size_t>(size));
-  try {
-    return conf::parse_keys(text);
-  } catch (const std::invalid_argument& error) {
-    refuse(error.what());
-  }
-  return {};
-}
+constexpr auto kLongestWait = std::chrono::milliseconds(250);
+// Storage that takes longer than this is read for at most a twentieth of the time, and every ten seconds.
+constexpr auto kSlowRead = std::chrono::milliseconds(1);
+constexpr Clock::duration kLongestReuse = std::chrono::seconds(10);
 
 }  // namespace
 
-KeyRing::KeyRing(const std::string& path) : path_(absolute(path)), keys_(read_keys(path_)) {}
+struct KeyRing::Reading {
+  const Clock::time_point started = Clock::now();
+  Clock::duration took{};
+  std::vector<conf::SharedKey> keys;   // empty after a failure
+  std::atomic<std::uint32_t> done{0};  // releases the two above
+};
 
-const std::vector<conf::SharedKey>& KeyRing::current() {
-  try {
-    keys_ = read_keys(path_);
-    reported_ = false;
-  } catch (const Error& error) {
-    // Whatever the log level, since a key that was meant to be revoked still works.
-    if (!std::exchange(reported_, true))
-      write_log(Level::warning, std::string("the earlier keys stay: ") + error.what());
-  }
+KeyRing::KeyRing(const std::string& path) : path_(absolute_key_path(path)), keys_(read_keys(path_)) {}
+
+KeyRing::~KeyRing() {
+  if (reader_ && reading_->done.load(std::memory_order_acquire) == 0) reader_->detach();
+}
+
+const std::vector<conf::SharedKey>& KeyRing::current(Clock::time_point since) {
+  if (reader_) take_reading();
+  if (!reader_ && since > good_until_ && survive([this] { start_reading(); })) take_reading();
   return keys_;
+}
+
+void KeyRing::start_reading() {
+  reading_ = std::make_shared<Reading>();
+  reader_.emplace("redat-keys", Thread::Stack::small, [path = path_, reading = reading_] {
+    const Clock::time_point start = Clock::now();
+    survive([&] {
+      try {
+        reading->keys = read_keys(path);
+      } catch (const Error& error) {
+        // Whatever the log level, since a key that was meant to be revoked still works.
+        warn_once(std::string("the earlier keys stay: ") + error.what());
+      }
+    });
+    reading->took = Clock::now() - start;
+    reading->done.store(1, std::memory_order_release);
+    futex_wake(reading->done);
+  });
+}
+
+// Waits until the reading is done, or has taken too long.
+void KeyRing::take_reading() {
+  while (reading_->done.load(std::memory_order_acquire) == 0) {
+    const Clock::duration left = reading_->started + kLongestWait - Clock::now();
+    if (left <= left.zero()) return;
+    futex_wait(reading_->done, 0, left.count());
+  }
+  reader_.reset();
+  if (!reading_->keys.empty()) keys_ = std::move(reading_->keys);
+  // One slow read may only mean that the thread was preempted.
+  const Clock::duration took = std::min(reading_->took, std::exchange(last_took_, reading_->took));
+  good_until_ = reading_->started + (took > kSlowRead ? std::min(20 * took, kLongestReuse) : took.zero());
 }
 
 }  // namespace redat::ia::tls

@@ -32,7 +32,7 @@ void destroy_in_background(std::shared_ptr<Remains> remains) noexcept {
   survive([&] {
     std::function<void()> destroy = [remains] { remains->destroy(); };
     const ForeignCall allocating;
-    run_detached("redat-close", std::move(destroy));
+    Thread("redat-close", Thread::Stack::small, std::move(destroy)).detach();
   });
 }
 

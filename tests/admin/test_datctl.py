@@ -9,6 +9,7 @@ import struct
 import subprocess
 import termios
 import threading
+import time
 from pathlib import Path
 from typing import Any
 
@@ -177,6 +178,17 @@ class Views(AdminTest):
         self.assertEqual([self.endpoint_of(side)["wait"] for side in (server, client)], ["WAIT_RECEIVE", "WAIT_COMPLETION"])
         self.assertEqual(count("--stalled", "--threshold", 3600), 0)
         self.assertEqual(len(self.json("processes", "--stalled", "--threshold", 0)["processes"]), 2)
+
+    def test_a_completion_ends_a_stall_though_more_sends_wait(self) -> None:
+        server, client = self.connected_pair()
+        for _ in range(2):
+            client.ask("send 1")
+        self.eventually(lambda: self.json("endpoints", "--stalled", "--threshold", 0.5, "--pid", client.pid)["endpoints"])
+        before = time.monotonic()
+        server.ask("receive 1")
+        self.assertIn("SUCCESS", client.ask("completion"))
+        waited = float(self.endpoint_of(client)["wait_age"].rstrip("s"))
+        self.assertLess(waited, time.monotonic() - before + 0.1)
 
     def test_one_sided_traffic_shows_at_its_target(self) -> None:
         for adapter in ADAPTERS.values():

@@ -39,13 +39,14 @@ def stock(name: str, library: str, device: str) -> str:
 class Listing(unittest.TestCase):
     def ask(self, conf: str, *names: str, setup: str | None = None, **variables: str) -> list[str]:
         """With `setup`, runs those commands first, in new network and mount namespaces."""
-        with tempfile.NamedTemporaryFile("w") as file:
+        with tempfile.NamedTemporaryFile("w") as file, tempfile.TemporaryDirectory() as home:
             file.write(conf)
             file.flush()
             launcher = ["unshare", "-rnm", "sh", "-ec", f'ip link set lo up; {setup}; exec "$@"', "sh"] if setup else []
-            environment = {"PATH": os.environ["PATH"] + ":/usr/sbin", "DAT_OVERRIDE": file.name} | variables
+            environment = {"HOME": home, "PATH": os.environ["PATH"] + ":/usr/sbin", "DAT_OVERRIDE": file.name} | variables
             done = subprocess.run([*launcher, sys.executable, "-ISc", PROGRAM, LIB / "libdat.so.1", *names],
                                   env=environment, capture_output=True, text=True, timeout=100)
+            self.made_key = Path(home, ".config/redat/key").exists()
         self.assertEqual((done.returncode, done.stderr), (0, ""))
         return done.stdout.split()
 
@@ -75,7 +76,8 @@ class Configured(Listing):
 
 class OnItsOwnHost(Listing):
     MANY = "; ".join(f"ip link add a{n} up type veth peer name b{n}; ip link set b{n} up; "
-                     f"ip address add 198.51.100.{4 * n + 1}/30 dev a{n}" for n in range(10))
+                     f"ip address add 198.51.100.{4 * n + 1}/30 dev a{n}" for n in range(10)) + (
+        "; until [ $(ip link | grep -c 'state UP') = 20 ]; do sleep 0.02; done")
 
     def setUp(self) -> None:
         if subprocess.run(["unshare", "-rnm", "true"], capture_output=True).returncode != 0:
@@ -84,7 +86,11 @@ class OnItsOwnHost(Listing):
     def test_one_software_adapter_is_chosen_by_route(self) -> None:
         conf = "".join(stock(f"OpenIB-{n}", "libdaplscm.so.1", "lo 1") + ours(f"new{n}", "u2.0") for n in range(31))
         self.assertEqual(self.ask(conf, setup="true"), ["redat-soft"])
+        self.assertFalse(self.made_key)
         self.assertEqual(self.ask(conf, setup=self.MANY), ["redat-soft-a0"])
+        self.assertTrue(self.made_key)
+        unplugged = "; ip route add default dev a0; ip link set b0 down; while ip link show a0 | grep -q 'state UP'; do sleep 0.02; done"
+        self.assertEqual(self.ask(conf, setup=self.MANY + unplugged), ["redat-soft-a1"])
         self.assertEqual(self.ask(conf, setup=self.MANY + "; ip route add default dev a7"), ["redat-soft-a7"])
 
     def test_the_compatibility_file_is_read_too(self) -> None:

@@ -97,7 +97,7 @@ class SoftwareHost : public ia::WorkOwner {
     complete_receive({.length = length, .solicited = solicited});
   }
   bool take_shared_receive(std::uint32_t) override { return false; }
-  void on_datagram_dropped(const char*) override { ++dropped; }
+  void on_datagrams_dropped(const char*, std::uint32_t) override { ++dropped; }
 
  private:
   ia::Lock lock_;

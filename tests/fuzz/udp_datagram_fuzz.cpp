@@ -38,7 +38,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const auto endpoint = ia::emulation::open_datagrams(owner.host, dialer, owner);
   fuzz::SoftwareHost::post(owner.receives, ia::Op::receive, {front.get(), back.get()});
   wire::Greeting greeting;
-  ia::emulation::introduce(*endpoint, greeting);
+  ia::emulation::introduce(*endpoint, greeting, false);
 
   const fuzz::Bytes input = std::as_bytes(std::span(data, size)).subspan(2);
   std::vector<std::byte> packet(input.begin(), input.end());

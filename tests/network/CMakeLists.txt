@@ -1,6 +1,7 @@
 include(../support/launch.cmake)
 
-add_executable(network_test hosts.cpp keys_test.cpp multipath_test.cpp ports_test.cpp slow_link_test.cpp)
+add_executable(network_test default_key_test.cpp hosts.cpp interfaces_test.cpp keys_test.cpp multipath_test.cpp
+  ports_test.cpp slow_link_test.cpp)
 target_link_libraries(network_test PRIVATE test_main)
 adapter_test(network.keys network_test redat-tcp+veth LABELS quick sanitize SETTINGS GTEST_FILTER=-Multipath.*)
 adapter_test(network.multipath network_test redat-tcp+veth SETTINGS GTEST_FILTER=Multipath.*)

@@ -1,6 +1,8 @@
 // Authentication and encryption, between two network namespaces.
+#include <fcntl.h>
 #include <netinet/udp.h>
 #include <poll.h>
+#include <sys/fanotify.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 
@@ -141,11 +143,40 @@ TEST_F(Keys, ABadKeyFileFailsTheOpenAndATypedOneDoesNot) {
   other.write("\xef\xbb\xbf# March\r\n\r\n  " + std::string(64, 'A') + " # in use\r\n");
   open(key.path, other.path);
   expect_connection();
-  for (const mode_t mode : {0640, 0604, 0620}) {
+  for (const mode_t mode : {0644, 0604, 0602}) {
     chmod(key.path.c_str(), mode);
     expect_part(failure(key.path), "chmod 600");
   }
   SAME(open_failure({"redat-shm"}, {{"REDAT_KEY_FILE", key.path}}), std::string());
+}
+
+TEST_F(Keys, AGroupMayReadTheKeyOnlyIfSomebodyElseHasArrangedThat) {
+  Peer(hosts.near, [](Parent&) {
+    const KeyFile managed(key_of('1')), own(key_of('1'));
+    constexpr uid_t kUser = 4321;
+    for (const auto& [file, owner] : {std::pair{&managed, uid_t{0}}, {&own, kUser}})
+      REQUIRE(chown(file->path.c_str(), owner, kUser) == 0 && chmod(file->path.c_str(), 0440) == 0);
+    const Side loaded({"redat-tcp"});  // the user may be unable to read the build
+    REQUIRE(setegid(kUser) == 0 && seteuid(kUser) == 0);
+    const std::string of_managed = open_failure({"redat-tcp"}, {{"REDAT_KEY_FILE", managed.path}});
+    const std::string of_own = open_failure({"redat-tcp"}, {{"REDAT_KEY_FILE", own.path}});
+    REQUIRE(seteuid(0) == 0);
+    REQUIRE(of_managed.empty() && of_own.find("chmod 600") != of_own.npos);
+  }).finish();
+}
+
+// fanotify holds every open of the file, as a file server does that has stopped answering.
+TEST_F(Keys, ConnectsAndTheCloseGoOnWhileTheKeysStorageHangs) {
+  open();
+  const Descriptor gate(fanotify_init(FAN_CLASS_CONTENT | FAN_CLOEXEC, O_RDONLY));
+  if (fanotify_mark(gate.get(), FAN_MARK_ADD, FAN_OPEN_PERM, AT_FDCWD, key.path.c_str()) != 0)
+    GTEST_SKIP() << "the kernel cannot hold an open";
+  for (int connection = 0; connection < 3; ++connection) expect_connection();
+  a->close();
+  b->close();
+  std::array<fanotify_event_metadata, 8> held{};
+  SAME(read(gate.get(), held.data(), sizeof held), 2 * sizeof held[0]);  // one for each adapter
+  for (const int index : {0, 1}) close(held[index].fd);
 }
 
 TEST_F(Keys, TheLastFieldOfDatConfHoldsTheSettingsAndTheEnvironmentWins) {

@@ -61,6 +61,17 @@ TEST_F(BuiltIn, ALineHidesTheAdapterOfItsName) {
   EXPECT_EQ(address_of("redat-tcp"), "127.0.0.9");
 }
 
+TEST_F(BuiltIn, LinesOfOneNameAreTriedUntilOneOpens) {
+  const std::string absent = redat_line("job", R"("absent0 0" "transport=verbs")");
+  configure(absent + redat_line("job", R"("lo 0" "transport=soft")"));
+  DAT_IA_HANDLE first = open("job");
+  EXPECT_STREQ(visit("job").adapter_name, query(first).adapter_name);
+  EXPECT_EQ(close(first), DAT_SUCCESS);
+  configure(absent + redat_line("job", R"("absent1 0" "transport=tcp")"));
+  EXPECT_THAT(why_not("job", failure(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED)),
+              testing::ContainsRegex("absent0.*; then .*absent1"));
+}
+
 TEST_F(BuiltIn, AFailureCarriesTheProvidersReason) {
   configure(redat_line("gone", "\"redat_none0 0\"") + redat_line("odd", "lo transport=pigeon") +
             "stock u2.0 nonthreadsafe default libdaploscm.so.2 dapl.2.0 \"lo 0\" transport=tcp\n");

@@ -1,8 +1,8 @@
 include(../support/launch.cmake)
 
 # Not for the sanitizers, whose run-times need the descriptors, memory and quiet forks that these tests withhold.
-add_executable(robust_test congestion_test.cpp exhaustion_test.cpp host_test.cpp network_test.cpp
-  process_test.cpp shared_segment_test.cpp slow_copy_test.cpp)
+add_executable(robust_test congestion_test.cpp cross_memory_test.cpp datagram_burst_test.cpp exhaustion_test.cpp
+  host_test.cpp network_test.cpp process_test.cpp shared_segment_test.cpp slow_copy_test.cpp)
 target_link_libraries(robust_test PRIVATE test_main)
 
 add_executable(random_calls_test modelled_endpoint.cpp modelled_pair.cpp random_calls_test.cpp random_run.cpp
@@ -41,6 +41,13 @@ if(counts_instructions AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMP
   set_target_properties(instructions_test PROPERTIES ENABLE_EXPORTS ON)
   adapter_test(robust.instructions instructions_test redat-shm LABELS quick)
 endif()
+
+add_executable(memcheck_test memcheck_test.cpp)
+target_link_libraries(memcheck_test PRIVATE test_main)
+set(memcheck valgrind --quiet --error-exitcode=1 --fair-sched=yes --leak-check=full)
+adapter_test(robust.memcheck memcheck_test redat-shm,redat-tcp LAUNCHER ${memcheck})
+adapter_test(robust.memcheck_encrypted memcheck_test redat-tcp LAUNCHER ${memcheck} SETTINGS ${with_key})
+set_tests_properties(robust.memcheck robust.memcheck_encrypted PROPERTIES FAIL_REGULAR_EXPRESSION "[=-][0-9]+[=-]")
 
 add_executable(scale scale.cpp)
 target_link_libraries(scale PRIVATE test_support)

@@ -2,6 +2,7 @@
 #include "tests/support/fixture.h"
 
 #include <fcntl.h>
+#include <link.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -12,6 +13,8 @@
 #include "tests/support/sandbox.h"
 #include "tests/support/scheduling.h"
 #include "tests/support/usage.h"
+
+#include <span>
 
 namespace redat::test {
 namespace {
@@ -160,6 +163,46 @@ TEST_P(Host, AnAdapterReservesLittleAddressSpace) {
     const long growth = reserved_kib() - before;
     require(growth < 12 * 1024, (std::to_string(growth) + " KiB, the libraries included").c_str());
   }).finish();
+}
+
+// Batch systems raise ulimit -s to gigabytes, and programs with many threads give each a small stack.
+TEST_P(Host, NeitherAHugeStackLimitNorASmallStackMatters) {
+  rlimit usual{};
+  getrlimit(RLIMIT_STACK, &usual);
+  const rlimit huge{std::min<rlim_t>(usual.rlim_max, rlim_t{4} << 30), usual.rlim_max};
+  require_system(setrlimit(RLIMIT_STACK, &huge), "setrlimit");
+  Peer peer(target.far, [](Parent& parent) {
+    const auto body = [](void* place) -> void* {
+      Side side(*static_cast<Place*>(place));
+      side.cno({nullptr, [](DAT_PVOID, DAT_EVD_HANDLE) {}});
+      converse(side);
+      REQUIRE(std::stol(status_field("/proc/self/status", "VmSize")) < 1024 * 1024);
+      return nullptr;
+    };
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, 32 * kKiB);
+    pthread_t thread;
+    REQUIRE(pthread_create(&thread, &small, body, &parent.place) == 0 && pthread_join(thread, nullptr) == 0);
+  });
+  setrlimit(RLIMIT_STACK, &usual);
+  peer.finish();
+}
+
+// All the libraries that a process loads late share about 1,600 bytes of it.
+TEST_P(Host, TheProviderTakesLittleThreadLocalSpace) {
+  const Side side(target.far);
+  size_t size = 0;
+  dl_iterate_phdr(
+      [](dl_phdr_info* module, size_t, void* found) {
+        for (const auto& header : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+          if (header.p_type == PT_TLS && std::string_view(module->dlpi_name).ends_with("libredat.so.2"))
+            *static_cast<size_t*>(found) = header.p_memsz;
+        }
+        return 0;
+      },
+      &size);
+  HOLDS(size > 0 && size <= 128);
 }
 
 TEST_P(Host, AThreadCanBeCancelledAsynchronouslyInAnyCall) {

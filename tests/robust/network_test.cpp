@@ -2,6 +2,9 @@
 #include "tests/support/fixture.h"
 
 #include <arpa/inet.h>
+#include <netinet/tcp.h>
+
+#include "tests/support/usage.h"
 
 namespace redat::test {
 namespace {
@@ -57,6 +60,42 @@ TEST_P(Network, ACutBreaksIdleBusyAndWaitingConnectionsAlike) {
     for (const auto& pair : ends) pair[side].expect_silence();
     sides[side]->close();
   }
+}
+
+TEST_P(Network, OneLostProbeDoesNotBreakTheConnectionToAStoppedPeer) {
+  const Setting silent("REDAT_KEEPALIVE", "0");
+  Peer peer(hosts.far, [](Parent& parent) {
+    Side side(parent.place);
+    parent.accept(side, side.endpoint());
+    parent.put(side.buffer(32 * kMiB).remote());
+    parent.await();
+  });
+  const Endpoint endpoint = a.endpoint();
+  peer.connect(endpoint);
+  const auto remote = peer.get<DAT_RMR_TRIPLET>();
+  peer.stop();
+  const auto info_of = [](int socket) {
+    tcp_info info{};
+    socklen_t size = sizeof info;
+    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &size);
+    return info;
+  };
+  const std::vector<int> descriptors = open_descriptors();
+  const int socket =
+      *std::ranges::find(descriptors, TCP_ESTABLISHED, [&](int one) { return info_of(one).tcpi_state; });
+  // As before Linux 6.15, where no TCP_RTO_MAX_MS caps the pauses between probes.
+  constexpr int kLongestRetry = 44, kTwoMinutes = 120'000;
+  setsockopt(socket, IPPROTO_TCP, kLongestRetry, &kTwoMinutes, sizeof kTwoMinutes);
+  endpoint.write(a.buffer(32 * kMiB), remote, 1);
+  eventually("the probes are far apart", [&] { return info_of(socket).tcpi_backoff >= 3; });
+  hosts.cut_link();
+  eventually("a probe is lost",
+             [&] { return info_of(socket).tcpi_probes == 1 && info_of(socket).tcpi_last_ack_recv > 1000; });
+  hosts.mend_link();
+  std::this_thread::sleep_for(kKeepalive);
+  peer.resume();
+  endpoint.completed(1);
+  expect_empty(endpoint.connect_evd);
 }
 
 TEST_P(Network, ADisconnectWhoseLastPacketIsLostStaysOrderly) {

@@ -80,6 +80,7 @@ void Endpoint::send_datagram(const Segments& from, DAT_IB_ADDR_HANDLE to, uint64
 DAT_CONNECTION_EVENT_DATA Endpoint::expect(DAT_EVENT_NUMBER number, Where where) const {
   const auto data = expect_event(connect_evd, number, where).event_data.connect_event_data;
   require(data.ep_handle == handle, "the event names its endpoint", where);
+  require(data.private_data != nullptr, "the private data can be read, even if there is none", where);
   return data;
 }
 

@@ -122,6 +122,7 @@ DAT_CR_HANDLE expect_datagram_request(DAT_EVD_HANDLE evd, Where where) {
 DAT_CR_PARAM query_request(DAT_CR_HANDLE request, Where where) {
   DAT_CR_PARAM param{};
   require_success(dat_cr_query(request, DAT_CR_FIELD_ALL, &param), "dat_cr_query", where);
+  require(param.private_data != nullptr, "the private data can be read, even if there is none", where);
   return param;
 }
 

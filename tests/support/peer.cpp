@@ -97,12 +97,18 @@ void Peer::kill() {
 
 void Peer::finish(Where where) { expect_clean_exit(std::exchange(pid_, -1), where); }
 
+void Parent::start_again() const {
+  fcntl(kChannelFd, F_SETFD, 0);
+  execv(arguments[0], arguments);
+  fail("exec failed");
+}
+
 void run_if_peer(int argc, char** argv) {
   if (argc != 4 || argv[1] != kPeerFlag) return;
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   fcntl(kChannelFd, F_SETFD, FD_CLOEXEC);
   try {
-    Parent parent{Channel(Descriptor(kChannelFd)), {argv[3]}};
+    Parent parent{Channel(Descriptor(kChannelFd)), {argv[3]}, argv};
     reinterpret_cast<void (*)(Parent&)>(anchor() + std::stoull(argv[2]))(parent);
   } catch (const std::exception& failure) {
     std::fprintf(stderr, "in the peer: %s\n", failure.what());

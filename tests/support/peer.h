@@ -44,6 +44,10 @@ class Channel {
 // What the peer's function is given.
 struct Parent : Channel {
   Place place;
+
+  // By exec, the process starts its function anew, with the same channel.
+  [[noreturn]] void start_again() const;
+  char** arguments = nullptr;
 };
 
 class Peer : public Channel {

@@ -127,6 +127,7 @@ class Copying : public Shm {
     own.refuses_cma = 0;
     own.process = process;
     own.copier = gettid();
+    own.sentinel = reinterpret_cast<uintptr_t>(&own.sentinel);
     return hand;
   }
 
@@ -213,7 +214,7 @@ TEST_F(Copying, APeerInAnotherPidNamespaceGetsNoKeyAndNoSplitCopy) {
   hand.get(Type::ack);
   HOLDS(region.holds(1));
   HOLDS(!is_exported(hand, region));
-  HOLDS(hand.shared().sides[kActive].split.target.iov_base == nullptr);
+  HOLDS(hand.shared().sides[kActive].split.target[0].iov_base == nullptr);
 }
 
 class AnotherUser : public Shm {

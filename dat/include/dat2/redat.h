@@ -30,6 +30,11 @@ DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE* other);
 DAT_RETURN redat_list_adapters(void (*each)(void* context, const char* name, const char* instance),
                                void* context);
 
+/* The calling thread's opens use this string in place of the one that dat_provider_init() got, until it
+ * passes a null pointer. A third line, REDAT_CHOSEN, says that the program took the name from the listing. */
+void redat_provider_use(const char* instance);
+#define REDAT_CHOSEN "chosen"
+
 /* The member "extension" of this provider's tables. They are of DAT 2.0, whichever version was asked for. */
 #define REDAT_TABLE_MARK ((DAT_PVOID)0x72656474)
 
