@@ -21,6 +21,11 @@ EndpointConfig config_of(Ia& ia, DAT_PZ_HANDLE pz, DAT_EVD_HANDLE receive, DAT_E
           evd_for(ia, connect, DAT_EVD_CONNECTION_FLAG, DAT_INVALID_HANDLE_EVD_CONN)};
 }
 
+void require_service(const ia::Capabilities& limits, DAT_SERVICE_TYPE type) {
+  if (type == DAT_SERVICE_TYPE_RC) return require_capability(limits.connections, "connected endpoints");
+  require_capability(limits.datagrams, "datagram endpoints");
+}
+
 // Sizes are not checked, here or later: legacy programs give 0 and then move megabytes.
 void check_attributes(const ia::Capabilities& limits, const EndpointConfig& config, bool has_srq,
                       int position) {
@@ -31,7 +36,7 @@ void check_attributes(const ia::Capabilities& limits, const EndpointConfig& conf
                                    DAT_COMPLETION_EVD_THRESHOLD_FLAG | DAT_COMPLETION_BARRIER_FENCE_FLAG |
                                    DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG;
   check(bits(wanted.service_type) <= DAT_IB_SERVICE_TYPE_UD, "unknown service type");
-  if (wanted.service_type != DAT_SERVICE_TYPE_RC) require_capability(limits.datagrams, "datagram endpoints");
+  require_service(limits, wanted.service_type);
   check_qos(wanted.qos);
   check((bits(wanted.recv_completion_flags) & ~kFlags) == 0,
         "recv_completion_flags has a flag that receives cannot have");
@@ -63,6 +68,8 @@ DAT_EP_HANDLE create(Ia& ia, EndpointConfig config, Srq* srq, const DAT_EP_ATTR*
                    "max_request_dtos needs a request EVD");
     check_argument(config.receive_evd != nullptr || attributes->max_recv_dtos == 0, position,
                    "max_recv_dtos needs a receive EVD");
+  } else {
+    require_service(ia.capabilities(), config.attributes.service_type);
   }
   ia.check_room(Endpoint::kType, ia.capabilities().max_endpoints, DAT_RESOURCE_TEP);
   return ia.create<Endpoint>(config, srq).handle();

@@ -2,7 +2,10 @@
 
 #include <dat2/redat.h>
 
+#include <algorithm>
+
 #include "dapl/call.h"
+#include "dapl/cno.h"
 #include "dapl/endpoint.h"
 #include "dapl/evd.h"
 #include "dapl/process.h"
@@ -280,6 +283,13 @@ ia::Engine::Outcome Ia::wait(ia::Engine& engine, ia::Waiter& waiter, ia::Clock::
   ++waiting_;
   const ScopeExit leave([this] { --waiting_; });
   return engine.wait(waiter, deadline);
+}
+
+bool Ia::notifies_unasked() const {
+  return std::ranges::any_of(objects_[Cno::kType], [](const auto& object) {
+    const auto& cno = static_cast<const Cno&>(*object);
+    return cno.users > 0 && (cno.fd() >= 0 || cno.agent().proxy_agent_func != nullptr);
+  });
 }
 
 void Ia::on_adapter_event(DAT_EVENT_NUMBER event, const std::string& reason) {

@@ -100,6 +100,7 @@ class Ia final : public Object, private ia::AdapterOwner {
   void count_creation(DAT_HANDLE_TYPE type);
 
   void on_adapter_event(DAT_EVENT_NUMBER event, const std::string& reason) override;
+  bool notifies_unasked() const override;
 
   Shards& shards_;
   const Provider& provider_;

@@ -26,7 +26,10 @@ constinit thread_local pid_t forking_from = 0;
 void before_fork() {
   ia::tls::before_fork();
   process_lock().lock();
-  for (Shards& shards : *adapters) shards.lock_for_fork();
+  for (Shards& shards : *adapters) {
+    shards.lock_for_fork();
+    if (shards.main().ia != nullptr) shards.main().ia->adapter().before_fork();
+  }
   forking_from = getpid();
 }
 

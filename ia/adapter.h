@@ -51,7 +51,9 @@ struct Capabilities {
   bool link_windows = false;  // dat_rmr_create_for_ep and send_with_invalidate
   bool zero_based = false;
   bool atomics = false;
+  bool needs_aligned_results = false;  // of atomics, to 8 bytes
   bool immediate_data = false;
+  bool connections = true;
   bool datagrams = false;
   bool movable_links = false;  // Link::move_to, by which threads get a shard each
   bool multipath = false;
@@ -71,6 +73,8 @@ class AdapterOwner {
  public:
   // An asynchronous event of the whole adapter. A transport that loses its device also ends every link.
   virtual void on_adapter_event(DAT_EVENT_NUMBER event, const std::string& reason) = 0;
+  // Whether the application waits to hear of events outside any call: by a descriptor or an agent.
+  virtual bool notifies_unasked() const = 0;
 
  protected:
   ~AdapterOwner() = default;
@@ -122,6 +126,7 @@ class Adapter {
   virtual void stop_threads() noexcept {}
   // The process has just taken another effective user.
   virtual void on_user_changed() {}
+  virtual void before_fork() noexcept {}
 
   virtual std::unique_ptr<Datagrams> create_datagrams(WorkOwner& work) = 0;
   // Throws if this adapter did not hand out the handle. Handles not freed go with their zone.

@@ -177,9 +177,23 @@ void Engine::start_ticking() {
   ticker_.set(Clock::now() + ProgressPolicy::kTick);
 }
 
+// An entry that is enabled again reports what it had missed.
+bool Engine::standby_is_barred() {
+  constexpr auto kAskAgain = std::chrono::milliseconds(50);
+  const bool barred = barred_ && barred_();
+  if (barred) {
+    interrupts_.enable(false);
+    ticker_.set(Clock::now() + kAskAgain);
+  } else if (!alarms_.enabled()) {
+    let_standby_watch();
+  }
+  alarms_.enable(!barred);
+  return barred;
+}
+
 void Engine::on_interrupt() {
   const StandbyTurn locked(*this);
-  if (!interrupts_.enabled()) return;
+  if (!interrupts_.enabled() || standby_is_barred()) return;
   const bool found = dispatch();
   if (policy_.on_interrupt()) return start_polling();
   if (arm_sources() || found) policy_.on_standby_found_work();
@@ -189,8 +203,9 @@ void Engine::on_tick() {
   hurry();  // however slowly callers poll
   const ProgressPolicy::Tick tick =
       policy_.on_tick(Clock::now(), has_deferred_.load(std::memory_order_relaxed));
-  if (tick != ProgressPolicy::Tick::skip) {
+  if (tick != ProgressPolicy::Tick::skip || !alarms_.enabled()) {
     const StandbyTurn locked(*this);
+    if (standby_is_barred()) return;
     if (tick == ProgressPolicy::Tick::take_over && polling()) {
       hand_to_standby();
     } else {
@@ -205,6 +220,7 @@ void Engine::on_tick() {
 
 void Engine::on_alarm() {
   const StandbyTurn locked(*this);
+  if (standby_is_barred()) return;
   // What has already arrived wins over a deadline, even if this process was stopped until after it.
   if (reactor_.timer_due()) dispatch();
   reactor_.run_timers();

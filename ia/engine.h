@@ -104,6 +104,11 @@ class Engine {
   // Whether callers are polling, so that a source which defers will soon be flushed by one of them.
   bool polling() const { return policy_.polling(); }
   std::uint32_t ticks() const { return policy_.ticks(); }
+  // The standby thread asks `barred` before each turn. While that is true it takes none, and asks again about
+  // every 50 ms. Timers wait with it; callers' turns go on.
+  void bar_standby_while(std::function<bool()> barred) noexcept { barred_ = std::move(barred); }
+  std::uint64_t caller_turns() const { return policy_.turns(); }
+  bool has_sleeping_waiter() const { return leader_ != nullptr || followers_ != 0; }
   // Memory that any source may use during its poll.
   std::span<std::byte> scratch() { return *scratch_; }
 
@@ -137,6 +142,7 @@ class Engine {
   void on_interrupt();
   void on_tick();
   void on_alarm();
+  bool standby_is_barred();  // under the lock
 
   Lock& lock_;
   ProgressPolicy policy_;
@@ -158,9 +164,10 @@ class Engine {
   bool ticking_ = false;
   Alarm ticker_;
 
+  std::function<bool()> barred_;
   Standby::Entry interrupts_;
   Standby::Entry ticks_;
-  Standby::Entry alarms_;
+  Standby::Entry alarms_;  // disabled while the thread is barred
 };
 
 }  // namespace redat::ia

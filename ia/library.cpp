@@ -26,8 +26,8 @@ void* Library::require(const char* symbol, const char* version) const {
   return global != nullptr && global != dlsym(handle_, symbol) ? global : own;
 }
 
-bool Library::has(const char* symbol) const {
-  const bool found = dlsym(handle_, symbol) != nullptr;
+bool Library::has(const char* symbol, const char* version) const {
+  const bool found = dlvsym(handle_, symbol, version) != nullptr;
   dlerror();
   return found;
 }

@@ -18,7 +18,7 @@ class Library {
   void bind(const char* symbol, const char* version, Function*& function) const {
     function = reinterpret_cast<Function*>(require(symbol, version));
   }
-  bool has(const char* symbol) const;
+  bool has(const char* symbol, const char* version) const;
 
  private:
   void* require(const char* symbol) const;

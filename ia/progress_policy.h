@@ -39,6 +39,7 @@ class ProgressPolicy {
     ticks_.fetch_add(1, std::memory_order_relaxed);
   }
 
+  std::uint64_t turns() const { return turns_.load(std::memory_order_relaxed); }
   // Returns the turn's number.
   std::uint64_t on_caller_turn() {
     const std::uint64_t turn = turns() + 1;
@@ -136,8 +137,6 @@ class ProgressPolicy {
   static constexpr Duration kLongestAbsence = std::chrono::microseconds(50);  // about a full turn's length
   static constexpr Duration kSteady = std::chrono::milliseconds(8);
   static constexpr Duration kLongestSpin = std::chrono::microseconds(64);
-
-  std::uint64_t turns() const { return turns_.load(std::memory_order_relaxed); }
 
   // Read without the lock.
   std::atomic<std::uint64_t> turns_{0};

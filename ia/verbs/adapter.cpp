@@ -77,8 +77,8 @@ Capabilities capabilities_of(const Device& device) {
   result.max_segments = limits.max_sge;
   result.max_read_segments =
       limits.max_sge_rd > 0 ? std::min(limits.max_sge_rd, limits.max_sge) : limits.max_sge;
-  result.max_reads_in = limits.max_qp_rd_atom;
-  result.max_reads_out = limits.max_qp_init_rd_atom;
+  result.max_reads_in = device.has_connections() ? limits.max_qp_rd_atom : 0;
+  result.max_reads_out = device.has_connections() ? limits.max_qp_init_rd_atom : 0;
   result.max_zones = limits.max_pd;
   result.max_regions = limits.max_mr;
   result.max_windows = device.has_windows() ? limits.max_mw : 0;
@@ -92,8 +92,10 @@ Capabilities capabilities_of(const Device& device) {
   result.max_message_size = device.port().max_msg_sz;
   result.link_windows = device.has_window_type(IBV_MW_TYPE_2);
   result.atomics = device.has_atomics();
-  result.immediate_data = !iwarp;
-  result.datagrams = !iwarp;
+  result.needs_aligned_results = device.driver().needs_aligned_results;
+  result.immediate_data = device.has_connections() && !iwarp;
+  result.connections = device.has_connections();
+  result.datagrams = device.has_datagrams();
   return result;
 }
 
@@ -149,7 +151,16 @@ class VerbsAdapter final : public Adapter {
                                 Multipath) override {
     auto link = std::make_unique<VerbsLink>(device(), owner, work);
     link->connect(remote, private_data);
+    device_.rely_on_standby();
     return link;
+  }
+
+  void before_fork() noexcept override {
+    if (ForkGuard* const guard = device_.fork_guard()) guard->reset();
+  }
+
+  void on_user_changed() override {
+    if (ForkGuard* const guard = device_.fork_guard()) guard->on_user_changed();
   }
 
   std::unique_ptr<Datagrams> create_datagrams(WorkOwner& work) override {

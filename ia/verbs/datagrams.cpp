@@ -66,6 +66,7 @@ int VerbsDatagrams::start() {
 
 std::unique_ptr<Lookup> VerbsDatagrams::look_up(LookupOwner& owner, const Address& remote,
                                                 Bytes private_data) {
+  device().rely_on_standby();
   return start_lookup(device(), owner, *this, remote, private_data);
 }
 
@@ -75,6 +76,8 @@ void VerbsDatagrams::address(Work& send, const DAT_IB_ADDR_HANDLE& peer) {
   peers_.resize(work_.requests.size());
   peers_.push_back(handle);
   send.remote_key = peer.qpn;
+  // The device may get the send only after a restart, or again then.
+  if (pair_ && pair_->fits_inline(send)) pair_->copy_inline(work_.requests, work_.requests.tail());
 }
 
 void VerbsDatagrams::request_posted() {
@@ -90,7 +93,7 @@ void VerbsDatagrams::post_sends() {
     set_segments(request, send.segments());
     request.opcode = IBV_WR_SEND;
     request.send_flags = IBV_SEND_SIGNALED;
-    if (send.length > 0 && send.length <= pair_->inline_limit()) request.send_flags |= IBV_SEND_INLINE;
+    if (pair_->fits_inline(send)) request.send_flags |= IBV_SEND_INLINE;
     if (send.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG)) request.send_flags |= IBV_SEND_SOLICITED;
     request.wr.ud = {peers_[next_request_ - work_.requests.head()].get(), send.remote_key, RDMA_UDP_QKEY};
     if (pair_->post(request) != 0) {

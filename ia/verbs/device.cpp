@@ -1,8 +1,6 @@
 #include "ia/verbs/device.h"
 
-#include <sys/utsname.h>
-
-#include <cstring>
+#include <algorithm>
 
 #include "ia/log.h"
 #include "ia/verbs/ports.h"
@@ -58,10 +56,7 @@ unsigned working_window_types(ibv_context& context, const ibv_device_attr& limit
 
 // A driver that retries for ever would never notice a lost peer. But with a smaller count, the soft-RoCE of
 // Linux 6.1 gives up on a send that is only waiting for a receive, which is worse.
-bool can_limit_retries() {
-  utsname system{};
-  return uname(&system) == 0 && strverscmp(system.release, "6.12") >= 0;
-}
+bool can_limit_retries() { return kernel_is_at_least("6.12"); }
 
 }  // namespace
 
@@ -96,10 +91,13 @@ Device::Device(const AdapterContext& context)
              (port_.state == IBV_PORT_DOWN ? "its link is down" : "no subnet manager has configured it"));
   }
   if (const int error = find_partition()) fail_errno(error, "find the partition of " + address_.host_text());
+  has_connections_ = QueuePair::is_supported(*this, IBV_QPT_RC);
+  has_datagrams_ = !is_iwarp() && QueuePair::is_supported(*this, IBV_QPT_UD);
   reports_last_receive = !driver_.omits_last_receive;
-  if (rdma().ibv_is_fork_initialized != nullptr && rdma().ibv_is_fork_initialized() == IBV_FORK_DISABLED) {
-    log(Level::info, "verbs: this kernel does not keep registered memory across fork; a program that forks ",
-        "needs RDMAV_FORK_SAFE=1");
+  if (!fork_is_safe()) {
+    fork_guard_.emplace(engine_, [this] {
+      return owner_.notifies_unasked() || std::ranges::any_of(dependents_, &Dependent::holds_requests);
+    });
   }
   async_watch_.start(context_->async_fd, EPOLLIN, [this](std::uint32_t events) {
     if ((events & (EPOLLERR | EPOLLHUP)) != 0) lose_soon("was removed");
@@ -111,7 +109,12 @@ Device::Device(const AdapterContext& context)
 int Device::find_partition() {
   if (!is_infiniband() || lost()) return 0;
   const auto index_of = [this](std::uint16_t key) {
-    return foreign(rdma().ibv_get_pkey_index, context_.get(), port_number_, key);
+    for (int index = 0; index < port_.pkey_tbl_len; ++index) {
+      std::uint16_t entry = 0;
+      if (foreign(rdma().ibv_query_pkey, context_.get(), port_number_, index, &entry) == 0 && entry == key)
+        return index;
+    }
+    return -1;
   };
   const std::uint16_t key = anchor_->route.addr.addr.ibaddr.pkey;
   int index = index_of(key);
@@ -159,6 +162,8 @@ void Device::refresh_port() {
 void Device::start_keepalive() {
   if (keepalive_timer_.running() || tuning_.keepalive.count() == 0) return;
   keepalive_timer_.start(tuning_.keepalive_period(), [this] {
+    // A probe would cost the connection that it is to watch.
+    if (fork_guard_ && fork_guard_->child_shares_queues()) return start_keepalive();
     bool again = false;
     for (Dependent* dependent : dependents_) again |= dependent->on_keepalive();
     if (again) start_keepalive();

@@ -5,6 +5,7 @@
 // asynchronous events, closing it frees everything, and a forked child can drop it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <unordered_set>
 
@@ -12,6 +13,7 @@
 #include "ia/verbs/cm_channel.h"
 #include "ia/verbs/completions.h"
 #include "ia/verbs/drivers.h"
+#include "ia/verbs/fork_guard.h"
 #include "ia/verbs/tuning.h"
 #include "ia/verbs/wire.h"
 
@@ -29,6 +31,8 @@ class Dependent {
   virtual void on_device_lost(const std::string& reason) = 0;
   // Returns whether to be called again. Calls no owner.
   virtual bool on_keepalive() { return false; }
+  // Whether it has requests that the device has yet to be given.
+  virtual bool holds_requests() const { return false; }
   // The partition has another index. Calls no owner.
   virtual void on_partition_moved() {}
 
@@ -50,6 +54,8 @@ class Device {
   CmChannel& channel() { return channel_; }
   ibv_context& context() const { return *context_; }
   Completions& completions() { return completions_; }
+  // Null where a fork is safe.
+  ForkGuard* fork_guard() { return fork_guard_ ? &*fork_guard_ : nullptr; }
   const ibv_device_attr& limits() const { return limits_; }
   const Driver& driver() const { return driver_; }
   std::uint8_t port_number() const { return port_number_; }
@@ -60,8 +66,12 @@ class Device {
 
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
   bool is_infiniband() const { return !is_iwarp() && port_.link_layer != IBV_LINK_LAYER_ETHERNET; }
-  bool has_atomics() const { return !is_iwarp() && limits_.atomic_cap != IBV_ATOMIC_NONE; }
-  bool has_window_type(ibv_mw_type type) const { return (window_types_ & type) != 0; }
+  bool has_connections() const { return has_connections_; }
+  bool has_datagrams() const { return has_datagrams_; }
+  bool has_atomics() const {
+    return has_connections() && !is_iwarp() && limits_.atomic_cap != IBV_ATOMIC_NONE;
+  }
+  bool has_window_type(ibv_mw_type type) const { return has_connections() && (window_types_ & type) != 0; }
   bool has_windows() const { return has_window_type(IBV_MW_TYPE_1) || has_window_type(IBV_MW_TYPE_2); }
   // Whether the largest ACK retry count must give way to the next, so that a lost peer is noticed.
   bool avoids_most_retries() const { return avoids_most_retries_; }
@@ -81,6 +91,10 @@ class Device {
   // An id with the type of service that was asked for.
   CmId create_id(CmHandler& handler, rdma_port_space space);
   void add_parents(Parents& parents) const { parents.insert(parents.end(), {context_, channel_.handle()}); }
+  // The program has begun a connect or a disconnect, whose further steps cannot wait for its next call.
+  void rely_on_standby() {
+    if (fork_guard_) fork_guard_->lift();
+  }
   void start_keepalive();
   // Calls no owner, so it is safe anywhere.
   bool read_async_events();
@@ -112,12 +126,15 @@ class Device {
   ibv_gid gid_;
   ibv_port_attr port_{};
   std::uint16_t partition_index_ = 0;
+  bool has_connections_ = false;
+  bool has_datagrams_ = false;
   Completions completions_;
   Watch async_watch_;
   Timer keepalive_timer_;
   Timer loss_timer_;
   std::unordered_set<Dependent*> dependents_;
   std::string loss_;
+  std::optional<ForkGuard> fork_guard_;
 };
 
 }  // namespace redat::ia::verbs

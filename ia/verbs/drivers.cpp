@@ -1,7 +1,10 @@
 // Paths that start with providers/ are in rdma-core, and the others in Linux 6.12's drivers/infiniband/.
 #include "ia/verbs/drivers.h"
 
+#include <sys/utsname.h>
+
 #include <cstdint>
+#include <cstring>
 
 namespace redat::ia::verbs {
 namespace {
@@ -17,7 +20,12 @@ constexpr Driver kBnxtRe{.name = "bnxt_re"};
 
 // providers/irdma/uverbs.c: a post to a failed queue pair asks the kernel for a flush.
 // hw/irdma/cm.c: the connecting side sends an empty first message by itself.
-constexpr Driver kIrdma{.name = "irdma", .passive_may_send_first = true};
+// Before rdma-core 44, irdma_upost_send inlines sg_list[0] alone, as i40iw did for the same cards.
+constexpr Driver kIrdma{.name = "irdma", .inlines_one_segment = true, .passive_may_send_first = true};
+
+// sw/rdmavt/qp.c, rvt_qp_valid_operation
+constexpr Driver kHfi1{.name = "hfi1", .needs_aligned_results = true};
+constexpr Driver kQib{.name = "qib", .needs_aligned_results = true};
 
 // providers/cxgb4/qp.c, c4iw_post_send: only a send takes a fence.
 // hw/cxgb4/cm.c: peer2peer is on by default.
@@ -44,6 +52,8 @@ constexpr Driver kRxe{.name = "rxe",
 
 constexpr Driver kUnknown;
 
+constexpr std::uint32_t kAnyVendor = UINT32_MAX;
+
 struct Match {
   std::uint32_t vendor;
   const Driver& driver;
@@ -58,6 +68,8 @@ constexpr Match kMatches[] = {
     {0x0002c9, kMlx5},
     {0x0015b3, kMlx5},
     {0x0014e4, kBnxtRe},
+    {kAnyVendor, kHfi1, 0x24f0, 0x24f1},  // it gives the start of the card's GUID as its vendor
+    {0x001175, kQib},
     {0x008086, kIrdma},
     {0x001425, kCxgb4},
     {0x626d74, kSiw},
@@ -68,11 +80,16 @@ constexpr Match kMatches[] = {
 
 const Driver& driver_of(const ibv_device_attr& device) {
   for (const Match& match : kMatches) {
-    if (device.vendor_id == match.vendor && device.vendor_part_id >= match.first_part &&
-        device.vendor_part_id <= match.last_part)
+    if ((device.vendor_id == match.vendor || match.vendor == kAnyVendor) &&
+        device.vendor_part_id >= match.first_part && device.vendor_part_id <= match.last_part)
       return match.driver;
   }
   return kUnknown;
+}
+
+bool kernel_is_at_least(const char* release) {
+  utsname system{};
+  return uname(&system) == 0 && strverscmp(system.release, release) >= 0;
 }
 
 }  // namespace redat::ia::verbs

@@ -17,6 +17,10 @@ struct Driver {
   bool needs_a_segment = false;
   // Either side of an empty read may use an earlier request's segment. An empty write stands in for it.
   bool garbles_empty_reads = false;
+  // Of an inline request it sends only the first segment.
+  bool inlines_one_segment = false;
+  // It refuses an atomic whose local buffer is not aligned to 8 bytes.
+  bool needs_aligned_results = false;
   // IBV_SEND_FENCE does not work for every operation.
   bool unreliable_fence = false;
   // It never raises IBV_EVENT_QP_LAST_WQE_REACHED.
@@ -39,5 +43,8 @@ struct Driver {
 };
 
 const Driver& driver_of(const ibv_device_attr& device);
+
+// `release` is such as "5.12".
+bool kernel_is_at_least(const char* release);
 
 }  // namespace redat::ia::verbs

@@ -37,6 +37,7 @@ VerbsLink::VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work)
       confirmed_(next_request_),
       // iWARP drivers do not flush reliably, so there only a request's own completion tells its fate.
       signal_interval_(iwarp_ ? 1 : std::clamp(work.requests.depth() / 4, 1U, kLongestSignalInterval)),
+      stores_end_(next_request_),
       connector_watch_(device.engine()),
       reads_done_(next_request_),
       others_done_(next_request_),

@@ -52,6 +52,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   void on_queue_event(ibv_event_type event) override;
   void on_device_lost(const std::string& reason) override;
   bool on_keepalive() override;
+  bool holds_requests() const override;
 
   void prepare_queue_pair();
   rdma_conn_param parameters(Bytes private_data, std::size_t limit, unsigned reads_in,
@@ -86,6 +87,8 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   void complete_requests_before(std::uint32_t sequence);
   void post_receive(const Work& receive);
   void post_queued_receives();
+  void post_unusual_request(const Work& work);
+  bool awaits_bytes(std::uint32_t sequence) const;
   void post_waiting_requests();
   bool wants_completion(const Work& work) const;
   unsigned inline_flag(const Work& work) const;
@@ -116,6 +119,7 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   std::uint32_t confirmed_;        // the first that is not known to have succeeded
   std::uint32_t unsignalled_ = 0;  // requests since the last that asked for a completion
   std::uint32_t signal_interval_;
+  std::uint32_t stores_end_;  // one past the last read or atomic
 
   CmId id_;
   LinkInfo info_;

@@ -115,6 +115,7 @@ bool VerbsLink::quiesce() noexcept {
   }
   try {
     if (!try_to_stop()) {
+      device().rely_on_standby();
       if (!timer_.running()) timer_.start(QueuePair::kFlushPause, [this] { check_on_stop(); });
       return false;
     }

@@ -16,6 +16,7 @@ constexpr auto kIwarpFlushGrace = 1s;
 // The peer's device answers a write or a read of no bytes by itself. It checks no key and uses up no receive.
 void make_empty(ibv_send_wr& request, ibv_wr_opcode opcode) {
   request.opcode = opcode;
+  set_segments(request, {});
   request.wr.rdma = {0, 1};  // some iWARP devices refuse the key 0
 }
 
@@ -26,6 +27,20 @@ inline void describe(ibv_send_wr& request, const Work& work, std::uint32_t seque
   set_segments(request, work.segments());
   request.imm_data = 0;
   request.wr.rdma = {work.remote_address, work.remote_key};
+}
+
+bool stores_locally(const Work& work) {
+  return work.op == Op::read || work.op == Op::fetch_add || work.op == Op::compare_swap;
+}
+
+bool overlap(const Work& one, const Work& other) {
+  for (const Segment& first : one.segments()) {
+    for (const Segment& second : other.segments()) {
+      if (first.address < second.address + second.length && second.address < first.address + first.length)
+        return true;
+    }
+  }
+  return false;
 }
 
 // Soft-RoCE passes on the kernel's bit for an invalidation. Here that bit tells of a checksum, which no
@@ -52,13 +67,13 @@ Arrival arrival_of(const ibv_wc& completion, bool solicited) {
 
 }  // namespace
 
-// The short way, for a plain send or write with nothing ahead of it.
+// The short way, for a plain send or write of one segment with nothing ahead of it.
 void VerbsLink::request_posted(const Work& work) {
   constexpr unsigned kUnusual = DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG |
                                 DAT_COMPLETION_SOLICITED_WAIT_FLAG;
   if ((work.op != Op::send && work.op != Op::write) || (work.flags & kUnusual) != 0 || !may_send_ ||
-      next_request_ + 1 != work_.requests.tail()) [[unlikely]] {
-    return post_waiting_requests();
+      work.segment_count > 1 || next_request_ + 1 != work_.requests.tail()) [[unlikely]] {
+    return post_unusual_request(work);
   }
   ibv_send_wr request;
   describe(request, work, next_request_);
@@ -70,6 +85,35 @@ void VerbsLink::request_posted(const Work& work) {
   }
   unsignalled_ = signalled ? 0 : unsignalled_ + 1;
   ++next_request_;
+}
+
+// A small request carries the bytes of this moment, even if the device gets it later.
+[[gnu::noinline]] void VerbsLink::post_unusual_request(const Work& work) {
+  const std::uint32_t sequence = work_.requests.tail() - 1;
+  if (stores_locally(work)) stores_end_ = sequence + 1;
+  if (ending_ || state_ != State::connected) return;
+  const bool small = !stores_locally(work) && pair_->fits_inline(work);
+  try {
+    if (small && work.segment_count > 1 && device().driver().inlines_one_segment && !awaits_bytes(sequence))
+      pair_->copy_inline(work_.requests, sequence);
+    post_waiting_requests();
+    if (small && next_request_ != work_.requests.tail() && !awaits_bytes(sequence))
+      pair_->copy_inline(work_.requests, sequence);
+  } catch (const std::bad_alloc&) {
+    end_soon(out_of_memory());
+  }
+}
+
+// Whether an earlier read or atomic has yet to store into the request's buffer.
+bool VerbsLink::awaits_bytes(std::uint32_t sequence) const {
+  const WorkQueue& requests = work_.requests;
+  const std::uint32_t stores = stores_end_ - requests.head();
+  if (stores > requests.size()) return false;  // the last has completed
+  for (std::uint32_t index = 0; index < std::min(stores, sequence - requests.head()); ++index) {
+    const Work& earlier = requests.at(requests.head() + index);
+    if (stores_locally(earlier) && overlap(earlier, requests.at(sequence))) return true;
+  }
+  return false;
 }
 
 // Some iWARP drivers refuse posts once the peer has closed.
@@ -84,7 +128,7 @@ inline bool VerbsLink::wants_completion(const Work& work) const {
 }
 
 inline unsigned VerbsLink::inline_flag(const Work& work) const {
-  return work.length - 1 < pair_->inline_limit() ? unsigned{IBV_SEND_INLINE} : 0;  // not for an empty one
+  return pair_->fits_inline(work) ? unsigned{IBV_SEND_INLINE} : 0;
 }
 
 [[gnu::noinline]] void VerbsLink::post_waiting_requests() {
@@ -135,11 +179,11 @@ int VerbsLink::post_request(const Work& work, std::uint32_t sequence) {
   describe(request, work, sequence);
   const bool signalled = wants_completion(work) || work.op == Op::bind;
   unsigned flags = signalled ? unsigned{IBV_SEND_SIGNALED} : 0;
-  unsigned if_small = inline_flag(work);
-  if (work.is_fenced() && !device().driver().unreliable_fence) {
-    flags |= IBV_SEND_FENCE;
-    if_small = 0;  // an earlier read may yet fill the buffer
-  }
+  const Driver& driver = device().driver();
+  if (work.is_fenced() && !driver.unreliable_fence) flags |= IBV_SEND_FENCE;
+  const bool copied_now = pair_->fits_inline(work) && !stores_locally(work) &&
+                          !(work.segment_count > 1 && driver.inlines_one_segment) && !awaits_bytes(sequence);
+  const unsigned if_small = copied_now ? unsigned{IBV_SEND_INLINE} : 0;
   const unsigned if_solicited =
       work.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG) ? unsigned{IBV_SEND_SOLICITED} : 0;
 
@@ -193,7 +237,6 @@ int VerbsLink::post_bind(ibv_send_wr& request, std::uint32_t sequence) {
   const auto pending = std::find_if(binds_.rbegin(), binds_.rend(),
                                     [&](const PendingBind& bind) { return bind.sequence == sequence; });
   const WindowBinding* const bound = pending != binds_.rend() ? pending->bound.get() : nullptr;
-  set_segments(request, {});
   if (bound == nullptr || !bound->window) {
     // The old key is already dead. This only makes the unbind complete in its turn.
     make_empty(request, IBV_WR_RDMA_WRITE);
@@ -224,10 +267,15 @@ int VerbsLink::post_probe(ibv_wr_opcode opcode) {
 }
 
 void VerbsLink::drain() {
+  device().rely_on_standby();
   // It is tried again when sends are released or a probe returns. One spare entry is kept for the teardown.
   must_drain_ = !may_send_ || (unsignalled_ > 0 && probes_ + 1U >= QueuePair::kSpareSends);
   if (must_drain_ || unsignalled_ == 0) return;
   if (const int error = post_probe()) fail_to("post a request", error);
+}
+
+bool VerbsLink::holds_requests() const {
+  return state_ == State::connected && next_request_ != work_.requests.tail();
 }
 
 bool VerbsLink::on_keepalive() {

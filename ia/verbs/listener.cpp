@@ -159,13 +159,13 @@ class PortSpaceListener final : Dependent, CmHandler {
 
 class VerbsListener final : public Listener {
  public:
-  VerbsListener(Device& device, ListenerOwner& owner, const Address& local)
-      : connections_(device, owner, local, RDMA_PS_TCP) {
-    if (!device.is_iwarp()) lookups_.emplace(device, owner, local, RDMA_PS_UDP);
+  VerbsListener(Device& device, ListenerOwner& owner, const Address& local) {
+    if (device.has_connections()) connections_.emplace(device, owner, local, RDMA_PS_TCP);
+    if (device.has_datagrams()) lookups_.emplace(device, owner, local, RDMA_PS_UDP);
   }
 
  private:
-  PortSpaceListener connections_;
+  std::optional<PortSpaceListener> connections_;
   std::optional<PortSpaceListener> lookups_;
 };
 

@@ -18,19 +18,31 @@ ibv_qp* create(ibv_pd* domain, ibv_qp_init_attr& attributes) {
   return foreign(rdma().ibv_create_qp, domain, &attributes);
 }
 
-}  // namespace
-
-void QueuePair::try_sizes(Device& device, const QueueSizes& sizes) {
-  const Owned<ibv_pd> domain =
-      own(foreign(rdma().ibv_alloc_pd, &device.context()), "create a protection domain");
-  const Owned<ibv_cq> queue = own(foreign(rdma().ibv_create_cq, &device.context(), 1, nullptr, nullptr, 0),
-                                  "create a completion queue");
+// Makes a queue pair and destroys it. Returns 0 or the errno value of its refusal. A failure before that
+// step gives ENOMEM, since it says nothing of the pair.
+int try_queue_pair(Device& device, ibv_qp_type type, const QueueSizes& sizes) {
+  const Owned<ibv_pd> domain(foreign(rdma().ibv_alloc_pd, &device.context()));
+  const Owned<ibv_cq> queue(foreign(rdma().ibv_create_cq, &device.context(), 1, nullptr, nullptr, 0));
+  if (!domain || !queue) return ENOMEM;
   ibv_qp_init_attr wanted{};
-  wanted.qp_type = IBV_QPT_RC;
+  wanted.qp_type = type;
   wanted.send_cq = wanted.recv_cq = queue.get();
   wanted.cap = capacity_for(sizes);
+  const Owned<ibv_qp> pair(create(domain.get(), wanted));
+  return pair ? 0 : errno;
+}
+
+}  // namespace
+
+// No attribute tells. mana makes no datagram queue pair, and efa no connected one.
+bool QueuePair::is_supported(Device& device, ibv_qp_type type) {
+  const int error = try_queue_pair(device, type, {});
+  return error != EOPNOTSUPP && error != ENOSYS && error != EINVAL;
+}
+
+void QueuePair::try_sizes(Device& device, const QueueSizes& sizes) {
   // A lack of memory may have passed by the time of the connect.
-  if (Owned<ibv_qp>(create(domain.get(), wanted)) || errno != EINVAL) return;
+  if (try_queue_pair(device, IBV_QPT_RC, sizes) != EINVAL) return;
   fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEP,
        device.name() + " cannot make queues this deep with this many segments; lower either");
 }

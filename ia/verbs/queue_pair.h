@@ -10,23 +10,26 @@
 #include "ia/link.h"
 #include "ia/verbs/blocking.h"
 #include "ia/verbs/device.h"
+#include "ia/verbs/inline_copies.h"
 
 namespace redat::ia::verbs {
 
 static_assert(sizeof(Segment) == sizeof(ibv_sge) && offsetof(Segment, length) == offsetof(ibv_sge, length) &&
               offsetof(Segment, key) == offsetof(ibv_sge, lkey));
 
-// Some drivers take a list's first segment whatever the count, so an empty list is null.
+// Some drivers take a list's first segment whatever the count, and not all of them test for null. So an empty
+// list points at this.
+inline constexpr Segment kNoBytes{};
+
 template <typename Request>
 void set_segments(Request& request, std::span<const Segment> segments) {
   request.sg_list =
-      segments.empty() ? nullptr : reinterpret_cast<ibv_sge*>(const_cast<Segment*>(segments.data()));
+      reinterpret_cast<ibv_sge*>(const_cast<Segment*>(segments.empty() ? &kNoBytes : segments.data()));
   request.num_sge = static_cast<int>(segments.size());
 }
 
 inline ibv_recv_wr receive_request(std::span<const Segment> segments, const Driver& driver,
                                    std::uint64_t id) {
-  static constexpr Segment kNoBytes{};
   ibv_recv_wr request{id, nullptr, nullptr, 0};
   set_segments(request, segments.empty() && driver.needs_a_segment ? std::span(&kNoBytes, 1) : segments);
   return request;
@@ -53,6 +56,8 @@ class QueuePair {
   // Starts in the reset state.
   QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& work, ibv_qp_type type,
             SolicitedStream* stream = nullptr);
+  // False if the driver makes no queue pair of this type at all.
+  static bool is_supported(Device& device, ibv_qp_type type);
   // Throws if the device refuses queues of these sizes, though each is within its own limit.
   static void try_sizes(Device& device, const QueueSizes& sizes);
   QueuePair(const QueuePair&) = delete;
@@ -61,7 +66,11 @@ class QueuePair {
 
   ibv_qp* handle() const { return handle_.get(); }
   std::uint32_t number() const { return number_; }
-  std::uint32_t inline_limit() const { return inline_limit_; }
+  bool fits_inline(const Work& work) const { return work.length - 1 < inline_limit_; }  // not an empty one
+  // Fixes the bytes of a request that fits inline, and makes them one segment.
+  void copy_inline(WorkQueue& requests, std::uint32_t sequence) {
+    copies_.take(requests, sequence, inline_limit_);
+  }
 
   // These return 0 or an errno value.
   int modify(ibv_qp_attr attributes, int mask) {
@@ -105,6 +114,7 @@ class QueuePair {
   Owned<ibv_qp> handle_;
   std::uint32_t number_ = 0;
   std::uint32_t inline_limit_ = 0;
+  InlineCopies copies_;
   bool last_receive_seen_ = false;
 };
 

@@ -20,11 +20,11 @@ RdmaCore load() {
 #define REDAT_FIND(name, version) cm.bind(#name, version, core.name);
   REDAT_RDMACM_FUNCTIONS(REDAT_FIND)
 #undef REDAT_FIND
-  if (cm.has("rdma_establish")) {
+  if (cm.has("rdma_establish", "RDMACM_1.2")) {
     cm.bind("rdma_establish", "RDMACM_1.2", core.rdma_establish);
     cm.bind("rdma_init_qp_attr", "RDMACM_1.2", core.rdma_init_qp_attr);
   }
-  if (verbs.has("ibv_is_fork_initialized"))
+  if (verbs.has("ibv_is_fork_initialized", "IBVERBS_1.13"))
     verbs.bind("ibv_is_fork_initialized", "IBVERBS_1.13", core.ibv_is_fork_initialized);
   return core;
 }

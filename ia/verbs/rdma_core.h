@@ -10,7 +10,8 @@
 
 namespace redat::ia::verbs {
 
-// Each with the symbol version that the headers describe.
+// Each with the symbol version that the headers describe. None may be newer than IBVERBS_1.1 or RDMACM_1.0,
+// where the libraries of Mellanox OFED 4 end.
 #define REDAT_IBVERBS_FUNCTIONS(X)           \
   X(ibv_ack_async_event, "IBVERBS_1.1")      \
   X(ibv_ack_cq_events, "IBVERBS_1.1")        \
@@ -32,11 +33,11 @@ namespace redat::ia::verbs {
   X(ibv_get_async_event, "IBVERBS_1.1")      \
   X(ibv_get_cq_event, "IBVERBS_1.1")         \
   X(ibv_get_device_name, "IBVERBS_1.1")      \
-  X(ibv_get_pkey_index, "IBVERBS_1.5")       \
   X(ibv_modify_qp, "IBVERBS_1.1")            \
   X(ibv_open_device, "IBVERBS_1.1")          \
   X(ibv_query_device, "IBVERBS_1.1")         \
   X(ibv_query_gid, "IBVERBS_1.1")            \
+  X(ibv_query_pkey, "IBVERBS_1.1")           \
   X(ibv_query_port, "IBVERBS_1.1")           \
   X(ibv_query_qp, "IBVERBS_1.1")             \
   X(ibv_reg_mr, "IBVERBS_1.1")               \

@@ -1,5 +1,5 @@
 // A preloaded layer between redat and soft-RoCE that behaves as the model says. verbs_layer.cpp has the
-// queues, and iwarp_layer.cpp the connection rules.
+// queues, iwarp_layer.cpp the connection rules, and host_layer.cpp the age of the kernel and the libraries.
 #pragma once
 
 #include <dlfcn.h>

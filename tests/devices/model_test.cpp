@@ -9,6 +9,8 @@ using Device = TwoSides;
 
 std::string truth(bool value) { return value ? "TRUE" : "FALSE"; }
 
+bool has_datagrams() { return model().datagrams && !model().iwarp; }
+
 TEST_P(Device, ReportsWhatTheModelCanDo) {
   SAME(a.attribute("REDAT_DRIVER"), std::string(model().driver));
   SAME(a.attribute("REDAT_FIRMWARE"), std::string("16.35.2000"));
@@ -20,9 +22,73 @@ TEST_P(Device, ReportsWhatTheModelCanDo) {
   SAME(a.limits.max_rmrs > 0, model().windows == Windows::working);
   SAME(a.provider.srq_supported, model().shared_queues);
   SAME(a.attribute(DAT_IB_ATTR_FETCH_AND_ADD), truth(model().atomics));
-  SAME(a.attribute(DAT_IB_ATTR_IMMED_DATA), truth(!model().iwarp));
-  SAME(a.attribute(DAT_IB_ATTR_UD), truth(!model().iwarp));
-  SAME(a.limits.extension_supported, model().iwarp ? DAT_EXTENSION_NONE : DAT_EXTENSION_IB);
+  const bool immediate_data = model().connections && !model().iwarp;
+  SAME(a.attribute(DAT_IB_ATTR_IMMED_DATA), truth(immediate_data));
+  SAME(a.attribute(DAT_IB_ATTR_UD), truth(has_datagrams()));
+  SAME(a.attribute("DAT_IB_RDMA_READ"), truth(model().connections));
+  SAME(a.limits.extension_supported, immediate_data ? DAT_EXTENSION_IB : DAT_EXTENSION_NONE);
+}
+
+TEST_P(Device, OnlyEndpointsThatTheDriverHasCanBeMade) {
+  DAT_EVD_HANDLE evd = a.evd(DAT_EVD_DTO_FLAG);
+  const auto make = [&](DAT_EP_ATTR* attributes) {
+    DAT_EP_HANDLE endpoint = nullptr;
+    return dat_ep_create(a.ia, a.pz, evd, evd, nullptr, attributes, &endpoint);
+  };
+  const auto answer = [](bool possible) { return possible ? DAT_SUCCESS : DAT_MODEL_NOT_SUPPORTED; };
+  DAT_EP_ATTR attributes = EndpointOptions{}.attributes();
+  attributes.max_rdma_read_in = attributes.max_rdma_read_out = 0;
+  GIVES(answer(model().connections), make(nullptr));
+  GIVES(answer(model().connections), make(&attributes));
+  attributes.service_type = kDatagram;
+  GIVES(answer(has_datagrams()), make(&attributes));
+}
+
+TEST_P(Device, AnAtomicWithAnUnalignedResultWorksOrIsRefusedAndTheConnectionLives) {
+  SKIP_WITHOUT(model().atomics);
+  connect();
+  DAT_LMR_TRIPLET result = a.buffer(16).slice(4, 8).local();
+  DAT_RMR_TRIPLET word = b.buffer(8).remote();
+  const DAT_RETURN_TYPE answer = model().needs_aligned_results ? DAT_INVALID_PARAMETER : DAT_SUCCESS;
+  GIVES(answer, dat_ib_post_fetch_and_add(client.handle, 1, &result, cookie(1), &word, Endpoint::kPlain));
+  GIVES(answer, dat_ib_post_cmp_and_swap(client.handle, 1, 2, &result, cookie(2), &word, Endpoint::kPlain));
+  for (int id = 1; id <= 2 && answer == DAT_SUCCESS; ++id) expect_done(client.request_evd, id);
+  expect_working();
+}
+
+// The read keeps the fenced requests, and those behind them, from starting.
+TEST_P(Device, ASmallRequestCarriesAllItsSegmentsAsTheyWereAtThePost) {
+  SKIP_WITHOUT(model().max_inline >= 40);
+  connect();
+  const Buffer source = a.buffer(64);
+  const Buffer head = source.first(16), rest = source.slice(32, 24);
+  const Buffer sinks = b.buffer(6 * 40);
+  for (int id = 0; id < 6; id += 2) server.recv(sinks.part(id, 40), id);
+  for (int id = 0; id < 6; ++id) {
+    if (id == 2) client.read(a.buffer(kMiB), b.buffer(kMiB).remote(), 9, DAT_COMPLETION_SUPPRESS_FLAG);
+    const auto flags = id == 2 || id == 3 ? DAT_COMPLETION_BARRIER_FENCE_FLAG : Endpoint::kPlain;
+    const Segments pieces{head.fill(id), rest.fill(id, head.size)};
+    if (id % 2 == 0) {
+      client.send(pieces, id, flags);
+    } else {
+      client.write(pieces, sinks.part(id, 40).remote(), id, flags);
+    }
+    source.clear();
+  }
+  for (int id = 0; id < 6; ++id) client.completed(id);
+  for (int id = 0; id < 6; ++id) HOLDS(sinks.part(id, 40).holds(id));
+}
+
+TEST_P(Device, ASmallFencedRequestCarriesWhatAnEarlierReadBrings) {
+  connect();
+  const Buffer relay = a.buffer(kMiB);
+  const Buffer sink = b.buffer(40);
+  const Buffer last = relay.from(kMiB - 24);
+  client.read(relay, b.buffer(kMiB).fill(1).remote(), 1);
+  client.write({a.buffer(16).fill(2), last}, sink.remote(), 2, DAT_COMPLETION_BARRIER_FENCE_FLAG);
+  client.completed(1);
+  client.completed(2);
+  HOLDS(sink.first(16).holds(2) && sink.from(16).holds(1, kMiB - 24));
 }
 
 TEST_P(Device, AnEndpointThatCanBeMadeCanConnect) {

@@ -3,6 +3,7 @@
 // REDAT_TEST_DEVICE names the model in force.
 #pragma once
 
+#include <atomic>
 #include <cerrno>
 #include <cstdint>
 #include <cstdlib>
@@ -11,6 +12,9 @@
 namespace redat::test {
 
 enum class Windows { none, advertised_only, working };
+// `old_kernel` shares the queues with a forked child, and its libibverbs says so. `ofed4` shares them too,
+// and its libraries end at IBVERBS_1.1 and RDMACM_1.0.
+enum class Host { current, old_kernel, ofed4 };
 enum class Fault { none, short_writes, big_endian_atomics };
 
 struct Model {
@@ -25,15 +29,21 @@ struct Model {
   bool atomics = false;
   bool shared_queues = true;
   Windows windows = Windows::none;
+  bool connections = true;
+  bool datagrams = true;  // never on iWARP
+  bool infiniband = false;
+  Host host = Host::current;
 
   bool counts_blocks = false;  // max_qp_wr is in 64-byte blocks, of which a send entry takes four or more
   bool leaves_errno = false;   // when it refuses a queue pair
-  bool takes_first_segment = false;  // of a list that is not null, whatever the count
-  bool needs_a_segment = false;      // in a receive
-  bool garbles_empty_reads = false;  // they move the bytes of an earlier request
-  bool zero_is_huge = false;         // a segment of no bytes means 2 GiB
-  bool negates_errors = false;       // of posts
-  bool erases_completions = true;    // of a destroyed queue pair
+  bool takes_first_segment = false;  // of a list, whatever the count
+  bool inlines_one_segment = false;
+  bool needs_aligned_results = false;  // of atomics
+  bool needs_a_segment = false;        // in a receive
+  bool garbles_empty_reads = false;    // they move the bytes of an earlier request
+  bool zero_is_huge = false;           // a segment of no bytes means 2 GiB
+  bool negates_errors = false;         // of posts
+  bool erases_completions = true;      // of a destroyed queue pair
 
   bool iwarp = false;
   int no_listener = ECONNREFUSED;
@@ -72,13 +82,41 @@ constexpr Model kIrdma{.name = "irdma",
                        .max_inline = 101,
                        .shared_queues = false,
                        .windows = Windows::working,
-                       .takes_first_segment = true};
+                       .takes_first_segment = true,
+                       .inlines_one_segment = true};
 
 constexpr Model irdma_on_iwarp() {
   Model model = kIrdma;
   model.name = "irdma-iwarp";
   model.iwarp = true;
   model.no_listener = model.status_after_fault = ECONNRESET;
+  return model;
+}
+
+constexpr Model kHfi1{.name = "hfi1",
+                      .driver = "hfi1",
+                      .vendor = 0x1175,
+                      .part = 0x24f0,
+                      .max_qp_wr = 16383 / 16,
+                      .max_sge = 32,
+                      .max_sge_rd = 32,
+                      .max_inline = 0,
+                      .atomics = true,
+                      .infiniband = true,
+                      .needs_aligned_results = true};
+
+constexpr Model qib() {
+  Model model = kHfi1;
+  model.name = model.driver = "qib";
+  model.part = 0x7322;
+  return model;
+}
+
+constexpr Model mlx5_on_ofed4() {
+  Model model = kMlx5;
+  model.name = "ofed4";
+  model.infiniband = true;
+  model.host = Host::ofed4;
   return model;
 }
 
@@ -147,9 +185,49 @@ constexpr Model kModels[] = {
      .reply_must_travel_alone = true,
      .fails_fenced_reads = true,
      .loses_posts_in_error = true},
+    kHfi1,
+    qib(),
+    // Of the next two, only the types of queue pair are the driver's.
+    {.name = "mana",
+     .driver = "unknown",
+     .vendor = 0x1414,
+     .part = 0xba,
+     .max_qp_wr = 1024,
+     .max_sge = 4,
+     .max_sge_rd = 4,
+     .max_inline = 0,
+     .datagrams = false},
+    {.name = "efa",
+     .driver = "unknown",
+     .vendor = 0x1d0f,
+     .part = 0xefa1,
+     .max_qp_wr = 1024,
+     .max_sge = 4,
+     .max_sge_rd = 4,
+     .max_inline = 32,
+     .connections = false},
+    mlx5_on_ofed4(),
+    {.name = "old-kernel",
+     .driver = "rxe",
+     .vendor = 0xffffff,
+     .part = 0,
+     .max_qp_wr = 1024,
+     .max_sge = 32,
+     .max_sge_rd = 32,
+     .max_inline = 512,
+     .atomics = true,
+     .windows = Windows::working,
+     .host = Host::old_kernel},
     faulty("short-writes", Fault::short_writes),
     faulty("big-endian-atomics", Fault::big_endian_atomics),
 };
+
+// The layer's count of the calls that may store into a queue.
+struct QueueStores {
+  std::atomic<uint64_t> all;  // posts, polls and arms
+  std::atomic<uint64_t> requests;
+};
+extern "C" QueueStores device_model_stores;
 
 inline const Model& model() {
   static const Model& chosen = []() -> const Model& {

@@ -9,6 +9,7 @@
 
 #include "tests/devices/layer.h"
 
+#undef ibv_query_port
 #undef ibv_reg_mr_iova2
 
 namespace redat::test {
@@ -26,6 +27,7 @@ void forbid(bool broken, const char* rule) {
 int refuse(int error) { return model().negates_errors ? -error : error; }
 
 uint64_t length_of(const ibv_sge* list, int count) {
+  forbid(list == nullptr, "a null segment list");  // i40iw, erdma and nes would follow it
   uint64_t length = 0;
   for (int i = 0; i < count; ++i) {
     forbid(list[i].length == 0 && model().zero_is_huge, "a segment of no bytes");
@@ -44,6 +46,7 @@ bool is_refused(const Pair& pair, const ibv_send_wr& request) {
          (request.opcode == IBV_WR_RDMA_READ && request.num_sge > model().max_sge_rd) ||
          ((request.send_flags & IBV_SEND_INLINE) != 0 && length > pair.granted.max_inline_data) ||
          (is_atomic(request.opcode) && !model().atomics) ||
+         (is_atomic(request.opcode) && model().needs_aligned_results && request.sg_list->addr % 8 != 0) ||
          (request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM && model().iwarp) ||
          (pair.in_error && model().refuses_posts_in_error);
 }
@@ -67,14 +70,18 @@ int post_send(ibv_qp* handle, ibv_send_wr* original, ibv_send_wr** refused) {
   forbid(std::chrono::steady_clock::now() < pair.silent_until, "a request right behind the accept");
   ibv_send_wr request = *original;
   *refused = original;
-  if (model().takes_first_segment && request.sg_list != nullptr)
-    request.num_sge = std::max(request.num_sge, 1);
+  ++device_model_stores.all;
+  ++device_model_stores.requests;
+  if (model().takes_first_segment) request.num_sge = std::max(request.num_sge, 1);
   if (is_refused(pair, request)) return refuse(EINVAL);
   if (pair.sends.size() >= pair.granted.max_send_wr) return refuse(ENOMEM);
   if (pair.in_error && model().loses_posts_in_error) return 0;
   if (model().fences_only_sends && request.opcode != IBV_WR_SEND) request.send_flags &= ~IBV_SEND_FENCE;
   if (request.opcode == IBV_WR_RDMA_READ) check_read(request);
 
+  if (length_of(request.sg_list, request.num_sge) == 0) request.num_sge = 0;
+  if (model().inlines_one_segment && (request.send_flags & IBV_SEND_INLINE) != 0)
+    request.num_sge = std::min(request.num_sge, 1);
   std::vector<ibv_sge> segments(request.sg_list, request.sg_list + request.num_sge);
   request.sg_list = segments.data();
   if (model().fault == Fault::short_writes && request.opcode == IBV_WR_RDMA_WRITE && !segments.empty() &&
@@ -100,8 +107,8 @@ int bind_window(ibv_qp* handle, ibv_mw* window, ibv_mw_bind* bind) {
 
 // Returns whether the driver takes it.
 bool adapt_receive(ibv_recv_wr& request) {
-  if (model().takes_first_segment && request.sg_list != nullptr)
-    request.num_sge = std::max(request.num_sge, 1);
+  ++device_model_stores.all;
+  if (model().takes_first_segment) request.num_sge = std::max(request.num_sge, 1);
   if (model().needs_a_segment && request.num_sge == 0) return false;
   if (length_of(request.sg_list, request.num_sge) == 0) request.num_sge = 0;
   return true;
@@ -156,6 +163,7 @@ void adapt_completion(Pair& pair, ibv_wc& completion) {
 
 int poll_queue(ibv_cq* queue, int room, ibv_wc* completions) {
   const std::lock_guard lock(layer().mutex);
+  ++device_model_stores.all;
   int kept = 0;
   for (ibv_wc completion; kept < room && real_ops.poll_cq(queue, 1, &completion) == 1;) {
     const auto pair = layer().pairs.find(completion.qp_num);
@@ -163,6 +171,11 @@ int poll_queue(ibv_cq* queue, int room, ibv_wc* completions) {
     if (pair != layer().pairs.end() || !model().erases_completions) completions[kept++] = completion;
   }
   return kept;
+}
+
+int arm_queue(ibv_cq* queue, int solicited_only) {
+  ++device_model_stores.all;
+  return real_ops.req_notify_cq(queue, solicited_only);
 }
 
 // As mlx5 sizes a send queue: every entry has room for a bind, and none exceeds 1 KiB.
@@ -199,6 +212,8 @@ void await_answer_to_sender(const Pair& pair) {
 
 }  // namespace
 
+QueueStores device_model_stores;
+
 void* find_real(const char* name) {
   // The provider loads them out of RTLD_NEXT's sight, and librdmacm brings libibverbs.
   static void* const library = dlopen("librdmacm.so.1", RTLD_NOW);
@@ -232,6 +247,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
   context->ops.post_recv = post_receive;
   context->ops.post_srq_recv = post_shared_receive;
   context->ops.poll_cq = poll_queue;
+  context->ops.req_notify_cq = arm_queue;
   context->ops.bind_mw = bind_window;
   if (model().windows != Windows::working) context->ops.alloc_mw = nullptr;
   return context;
@@ -252,6 +268,19 @@ int ibv_query_device(ibv_context* context, ibv_device_attr* limits) {
   return 0;
 }
 
+int ibv_query_port(ibv_context* context, uint8_t number, _compat_ibv_port_attr* port) {
+  const int error = REAL(ibv_query_port)(context, number, port);
+  if (model().infiniband) reinterpret_cast<ibv_port_attr*>(port)->link_layer = IBV_LINK_LAYER_INFINIBAND;
+  return error;
+}
+
+// An IPoIB address is in a partition.
+int rdma_bind_addr(rdma_cm_id* id, sockaddr* address) {
+  const int result = REAL(rdma_bind_addr)(id, address);
+  if (model().infiniband) id->route.addr.addr.ibaddr.pkey = 0xffff;
+  return result;
+}
+
 ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* address, size_t length, uint64_t iova, unsigned access) {
   ibv_mr* const region = REAL(ibv_reg_mr_iova2)(domain, address, length, iova, access);
   if (region == nullptr) return nullptr;
@@ -261,6 +290,10 @@ ibv_mr* ibv_reg_mr_iova2(ibv_pd* domain, void* address, size_t length, uint64_t 
 }
 
 ibv_qp* ibv_create_qp(ibv_pd* domain, ibv_qp_init_attr* attributes) {
+  if (!(attributes->qp_type == IBV_QPT_RC ? model().connections : model().datagrams)) {
+    errno = EOPNOTSUPP;
+    return nullptr;
+  }
   if (!is_possible(*attributes)) {
     if (!model().leaves_errno) errno = EINVAL;
     return nullptr;

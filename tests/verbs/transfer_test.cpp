@@ -136,6 +136,32 @@ TEST_F(Queues, AFailedDatagramOperationFailsAlone) {
   }
 }
 
+// After a failed receive the queue pair restarts, and sends wait for that.
+TEST_F(Queues, ASmallDatagramThatWaitsCarriesTheBytesOfItsPost) {
+  Side a({kAdapter});
+  Side b({kAdapter});
+  const Endpoint steady = a.endpoint({.service = kDatagram});
+  const Endpoint failing = b.endpoint({.service = kDatagram});
+  DAT_IB_ADDR_HANDLE way_back{};
+  const DAT_IB_ADDR_HANDLE peer = introduce(steady, b.listen(), failing, &way_back);
+  const Buffer source = b.buffer(40);
+  const Buffer sink = a.buffer(kRoutingHeader + source.size);
+  for (int round = 0; round < 20; ++round) {
+    const Buffer freed = b.buffer(kKiB);
+    failing.recv(freed, 1);
+    OK(dat_lmr_free(freed.lmr));
+    steady.recv(sink, 2);
+    steady.send_datagram(sink, peer, 3);
+    HOLDS(completion_of(next_event(failing.recv_evd)).status != DAT_DTO_SUCCESS);
+    failing.send_datagram(source.fill(round), way_back, 4);
+    source.clear();
+    expect_done(steady.request_evd, 3);
+    expect_done(failing.request_evd, 4);
+    expect_done(steady.recv_evd, 2);
+    HOLDS(sink.from(kRoutingHeader).holds(round));
+  }
+}
+
 TEST_F(Queues, DatagramEndpointsShareReceivesAndAddressHandles) {
   Side a({kAdapter});
   DAT_SRQ_HANDLE srq = a.srq(4);
