@@ -1,6 +1,6 @@
 add_executable(datctl actions.cpp api.cpp child.cpp client.cpp cluster.cpp doctor.cpp fabric.cpp findings.cpp keygen.cpp
   lists.cpp main.cpp network_checks.cpp probe.cpp run.cpp selftest.cpp session.cpp show.cpp terminal.cpp text.cpp top.cpp
-  unreachable.cpp watch.cpp why.cpp)
+  fast_path_checks.cpp unreachable.cpp watch.cpp why.cpp)
 target_link_libraries(datctl PRIVATE redat_admin redat_conf redat_selftest tools_dat tools_process ${CMAKE_DL_LIBS})
 add_dependencies(datctl dat)
 # CLI11 is slow to optimise, and runs once.

@@ -15,6 +15,7 @@
 #include "tools/common/unique_fd.h"
 #include "tools/common/use_redat.h"
 #include "tools/datctl/api.h"
+#include "tools/datctl/fast_path_checks.h"
 #include "tools/datctl/findings.h"
 #include "tools/datctl/network_checks.h"
 #include "tools/datctl/probe.h"
@@ -203,18 +204,6 @@ Finding check_memlock() {
       "add \"* - memlock unlimited\" to /etc/security/limits.conf, or LimitMEMLOCK=infinity to the service"};
 }
 
-Finding check_cross_memory() {
-  const std::string subject = "cross-memory attach";
-  const std::string effect = ", so shm copies large messages twice";
-  if (setting("REDAT_SHM_CMA") == "off") {
-    return {Verdict::warning, subject, "REDAT_SHM_CMA is off" + effect, "unset REDAT_SHM_CMA"};
-  }
-  const int error = cross_memory_error();
-  if (error == 0) return {Verdict::ok, subject, "allowed", ""};
-  return {Verdict::warning, subject, "refused (" + std::string(std::strerror(error)) + ')' + effect,
-          "sysctl kernel.yama.ptrace_scope=0; in a container, allow process_vm_readv and process_vm_writev"};
-}
-
 Finding check_publishing() {
   const std::string subject = "published state";
   if (setting("REDAT_ADMIN") == "off") {
@@ -247,7 +236,7 @@ void check_host(Findings& findings) {
                         "unset it, unless that is what you want"});
   }
   findings.push_back(check_memlock());
-  findings.push_back(check_cross_memory());
+  check_fast_paths(findings);
   findings.push_back(check_publishing());
 }
 

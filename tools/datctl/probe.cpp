@@ -5,7 +5,6 @@
 #include <glob.h>
 #include <ifaddrs.h>
 #include <net/if.h>
-#include <sys/uio.h>
 
 #include <algorithm>
 #include <cstring>
@@ -84,20 +83,6 @@ Opening try_opening(const std::string& name, unsigned major, unsigned minor, boo
 
 std::string listing_for_1_2(std::chrono::duration<double> timeout) {
   return Child(list_for_1_2).answer(timeout).value_or("");
-}
-
-int cross_memory_error() {
-  // Two ranks of a job are siblings, and Yama lets a parent do more than a sibling may.
-  long word = 0;
-  const Child target([] { return std::to_string(pause()); });
-  const Child reader([&] {
-    long copy = 0;
-    const iovec to{&copy, sizeof copy};
-    const iovec from{&word, sizeof word};
-    return std::to_string(process_vm_readv(target.pid(), &to, 1, &from, 1, 0) < 0 ? errno : 0);
-  });
-  const std::string answer = reader.answer(std::chrono::seconds(30)).value_or("");
-  return answer.empty() ? EPERM : std::stoi(answer);  // a seccomp filter may kill the caller
 }
 
 std::optional<Interface> find_interface(const std::string& device) {

@@ -20,9 +20,6 @@ Opening try_opening(const std::string& name, unsigned major, unsigned minor, boo
 // The adapters that a DAT 1.2 program is told of, with commas between them.
 std::string listing_for_1_2(std::chrono::duration<double> timeout);
 
-// The errno with which one process is refused a sibling's memory, or 0.
-int cross_memory_error();
-
 struct Interface {
   std::string name;
   bool up = false;
