@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 
 #include "ia/cancellation.h"
 #include "ia/fd.h"
@@ -54,6 +55,20 @@ char thread_state(pid_t process, pid_t thread) {
   // The thread's name comes before it, and may hold anything.
   const std::size_t name_end = line ? line->rfind(") ") : std::string::npos;
   return name_end != std::string::npos ? (*line)[name_end + 2] : '\0';
+}
+
+std::vector<pid_t> lineage(pid_t process) {
+  std::vector<pid_t> found;
+  // A number that is used again during the walk could close a circle.
+  while (process > 0 && std::find(found.begin(), found.end(), process) == found.end()) {
+    found.push_back(process);
+    // "pid (name) state parent ..."
+    const std::string line = read_file("/proc/" + std::to_string(process) + "/stat").value_or("");
+    const std::size_t name_end = line.rfind(") ");
+    if (name_end == std::string::npos) break;
+    process = static_cast<pid_t>(std::strtol(line.c_str() + name_end + 3, nullptr, 10));
+  }
+  return found;
 }
 
 }  // namespace redat::ia

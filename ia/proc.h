@@ -20,4 +20,7 @@ std::optional<std::vector<std::string>> names_in(const std::string& path, int fo
 // The letter that ps shows, such as R, S or T; or 0 if /proc does not tell, which errno then explains.
 char thread_state(pid_t process, pid_t thread);
 
+// The process, its parent, and so on, as far as /proc shows them.
+std::vector<pid_t> lineage(pid_t process);
+
 }  // namespace redat::ia

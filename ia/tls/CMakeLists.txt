@@ -1,7 +1,7 @@
 # Only OpenSSL's headers: the library is loaded when a key is set.
 find_package(OpenSSL 3 REQUIRED GLOBAL)
-add_library(redat_tls STATIC cipher.cpp handshakes.cpp key_file.cpp key_ring.cpp openssl.cpp openssl_lock.cpp records.cpp
-  session.cpp)
+add_library(redat_tls STATIC cipher.cpp handshakes.cpp job_key.cpp key_file.cpp key_ring.cpp openssl.cpp
+  openssl_lock.cpp records.cpp session.cpp)
 target_include_directories(redat_tls SYSTEM PRIVATE ${OPENSSL_INCLUDE_DIR})
 target_link_libraries(redat_tls PUBLIC redat_ia)
 redat_strict(redat_tls)

@@ -141,7 +141,7 @@ class Why(AdminTest):
     def test_a_rank_missing_from_the_barrier(self) -> None:
         for index, host in enumerate(HOSTS):
             launcher = self.on(host, BIN / "datrun", "-n", 4, "--hosts", ",".join(HOSTS.values()), "--index", index,
-                               "python3", "-c", RANK_PROGRAM, DATRUN_TOKEN="test")
+                               "python3", "-c", RANK_PROGRAM, DATRUN_TOKEN="the token of this one job")
             self.addCleanup(launcher.finish)
             self.addCleanup(launcher.child.terminate)
         self.expect("BARRIER", r"^rank 3 \(pid \d+ on [^;]* is missing from datrun's barrier; 3 ranks wait for it")

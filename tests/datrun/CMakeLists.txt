@@ -12,6 +12,7 @@ target_link_libraries(tree_peer PRIVATE tools_dat)
 
 datrun_test(launch launch_test.py)
 datrun_test(pmi pmi_test.py)
+datrun_test(secrets secrets_test.py LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
 datrun_test(mesh mesh_test.py CASES Mesh)
 datrun_test(mpich mesh_test.py CASES Mpich)
 datrun_test(tree tree_test.py LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/netns-pair)

@@ -1,5 +1,7 @@
 """Starts jobs, and checks after every test that none of their processes is left."""
 
+import functools
+import hashlib
 import json
 import os
 import signal
@@ -16,6 +18,13 @@ from typing import Any, Self
 
 HERE = Path(__file__).resolve().parent
 DEADLINE = 120
+TOKEN = "0b9d6c52-71e4-4a3f-8d15-c2f7e9a06b43"
+
+
+@functools.cache
+def key_of(token: str | bytes) -> bytes:
+    """The job's key, as docs/wire-formats.md derives it."""
+    return hashlib.pbkdf2_hmac("sha256", os.fsencode(token), b"redat job key", 50_000)
 
 
 def ranks(code: str) -> list[str]:

@@ -102,7 +102,7 @@ class Verbs(JobTest):
 
         def host(index: int, token: str) -> Run:
             options = ["-n", 3, "--hosts", ",".join([address] * 3), "--index", index, "-k", 1, "-P", self.adapter]
-            return self.start("datrun", *options, *mesh(self.adapter), env={"DATRUN_TOKEN": token})
+            return self.start("datrun", *options, *mesh(self.adapter), env={"DATRUN_TOKEN": token * 4})
 
         root = host(0, "right")
         self.ends(host(1, "wrong"), 1, "refused host 1 .*: wrong job token")

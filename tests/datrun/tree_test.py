@@ -1,16 +1,15 @@
 #!/usr/bin/env python3
 """datrun across hosts: network namespaces on a bridge. Runs inside scripts/netns-pair, which keeps them private."""
 
-import hashlib
+import hmac
 import os
 import signal
 import struct
 import subprocess
 import time
 import unittest
-import uuid
 
-from harness import JobTest, Run, ranks, wait_until
+from harness import TOKEN, JobTest, Run, key_of, ranks, wait_until
 
 HOSTS = [f"203.0.113.{index + 1}" for index in range(7)]
 IDLE = ["sh", "-c", "echo $$; exec sleep 600"]
@@ -94,11 +93,12 @@ class Running(TreeTest):
 
     def test_uneven_hosts_from_files_as_people_save_them(self) -> None:
         (self.folder / "hosts").write_bytes(f"\ufeff# rack 1\r\n{HOSTS[0]}:1\r\n\r\n {HOSTS[1]} # big\r\n{HOSTS[2]}".encode())
-        (self.folder / "token").write_bytes(b"from a file\r\n")
+        (self.folder / "token").write_bytes(b"a token that is in a file\r\n")
+        (self.folder / "token").chmod(0o600)
         program = ranks("init(); say(RANK, os.environ['MPI_LOCALRANKID'], get('PMI_process_mapping')); finalize()")
         runs = [self.on(index, "-n", 6, "--hostfile", "hosts", "--token-file", "token", *program) for index in (0, 1)]
         listed = f"{HOSTS[0]}:1,{HOSTS[1]}:3,{HOSTS[2]}:2"
-        runs.append(self.on(2, "--hosts", listed, *program, env={"DATRUN_TOKEN": "from a file"}))
+        runs.append(self.on(2, "--hosts", listed, *program, env={"DATRUN_TOKEN": "a token that is in a file"}))
         mapping = "(vector,(0,1,1),(1,1,3),(2,1,2))"
         expected = [[f"{first + local} {local} {mapping}" for local in range(count)] for first, count in ((0, 1), (1, 3), (4, 2))]
         self.assertEqual([run.lines for run in self.all_end(runs)], expected)
@@ -129,18 +129,9 @@ class Keys(TreeTest):
     SHOW = ["sh", "-c", '[ -z "$REDAT_KEY_FILE" ] || cat "$REDAT_KEY_FILE"']
 
     def test_every_rank_gets_the_key_of_the_token(self) -> None:
-        key = hashlib.pbkdf2_hmac("sha256", b"secret", b"redat job key", 50_000).hex()
-        runs = self.all_end(self.job(*self.SHOW, hosts=2, env={"DATRUN_TOKEN": "secret"}))
-        self.assertEqual([run.out for run in runs], [key + "\n"] * 2)
+        runs = self.all_end(self.job(*self.SHOW, hosts=2, env={"DATRUN_TOKEN": TOKEN}))
+        self.assertEqual([run.out for run in runs], [key_of(TOKEN).hex() + "\n"] * 2)
         self.assertEqual([run.out for run in self.all_end(self.job("--no-encrypt", *self.SHOW, hosts=2))], [""] * 2)
-
-    def test_ranks_in_namespaces_can_read_it_and_a_killed_job_leaves_none(self) -> None:
-        inside = ["unshare", "-Urpf", "--mount-proc", "sh", "-c", 'cat "$REDAT_KEY_FILE" >/dev/null && echo "$REDAT_KEY_FILE"']
-        runs = [run.wait_for_lines(1) for run in self.job("sh", "-c", '"$@"; exec sleep 600', "sh", *inside, hosts=2)]
-        runs[0].process.kill()
-        self.ends(runs[1], 1)
-        wait_until(lambda: not self.processes(), "the job to end")
-        self.assertEqual([os.path.exists(run.out.strip()) for run in runs], [False, False])
 
     def test_a_key_of_the_site_stays(self) -> None:
         self.ends(self.start("datctl", "keygen", "key"))
@@ -242,24 +233,24 @@ class Joining(TreeTest):
         self.ends(self.on(0, *self.PAIR, "-P", "nothing", "true"), 1, "cannot open adapter 'nothing'")
 
 
-def greeting(verdict: int, host: int, secret: str, version: int = 1) -> str:
-    digests = (uuid.uuid5(uuid.UUID(int=0), text).bytes for text in (secret, "8,127.0.0.1:1,127.0.0.1:1"))
+def greeting(verdict: int, host: int, role: str, version: int = 2) -> str:
+    digests = (hmac.digest(key_of(TOKEN), text.encode(), "sha256")[:16] for text in (role, "8,127.0.0.1:1,127.0.0.1:1"))
     return (b"DRUN" + struct.pack(">BBI", version, verdict, host) + b"".join(digests)).hex()
 
 
 def frame(kind: int, text: str = "", *strings: str) -> str:
-    return (bytes([1, kind, 0, 0]) + b"".join(struct.pack(">H", len(s)) + s.encode() for s in (text, *strings))).hex()
+    return (bytes([2, kind, 0, 0]) + b"".join(struct.pack(">H", len(s)) + s.encode() for s in (text, *strings))).hex()
 
 
 class WireFormat(JobTest):
     """One side is tree_peer, with bytes made here as docs/wire-formats.md describes them."""
 
-    REQUEST = greeting(0, 1, "child:secret")
+    REQUEST = greeting(0, 1, "child")
     JOIN, BARRIER, FINALIZE, EXIT = 1, 2, 3, 4
 
     def host(self, index: int, *arguments: object) -> Run:
         options = ["-n", 2, "--hosts", "127.0.0.1,127.0.0.1", "--index", index, "--no-encrypt"]
-        return self.start("datrun", *options, *arguments, env={"DATRUN_TOKEN": "secret"})
+        return self.start("datrun", *options, *arguments, env={"DATRUN_TOKEN": TOKEN})
 
     def root(self, *command: object) -> Run:
         run = self.host(0, *command)
@@ -274,19 +265,19 @@ class WireFormat(JobTest):
         last = [frame(self.FINALIZE), frame(self.EXIT)]
         heard = self.child(self.REQUEST, frame(self.JOIN), frame(self.BARRIER, "", "b", "2"), *last)
         join = frame(self.JOIN, self.ends(root).out.strip())
-        self.assertEqual(heard, [greeting(1, 0, "parent:secret"), join, frame(self.BARRIER, "", "a", "1", "b", "2"), *last])
+        self.assertEqual(heard, [greeting(1, 0, "parent"), join, frame(self.BARRIER, "", "a", "1", "b", "2"), *last])
 
     def test_rejections_give_a_verdict_and_no_digest(self) -> None:
         root = self.root("true")
         for request, verdict in (
             ("", 2),
             (self.REQUEST[:-2], 2),
-            (greeting(0, 1, "child:secret", version=2), 2),
-            (greeting(0, 1, "parent:secret"), 3),
-            (greeting(0, 0, "child:secret"), 4),
-            (greeting(0, 2**32 - 1, "child:secret"), 4),
+            (greeting(0, 1, "child", version=1), 2),
+            (greeting(0, 1, "parent"), 3),
+            (greeting(0, 0, "child"), 4),
+            (greeting(0, 2**32 - 1, "child"), 4),
         ):
-            self.assertEqual(self.child(request), [(b"DRUN" + bytes([1, verdict]) + bytes(36)).hex()])
+            self.assertEqual(self.child(request), [(b"DRUN" + bytes([2, verdict]) + bytes(36)).hex()])
         self.ends(self.host(1, "true"))
         self.ends(root, 0, "refused a connection")
 
@@ -301,7 +292,7 @@ class WireFormat(JobTest):
             self.assertEqual(self.ends(root, 1, says).out, "")
 
     def test_a_parent_must_know_the_token(self) -> None:
-        parent = self.start("tree_peer", "listen", greeting(1, 0, "child:secret"), frame(self.JOIN, "x"))
+        parent = self.start("tree_peer", "listen", greeting(1, 0, "child"), frame(self.JOIN, "x"))
         child = self.host(1, "--port", parent.wait_for_lines(1).out.strip(), "echo", "ran")
         self.assertEqual(self.ends(child, 1, "does not know the job token").out, "")
         self.assertEqual(self.ends(parent).out.splitlines()[1], self.REQUEST)

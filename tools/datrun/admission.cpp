@@ -1,35 +1,37 @@
 #include "tools/datrun/admission.h"
 
+#include <openssl/crypto.h>
+#include <openssl/hmac.h>
+
 #include <algorithm>
-#include <boost/uuid/name_generator_sha1.hpp>
+#include <stdexcept>
 
 namespace redat::datrun {
 namespace {
 
-// A version 5 UUID: 122 bits of SHA-1, so that a token of any length fits in the private data.
-Digest digest(const std::string& text) {
-  const boost::uuids::uuid id =
-      boost::uuids::name_generator_sha1(boost::uuids::uuid{})(text.data(), text.size());
+// Keyed, since verbs and --no-encrypt send it in clear: each guess at the token then costs a derivation.
+Digest digest(const conf::SharedKey& key, const std::string& text) {
+  std::array<uint8_t, EVP_MAX_MD_SIZE> whole{};
+  if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
+           reinterpret_cast<const uint8_t*>(text.data()), text.size(), whole.data(), nullptr) == nullptr)
+    throw std::runtime_error("OpenSSL cannot make the job's digests");
   Digest bytes{};
-  std::copy(id.begin(), id.end(), bytes.begin());
+  std::copy_n(whole.begin(), bytes.size(), bytes.begin());
   return bytes;
 }
 
-// Takes the same time wherever the two differ.
 bool same_secret(const Digest& one, const Digest& other) {
-  unsigned difference = 0;
-  for (size_t index = 0; index < one.size(); ++index) difference |= one[index] ^ other[index];
-  return difference == 0;
+  return CRYPTO_memcmp(one.data(), other.data(), one.size()) == 0;
 }
 
 }  // namespace
 
-Admission::Admission(const std::string& token, const Layout& layout, size_t self)
+Admission::Admission(const conf::SharedKey& key, const Layout& layout, size_t self)
     : layout_(layout),
       self_(static_cast<uint32_t>(self)),
-      childs_token_(digest("child:" + token)),
-      parents_token_(digest("parent:" + token)),
-      layout_digest_(digest(layout.canonical())) {}
+      childs_token_(digest(key, "child")),
+      parents_token_(digest(key, "parent")),
+      layout_digest_(digest(key, layout.canonical())) {}
 
 Greeting Admission::request() const {
   return {.host = self_, .token = childs_token_, .layout = layout_digest_};

@@ -3,16 +3,17 @@
 #include <cstddef>
 #include <string>
 
+#include "conf/key_file.h"
 #include "tools/datrun/layout.h"
 #include "tools/datrun/wire.h"
 
 namespace redat::datrun {
 
-// Decides who belongs to the job. A child and a parent show different digests of the token, so a stranger
+// Decides who belongs to the job. A child and a parent show different digests of the key, so a stranger
 // that listens in a parent's place cannot pass for it by echoing the request.
 class Admission {
  public:
-  Admission(const std::string& token, const Layout& layout, size_t self);
+  Admission(const conf::SharedKey& key, const Layout& layout, size_t self);
 
   Greeting request() const;
   Verdict judge(const Greeting& request) const;

@@ -182,6 +182,14 @@ void Job::schedule_publish() {
   });
 }
 
+// A cleaner may remove the file of a job that hangs, which is when `datctl why` needs it.
+void Job::keep_published() {
+  loop_.after(state::kFileCheckInterval, [this] {
+    schedule_publish();
+    keep_published();
+  });
+}
+
 void Job::advance() {
   if (status_ || reported_ || (tree_ && !tree_->complete())) return;
   size_t waiting = arrived_.size();
@@ -233,6 +241,7 @@ void Job::release(const Message& message) {
     world_.store_name = message.text;
     started_ = processes_left_ = true;
     file_.emplace(message.text, layout_.ranks(), layout_.hosts()[settings_.self].first_rank, ranks_.size());
+    keep_published();
     keeper_.order(KeeperOrder::Kind::start, 0, message.text);
   }
   finalized_ = message.type == Stage::finalize;

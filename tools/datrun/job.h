@@ -50,6 +50,7 @@ class Job final : Tree::Observer {
   void schedule_advance();
   void advance();
   void schedule_publish();
+  void keep_published();
   std::optional<Stage> stage_of(const Rank& rank) const;
   void gather(Stage stage);
   void release(const Message& message);

@@ -1,46 +1,33 @@
 #include "tools/datrun/job_key.h"
 
-#include <openssl/evp.h>
+#include <sys/stat.h>
 
 #include <cstdlib>
+#include <filesystem>
 
-#include "conf/key_file.h"
-#include "tools/common/unique_fd.h"
+#include "ia/kernel.h"
+#include "ia/tls/job_key.h"
 
 namespace redat::datrun {
-namespace {
 
-constexpr const char* kVariable = "REDAT_KEY_FILE";
-
-// Slowly, since a captured handshake lets a stranger try tokens.
-conf::SharedKey key_of(const std::string& token) {
-  constexpr unsigned char kSalt[] = "redat job key";
-  constexpr int kRounds = 50'000;
-  conf::SharedKey key{};
-  if (PKCS5_PBKDF2_HMAC(token.data(), static_cast<int>(token.size()), kSalt, sizeof kSalt - 1, kRounds,
-                        EVP_sha256(), key.size(), key.data()) != 1)
-    throw std::runtime_error("OpenSSL cannot derive the job's key; --no-encrypt does without");
-  return key;
-}
-
-}  // namespace
-
-JobKey::JobKey(const std::string& token) {
+JobKey::JobKey(const conf::SharedKey& key) {
+  using tools::check_errno;
+  constexpr const char* kVariable = "REDAT_KEY_FILE";
+  constexpr const char* kFailure = "cannot store the job's key";
+  constexpr int kAboveShellDescriptors = 10;
   if (const char* const chosen = std::getenv(kVariable); chosen != nullptr && *chosen != '\0') return;
-  const std::string line = conf::key_line(key_of(token));
-  // Memory first, where it never reaches a disk.
-  for (const char* const folder : {"/dev/shm", "/tmp"}) {
-    path_ = std::string(folder) + "/datrun-key-XXXXXX";
-    const tools::UniqueFd file(mkstemp(path_.data()));
-    if (!file) continue;
-    if (std::cmp_equal(write(file.get(), line.data(), line.size()), line.size()) &&
-        setenv(kVariable, path_.c_str(), 1) == 0)
-      return;
-    unlink(path_.c_str());
-  }
-  throw std::runtime_error("cannot write the job's key to /dev/shm or /tmp; --no-encrypt does without");
-}
 
-JobKey::~JobKey() { unlink(path_.c_str()); }
+  const std::string line = conf::key_line(key);
+  const ia::Fd memory = ia::make_memory_file("store the job's key", ia::tls::kJobKeyName);
+  check_errno(write(memory.get(), line.data(), line.size()), kFailure);
+  check_errno(fchmod(memory.get(), S_IRUSR), kFailure);
+  // Not getpid(): /proc may be another PID namespace's.
+  const std::string descriptors = std::filesystem::canonical("/proc/self").string() + "/fd/";
+  // Read-only, so that a rank's stray write does no harm.
+  const tools::UniqueFd reader(check_errno(
+      open((descriptors + std::to_string(memory.get())).c_str(), O_RDONLY | O_CLOEXEC), kFailure));
+  file_.reset(check_errno(fcntl(reader.get(), F_DUPFD, kAboveShellDescriptors), kFailure));
+  check_errno(setenv(kVariable, (descriptors + std::to_string(file_.get())).c_str(), 1), kFailure);
+}
 
 }  // namespace redat::datrun

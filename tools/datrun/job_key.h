@@ -1,21 +1,19 @@
 #pragma once
 
-#include <string>
+#include "conf/key_file.h"
+#include "tools/common/unique_fd.h"
 
 namespace redat::datrun {
 
-// A key from the token, in a file that REDAT_KEY_FILE names to the tree and the ranks. A real file, so that
-// ranks in a container can open it too. There is none if the variable names a key already.
+// Gives the tree and the ranks the job's key, unless REDAT_KEY_FILE is set already, be it to `none`. The key
+// lies in a file in memory, which no cleaner finds and no kill leaves behind. The variable names datrun's
+// descriptor of it in /proc, and the ranks inherit that descriptor too: see ia/tls/job_key.h.
 class JobKey {
  public:
-  explicit JobKey(const std::string& token);
-  JobKey(const JobKey&) = delete;
-  ~JobKey();
-
-  const std::string& path() const { return path_; }
+  explicit JobKey(const conf::SharedKey& key);
 
  private:
-  std::string path_;
+  tools::UniqueFd file_;
 };
 
 }  // namespace redat::datrun

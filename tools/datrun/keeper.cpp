@@ -20,9 +20,8 @@ constexpr const char* kNoDescriptors = "cannot open descriptors for that many ra
 
 }  // namespace
 
-Keeper::Keeper(const std::vector<std::string>& command, const Host& host, size_t job_size,
-               const std::string& key_file) {
-  Launch launch{command, host.first_rank, job_size, {}, {}, key_file};
+Keeper::Keeper(const std::vector<std::string>& command, const Host& host, size_t job_size) {
+  Launch launch{command, host.first_rank, job_size, {}, {}};
   check_errno(getrlimit(RLIMIT_NOFILE, &launch.descriptor_limit), "getrlimit");
   tools::raise_descriptor_limit();
   UniqueFd keepers_socket;

@@ -46,9 +46,7 @@ struct KeeperReport {
 // datrun's handle on the keeper.
 class Keeper {
  public:
-  // It removes the key file, even if datrun is killed.
-  Keeper(const std::vector<std::string>& command, const Host& host, size_t job_size,
-         const std::string& key_file);
+  Keeper(const std::vector<std::string>& command, const Host& host, size_t job_size);
   Keeper(const Keeper&) = delete;
   Keeper& operator=(const Keeper&) = delete;
   ~Keeper() { finish(); }

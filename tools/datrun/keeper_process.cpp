@@ -176,7 +176,6 @@ void run_keeper(int socket, Launch& launch) {
     std::fprintf(stderr, "datrun: keeper: %s\n", error.what());
     status = EXIT_FAILURE;
   }
-  unlink(launch.key_file.c_str());
   _exit(status);
 }
 

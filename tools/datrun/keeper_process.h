@@ -17,7 +17,6 @@ struct Launch {
   size_t job_size;
   std::vector<RankEnds> ranks;
   rlimit descriptor_limit;  // as datrun found it
-  std::string key_file;
 };
 
 // Obeys orders from `socket` until it closes; then kills every descendant and exits.

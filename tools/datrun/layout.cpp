@@ -6,34 +6,37 @@
 #include "tools/common/number.h"
 
 namespace redat::datrun {
-namespace {
 
 using std::to_string;
 
-// `ranks` is 0 where the text gives no count.
-Host parse_host(const std::string& text) {
+Host parse_host(std::string_view text) {
+  constexpr size_t kLongestName = 255;
   const size_t colon = text.find(':');
-  Host host{text.substr(0, colon)};
-  if (colon != std::string::npos) host.ranks = tools::to_number<size_t>(text.substr(colon + 1)).value_or(0);
-  const bool bad_count = colon != std::string::npos && (host.ranks == 0 || host.ranks > Layout::kMaxRanks);
-  if (host.name.empty() || host.name.find_first_of(" \t[]") != std::string::npos || bad_count) {
-    throw std::invalid_argument("host '" + text + "' is not NAME or NAME:RANKS, with a name or an IPv4 " +
-                                "address and at least 1 rank");
+  Host host{std::string(text.substr(0, colon))};
+  if (colon != text.npos) host.ranks = tools::to_number<size_t>(text.substr(colon + 1)).value_or(0);
+  const bool bad_count = colon != text.npos && (host.ranks == 0 || host.ranks > Layout::kMaxRanks);
+  // A list that passed for one name would have each host run the whole job alone.
+  const bool bad_name =
+      host.name.empty() || host.name.size() > kLongestName ||
+      host.name.find_first_of("[],;\"'") != std::string::npos ||
+      std::ranges::any_of(host.name, [](uint8_t byte) { return byte <= ' ' || byte > '~'; });
+  if (bad_name || bad_count) {
+    const std::string shown(text.substr(0, std::min(text.find('\0'), kLongestName)));
+    throw std::invalid_argument(
+        "host '" + shown + (shown.size() < text.size() ? "...'" : "'") +
+        " is not NAME or NAME:RANKS, with a name or an IPv4 address and at least 1 rank");
   }
   return host;
 }
 
-}  // namespace
-
-Layout::Layout(const std::vector<std::string>& hosts, std::optional<size_t> ranks, size_t fanout)
-    : fanout_(fanout) {
-  if (hosts.empty()) throw std::invalid_argument("the list of hosts is empty");
+Layout::Layout(std::vector<Host> hosts, std::optional<size_t> ranks, size_t fanout)
+    : hosts_(std::move(hosts)), fanout_(fanout) {
+  if (hosts_.empty()) throw std::invalid_argument("the list of hosts is empty");
   size_t counted = 0;
   size_t sharers = 0;
-  for (const std::string& text : hosts) {
-    hosts_.push_back(parse_host(text));
-    counted += hosts_.back().ranks;
-    if (hosts_.back().ranks == 0) ++sharers;
+  for (const Host& host : hosts_) {
+    counted += host.ranks;
+    if (host.ranks == 0) ++sharers;
   }
   if (!ranks && sharers > 0) throw std::invalid_argument("give the number of ranks with -n");
   const size_t total = ranks.value_or(counted);

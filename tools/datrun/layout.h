@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace redat::datrun {
@@ -13,14 +14,16 @@ struct Host {
   size_t ranks = 0;
 };
 
+// NAME or NAME:RANKS; `ranks` is 0 where the text gives no count. Throws std::invalid_argument.
+Host parse_host(std::string_view text);
+
 // Which ranks run where, and the shape of the tree. Every host works it out from its command line.
 class Layout {
  public:
   static constexpr size_t kMaxRanks = size_t{1} << 24;
 
-  // Each of `hosts` is NAME or NAME:RANKS. Those without a count share the rest of `ranks` evenly.
-  // Throws std::invalid_argument.
-  Layout(const std::vector<std::string>& hosts, std::optional<size_t> ranks, size_t fanout);
+  // Hosts without a count share the rest of `ranks` evenly. Throws std::invalid_argument.
+  Layout(std::vector<Host> hosts, std::optional<size_t> ranks, size_t fanout);
 
   const std::vector<Host>& hosts() const { return hosts_; }
   size_t ranks() const { return hosts_.back().first_rank + hosts_.back().ranks; }

@@ -29,9 +29,9 @@ void put_ranks_on(const std::string& adapter) {
 int launch(const Settings& settings) {
   if (!settings.tree.adapter.empty()) put_ranks_on(settings.tree.adapter);
   std::optional<JobKey> key;
-  if (settings.tree.encrypt) key.emplace(settings.tree.token);
+  if (settings.tree.encrypt) key.emplace(settings.tree.key);
   const Host& host = settings.layout.hosts()[settings.self];
-  Keeper keeper(settings.command, host, settings.layout.ranks(), key ? key->path() : "");
+  Keeper keeper(settings.command, host, settings.layout.ranks());
   Output output(keeper.ranks(), host.first_rank, settings.label);
   const int status = Job(settings, keeper, output).run();
   keeper.finish();

@@ -2,7 +2,6 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdlib>
-#include <fstream>
 #include <iostream>
 #include <sstream>
 
@@ -11,13 +10,13 @@
 #include "tools/common/number_option.h"
 #include "tools/common/process.h"
 #include "tools/datrun/network.h"
+#include "tools/datrun/text_file.h"
+#include "tools/datrun/token.h"
 
 namespace redat::datrun {
 namespace {
 
 using tools::whole_number;
-
-constexpr const char* kTokenVariable = "DATRUN_TOKEN";
 
 struct Arguments {
   std::optional<int> ranks;
@@ -74,49 +73,25 @@ void declare(CLI::App& app, Arguments& arguments) {
       ->group(hosts->get_group());
 }
 
-// The file's lines, without a byte-order mark or the blanks round them.
-std::vector<std::string> read_lines(const std::string& path) {
-  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  std::ifstream file(path);
-  std::vector<std::string> lines;
-  for (std::string line; std::getline(file, line);) {
-    if (line.starts_with(kByteOrderMark)) line.erase(0, kByteOrderMark.size());
-    lines.emplace_back(conf::trimmed(line));
-  }
-  if (!file.eof()) {
-    throw std::invalid_argument("cannot read '" + path + "': " + std::generic_category().message(errno));
-  }
-  return lines;
-}
-
-std::vector<std::string> host_list(const Arguments& arguments) {
-  std::vector<std::string> hosts;
+std::vector<Host> host_list(const Arguments& arguments) {
+  std::vector<Host> hosts;
   if (!arguments.hosts.empty()) {
     std::istringstream list(arguments.hosts);
-    for (std::string host; std::getline(list, host, ',');) hosts.emplace_back(conf::trimmed(host));
+    for (std::string host; std::getline(list, host, ',');) hosts.push_back(parse_host(conf::trimmed(host)));
     return hosts;
   }
-  if (arguments.host_file.empty()) return {tools::host_name()};
-  for (const std::string& line : read_lines(arguments.host_file)) {
-    std::string host(conf::trimmed(line.substr(0, line.find('#'))));
-    if (!host.empty()) hosts.push_back(std::move(host));
+  if (arguments.host_file.empty()) return {{tools::host_name()}};
+  const FileRules rules{.most_mebibytes = 16, .patience = std::chrono::seconds(arguments.join_timeout)};
+  for (const auto& [number, line] : read_lines(arguments.host_file, rules)) {
+    const std::string_view host = conf::trimmed(std::string_view(line).substr(0, line.find('#')));
+    try {
+      if (!host.empty()) hosts.push_back(parse_host(host));
+    } catch (const std::invalid_argument& error) {
+      throw std::invalid_argument("line " + std::to_string(number) + " of '" + arguments.host_file +
+                                  "': " + error.what());
+    }
   }
   return hosts;
-}
-
-std::string read_token(const Arguments& arguments) {
-  if (!arguments.token_file.empty()) {
-    const std::vector<std::string> lines = read_lines(arguments.token_file);
-    if (!lines.empty() && !lines.front().empty()) return lines.front();
-    throw std::invalid_argument("the first line of '" + arguments.token_file + "' holds no job token");
-  }
-  const char* variable = std::getenv(kTokenVariable);
-  std::string token(conf::trimmed(variable != nullptr ? variable : ""));
-  if (token.empty()) {
-    throw std::invalid_argument(
-        "a job on several hosts needs a token: set DATRUN_TOKEN or give --token-file");
-  }
-  return token;
 }
 
 Settings settle(const Arguments& arguments, std::vector<std::string> command) {
@@ -135,9 +110,13 @@ Settings settle(const Arguments& arguments, std::vector<std::string> command) {
     throw std::invalid_argument("--index is " + std::to_string(self) + ", but the hosts are numbered 0 to " +
                                 std::to_string(hosts - 1));
   }
-  TreeSettings tree{hosts > 1 ? read_token(arguments) : "", arguments.adapter,
-                    static_cast<size_t>(arguments.port), std::chrono::seconds(arguments.join_timeout),
+  TreeSettings tree{{},
+                    arguments.adapter,
+                    static_cast<size_t>(arguments.port),
+                    std::chrono::seconds(arguments.join_timeout),
                     hosts > 1 && !arguments.no_encrypt};
+  if (hosts > 1 || !arguments.token_file.empty())
+    tree.key = key_from_token(arguments.token_file, tree.join_timeout);
   unsetenv(kTokenVariable);  // ranks have no use for it, and many log their environment
   return {std::move(command), std::move(layout), self, arguments.label, std::chrono::seconds(arguments.grace),
           std::move(tree)};

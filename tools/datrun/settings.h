@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "conf/key_file.h"
 #include "tools/datrun/layout.h"
 
 namespace redat::datrun {
@@ -15,8 +16,8 @@ constexpr int kLauncherFailed = 1;
 constexpr int kBadUsage = 2;
 
 struct TreeSettings {
-  std::string token;
-  std::string adapter;  // the ranks' too; may be empty
+  conf::SharedKey key{};  // from the token
+  std::string adapter;    // the ranks' too; may be empty
   size_t port = 0;
   std::chrono::seconds join_timeout{};
   bool encrypt = false;

@@ -67,7 +67,7 @@ Tree::Tree(EventLoop& loop, const Layout& layout, size_t self, const TreeSetting
       observer_(observer),
       parent_(layout.parent(self)),
       children_(layout.children(self)),
-      admission_(settings.token, layout, self),
+      admission_(settings.key, layout, self),
       adapter_(open_adapter(settings, layout, self)),
       requests_(adapter_, children_.size() + kSpareRequests, DAT_EVD_CR_FLAG),
       connections_(adapter_, 4 * (children_.size() + 1), DAT_EVD_CONNECTION_FLAG),

@@ -13,7 +13,7 @@
 
 namespace redat::datrun {
 
-constexpr uint8_t kWireVersion = 1;
+constexpr uint8_t kWireVersion = 2;
 constexpr size_t kMaxFrame = size_t{16} << 10;
 
 using Digest = std::array<uint8_t, 16>;
