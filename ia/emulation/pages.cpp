@@ -165,7 +165,7 @@ Pages::Pages() : queries_("REDAT_PROCMAP_QUERY") {
 Access Pages::access(std::uint64_t address, std::uint64_t length, bool for_writing) const {
   const bool small = length <= kTriedUpTo && !under_memcheck_;
   std::optional<Access> known;
-  if (maps_ && queries_.allowed()) {
+  if (maps_ && !(small && queries_.slow_to_ask()) && queries_.allowed()) {
     known = access_by_areas(address, length, [this](std::uint64_t at) { return query(maps_, at); });
   } else if (!small) {
     const std::string text = read_file(maps_path()).value_or("");

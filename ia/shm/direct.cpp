@@ -49,6 +49,7 @@ void Direct::attach(Side& mine, Side& theirs, const emulation::Stream& stream, p
   mine.sentinel.store(settings_.sentinel.byte_for(static_cast<std::uint64_t>(stream.fd())), relaxed);
   cma_ = peer != 0 && settings_.cma && settings_.cma->allowed();
   if (!cma_) mine.refuses_cma.store(1, relaxed);
+  if (cma_) settings_.ptracer.admit(peer);
 }
 
 bool Direct::allows_stores(const emulation::Grant& grant) const {

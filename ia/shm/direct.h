@@ -16,6 +16,7 @@
 #include "ia/emulation/keys.h"
 #include "ia/emulation/placement.h"
 #include "ia/emulation/stream.h"
+#include "ia/ptracer.h"
 #include "ia/sandbox.h"
 #include "ia/shm/layout.h"
 #include "ia/shm/sentinel.h"
@@ -27,6 +28,7 @@ struct Settings {
   bool under_memcheck = false;       // which takes what another process writes for uninitialised
   bool shared_stores = false;        // peers may copy by themselves into our SHARED_VIRTUAL memory
   Sentinel sentinel{};
+  Ptracer ptracer{};
 };
 
 class Direct {
@@ -57,6 +59,10 @@ class Direct {
   bool perform(const Work& work, bool by_cma);
 
   bool peer_fetches() const { return cma_ && theirs_->refuses_cma.load(std::memory_order_relaxed) == 0; }
+  // Whether a copy of that size repays the check for a filter that comes before it, while the peer polls.
+  bool repays_check(std::uint32_t size) const {
+    return size >= 512 << 10 || !settings_.cma || !settings_.cma->slow_to_ask();
+  }
   bool should_split(const emulation::Sink& sink, std::uint32_t size);
   // Reads a payload out of the peer. After a fault, both sides stop using CMA. `shared`: the peer is invited
   // to write half of it; while that is pending, split_outcome() tells the rest.

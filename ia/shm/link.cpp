@@ -373,7 +373,8 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
 
   // For a peer that polls, a small record costs a tenth of a system call.
   bool prefers_cma(const Work& work) const {
-    return work.length >= kDirectFrom || theirs_->awake.load(relaxed) == 0;
+    return (work.length >= kDirectFrom && direct_.repays_check(work.length)) ||
+           theirs_->awake.load(relaxed) == 0;
   }
 
   // A target learns nothing of direct accesses, so one that polls would never start to look at this ring. An
@@ -394,7 +395,9 @@ class ShmLink final : public emulation::FramedLink<ShmLink>, private emulation::
   }
 
   bool offers_rendezvous(const Work& work, DAT_LMR_CONTEXT region) {
-    if (work.length < kRendezvousFrom || !direct_.peer_fetches() || !may_export(region)) return false;
+    if (work.length < kRendezvousFrom || !direct_.repays_check(work.length) || !direct_.peer_fetches() ||
+        !may_export(region))
+      return false;
     stay_alert();
     return true;
   }

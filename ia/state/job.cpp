@@ -7,7 +7,8 @@
 namespace redat::state {
 namespace {
 
-std::string_view first_set(std::initializer_list<const char*> names) {
+template <typename Names = std::initializer_list<const char*>>
+std::string_view first_set(const Names& names) {
   for (const char* const name : names) {
     const char* const value = secure_getenv(name);
     if (value != nullptr && *value != '\0') return value;
@@ -28,9 +29,7 @@ std::string job_in_environment() {
 }
 
 uint32_t rank_plus_one_in_environment() {
-  // Slurm's comes last: under another launcher it numbers that launcher's daemons.
-  const auto text = first_set({"PMI_RANK", "PMIX_RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_RANK",
-                               "MPIRUN_RANK", "SLURM_PROCID"});
+  const auto text = first_set(kRankVariables);
   int32_t rank = -1;
   const char* const end = text.data() + text.size();
   return std::from_chars(text.data(), end, rank).ptr == end && rank >= 0 ? static_cast<uint32_t>(rank) + 1

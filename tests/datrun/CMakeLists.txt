@@ -9,6 +9,10 @@ endfunction()
 
 add_executable(tree_peer tree_peer.cpp)
 target_link_libraries(tree_peer PRIVATE tools_dat)
+add_executable(confine confine.cpp)
+target_link_libraries(confine PRIVATE seccomp)
+add_executable(self_sandboxing self_sandboxing.cpp)
+target_link_libraries(self_sandboxing PRIVATE seccomp tools_dat Threads::Threads)
 
 datrun_test(launch launch_test.py)
 datrun_test(pmi pmi_test.py)
@@ -16,6 +20,9 @@ datrun_test(secrets secrets_test.py LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/netns
 datrun_test(mesh mesh_test.py CASES Mesh)
 datrun_test(mpich mesh_test.py CASES Mpich)
 datrun_test(tree tree_test.py LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
+datrun_test(fast_paths fast_paths_test.py CASES Filters Ptracers LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
+datrun_test(yama fast_paths_test.py CASES Yama LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/rxe-guest --guest
+  PROPERTIES LABELS second_guest)
 datrun_test(verbs mesh_test.py CASES Verbs LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/rxe-guest PROPERTIES LABELS guest)
 
 # The tests compile this with mpicc.mpich. The target is never built: it gives clang-tidy and editors the flags.

@@ -5,6 +5,7 @@
 
 #include "tools/admin/failure.h"
 #include "tools/common/escape.h"
+#include "tools/common/fast_paths.h"
 #include "tools/common/process.h"
 #include "tools/common/use_redat.h"
 
@@ -16,6 +17,8 @@ int run(RunOptions options) {
                                                      "'; `datctl doctor` lists them");
   }
   tools::use_redat(options.adapter, options.preload);
+  tools::vouch_for_filters();
+  tools::name_launchers(tools::own_launchers());
   const int error = tools::execute(options.command);
   std::fprintf(stderr, "datctl: cannot run %s: %s\n", tools::escape(options.command.front()).c_str(),
                std::strerror(error));

@@ -5,8 +5,8 @@ add_executable(datrun
   admission.cpp descendants.cpp event_loop.cpp job.cpp job_file.cpp job_key.cpp keeper.cpp keeper_process.cpp
   layout.cpp main.cpp network.cpp output.cpp pmi_port.cpp pmi_session.cpp settings.cpp text_file.cpp token.cpp
   tree.cpp tree_link.cpp wire.cpp)
-target_link_libraries(datrun PRIVATE redat_conf redat_runtime_folder tools_dat tools_pmi tools_process
-  OpenSSL::Crypto Boost::headers CLI11::CLI11 Threads::Threads)
+target_link_libraries(datrun PRIVATE redat_conf redat_runtime_folder tools_dat tools_fast_paths tools_pmi
+  tools_process OpenSSL::Crypto Boost::headers CLI11::CLI11 Threads::Threads)
 redat_strict(datrun)
 
 # The command line is read once, and CLI11 is slow to optimise.

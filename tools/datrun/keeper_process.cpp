@@ -14,6 +14,7 @@
 #include <map>
 
 #include "ia/state/job.h"
+#include "tools/common/fast_paths.h"
 #include "tools/common/process.h"
 #include "tools/datrun/descendants.h"
 
@@ -40,6 +41,7 @@ class KeeperProcess {
     setsid();
     prctl(PR_SET_NAME, "datrun-keeper");
     adopt_orphans();
+    tools::name_launchers({pid_});
   }
 
   void serve() {

@@ -4,6 +4,7 @@
 #include <exception>
 
 #include "tools/common/escape.h"
+#include "tools/common/fast_paths.h"
 #include "tools/common/use_redat.h"
 #include "tools/datrun/job.h"
 #include "tools/datrun/job_key.h"
@@ -28,6 +29,7 @@ void put_ranks_on(const std::string& adapter) {
 
 int launch(const Settings& settings) {
   if (!settings.tree.adapter.empty()) put_ranks_on(settings.tree.adapter);
+  tools::vouch_for_filters();
   std::optional<JobKey> key;
   if (settings.tree.encrypt) key.emplace(settings.tree.key);
   const Host& host = settings.layout.hosts()[settings.self];
