@@ -26,7 +26,8 @@ struct KeyRing::Reading {
   std::atomic<std::uint32_t> done{0};  // releases the two above
 };
 
-KeyRing::KeyRing(const std::string& path) : path_(within_reach(absolute_key_path(path))), keys_(read_keys(path_)) {}
+KeyRing::KeyRing(const std::string& path)
+    : path_(within_reach(absolute_key_path(path))), keys_(read_keys(path_)) {}
 
 KeyRing::~KeyRing() {
   if (reader_ && reading_->done.load(std::memory_order_acquire) == 0) reader_->detach();

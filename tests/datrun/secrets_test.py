@@ -139,6 +139,11 @@ class Key(SecretsTest):
         runs = [self.host(index, "sh", "-c", 'stat -L -c "%h links, mode %a" "$REDAT_KEY_FILE"') for index in range(2)]
         self.assertEqual([self.ends(run).out for run in runs], ["0 links, mode 400\n"] * 2)
 
+    def test_a_user_who_wants_no_key_gets_none(self) -> None:
+        none = self.host(0, "printenv", "REDAT_KEY_FILE", env={"REDAT_KEY_FILE": "none"})
+        self.ends(self.host(1, "--no-encrypt", "true"))
+        self.assertEqual(self.ends(none).out, "none\n")
+
     def test_the_launch_is_published_again_after_a_cleaner(self) -> None:
         folder = self.folder / "run"
         run = self.start("datrun", "-n", 1, "sleep", 600, env={"REDAT_RUNTIME_DIR": str(folder)})
