@@ -129,7 +129,7 @@ class FastPaths {
   }
 
   std::string how_to_switch_on() const {
-    const std::string variable = "set " + std::string(ia::kFastPathsVariable) + "=on";
+    std::string variable = "set " + std::string(ia::kFastPathsVariable) + "=on";
     if (!std::ranges::all_of(probed_, &tools::ProbedCalls::harmless)) return kUseLauncher;
     // A launcher's word is not enough where nothing would show a further filter.
     if (filters_.count == ia::Filters::kUncounted && !filters_.needs_no_new_privs) return variable;
