@@ -7,10 +7,20 @@
 namespace redat::ia {
 
 Library::Library(const char* name, const char* purpose, int more_flags)
-    : name_(name), purpose_(purpose), handle_(dlopen(name, RTLD_NOW | RTLD_NODELETE | more_flags)) {
+    : name_(name), purpose_(purpose), handle_(dlopen(name, RTLD_NOW | RTLD_NODELETE | more_flags)) {}
+
+Library::Library(const char* name, const char* purpose) : Library(name, purpose, 0) {
   if (handle_ != nullptr) return;
   fail(DAT_PROVIDER_NOT_FOUND, DAT_NO_SUBTYPE,
        std::string(purpose) + " needs " + name + ", which is not usable: " + dlerror());
+}
+
+std::optional<Library> Library::try_load(const char* name, const char* purpose, int more_flags,
+                                         std::string& problem) {
+  const Library library(name, purpose, more_flags);
+  if (library.handle_ != nullptr) return library;
+  problem = dlerror();
+  return std::nullopt;
 }
 
 void* Library::require(const char* symbol) const {

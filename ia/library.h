@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 
 namespace redat::ia {
@@ -7,8 +8,12 @@ namespace redat::ia {
 // A shared library that only some adapters need. It is never unloaded.
 class Library {
  public:
-  // `purpose` reads as "<purpose> needs <name>". All but has() throw, naming what is missing.
-  Library(const char* name, const char* purpose, int more_flags = 0);
+  // `purpose` reads as "<purpose> needs <name>". Whatever is missing throws, and is named.
+  Library(const char* name, const char* purpose);
+  // For a library that has stand-ins: nothing, and the loader's words in `problem`, if it does not load.
+  static std::optional<Library> try_load(const char* name, const char* purpose, int more_flags,
+                                         std::string& problem);
+
   template <typename Function>
   void find(const char* symbol, Function*& function) const {
     function = reinterpret_cast<Function*>(require(symbol));
@@ -21,6 +26,8 @@ class Library {
   bool has(const char* symbol, const char* version) const;
 
  private:
+  Library(const char* name, const char* purpose, int more_flags);
+
   void* require(const char* symbol) const;
   void* require(const char* symbol, const char* version) const;
   [[noreturn]] void fail_lacking(const std::string& symbol) const;

@@ -1,5 +1,6 @@
-// OpenSSL 3, loaded on first use. It has a library context of its own, so that the application's providers
-// and properties neither affect it nor are affected. Engines and a replaced random method are process-wide.
+// OpenSSL 3 or 4, loaded on first use. It has a library context of its own, so that the application's
+// providers and properties neither affect it nor are affected. Engines and a replaced random method are
+// process-wide.
 #pragma once
 
 #include <openssl/err.h>
@@ -9,6 +10,7 @@
 
 namespace redat::ia::tls {
 
+// Versions 3 and 4 agree on these, so the headers of either serve for both.
 #define REDAT_OPENSSL_FUNCTIONS(X)         \
   X(BIO_new_ex)                            \
   X(BIO_read)                              \
@@ -29,7 +31,6 @@ namespace redat::ia::tls {
   X(EVP_KDF_CTX_new)                       \
   X(EVP_KDF_derive)                        \
   X(EVP_KDF_fetch)                         \
-  X(OPENSSL_atexit)                        \
   X(OPENSSL_cleanse)                       \
   X(OPENSSL_hexstr2buf_ex)                 \
   X(OPENSSL_init_crypto)                   \

@@ -1,5 +1,6 @@
 #include "tools/datctl/unreachable.h"
 
+#include <openssl/err.h>
 #include <openssl/x509v3.h>
 
 #include <csignal>
@@ -38,7 +39,10 @@ std::string try_tls(int socket, const std::string& name, const ClientOptions& op
                ? "the server uses TLS: give --tls-ca, --tls-cert and --tls-key"
                : "";
   }
-  SSL_set1_host(session.get(), name.c_str());
+  X509_VERIFY_PARAM* const expected = SSL_get0_param(session.get());
+  if (X509_VERIFY_PARAM_set1_ip_asc(expected, name.c_str()) != 1)
+    X509_VERIFY_PARAM_set1_host(expected, name.data(), name.size());
+  ERR_clear_error();
   // In TLS 1.3, the verdict on our certificate comes after the handshake.
   char first = 0;
   if (SSL_connect(session.get()) == 1 && SSL_read(session.get(), &first, 1) > 0) return "";
