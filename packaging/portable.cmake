@@ -12,12 +12,14 @@ endforeach()
 # This one must follow LD_LIBRARY_PATH to another DAT library.
 target_link_options(datperf PRIVATE -static-libstdc++ -static-libgcc)
 
-install(CODE "
-  set(root \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
-  execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${CMAKE_CURRENT_LIST_DIR}/bundle.py\"
-    \"${REDAT_PORTABLE_PREFIX}\" \"\${root}/${CMAKE_INSTALL_BINDIR}\" \"\${root}/${bundled}\"
-    \"\${root}/${CMAKE_INSTALL_DOCDIR}/licenses\")
-" COMPONENT tools)
+foreach(component runtime tools)
+  install(CODE "
+    set(root \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}\")
+    execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND \"${CMAKE_CURRENT_LIST_DIR}/bundle.py\" ${component}
+      \"${REDAT_PORTABLE_PREFIX}\" \"\${root}/${CMAKE_INSTALL_BINDIR}\" \"\${root}/${bundled}\"
+      \"\${root}/${CMAKE_INSTALL_DOCDIR}/licenses\")
+  " COMPONENT ${component})
+endforeach()
 
 set(CPACK_GENERATOR TGZ RPM)
 set(CPACK_PACKAGE_FILE_NAME redat-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})

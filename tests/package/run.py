@@ -151,6 +151,17 @@ class Packages(unittest.TestCase):
             self.assertRegex(run(self.root / "opt/redat/bin" / name, "--version"), r"\d+\.\d+\.\d+")
         self.assertIn(f"libdat2.so.2 => {self.root}/opt/redat/", run("ldd", self.root / "opt/redat/bin/datperf"))
 
+    def test_no_file_names_a_folder_of_its_build(self):
+        folders = b"|".join(re.escape(bytes(folder)) for folder in (BUILD, Path(__file__).resolve().parents[2]))
+        for file in (self.root / "opt").rglob("*"):
+            if file.is_file():
+                paths = re.findall(rb"(?<![\w/.])(?:%b)/[!-~]*" % folders, file.read_bytes())
+                # Messages of failed assertions name their source files.
+                self.assertEqual([], [path for path in paths if not path.endswith((b".cc", b".cpp", b".h"))], file)
+        for file in [*self.root.glob("opt/redat/bin/*"), *self.root.glob("opt/redat/lib/*.so*")]:
+            for path in re.findall(r"Library r(?:un)?path: \[(.*)\]", run("readelf", "-d", file, LC_ALL="C")):
+                self.assertEqual([], [part for part in path.split(":") if not part.startswith("$ORIGIN")], file)
+
     def test_pkg_config_names_the_installed_place(self):
         for name in "dat", "dat2":
             folder = run("pkg-config", "--variable=libdir", name, PKG_CONFIG_PATH=str(self.root / "usr/share/pkgconfig"))
