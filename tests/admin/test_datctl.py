@@ -5,6 +5,7 @@ import json
 import os
 import re
 import select
+import socket
 import struct
 import subprocess
 import termios
@@ -309,7 +310,63 @@ class Robustness(AdminTest):
         self.assertEqual(list(self.folder.iterdir()), [])
 
 
+class Files(AdminTest):
+    def setUp(self) -> None:
+        super().setUp()
+        self.config = self.scratch / "datctl.conf"
+        closed = self.enterContext(socket.socket())
+        closed.bind(("127.0.0.1", 0))
+        self.port = closed.getsockname()[1]
+
+    def read(self, text: str, status: int) -> str:
+        self.config.write_bytes(text.encode())
+        return self.datctl("--config", self.config, "--server-port", self.port, "processes", status=status).stderr
+
+    def test_the_usual_ini_forms_give_the_hosts_that_were_meant(self) -> None:
+        for form in ("servers = A, B ; not C", "; C\nservers=A B\n;servers = C", "[cluster]\nservers = A,B\n[tls]\ntls-ca =",
+                     "[DEFAULT] # all\nServers: A, B", "servers =\n  A\n  # C\n\n\tB:PORT\ntls-ca =", "servers = A,\nB",
+                     "servers = A \\\nB\ntls-ca: ", "servers = [A, B]", "servers = [A:PORT, B:PORT]",
+                     "servers = [\n\"A\",  # one\n'127.0.0.[2]',\n]\n[other]", "servers[] = A\nservers[] = B",
+                     "server = A\rserver = B\r", "servers = \u201cA\u201d,\u00a0\u201cB\u201d", "servers = \"A B\" # \"C\"",
+                     "  servers = A\n      servers = B", "servers = [127-127].0.0.[1-2]", "servers = []\nservers = A B"):
+            with self.subTest(form):
+                text = re.sub(r"\b[ABC]\b", lambda host: f"127.0.0.{'ABC'.index(host[0]) + 1}", form)
+                asked = re.findall(r"warning: (\S+): ", self.read(text.replace("PORT", str(self.port)), 4))
+                self.assertEqual(sorted(asked), [f"127.0.0.{n}:{self.port}" for n in (1, 2)])
+        for form in "[::1]", f"[::1]:{self.port}", "::1", "[[::1]]", '["[::1]"]':
+            self.assertRegex(self.read(f"servers = {form}\ntls-ca =\n", 4), rf"^datctl: \[::1\]:{self.port}: ")
+
+    def test_a_path_keeps_its_odd_characters(self) -> None:
+        for typed, meant in ("a#b;c, d.pem", "a#b;c, d.pem"), ('"a #1 ;2.pem" # ours', "a #1 ;2.pem"), ("it's.pem ; it's", "it's.pem"):
+            self.assertIn(f"cannot read {self.scratch}/{meant}: ", self.read(f"servers = 127.0.0.1\ntls-ca = {typed}", 1))
+
+    def test_what_is_ambiguous_is_refused_and_its_place_named(self) -> None:
+        for text, named in (("[a]\nservers = 127.0.0.1\n[b]\nservers = 127.0.0.2", ":4: servers is set in two sections"),
+                            ("servers = 127.0.0.1\n127.0.0.2", ":2: expected NAME = VALUE"),
+                            ("\nservers = [127.0.0.1,\ntls-ca =", ":2: the list's [ is never closed"),
+                            ("servers = 127.0.0.1;127.0.0.2", ": servers: '127.0.0.1;127.0.0.2' is not a host"),
+                            ("servers = 127.0.0.1# one", ": servers: '127.0.0.1#' is not a host"),
+                            ("servers = n" + "[1]" * 300000, ': servers: "n[1][1]')):
+            self.assertIn(f"{self.config}{named}", self.read(text, 2))
+
+    def test_a_file_of_absurd_size_is_refused_at_once(self) -> None:
+        large = self.scratch / "large"
+        large.write_text("-----BEGIN CERTIFICATE-----\n")
+        os.truncate(large, 3 << 30)
+        for file in large, "/dev/zero":
+            tls = ["--tls-ca", file, "--tls-cert", file, "--tls-key", file]
+            for command, status in ((["datctl", "--config", file, "processes"], 2), (["datd", *tls], 1),
+                                    (["datctl", "--server", f"127.0.0.1:{self.port}", *tls, "processes"], 1)):
+                done = self.run_tool("prlimit", "--data=2000000000", BIN / command[0], *command[1:], status=status)
+                self.assertIn(f"cannot read {file}: it is larger than", done.stderr)
+
+
 class Usage(AdminTest):
+    def test_a_limit_that_stops_grpc_is_named(self) -> None:
+        done = self.run_tool("prlimit", "--core=0", "--nofile=6", BIN / "datctl", "--local", "endpoints", status=None)
+        self.assertNotEqual(done.returncode, 0)
+        self.assertIn("ulimit", done.stderr)
+
     def test_exit_codes(self) -> None:
         for arguments in ([], ["bogus"], ["show"], ["show", "17"], ["endpoints", "--state", "asleep"],
                           ["endpoints", "--pid", "x"], ["endpoints", "--id", "x"], ["endpoints", "--transport", "tpc"],

@@ -1,5 +1,6 @@
 """datctl doctor, in a network namespace of its own: there it knows every interface."""
 
+import socket
 from pathlib import Path
 from typing import Any
 
@@ -45,16 +46,100 @@ class Doctor(AdminTest):
         key.chmod(0o644)
         self.assert_finding(self.findings(name, status=1, env={"REDAT_KEY_FILE": str(key)})[name], "failed", "chmod 600", "keygen")
 
-    def test_the_missing_multipath_commands_are_printed(self) -> None:
+    def add_link(self, name: str, kind: str = "veth", address: str = "", plugged: bool = True) -> None:
+        peer = ["peer", "name", f"{name}p"] if kind == "veth" else []
+        parent = ["link", "uplink0"] if kind == "macvlan" else []
+        self.run_tool("ip", "link", "add", *parent, "name", name, "up", "type", kind, *peer)
+        self.addCleanup(self.run_tool, "ip", "link", "delete", name)
+        if address:
+            self.run_tool("ip", "address", "add", address, "dev", name)
+        if peer and plugged:
+            self.run_tool("ip", "link", "set", f"{name}p", "up")
+            self.eventually(lambda: "state UP" in self.run_tool("ip", "link", "show", name).stdout)
+
+    def multipath(self, adapter: str = "redat-tcp-veth0") -> dict[str, str]:
         if not Path("/proc/sys/net/mptcp").exists():
             self.skipTest("this kernel has no Multipath TCP")
-        self.run_tool("ip", "link", "add", "second0", "up", "type", "veth", "peer", "name", "second1")
-        self.addCleanup(self.run_tool, "ip", "link", "delete", "second0")
-        self.run_tool("ip", "address", "add", "192.0.2.1/24", "dev", "second0")
-        finding = self.findings("redat-tcp", env={"REDAT_MULTIPATH": "on"})["multipath"]
-        self.assert_finding(finding, "warning", "not set up", "ip mptcp endpoint add 192.0.2.1 dev second0 signal")
+        self.addCleanup(self.run_tool, "ip", "mptcp", "endpoint", "flush")
+        return self.findings(adapter, env={"REDAT_MULTIPATH": "on"})["multipath"]
+
+    def announced(self) -> set[str]:
+        return {line.split()[0] for line in self.run_tool("ip", "mptcp", "endpoint", "show").stdout.splitlines() if "signal" in line}
+
+    def test_multipath_advice_announces_the_links_that_other_hosts_can_use(self) -> None:
+        self.add_link("idle0", "bridge", "172.17.0.1/16")
+        self.add_link("busy0", "bridge", "172.18.0.1/16")
+        self.add_link("guest0")
+        self.run_tool("ip", "link", "set", "guest0", "master", "busy0")
+        self.add_link("spare0", address="10.9.0.1/24", plugged=False)
+        self.add_link("stale0")
+        self.run_tool("ip", "address", "add", "10.8.0.1/24", "dev", "stale0", "preferred_lft", "0")
+        self.run_tool("ip", "address", "add", "fd00::1/64", "dev", "stale0p", "nodad", "scope", "global", "preferred_lft", "0")
+        self.run_tool("ip", "address", "add", "fd00::1/64", "dev", "stale0")  # a duplicate
+        self.run_tool("ip", "address", "add", "10.7.0.1/32", "dev", "lo")
+        self.addCleanup(self.run_tool, "ip", "address", "delete", "10.7.0.1/32", "dev", "lo")
+        self.assert_finding(self.multipath(), "warning", r"fewer than two.* busy0 \(a bridge.* spare0 \(no carrier")
+
+        self.add_link("odd;name", address="192.0.2.1/24")
+        self.add_link("uplink0")
+        self.add_link("port0", "macvlan")
+        self.add_link("site0", "bridge", "10.6.0.1/24")
+        self.run_tool("ip", "link", "set", "port0", "master", "site0")
+        self.eventually(lambda: "state UP" in self.run_tool("ip", "link", "show", "site0").stdout)
+        self.run_tool("ip", "mptcp", "endpoint", "add", "172.17.0.1", "signal")
+        self.run_tool("ip", "mptcp", "endpoint", "add", "192.0.2.1", "subflow")
+        finding = self.multipath()
+        self.assert_finding(finding, "warning", "not set up")
         self.run_tool("sh", "-ec", finding["remedy"])
-        self.assert_finding(self.findings("redat-tcp", env={"REDAT_MULTIPATH": "on"})["multipath"], "ok", "2 links")
+        self.assertEqual(self.announced(), {"198.51.100.1", "192.0.2.1", "10.6.0.1"})
+        self.assert_finding(self.multipath(), "ok", "3 links")
+
+    def test_only_the_adapters_own_link_may_stay_unannounced(self) -> None:
+        self.add_link("second0", address="192.0.2.1/24")
+        self.run_tool("sh", "-ec", self.multipath()["remedy"])
+        self.run_tool("ip", "mptcp", "endpoint", "flush")
+        self.run_tool("ip", "mptcp", "endpoint", "add", "192.0.2.1", "signal")
+        self.assert_finding(self.multipath(), "ok", "2 links")
+        self.assert_finding(self.multipath("redat-tcp-second0"), "warning", "not set up", "add 198.51.100.1 dev veth0 signal")
+
+    def test_the_limit_on_waiting_datagrams_is_named(self) -> None:
+        with socket.socket(type=socket.SOCK_DGRAM) as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 30)
+            granted = probe.getsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF)
+        verdict, remedy = ("ok", "") if granted >= 8 << 20 else ("warning", "sysctl net.core.rmem_max=")
+        self.assert_finding(self.findings("redat-tcp")["net.core.rmem_max"], verdict, f"about {granted // 1024} small", remedy)
+
+    def test_each_line_of_one_name_is_judged_by_its_own_device(self) -> None:
+        self.conf.write_text("".join(f'job {OURS} "{device} 0" "transport={transport}"\n' for device, transport in (
+            ("absent0", "verbs"), ("lo", "soft"), ("veth0", "tcp"), ("absent1", "tcp"))))
+        findings = self.findings("job")
+        self.assert_finding(findings["job (line 1)"], "unused", "absent0.*another line of this name, which opens at 127.0.0.1")
+        self.assert_finding(findings["job (line 2)"], "ok", "^opens at 127.0.0.1$")
+        self.assert_finding(findings["job (line 3)"], "ok", "^opens at 198.51.100.1; programs get another line")
+        self.assert_finding(findings["job (line 4)"], "unused", "absent1")
+
+    def test_a_forced_adapter_that_does_not_open_is_a_failure(self) -> None:
+        findings = self.findings("redat-tcp", status=1, env={"REDAT_ADAPTER": "redat-tcp-203.0.113.0/24"})
+        self.assert_finding(findings["REDAT_ADAPTER"], "failed", "and fail: this host has no address", "unset")
+        self.assert_finding(findings["redat-tcp"], "ok", "opens")
+
+    def test_an_adapter_takes_the_users_key_only_where_a_program_would(self) -> None:
+        key = self.scratch / "redat/key"
+        key.parent.mkdir()
+        key.touch(0o600)
+        home = {"XDG_CONFIG_HOME": str(self.scratch)}
+        self.assert_finding(self.findings("redat-tcp-veth0", env=home)["redat-tcp-veth0"], "ok", "opens")
+        self.assert_finding(self.findings(status=1, env=home)["redat-tcp-veth0"], "failed", "holds no key", "keygen")
+        self.findings(env=home | {"REDAT_KEY_FILE": "none"})
+
+    def test_a_remedy_names_the_setting_at_fault(self) -> None:
+        self.conf.write_text(f'site {OURS} "lo 0" "transport=tcp key_file={self.scratch}/gone"')
+        self.assert_finding(self.findings("site", status=1)["site (line 1)"], "failed", "gone", "the line's key_file=")
+        findings = self.findings("site", status=1, env={"REDAT_KEY_FILE": str(self.scratch / "lost")})
+        self.assert_finding(findings["site (line 1)"], "failed", "lost", "set REDAT_KEY_FILE")
+        starved = self.run_tool("prlimit", "--nofile=10", BIN / "datctl", "doctor", "redat-tcp", status=1)
+        self.assertRegex(starved.stdout, r"ulimit -n\)\n +remedy: raise that limit")
+        self.assertEqual(self.datctl("selftest", "unheard-of", status=1).stdout.count("unknown name"), 1)
 
     def test_each_fault_is_named_with_its_remedy(self) -> None:
         self.run_tool("ip", "link", "add", "down0", "type", "veth", "peer", "name", "unplugged0")

@@ -2,8 +2,7 @@
 
 #include <openssl/err.h>
 
-#include <fstream>
-#include <system_error>
+#include "tools/common/read_file.h"
 
 namespace redat::admin {
 namespace {
@@ -49,10 +48,8 @@ std::string certificate_problem(long result) {
 }  // namespace
 
 std::string read_pem(const std::string& path) {
-  std::ifstream file(path);
-  if (!file) throw std::system_error(errno, std::generic_category(), "cannot read " + path);
-  std::string text;
-  std::getline(file, text, '\0');
+  constexpr size_t kMostMib = 16;  // a distribution's whole list of authorities is about 1
+  std::string text = tools::read_file(path, kMostMib);
   if (text.find("-----BEGIN ") == std::string::npos) throw std::runtime_error(path + " is not a PEM file");
   return text;
 }

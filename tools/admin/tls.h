@@ -14,7 +14,7 @@ using TlsContext = std::shared_ptr<SSL_CTX>;
 using TlsSession = std::unique_ptr<SSL, decltype(&SSL_free)>;
 enum class Side { client, server };
 
-// A PEM file's text. Throws std::runtime_error if it cannot be read or is something else.
+// A PEM file's text. Throws std::runtime_error if it is unreadable, too large or something else.
 std::string read_pem(const std::string& path);
 // Throws std::runtime_error, which names the file at fault. A client may be without a certificate.
 TlsContext load_tls(const TlsFiles& files, Side side);

@@ -28,13 +28,15 @@ DAT_PVOID to_pointer(std::string_view data) {
   return data.empty() ? nullptr : const_cast<char*>(data.data());
 }
 
-// Other DAT libraries do not tell.
-std::string open_failure() {
-  const auto function =
-      reinterpret_cast<decltype(&redat_open_failure)>(dlsym(RTLD_DEFAULT, "redat_open_failure"));
-  const std::string reason = function != nullptr ? function() : "";
-  const size_t after_name = reason.find("\": ");
-  return after_name == std::string::npos ? reason : reason.substr(after_name + 3);
+// Null under another DAT library.
+auto open_failure_function() {
+  return reinterpret_cast<decltype(&redat_open_failure)>(dlsym(RTLD_DEFAULT, "redat_open_failure"));
+}
+
+// Only redat's registry heeds the variable.
+const char* forced_adapter() {
+  const char* const forced = secure_getenv("REDAT_ADAPTER");
+  return forced != nullptr && *forced != '\0' && open_failure_function() != nullptr ? forced : nullptr;
 }
 
 template <typename To, typename From>
@@ -107,7 +109,7 @@ DatError::DatError(DAT_RETURN code, std::string_view call, std::string_view reas
                          std::string(reason)),
       code_(code) {}
 
-void throw_dat_error(DAT_RETURN code, const char* call) { throw DatError(code, call); }
+void throw_dat_error(DAT_RETURN code, const char* call) { throw DatError(code, call, provider_reason()); }
 
 std::string Address::text() const {
   const auto v4 = leading_bytes<sockaddr_in>(bytes);
@@ -140,12 +142,23 @@ std::optional<Address> Address::parse(const std::string& text) {
   return address;
 }
 
+std::string open_failure() {
+  const auto function = open_failure_function();
+  const std::string reason = function != nullptr ? function() : "";
+  // It begins with the adapter's name, in quotes.
+  const size_t after_name = std::min(reason.find("\": "), reason.find("\" (from REDAT_ADAPTER): "));
+  return after_name == std::string::npos ? reason : reason.substr(reason.find(": ", after_name) + 2);
+}
+
 Adapter::Adapter(const std::string& name) {
+  const char* const forced = forced_adapter();
+  name_ = forced != nullptr ? forced : name;
+  label_ = "'" + escape(name_) + (forced != nullptr ? "' (from REDAT_ADAPTER)" : "'");
   constexpr DAT_COUNT kAsyncEvents = 64;
   DAT_EVD_HANDLE async = DAT_HANDLE_NULL;
   DAT_IA_HANDLE opened = DAT_HANDLE_NULL;
   const DAT_RETURN code = dat_ia_open(const_cast<char*>(name.c_str()), kAsyncEvents, &async, &opened);
-  if (code != DAT_SUCCESS) throw DatError(code, "cannot open adapter '" + escape(name) + "'", open_failure());
+  if (code != DAT_SUCCESS) throw DatError(code, "cannot open adapter " + label_, open_failure());
   *ia_.out() = opened;
 
   DAT_PROVIDER_ATTR& provider = provider_limits_;

@@ -75,11 +75,18 @@ struct Address {
   static std::optional<Address> parse(const std::string& text);
 };
 
+// Why this thread's last open failed, without the adapter's name. Empty under another DAT library.
+std::string open_failure();
+
 // An open IA with one protection zone.
 class Adapter {
  public:
   explicit Adapter(const std::string& name);
 
+  // The adapter that was opened: REDAT_ADAPTER may have put it in place of the one asked for.
+  const std::string& name() const { return name_; }
+  // That name for a message: quoted, and with its origin if it is that variable.
+  const std::string& label() const { return label_; }
   DAT_IA_HANDLE get() const { return ia_.get(); }
   DAT_PZ_HANDLE zone() const { return zone_.get(); }
   const DAT_IA_ATTR& limits() const { return limits_; }
@@ -97,6 +104,8 @@ class Adapter {
   Handle<dat_pz_free> zone_;
   DAT_IA_ATTR limits_{};
   DAT_PROVIDER_ATTR provider_limits_{};
+  std::string name_;
+  std::string label_;
   std::string provider_;
 };
 

@@ -37,6 +37,23 @@ void raise_descriptor_limit() {
   check_errno(setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
 }
 
+std::string explain(const std::exception& error) {
+  if (dynamic_cast<const std::bad_alloc*>(&error) != nullptr) return "out of memory (see ulimit -v)";
+  const auto* const failure = dynamic_cast<const std::system_error*>(&error);
+  std::string words = error.what();
+  switch (failure != nullptr ? failure->code().value() : 0) {
+    case EMFILE:
+      return words + " (see ulimit -n)";
+    case ENOMEM:
+      return words + " (see ulimit -v)";
+    case EAGAIN:  // of fork, or of std::thread, which does not say what it tried
+      return (words == failure->code().message() ? "cannot start a thread: " : "") + words +
+             " (see ulimit -u, -v and -s)";
+    default:
+      return words;
+  }
+}
+
 void pin_to(std::span<const unsigned> cpus) {
   if (cpus.empty()) return;
   cpu_set_t wanted{};

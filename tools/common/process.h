@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <exception>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,9 @@ std::string host_name();
 
 // Lifts the soft limit on open descriptors to the hard one.
 void raise_descriptor_limit();
+
+// The failure's words, and the limit to raise if the process ran into one.
+std::string explain(const std::exception& error);
 
 // Keeps the calling thread, and those that it starts later, on these CPUs. An empty list changes nothing.
 void pin_to(std::span<const unsigned> cpus);

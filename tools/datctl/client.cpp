@@ -3,9 +3,12 @@
 #include <grpc/support/log.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
+#include <unistd.h>
 
+#include <csignal>
 #include <future>
 #include <mutex>
+#include <tuple>
 
 #include "redat/admin/v1/admin.grpc.pb.h"
 #include "tools/admin/failure.h"
@@ -18,6 +21,15 @@ namespace {
 using admin::Code;
 using admin::Failure;
 using google::protobuf::Message;
+
+// gRPC has no other way to fail, and its last words are hidden with the rest.
+void explain_abort(int /*signal*/) {
+  constexpr std::string_view kWords =
+      "datctl: aborted. gRPC does that when it gets no thread, memory or descriptor (see ulimit -u, -v and "
+      "-n); "
+      "GRPC_VERBOSITY=error shows its reason\n";
+  std::ignore = write(STDERR_FILENO, kWords.data(), kWords.size());
+}
 
 // gRPC logs what the call's status says again.
 void quieten_grpc() {
@@ -61,6 +73,7 @@ Client::Client(std::string address, ClientOptions options)
       options_(std::move(options)),
       connection_(std::make_unique<Connection>()) {
   quieten_grpc();
+  std::signal(SIGABRT, explain_abort);
 }
 
 Client::~Client() = default;
@@ -106,6 +119,8 @@ void Client::require_ok(const grpc::Status& status) const {
   }
   if (reason.empty()) reason = status.error_message();
   if (reason == "Deadline Exceeded") reason = "no answer in time";
+  if (reason == "Server Threadpool Exhausted")
+    reason = "the server cannot start a thread (see ulimit -u and -v)";
   throw Failure(code, reason);
 }
 

@@ -3,10 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <set>
 
 #include "conf/dat_conf.h"
@@ -16,25 +13,16 @@ namespace redat::datctl {
 namespace {
 
 using Path = std::filesystem::path;
-using Settings = std::map<std::string, std::string>;
 
 constexpr size_t kMostServers = 4096;
-constexpr std::array<std::string_view, 6> kNames{"servers",  "server-port", "tls-ca",
-                                                 "tls-cert", "tls-key",     "tls-server-name"};
+constexpr size_t kLongestServer = 1024;
+constexpr std::ptrdiff_t kMostRangesInName = 8;
 
 admin::Failure bad(const std::string& problem) { return {admin::Code::invalid_argument, problem}; }
 
 std::string from_environment(const std::string& name) {
   const char* const value = std::getenv(name.c_str());
   return value != nullptr ? value : "";
-}
-
-// "tls-ca" gives "DATCTL_TLS_CA".
-std::string variable_for(std::string_view name) {
-  std::string variable = "DATCTL_";
-  for (const unsigned char letter : name)
-    variable += letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
-  return variable;
 }
 
 Path usual_file() {
@@ -46,46 +34,7 @@ Path usual_file() {
   return {};
 }
 
-void read_line(const Path& file, std::string line, const std::string& where, Settings& settings) {
-  if (line.find('\0') != line.npos) throw bad(where + "this is not UTF-8 text; save the file as that");
-  if (line.starts_with("\xef\xbb\xbf")) line.erase(0, 3);
-  for (size_t at = 0; (at = line.find("\xc2\xa0")) != line.npos;)
-    line.replace(at, 2, " ");  // pasted from a page
-  if (conf::trimmed(line).find('\r') != line.npos)
-    throw bad(where + "lines must end in LF or CRLF, not CR alone");
-  line = ' ' + line;
-  line = conf::trimmed(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
-  if (line.empty()) return;
-  const size_t equals = line.find('=');
-  const std::string typed(conf::trimmed(line.substr(0, equals)));
-  const auto* const name = std::find_if(kNames.begin(), kNames.end(), [&](std::string_view known) {
-    return variable_for(known) == variable_for(typed) || variable_for(known) == variable_for(typed + 's');
-  });
-  if (equals == line.npos || name == kNames.end()) {
-    throw bad(where +
-              "expected NAME = VALUE, where NAME is servers, server-port, tls-ca, tls-cert, tls-key or "
-              "tls-server-name");
-  }
-  std::string value(conf::trimmed(line.substr(equals + 1), " \t\"'"));
-  if (name->starts_with("tls-") && *name != "tls-server-name" && !value.empty()) {
-    value = value.starts_with("~/") ? Path(from_environment("HOME") + value.substr(1))
-                                    : file.parent_path() / value;
-  }
-  std::string& setting = settings[std::string(*name)];
-  setting = *name == "servers" ? setting + ' ' + value : value;
-}
-
-Settings read_file(const Path& file) {
-  Settings settings;
-  if (file.empty()) return settings;
-  std::ifstream lines(file);
-  std::string line;
-  for (int number = 1; std::getline(lines, line); ++number) {
-    read_line(file, line, file.native() + ':' + std::to_string(number) + ": ", settings);
-  }
-  if (!lines.eof()) throw bad("cannot read " + file.native() + ": " + std::strerror(errno));
-  return settings;
-}
+bool is_uri(const std::string& host) { return host.starts_with("unix:") || host.find('/') != host.npos; }
 
 // At commas and blanks outside brackets.
 std::vector<std::string> split(std::string_view list) {
@@ -104,6 +53,12 @@ std::vector<std::string> split(std::string_view list) {
   return items;
 }
 
+void check_server(const std::string& host) {
+  if (host.size() > kLongestServer) throw bad(conf::quote(host) + " is too long for a server's name");
+  if (is_uri(host) || (host.find_first_of(";#=\\\"'") == host.npos && !host.starts_with('-'))) return;
+  throw bad("'" + host + "' is not a host: put commas between hosts, and a blank before a comment");
+}
+
 // Expands as Slurm does: n[01-03,7] is n01, n02, n03 and n7. An IPv6 address has brackets too.
 void expand(const std::string& host, std::vector<std::string>& hosts) {
   const size_t open = host.find('[');
@@ -111,12 +66,14 @@ void expand(const std::string& host, std::vector<std::string>& hosts) {
   if (open == close || (open < close && close != host.npos && host.find(':', open) < close)) {
     if (hosts.size() == kMostServers)
       throw bad("more than " + std::to_string(kMostServers) + " servers are named");
+    check_server(host);
     return hosts.push_back(host);
   }
   const auto malformed = [&] {
-    return bad("'" + host + "' is not a range of hosts, such as n[1-64] or n[01-08,12]");
+    return bad(conf::quote(host) + " is not a range of hosts, such as n[1-64] or n[01-08,12]");
   };
-  if (close == host.npos || close < open) throw malformed();
+  if (close == host.npos || close < open || std::ranges::count(host, '[') > kMostRangesInName)
+    throw malformed();
   const std::vector<std::string> ranges = split(host.substr(open + 1, close - open - 1));
   if (ranges.empty()) throw malformed();
   for (const std::string& range : ranges) {
@@ -138,7 +95,7 @@ std::string checked_port(const std::string& port) {
 }
 
 std::string with_port(const std::string& host, const std::string& port) {
-  if (host.starts_with("unix:") || host.find('/') != host.npos) return host;
+  if (is_uri(host)) return host;
   const size_t colon = host.rfind(':');
   if (colon == host.npos || host.ends_with(']')) return host + ':' + port;
   if (!host.starts_with('[') && host.find(':') != colon) return '[' + host + "]:" + port;
@@ -163,22 +120,38 @@ std::vector<std::string> servers_in(const std::vector<std::string>& lists, const
 
 }  // namespace
 
-void choose_cluster(const ClusterFlags& flags, bool for_all_hosts, Options& options) {
+void choose_cluster(const ClusterSettings& flags, bool for_all_hosts, Options& options) {
   if (options.local) return;
-  Settings settings;
+  ClusterSettings settings;
   const auto chosen = [&](const std::string& name) {
     if (const auto flag = flags.find(name); flag != flags.end() && !flag->second.empty()) return flag->second;
     const std::string variable = from_environment(variable_for(name));
     return variable.empty() ? settings[name] : variable;
   };
-  const std::string file = chosen("config");
-  settings = read_file(file.empty() ? usual_file() : Path(file));
+  const Path file = chosen("config").empty() ? usual_file() : Path(chosen("config"));
+  if (!file.empty()) settings = read_config(file);
+  // A bad value's message says where it is set.
+  const auto checked = [&](const std::string& name, const auto& check) {
+    try {
+      return check(chosen(name));
+    } catch (const admin::Failure& failure) {
+      const std::string variable = variable_for(name);
+      const std::string origin = flags.contains(name) && !flags.at(name).empty() ? "--" + name
+                                 : !from_environment(variable).empty()           ? variable
+                                                                       : file.native() + ": " + name;
+      throw bad(origin + ": " + failure.what());
+    }
+  };
 
+  const std::string port = checked("server-port", [](const std::string& value) {
+    return value.empty() ? std::to_string(admin::kDefaultPort) : checked_port(value);
+  });
   const bool named = !options.servers.empty();
-  if (!named && for_all_hosts) options.servers = {chosen("servers")};
-  const std::string port = chosen("server-port");
-  options.servers =
-      servers_in(options.servers, port.empty() ? std::to_string(admin::kDefaultPort) : checked_port(port));
+  if (named) {
+    options.servers = servers_in(options.servers, port);
+  } else if (for_all_hosts) {
+    options.servers = checked("servers", [&](const std::string& list) { return servers_in({list}, port); });
+  }
   if (named && options.servers.empty()) throw bad("--server names no server");
 
   const admin::TlsFiles tls{chosen("tls-cert"), chosen("tls-key"), chosen("tls-ca")};

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <set>
 #include <sstream>
 
@@ -17,6 +18,7 @@
 #include "tools/datctl/api.h"
 #include "tools/datctl/fast_path_checks.h"
 #include "tools/datctl/findings.h"
+#include "tools/datctl/multipath_check.h"
 #include "tools/datctl/network_checks.h"
 #include "tools/datctl/probe.h"
 #include "tools/fabric/queries.h"
@@ -32,6 +34,7 @@ struct Recipe {
   std::string transport = "verbs";
   std::string device;
   int port = 0;
+  bool names_key = false;  // its line has key_file=
 };
 
 std::string setting(const char* name) {
@@ -47,6 +50,7 @@ Recipe recipe_of(const conf::Entry& entry) {
   if (key != std::string::npos && entry.vendor() == conf::Vendor::redat) {
     std::istringstream(entry.platform_params.substr(key + kKey.size())) >> recipe.transport;
   }
+  recipe.names_key = conf::lower_case(entry.platform_params).find("key_file=") != std::string::npos;
   return recipe;
 }
 
@@ -101,11 +105,12 @@ void advise_on_device(const Recipe& recipe, Finding& finding) {
     finding.verdict = Verdict::unused;
     finding.remedy = "name one of this host's interfaces (`ip -br address`), " + std::string(kUseSoftware);
   } else if (!interface->up) {
-    because(interface->name + " is down", "ip link set " + interface->name + " up");
+    because(interface->name + " is down", "ip link set " + shell_word(interface->name) + " up");
   } else if (!interface->has_carrier) {
     because(interface->name + " has no link", "check the cable and the switch port");
   } else if (!interface->has_address) {
-    because(interface->name + " has no address", "ip address add ADDRESS/PREFIX dev " + interface->name);
+    because(interface->name + " has no address",
+            "ip address add ADDRESS/PREFIX dev " + shell_word(interface->name));
   } else if (recipe.transport == "verbs") {
     // Debian's dat.conf has lines for eth2 and the like, in case they are RDMA interfaces.
     if (rdma_devices().empty()) finding.verdict = Verdict::unused;
@@ -116,20 +121,39 @@ void advise_on_device(const Recipe& recipe, Finding& finding) {
   }
 }
 
+// The setting that chose the key file. A variable wins over a line.
+std::string key_remedy(const std::optional<Recipe>& recipe) {
+  const std::string chosen = setting("REDAT_KEY_FILE");
+  if (!chosen.empty()) return "correct that file, or set REDAT_KEY_FILE to one from `datctl keygen`";
+  if (recipe && recipe->names_key)
+    return "correct that file, or give the line's key_file= one from `datctl keygen`";
+  return "correct that file, or name one from `datctl keygen` in REDAT_KEY_FILE";
+}
+
 Finding judge(const std::string& subject, const Opening& opening, const std::optional<Recipe>& recipe) {
   Finding finding{opening.opened ? Verdict::ok : Verdict::failed, subject, opening.detail, ""};
   const auto interface = recipe ? find_interface(recipe->device) : std::nullopt;
+  const auto says = [&](const char* words) { return opening.detail.find(words) != std::string::npos; };
   if (opening.opened) {
     if (interface && !interface->has_carrier) {
       finding.verdict = Verdict::warning;
       finding.detail += ", but " + interface->name + " has no link";
-      finding.remedy =
-          interface->up ? "check the cable and the switch port" : "ip link set " + interface->name + " up";
+      finding.remedy = interface->up ? "check the cable and the switch port"
+                                     : "ip link set " + shell_word(interface->name) + " up";
     }
   } else if (library_is_missing(opening)) {
     finding.remedy = "install that library, or give its full path in the line's fifth field";
-  } else if (opening.detail.find("key file") != std::string::npos) {
-    finding.remedy = "give REDAT_KEY_FILE or key_file= a file from `datctl keygen`, and install OpenSSL 3";
+  } else if (says("ulimit")) {
+    finding.remedy = "raise that limit, in the shell or the batch system's job";
+  } else if (says("user's key") || says("no home")) {
+    finding.remedy =
+        "set XDG_CONFIG_HOME to a folder that you can write, or REDAT_KEY_FILE to a file from `datctl "
+        "keygen`";
+  } else if (says("use the key file")) {
+    finding.remedy = key_remedy(recipe);
+  } else if (says("OpenSSL") || says("libssl")) {
+    finding.remedy =
+        "install OpenSSL 3 or 4, and see that LD_LIBRARY_PATH and OPENSSL_CONF name no broken one";
   } else if (recipe) {
     advise_on_device(*recipe, finding);
   } else {
@@ -144,7 +168,29 @@ std::string line_subject(const std::string& name, int line, const std::string& w
   return name + " (line " + std::to_string(line) + where + ')';
 }
 
-Finding check_entry(const conf::Entry& entry, const std::string& where, const Options& options) {
+// Whether a program that opens the line's name may get another line.
+bool shares_name(const conf::Entry& entry, const std::vector<conf::File>& files) {
+  return std::ranges::any_of(files, [&](const conf::File& file) {
+    return std::ranges::any_of(file.entries, [&](const conf::Entry& other) {
+      return &other != &entry && other.name == entry.name && other.offered(entry.version.major);
+    });
+  });
+}
+
+// `finding` is of the line alone, and `by_name` is what a program gets of all the lines of that name.
+void weigh_among_namesakes(Finding& finding, const Opening& alone, const Opening& by_name) {
+  if (alone.opened && !by_name.opened) {
+    finding.verdict = Verdict::failed;
+    finding.detail += ", but programs never reach it: an earlier line of this name fails their open";
+    finding.remedy = "correct or remove the earlier line";
+  } else if (by_name.opened && (!alone.opened || alone.address != by_name.address)) {
+    if (finding.verdict == Verdict::failed) finding.verdict = Verdict::warning;
+    finding.detail += "; programs get another line of this name, which " + by_name.detail;
+  }
+}
+
+Finding check_entry(const conf::Entry& entry, const std::string& where, bool among_namesakes,
+                    const Options& options) {
   const std::string subject = line_subject(entry.name, entry.line, where);
   const bool for_1_2 = entry.version == conf::Version{1, 2};
   if (entry.kernel) return {Verdict::unused, subject, "it is for the kernel's DAT", ""};
@@ -157,8 +203,10 @@ Finding check_entry(const conf::Entry& entry, const std::string& where, const Op
   if (!entry.is_default) {
     return {Verdict::unused, subject, "it is marked nondefault", "write default in its fourth field"};
   }
-  const Opening opening = try_opening(entry.name, entry.version.major, entry.version.minor, entry.thread_safe,
-                                      options.client.timeout);
+  const OpenRequest by_name{entry.name, entry.version, entry.thread_safe};
+  OpenRequest alone = by_name;
+  if (among_namesakes) alone.only_line = &entry;
+  const Opening opening = try_opening(alone, options.client.timeout);
   const bool ours = entry.vendor() == conf::Vendor::redat ||
                     (entry.vendor() == conf::Vendor::stock && setting("REDAT_STOCK") != "keep");
   const Recipe recipe = recipe_of(entry);
@@ -168,6 +216,7 @@ Finding check_entry(const conf::Entry& entry, const std::string& where, const Op
     finding.verdict = Verdict::unused;
     finding.detail += ", and this host has no " + recipe.device;
   }
+  if (among_namesakes) weigh_among_namesakes(finding, opening, try_opening(by_name, options.client.timeout));
   if (for_1_2) {
     finding.detail += "; the line is for programs of API version 1.2";
     if (ours) finding.detail += ", and redat's " + recipe.transport + " transport serves it";
@@ -225,11 +274,34 @@ Finding check_publishing() {
   }
 }
 
-void check_host(Findings& findings) {
-  if (const std::string forced = setting("REDAT_ADAPTER"); !forced.empty()) {
-    findings.push_back({Verdict::warning, "REDAT_ADAPTER", "every dat_ia_open will open " + forced,
-                        "unset it, unless that is what you want"});
+using Openings = std::map<std::string, Opening>;
+
+Openings open_each(const std::vector<std::string>& names, bool forced, const Options& options) {
+  Openings openings;
+  for (const std::string& name : names)
+    openings[name] = try_opening({.name = name, .forced = forced}, options.client.timeout);
+  return openings;
+}
+
+// With the names that programs ask for, since a line's key carries over to the adapter that takes its place.
+Finding check_forced_adapter(const std::string& forced, const std::vector<std::string>& names,
+                             const Options& options) {
+  const std::string effect = "every dat_ia_open will open " + forced;
+  for (const auto& [name, opening] : open_each(names.empty() ? std::vector{forced} : names, true, options)) {
+    if (opening.opened) continue;
+    return {Verdict::failed, "REDAT_ADAPTER", effect + ", and fail: " + opening.detail,
+            "unset it, or set it to an adapter that opens"};
   }
+  return {Verdict::warning, "REDAT_ADAPTER", effect, "unset it, unless that is what you want"};
+}
+
+std::set<std::string> addresses_of(const Openings& openings) {
+  std::set<std::string> addresses;
+  for (const auto& [name, opening] : openings) addresses.insert(opening.address);
+  return addresses;
+}
+
+void check_host(Findings& findings) {
   if (const std::string patterns = setting("REDAT_ADAPTERS"); !patterns.empty()) {
     findings.push_back({Verdict::warning, "REDAT_ADAPTERS",
                         "programs will list only the adapters that match " + patterns,
@@ -335,12 +407,18 @@ Exit doctor(const Options& options, const std::vector<std::string>& names, bool 
     for (const conf::Entry& entry : file.entries) {
       if (entry.offered()) hidden.insert(entry.name);
       if (!wanted(entry.name)) continue;
-      const Verdict verdict = findings.emplace_back(check_entry(entry, where, options)).verdict;
+      const Verdict verdict =
+          findings.emplace_back(check_entry(entry, where, shares_name(entry, files), options)).verdict;
       a_line_works |= verdict == Verdict::ok || verdict == Verdict::warning;
       if (verdict == Verdict::unused && names_foreign_address(entry)) foreign.push_back(findings.size() - 1);
     }
   }
   if (!a_line_works && names.empty()) warn_of_foreign_addresses(findings, foreign);
+
+  // Before the listing, after which an adapter counts as redat's choice and takes the user's key.
+  if (const std::string forced = setting("REDAT_ADAPTER"); !forced.empty())
+    findings.push_back(check_forced_adapter(forced, names, options));
+  const Openings named = open_each(names, false, options);
 
   std::vector<std::string> built_in = tools::adapter_names();
   std::erase_if(built_in, [&](const std::string& name) {
@@ -350,14 +428,15 @@ Exit doctor(const Options& options, const std::vector<std::string>& names, bool 
   if (built_in.empty()) built_in.emplace_back("redat-shm");
   std::vector<std::string> lines;
   for (const std::string& name : built_in) {
-    const Opening opening = try_opening(name, 2, 0, true, options.client.timeout);
+    const Opening opening =
+        named.contains(name) ? named.at(name) : try_opening({name}, options.client.timeout);
     if (opening.opened) lines.push_back(conf_line(name));
     if (wanted(name)) findings.push_back(judge(name, opening, recipe_of(name)));
   }
   for (const std::string& name : names) {
     if (checked.contains(name)) continue;
     if (conf::AddressedName::parse(name)) {
-      findings.push_back(judge(name, try_opening(name, 2, 0, true, options.client.timeout), recipe_of(name)));
+      findings.push_back(judge(name, named.at(name), recipe_of(name)));
       continue;
     }
     findings.push_back({Verdict::failed, name, "it is neither in dat.conf nor built in",
@@ -377,7 +456,8 @@ Exit doctor(const Options& options, const std::vector<std::string>& names, bool 
   }
   if (names.empty()) findings.push_back(check_listing_for_1_2(options));
   check_host(findings);
-  check_network(files, findings);
+  check_network(findings);
+  if (wants_multipath(files)) findings.push_back(check_multipath(addresses_of(named)));
   check_fabric(options, names.empty() ? Verdict::failed : Verdict::warning, findings);
 
   const bool in_full = list_unused || !names.empty();

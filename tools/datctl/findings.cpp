@@ -15,6 +15,16 @@ const char* verdict_text(Verdict verdict) {
 
 }  // namespace
 
+std::string shell_word(const std::string& name) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || letter == '.' || letter == '-' || letter == '_';
+  };
+  if (std::ranges::all_of(name, is_plain)) return name;
+  std::string word = "'";
+  for (const char letter : name) word += letter == '\'' ? std::string(R"('"'"')") : std::string(1, letter);
+  return word + '\'';
+}
+
 std::string as_text(const Findings& findings) {
   std::string text;
   std::set<std::string> advised;  // Dozens of unused lines share a remedy.

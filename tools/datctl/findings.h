@@ -28,6 +28,9 @@ struct Finding {
 
 using Findings = std::vector<Finding>;
 
+// A name, quoted if a shell would else read more into it. For the commands in a remedy.
+std::string shell_word(const std::string& name);
+
 std::string as_text(const Findings& findings);
 // An object with the list "findings".
 google::protobuf::Struct as_report(const Findings& findings);

@@ -1,12 +1,16 @@
 #include "tools/datctl/keygen.h"
 
 #include "conf/key_file.h"
+#include "conf/options.h"
 #include "ia/kernel.h"
 #include "tools/common/unique_fd.h"
 
 namespace redat::datctl {
 
 void keygen(const std::string& path) {
+  if (path == conf::kNoKey)
+    throw std::runtime_error(
+        "REDAT_KEY_FILE=none means no key, and would not find this file: choose another name");
   conf::SharedKey key{};
   if (!ia::fill_random(std::as_writable_bytes(std::span(key))))
     throw std::system_error(errno, std::generic_category(), "cannot get random bytes");

@@ -249,7 +249,7 @@ class CommandLine {
   std::function<int()> chosen_;
   Options options_;
   double timeout_ = 5;
-  ClusterFlags cluster_;
+  ClusterSettings cluster_;
   Selection selection_;
   std::string id_;
   std::string level_;
@@ -271,7 +271,7 @@ int main(int argc, char** argv) {
   try {
     return datctl::CommandLine().run(argc, argv);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "datctl: %s\n", datctl::printable(error.what()).c_str());
+    std::fprintf(stderr, "datctl: %s\n", datctl::printable(tools::explain(error)).c_str());
     const auto* failure = dynamic_cast<const admin::Failure*>(&error);
     return failure != nullptr ? datctl::exit_code(failure->code()) : datctl::kFailed;
   }

@@ -1,16 +1,17 @@
 #include "tools/datctl/probe.h"
 
-#include <dat2/redat.h>
 #include <dlfcn.h>
 #include <glob.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstring>
 #include <fstream>
 #include <memory>
 
+#include "tools/common/dat_objects.h"
 #include "tools/common/resolved.h"
 #include "tools/common/unique_fd.h"
 #include "tools/common/use_redat.h"
@@ -47,38 +48,61 @@ std::string list_for_1_2() {
   return names;
 }
 
-// '+' and a description, or '-' and the reason.
-std::string open_here(std::string name, unsigned major, unsigned minor, bool thread_safe) {
-  unsetenv("REDAT_ADAPTER");
+// At its own line number, which the registry's reasons may give.
+std::string file_of(const conf::Entry& entry) {
+  std::string text(static_cast<size_t>(entry.line - 1), '\n');
+  const std::string version =
+      'u' + std::to_string(entry.version.major) + '.' + std::to_string(entry.version.minor);
+  for (const std::string& field :
+       {entry.name, version, std::string(entry.thread_safe ? "threadsafe" : "nonthreadsafe"),
+        std::string("default"), entry.library, entry.provider_version, entry.ia_params,
+        entry.platform_params}) {
+    text += '"';
+    for (const char letter : field) text += {'\\', letter};
+    text += "\" ";
+  }
+  return text;
+}
+
+// '+' and the address, or '-' and the reason.
+std::string open_here(OpenRequest request) {
+  if (!request.forced) unsetenv("REDAT_ADAPTER");
+  const std::unique_ptr<FILE, int (*)(FILE*)> file(request.only_line != nullptr ? std::tmpfile() : nullptr,
+                                                   std::fclose);
+  if (request.only_line != nullptr) {
+    if (!file || std::fputs(file_of(*request.only_line).c_str(), file.get()) < 0 ||
+        std::fflush(file.get()) != 0)
+      return std::string("-cannot try the line alone, for want of a file in /tmp: ") + std::strerror(errno);
+    setenv("DAT_OVERRIDE", ("/proc/self/fd/" + std::to_string(fileno(file.get()))).c_str(), 1);
+  }
+  const auto [major, minor] = request.version;
   DAT_EVD_HANDLE events = DAT_HANDLE_NULL;
   DAT_IA_HANDLE adapter = DAT_HANDLE_NULL;
   const auto open = of_version(major, dat_ia_openv, "dat_ia_openv");
   if (open == nullptr) return "-libdat.so.1 does not load";
-  if (open(name.data(), 8, &events, &adapter, major, minor, thread_safe ? DAT_TRUE : DAT_FALSE) !=
-      DAT_SUCCESS) {
-    const std::string reason = redat_open_failure();
-    const size_t after_name = reason.find("\": ");
-    return '-' + (after_name == std::string::npos ? reason : reason.substr(after_name + 3));
+  if (open(request.name.data(), 8, &events, &adapter, major, minor,
+           request.thread_safe ? DAT_TRUE : DAT_FALSE) != DAT_SUCCESS) {
+    return '-' + tools::open_failure();
   }
   DAT_IA_ATTR attributes{};
-  std::string detail = "+opens";
+  std::string answer = "+";
   const auto query = of_version(major, dat_ia_query, "dat_ia_query");
-  if (query(adapter, &events, DAT_IA_FIELD_IA_ADDRESS_PTR, &attributes, 0, nullptr) == DAT_SUCCESS) {
-    detail.append(" at ").append(numeric_host(attributes.ia_address_ptr));
-  }
+  if (query(adapter, &events, DAT_IA_FIELD_IA_ADDRESS_PTR, &attributes, 0, nullptr) == DAT_SUCCESS)
+    answer += numeric_host(attributes.ia_address_ptr);
   dat_ia_close(adapter, DAT_CLOSE_ABRUPT_FLAG);
-  return detail;
+  return answer;
 }
 
 }  // namespace
 
-Opening try_opening(const std::string& name, unsigned major, unsigned minor, bool thread_safe,
-                    std::chrono::duration<double> timeout) {
-  Child child([&] { return open_here(name, major, minor, thread_safe); });
+Opening try_opening(const OpenRequest& request, std::chrono::duration<double> timeout) {
+  Child child([&] { return open_here(request); });
   const auto answer = child.answer(timeout);
-  if (!answer) return {false, "its provider did not return from dat_ia_open in time"};
-  if (!answer->empty()) return {answer->front() == '+', answer->substr(1)};
-  return {false, "its provider " + child.cause_of_death()};
+  if (!answer) return {false, "its provider did not return from dat_ia_open in time", ""};
+  if (answer->empty()) return {false, "its provider " + child.cause_of_death(), ""};
+  const std::string text = answer->substr(1);
+  if (answer->front() == '-') return {false, text, ""};
+  return {true, text.empty() ? "opens" : "opens at " + text, text};
 }
 
 std::string listing_for_1_2(std::chrono::duration<double> timeout) {

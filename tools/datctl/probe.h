@@ -6,16 +6,26 @@
 #include <string>
 #include <vector>
 
+#include "conf/dat_conf.h"
+
 namespace redat::datctl {
 
 struct Opening {
   bool opened = false;
-  std::string detail;  // its address, or why it did not open
+  std::string detail;  // its address in words, or why it did not open
+  std::string address;
+};
+
+struct OpenRequest {
+  std::string name;
+  conf::Version version{};
+  bool thread_safe = true;
+  bool forced = false;                     // REDAT_ADAPTER stays in force
+  const conf::Entry* only_line = nullptr;  // stands for the whole of dat.conf
 };
 
 // Opens and closes an adapter in a child process, since another vendor's provider may crash or hang.
-Opening try_opening(const std::string& name, unsigned major, unsigned minor, bool thread_safe,
-                    std::chrono::duration<double> timeout);
+Opening try_opening(const OpenRequest& request, std::chrono::duration<double> timeout);
 
 // The adapters that a DAT 1.2 program is told of, with commas between them.
 std::string listing_for_1_2(std::chrono::duration<double> timeout);

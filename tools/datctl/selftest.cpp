@@ -1,11 +1,11 @@
 #include "tools/datctl/selftest.h"
 
-#include <dat2/redat.h>
 #include <sys/utsname.h>
 
 #include <algorithm>
 #include <sstream>
 
+#include "tools/common/process.h"
 #include "tools/common/resolved.h"
 #include "tools/common/use_redat.h"
 #include "tools/datctl/api.h"
@@ -52,12 +52,8 @@ std::string answer_of(const std::function<std::optional<std::string>()>& work) {
   try {
     const std::optional<std::string> held = work();
     return held ? answer(Verdict::ok, *held) : answer(Verdict::skipped, "the adapter does not advertise it");
-  } catch (const tools::DatError& error) {
-    const std::string reason =
-        *redat_open_failure() != '\0' ? redat_open_failure() : tools::provider_reason();
-    return answer(Verdict::failed, error.what() + (reason.empty() ? "" : ": " + reason));
   } catch (const std::exception& error) {
-    return answer(Verdict::failed, error.what());
+    return answer(Verdict::failed, tools::explain(error));
   }
 }
 
@@ -195,14 +191,16 @@ Exit serve(const SelftestOptions& options) {
     return "";
   });
   if (static_cast<Verdict>(answer.front()) == Verdict::ok) return kSuccess;
-  throw std::runtime_error(answer.substr(1));
+  const bool port_refused = answer.find("dat_psp_create") != std::string::npos;
+  throw std::runtime_error(answer.substr(1) + (port_refused ? "; --qualifier chooses another" : ""));
 }
 
 }  // namespace
 
 Exit run_selftest(const Options& options, SelftestOptions test) {
+  // An adapter that is named here wins over the variable.
+  if (!test.adapter.empty()) unsetenv("REDAT_ADAPTER");
   if (test.adapter.empty()) test.adapter = default_adapter();
-  unsetenv("REDAT_ADAPTER");
   if (test.serve) return serve(test);
   Selftest run(std::move(test));
   run.run();

@@ -34,7 +34,7 @@ bool TcpAddress::is_loopback() const {
 }
 
 std::vector<tools::UniqueFd> listen_on(const TcpAddress& address) {
-  const std::string failure = "cannot listen on " + address.text(address.port);
+  const std::string failure = "cannot listen on " + address.text(address.port) + " (see --listen)";
   const std::string host =
       address.host.starts_with('[') ? address.host.substr(1, address.host.size() - 2) : address.host;
   const tools::Resolved found(host, std::to_string(address.port));

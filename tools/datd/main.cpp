@@ -142,7 +142,7 @@ int main(int argc, char** argv) {
   try {
     return run(argc, argv);
   } catch (const std::exception& error) {
-    say(error.what());
+    say(redat::tools::explain(error));
     return dynamic_cast<const UsageError*>(&error) != nullptr ? kUsage : kFailed;
   }
 }

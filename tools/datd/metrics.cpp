@@ -218,7 +218,7 @@ Metrics::Metrics(const admin::Scope& scope, const TcpAddress& address, bool each
     exposer_ = std::make_unique<prometheus::Exposer>(host + ':' + std::to_string(address.port));
   } catch (const std::exception&) {
     throw std::runtime_error("cannot serve metrics on " + address.text(address.port) +
-                             "; is the address this host's, and the port free?");
+                             " (see --metrics); is the address this host's, and the port free?");
   }
   exposer_->RegisterCollectable(collector_);
 }

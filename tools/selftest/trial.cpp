@@ -66,8 +66,8 @@ DAT_EVENT Trial::connection_event() const {
 
 DAT_EVENT Trial::expect(int number) const {
   const DAT_EVENT event = connection_event();
-  require(int{event.event_number} == number, "the endpoint got " + tools::describe(event.event_number) +
-                                                 ", not " +
+  require(int{event.event_number} == number, "the endpoint got " + tools::explain_ending(event) +
+                                                 "; expected " +
                                                  tools::describe(static_cast<DAT_EVENT_NUMBER>(number)));
   return event;
 }
