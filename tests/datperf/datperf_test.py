@@ -246,8 +246,8 @@ class Peers(Case):
 
     def test_one_client_after_another_and_strangers_between(self) -> None:
         server, port = self.serve()
-        for stranger, reason in ((b"GET / HTTP/1.0\r\n\r\n", "does not speak"), (b'{"datperf":2}\n', "version 2"),
-                                 (b'{"datperf":1,"kind":"plan","numbers":{"test":99},"text":""}\n', "not 99")):
+        for stranger, reason in ((b"GET / HTTP/1.0\r\n\r\n", "does not speak"), (b'{"datperf":1}\n', "version 1"),
+                                 (b'{"datperf":2,"kind":"plan","numbers":{"test":99},"text":""}\n', "not 99")):
             with socket.create_connection(("127.0.0.1", port)) as connection:
                 connection.sendall(stranger)
                 self.await_line(server, f"dropped a connection.*{reason}")
@@ -287,7 +287,7 @@ class Peers(Case):
             self.await_line(server, "a test failed")
             forgetful = subprocess.run(["datperf", "latency", "-h", "127.0.0.1", "--port", str(port)],
                                        capture_output=True, text=True, timeout=DEADLINE)
-            self.assertRegex(forgetful.stderr, "cannot connect to the server's adapter.*nothing listens")
+            self.assertRegex(forgetful.stderr, "adapter 'redat-shm' to the server's 'redat-tcp'.*nothing listens")
             self.assertEqual(self.results(f"latency -B 5 -h 127.0.0.1 --port {port}")[0]["operations"], 5)
 
     def test_time_spent_suspended_is_not_silence(self) -> None:
@@ -311,6 +311,25 @@ class Peers(Case):
     def test_a_failed_open_says_why(self) -> None:
         self.adapter = "redat-tcp-203.0.113.0/24"
         self.finish(self.start("latency"), 1, "this host has no address in 203.0.113.0/24")
+
+    def test_results_and_failures_name_the_adapter_that_was_opened(self) -> None:
+        self.environment = {"REDAT_ADAPTER": "redat-tcp"}
+        self.assertEqual(json.loads(self.finish(self.start("latency -B 5 --wait block --json")))["adapter"], "redat-tcp")
+        self.assertIn(" on redat-tcp ", self.finish(self.start("register -B 1 -b 4K")))
+        server = self.start("-s --port 0")
+        port = self.await_line(server, r"serving redat-tcp, .* port (\d+)")[1]
+        self.finish(self.start(f"-s --port {port}"), 1, "--port.*in use")
+        self.environment = {"REDAT_ADAPTER": "redat-tcp-203.0.113.0/24"}
+        self.finish(self.start("latency"), 1, r"^datperf: cannot open adapter 'redat-tcp-203.0.113.0/24' "
+                                              r"\(from REDAT_ADAPTER\): [^:]*: this host has no address")
+
+    def test_a_limit_that_is_too_low_is_named(self) -> None:
+        for limit, test, named in (("--nofile=64", "memory", "ulimit -n"), ("--as=500000000", "bandwidth -b 512M", "ulimit -v"),
+                                   ("--as=500000000 --stack=1000000000", "latency", "cannot start a thread.*ulimit")):
+            done = subprocess.run(["prlimit", *limit.split(), "datperf", *test.split(), "-P", "redat-tcp"],
+                                  capture_output=True, text=True, timeout=DEADLINE)
+            self.assertEqual(done.returncode, 1, done)
+            self.assertRegex(done.stderr, named)
 
     def test_the_servers_reason_reaches_the_client(self) -> None:
         self.finish(self.start("latency --server-cpus 1023"), 1, "the server failed: CPU 1023 is not available")

@@ -57,7 +57,8 @@ Memory map_with_peer(const Session& session, const std::string& name, size_t len
 Memory heap_memory(size_t length) {
   void* bytes = nullptr;
   if (posix_memalign(&bytes, static_cast<size_t>(sysconf(_SC_PAGESIZE)), length) != 0) {
-    throw std::runtime_error("cannot allocate " + std::to_string(length) + " bytes");
+    throw std::system_error(ENOMEM, std::generic_category(),
+                            "cannot allocate " + std::to_string(length) + " bytes");
   }
   std::memset(bytes, kFiller, length);
   return {static_cast<uint8_t*>(bytes), std::free};

@@ -17,6 +17,8 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kHeartbeat{250};
 // The sides take turns, so an honest peer is never more than a few messages ahead.
 constexpr size_t kLongestInbox = 16;
+// Recording it must need no memory.
+constexpr std::string_view kOutOfMemory = "out of memory (see ulimit -v)";
 
 }  // namespace
 
@@ -24,9 +26,12 @@ Control::Control(tools::UniqueFd socket, std::string peer, std::chrono::seconds 
     : socket_(std::move(socket)), peer_(std::move(peer)), timeout_(timeout) {
   const timeval limit{.tv_sec = timeout.count(), .tv_usec = 0};
   tools::check_errno(setsockopt(socket_.get(), SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof limit), "setsockopt");
+  failure_.reserve(kOutOfMemory.size());
   reader_ = std::thread([this, received = std::move(received)] {
     try {
       read_until_failure(received);
+    } catch (const std::bad_alloc&) {
+      fail(kOutOfMemory);
     } catch (const std::exception& error) {
       fail(error.what());
     }
@@ -79,7 +84,7 @@ Message Control::receive(const std::string& kind) {
   throw std::runtime_error(peer_ + " sent '" + tools::escape(message.kind) + "' in place of '" + kind + "'");
 }
 
-void Control::fail(const std::string& reason) {
+void Control::fail(std::string_view reason) {
   const std::lock_guard lock(mutex_);
   if (!failed_.exchange(true)) failure_ = reason;
   changed_.notify_all();

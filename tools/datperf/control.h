@@ -32,7 +32,7 @@ class Control {
   bool has_message() const { return queued_.load(std::memory_order_relaxed); }
 
   // Ends the run on this side. The first reason stands.
-  void fail(const std::string& reason);
+  void fail(std::string_view reason);
   bool failed() const { return failed_.load(std::memory_order_relaxed); }
   void throw_if_failed();
   std::string failure();

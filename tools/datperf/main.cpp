@@ -235,7 +235,7 @@ int main(int argc, char** argv) {
   try {
     return redat::datperf::run(argc, argv);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "datperf: %s\n", error.what());
+    std::fprintf(stderr, "datperf: %s\n", redat::tools::explain(error).c_str());
     return redat::datperf::kFailed;
   }
 }

@@ -93,12 +93,12 @@ void measure(pmi::Client& launcher, const Options& options) {
   row.push_back({"connections_per_second", "connections/s", ends / 2 / connect_seconds});
   row.push_back({"kib_per_connection", "KiB/connection", total_growth(launcher) / ends / 1024, 1});
   Report report(options.format,
-                "mesh on " + tools::escape(options.adapter) + " (" + rank.provider() + "), " +
+                "mesh on " + tools::escape(rank.adapter().name()) + " (" + rank.adapter().provider() + "), " +
                     to_string(shape.messages) + " x " + to_string(shape.bytes) +
                     " bytes each way, data checked",
                 {{"test", "mesh"},
-                 {"adapter", options.adapter},
-                 {"provider", rank.provider()},
+                 {"adapter", rank.adapter().name()},
+                 {"provider", rank.adapter().provider()},
                  {"bytes", shape.bytes},
                  {"messages", shape.messages}});
   for (const MeshCard& card : cards) report.add_host(card.host);
@@ -119,7 +119,7 @@ void run_mesh(const Options& options) {
     measure(launcher, options);
     launcher.finalize();
   } catch (const std::exception& error) {
-    throw std::runtime_error("rank " + to_string(launcher.rank()) + ": " + error.what());
+    throw std::runtime_error("rank " + to_string(launcher.rank()) + ": " + tools::explain(error));
   }
 }
 

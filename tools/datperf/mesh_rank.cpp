@@ -80,7 +80,8 @@ void MeshRank::connect(const std::vector<MeshCard>& cards) {
   for (const MeshCard& card : cards) {
     if (!own.address.is_loopback() || card.network == own.network) continue;
     throw std::runtime_error("its adapter is on loopback, where the ranks on " + tools::escape(card.host) +
-                             " cannot reach it: give -P an interface or a subnet, such as redat-soft-eth0");
+                             " cannot reach it: in place of " + adapter_.label() +
+                             ", name one on an interface or a subnet, such as redat-soft-eth0");
   }
   for (size_t step = 1; step < shape_.ranks; ++step) {
     const size_t peer = (shape_.rank + step) % shape_.ranks;

@@ -41,7 +41,7 @@ class MeshRank {
  public:
   MeshRank(const std::string& adapter, const MeshShape& shape);
 
-  const std::string& provider() const { return adapter_.provider(); }
+  const tools::Adapter& adapter() const { return adapter_; }
   MeshCard card() const { return {adapter_.address(), listener_.qualifier(), nonce_}; }
 
   // Every rank must have finished one of these before any starts the next.

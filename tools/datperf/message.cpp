@@ -6,7 +6,7 @@
 namespace redat::datperf {
 namespace {
 
-constexpr uint64_t kProtocolVersion = 1;
+constexpr uint64_t kProtocolVersion = 2;
 
 }  // namespace
 

@@ -5,6 +5,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <optional>
 #include <tuple>
 
 #include "tools/common/escape.h"
@@ -34,14 +35,14 @@ void with_peer(Control& control, const std::function<void()>& part) {
     if (cause.empty() || cause == error.what()) throw;
     throw std::runtime_error(cause + " (" + error.what() + ")");
   } catch (const std::exception& error) {
-    control.report(error.what());
+    control.report(tools::explain(error));
     throw;
   }
 }
 
 std::string title_of(const Options& options, const tools::Adapter& adapter) {
   const Plan& plan = options.plan;
-  const std::string where = " on " + tools::escape(options.adapter) + " (" + adapter.provider() + ")";
+  const std::string where = " on " + tools::escape(adapter.name()) + " (" + adapter.provider() + ")";
   if (plan.test == Test::registration) return "memory registration" + where;
   if (plan.test == Test::memory) {
     return "resident KiB per connection" + where + ", queue depth " + std::to_string(plan.depth);
@@ -65,8 +66,7 @@ std::string title_of(const Options& options, const tools::Adapter& adapter) {
 
 Report make_report(const Options& options, const tools::Adapter& adapter) {
   const Plan& plan = options.plan;
-  Settings settings{
-      {"test", name(plan.test)}, {"adapter", options.adapter}, {"provider", adapter.provider()}};
+  Settings settings{{"test", name(plan.test)}, {"adapter", adapter.name()}, {"provider", adapter.provider()}};
   if (plan.transfers()) {
     settings.insert(settings.end(), {{"operation", name(plan.operation)},
                                      {"wait", name(plan.wait)},
@@ -121,13 +121,13 @@ void follow(const Options& options, std::span<const unsigned> cpus, Control& con
   });
 }
 
-// A server for this run alone. It is forked before any thread or adapter exists, and prints nothing.
+// A server for this run alone. It is forked before any thread or adapter exists.
 class OwnServer {
  public:
   explicit OwnServer(const Options& options) {
     UniqueFd theirs;
     std::tie(socket_, theirs) = tools::make_socket_pair(SOCK_STREAM, "socketpair");
-    pid_ = tools::check_errno(fork(), "fork");
+    pid_ = tools::check_errno(fork(), "cannot start the server");
     if (pid_ != 0) return;
     socket_.reset();
     _exit(serve(options, std::move(theirs)));
@@ -149,12 +149,15 @@ class OwnServer {
 
  private:
   static int serve(const Options& options, UniqueFd socket) {
+    std::optional<Control> control;
     try {
-      Control control(std::move(socket), "the client", timeout_of(options));
-      with_peer(control, [&] { pin_to(options.server_cpus); });
-      follow(options, options.server_cpus, control, receive_plan(control));
+      control.emplace(std::move(socket), "the client", timeout_of(options));
+      with_peer(*control, [&] { pin_to(options.server_cpus); });
+      follow(options, options.server_cpus, *control, receive_plan(*control));
       return 0;
-    } catch (const std::exception&) {
+    } catch (const std::exception& error) {
+      // Without a control connection, the client can learn only that the server has gone.
+      if (!control) std::fprintf(stderr, "datperf: the server failed: %s\n", tools::explain(error).c_str());
       return 1;
     }
   }
@@ -163,19 +166,21 @@ class OwnServer {
   pid_t pid_ = 0;
 };
 
-// An adapter that only this host can reach gets a control port that only this host can reach.
-std::string default_listen_address(const tools::Adapter& adapter) {
-  return adapter.address().is_loopback() ? adapter.address().text() : "";
+UniqueFd start_serving(const Options& options) {
+  const tools::Adapter adapter(options.adapter);
+  // An adapter that only this host can reach gets a control port that only this host can reach.
+  const std::string reachable = adapter.address().is_loopback() ? adapter.address().text() : "";
+  UniqueFd listener = listen_on(options.listen.empty() ? reachable : options.listen, options.port);
+  std::fprintf(stderr, "datperf: serving %s, listening on %s\n", tools::escape(adapter.name()).c_str(),
+               local_name(listener).c_str());
+  return listener;
 }
 
 }  // namespace
 
 void run_server(const Options& options) {
   pin_to(options.cpus);
-  const std::string reachable = default_listen_address(tools::Adapter(options.adapter));
-  UniqueFd listener = listen_on(options.listen.empty() ? reachable : options.listen, options.port);
-  std::fprintf(stderr, "datperf: serving %s, listening on %s\n", tools::escape(options.adapter).c_str(),
-               local_name(listener).c_str());
+  UniqueFd listener = start_serving(options);
   for (Lobby lobby(std::move(listener), timeout_of(options));;) {
     Lobby::Client client = lobby.next();
     Control control(std::move(client.socket), "the client", timeout_of(options), std::move(client.received));
@@ -188,7 +193,7 @@ void run_server(const Options& options) {
     } catch (const std::exception& error) {
       if (began && options.once) throw;
       std::fprintf(stderr, "datperf: %s: %s\n", began ? "a test failed" : "dropped a connection",
-                   error.what());
+                   tools::explain(error).c_str());
     }
     if (began && options.once) return;
   }

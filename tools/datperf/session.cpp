@@ -8,6 +8,7 @@
 #include <random>
 #include <unordered_map>
 
+#include "tools/common/escape.h"
 #include "tools/common/process.h"
 
 namespace redat::datperf {
@@ -67,6 +68,7 @@ Session::Session(Side side, Control& control, const tools::Adapter& adapter, con
     qualifier_ = where.at("qualifier");
     token_ = where.at("token");
     server_host_ = where.text;
+    server_adapter_ = "'" + tools::escape(control_.receive("adapter").text) + "'";
     return;
   }
   server_address_ = adapter.address();
@@ -76,6 +78,7 @@ Session::Session(Side side, Control& control, const tools::Adapter& adapter, con
   Message where{"listening", {{"qualifier", qualifier_}, {"token", token_}}, tools::host_name()};
   for (size_t index = 0; index < bytes.size(); ++index) where.numbers[address_field(index)] = bytes[index];
   control_.send(where);
+  control_.send({.kind = "adapter", .text = adapter.name()});
 }
 
 Message Session::meet(const Message& own) const {
@@ -98,7 +101,8 @@ DAT_EVENT Session::next_connection_event() const {
 
 void Session::connect_all(size_t count, const std::function<const tools::Endpoint&(size_t)>& endpoint,
                           Histogram* times) const {
-  const std::string action = "cannot connect to the server's adapter at " + server_address_.text();
+  const std::string action = "cannot connect adapter " + adapter_.label() + " to the server's " +
+                             server_adapter_ + " at " + server_address_.text();
   std::unordered_map<DAT_EP_HANDLE, uint64_t> started;
   for (size_t begun = 0, done = 0; done < count; ++done) {
     for (; begun < count && begun - done < plan_.in_flight; ++begun) {

@@ -75,6 +75,7 @@ class Session {
   std::optional<tools::Listener> listener_;
   tools::Address server_address_;
   std::string server_host_;
+  std::string server_adapter_;  // quoted
   DAT_CONN_QUAL qualifier_ = 0;
   uint64_t token_ = 0;
 };

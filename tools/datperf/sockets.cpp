@@ -35,8 +35,9 @@ void set_option(const UniqueFd& socket, int level, int name, Value value) {
 }
 
 [[noreturn]] void give_up(int error, const std::string& action, const std::string& host, uint16_t port) {
-  throw std::system_error(error, std::generic_category(),
-                          "cannot " + action + " " + tools::escape(host) + " port " + std::to_string(port));
+  throw std::system_error(
+      error, std::generic_category(),
+      "cannot " + action + " " + tools::escape(host) + " port " + std::to_string(port) + " (see --port)");
 }
 
 bool has_ipv6() { return static_cast<bool>(UniqueFd(socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0))); }
