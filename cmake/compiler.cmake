@@ -22,6 +22,7 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 
 if(REDAT_SANITIZE)
   add_compile_options(-fsanitize=${REDAT_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -O1 -g1)
+  add_compile_definitions(REDAT_SANITIZED)
   add_link_options(-fsanitize=${REDAT_SANITIZE})
   # A C caller may pass any integer as an enum, and compilers allow for that unless given -fstrict-enums.
   if(REDAT_SANITIZE MATCHES undefined)

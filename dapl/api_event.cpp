@@ -56,10 +56,6 @@ DAT_RETURN evd_dequeue(Evd& evd, DAT_EVENT* event) {
   return evd.dequeue(required(event, 2)) ? DAT_SUCCESS : DAT_QUEUE_EMPTY;
 }
 
-void after_dequeue(DAT_RETURN result) {
-  result == DAT_QUEUE_EMPTY ? ia::Yield::on_empty_poll() : ia::Yield::on_work();
-}
-
 DAT_RETURN evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length) {
   Locked<Evd>(handle)->resize(length);
   return DAT_SUCCESS;
@@ -144,11 +140,11 @@ DAT_RETURN cno_wait(DAT_CNO_HANDLE handle, DAT_TIMEOUT timeout, DAT_EVD_HANDLE* 
   return cno->wait(timeout, required(evd, 3));
 }
 
-DAT_RETURN cno_trigger(DAT_CNO_HANDLE handle, DAT_EVD_HANDLE* result) {
-  const LockedInShard<Cno> cno(handle);
+DAT_RETURN cno_trigger(Cno& cno, DAT_EVD_HANDLE* result) {
   DAT_EVD_HANDLE& evd = required(result, 2);
-  const auto triggered = [&] { return (evd = cno->take()) != DAT_HANDLE_NULL; };
-  return triggered() || cno.ia().engine().poll_for(triggered) ? DAT_SUCCESS : DAT_QUEUE_EMPTY;
+  if ((evd = cno.take()) != DAT_HANDLE_NULL) return DAT_SUCCESS;
+  cno.ia().engine().take_turn();
+  return (evd = cno.take()) != DAT_HANDLE_NULL ? DAT_SUCCESS : DAT_QUEUE_EMPTY;
 }
 
 }  // namespace
@@ -162,7 +158,7 @@ void add_event_calls(DAT_PROVIDER& table) {
   table.evd_set_unwaitable_func = entry<evd_set<&Evd::set_waitable, false>, "dat_evd_set_unwaitable">;
   table.evd_clear_unwaitable_func = entry<evd_set<&Evd::set_waitable, true>, "dat_evd_clear_unwaitable">;
   table.evd_wait_func = waiting_entry<evd_wait, "dat_evd_wait">;
-  table.evd_dequeue_func = data_path_entry<evd_dequeue, "dat_evd_dequeue", after_dequeue>;
+  table.evd_dequeue_func = polling_entry<evd_dequeue, "dat_evd_dequeue">;
   table.evd_resize_func = entry<evd_resize, "dat_evd_resize">;
   table.evd_post_se_func = entry<evd_post_se, "dat_evd_post_se">;
   table.evd_free_func = entry<free_unused<Evd, DAT_INVALID_STATE_EVD_IN_USE>, "dat_evd_free">;
@@ -172,7 +168,7 @@ void add_event_calls(DAT_PROVIDER& table) {
   table.cno_query_func = entry<cno_query, "dat_cno_query">;
   table.cno_free_func = entry<cno_free, "dat_cno_free">;
   table.cno_wait_func = waiting_entry<cno_wait, "dat_cno_wait">;
-  table.cno_trigger_func = entry<cno_trigger, "dat_cno_trigger">;
+  table.cno_trigger_func = polling_entry<cno_trigger, "dat_cno_trigger">;
 }
 
 }  // namespace redat::dapl

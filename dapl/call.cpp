@@ -5,12 +5,17 @@
 
 namespace redat::dapl {
 
+// Unless callers poll, the standby thread would take the lock away again for each message.
+[[gnu::noinline]] void unlock_after_data_path(Shard& shard) noexcept {
+  shard.engine->polling() ? shard.lock.unlock_or_own() : shard.lock.unlock();
+}
+
 Shard& lock_shard(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype) {
   check_not_forking(registration);
   for (;;) {
     Shard* const shard = slot.shard.load(std::memory_order_acquire);
     if (shard == nullptr) invalid_handle(subtype);
-    const bool has_rival = !registration && !shard->lock.is_held_in_background();
+    const bool has_rival = !registration && shard->lock.is_held_by_rival();
     registration ? shard->lock.lock_for_registration() : shard->lock.lock();
     const bool moved = slot.shard.load(std::memory_order_relaxed) != shard;
     if (!moved && (!has_rival || shard->ia == nullptr || !note_contention(*slot.object))) return *shard;

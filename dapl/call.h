@@ -123,6 +123,16 @@ struct Scope {
   bool registration;
 };
 
+// Null if that would mean waiting, or if the slot is free.
+inline Shard* try_lock_shard(HandleSlot& slot) {
+  Shard* const shard = slot.shard.load(std::memory_order_acquire);
+  if (shard == nullptr || !shard->lock.try_lock()) return nullptr;
+  if (slot.shard.load(std::memory_order_relaxed) == shard) return shard;
+  shard->lock.unlock();
+  return nullptr;
+}
+void unlock_after_data_path(Shard& shard) noexcept;
+
 // These return the slot's shard, locked, or throw DAT_INVALID_HANDLE if the slot is free.
 Shard& lock_shard(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype);
 Shard& lock_adapter(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype);
@@ -138,7 +148,7 @@ class Locked {
     auto* const slot = static_cast<HandleSlot*>(handle);
     if constexpr (S.whole_adapter) {
       shard_ = &lock_adapter(*slot, S.registration, subtype);
-    } else if (!try_lock_shard(*slot)) [[unlikely]] {
+    } else if ((shard_ = try_lock_shard(*slot)) == nullptr) [[unlikely]] {
       shard_ = &lock_shard(*slot, S.registration, subtype);
     }
     ia_ = shard_->ia;
@@ -157,14 +167,6 @@ class Locked {
   Ia& ia() const { return *ia_; }
 
  private:
-  bool try_lock_shard(HandleSlot& slot) {
-    shard_ = slot.shard.load(std::memory_order_acquire);
-    if (shard_ == nullptr || !shard_->lock.try_lock()) return false;
-    if (slot.shard.load(std::memory_order_relaxed) == shard_) return true;
-    shard_->lock.unlock();
-    return false;
-  }
-
   void unlock() {
     if constexpr (S.whole_adapter) return unlock_adapter(*shard_->all, S.registration);
     S.registration ? shard_->lock.unlock_after_registration() : shard_->lock.unlock();

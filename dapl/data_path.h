@@ -1,21 +1,17 @@
-// The entry points that post and poll. They take one shard's lock, and the way to a free lock saves no
+// The entry points that post and poll. They take one shard's lock, and the way in for its owner saves no
 // register.
 #pragma once
-
-#include <mutex>
 
 #include "dapl/call.h"
 
 namespace redat::dapl {
 
-inline void do_nothing(DAT_RETURN /*result*/) {}
-
-template <auto Function, CallName Name, auto Unlocked>
+template <auto Function, CallName Name, bool Polls>
 struct DataPathEntry;
 
 template <typename T, typename... Arguments, DAT_RETURN (*Function)(T&, Arguments...), CallName Name,
-          auto Unlocked>
-struct DataPathEntry<Function, Name, Unlocked> {
+          bool Polls>
+struct DataPathEntry<Function, Name, Polls> {
   // As in Entry::call, the frame has no destructor and no handler.
   static DAT_RETURN call(DAT_HANDLE handle, Arguments... arguments) {
     if (ia::CancelType::may_be_asynchronous()) [[unlikely]] {
@@ -32,46 +28,69 @@ struct DataPathEntry<Function, Name, Unlocked> {
     return Arena::is_slot(handle) ? on_slot(handle, arguments...) : patiently(handle, arguments...);
   }
 
+  // A slot changes only under its shard's lock, so for the lock's owner it cannot have changed since the
+  // load.
   [[gnu::always_inline]] static DAT_RETURN on_slot(DAT_HANDLE handle, Arguments... arguments) {
     const HandleSlot& slot = *static_cast<HandleSlot*>(handle);
     Shard* const shard = slot.shard.load(std::memory_order_acquire);
-    if (shard == nullptr || !shard->lock.try_lock()) [[unlikely]] {
-      return patiently(handle, arguments...);
+    if (shard == nullptr || !shard->lock.enter()) [[unlikely]] {
+      return as_one_of_many(handle, arguments...);
     }
-    if (slot.shard.load(std::memory_order_relaxed) != shard || shard->ia == nullptr || slot.type != T::kType)
-        [[unlikely]] {
-      return unlock_and_retry(handle, arguments...);
+    if (slot.type != T::kType) [[unlikely]] {
+      ia::Lock::leave();
+      return patiently(handle, arguments...);
     }
     return locked(*static_cast<T*>(slot.object), arguments...);
   }
 
+  [[gnu::noinline]] static DAT_RETURN as_one_of_many(DAT_HANDLE handle, Arguments... arguments) {
+    HandleSlot& slot = *static_cast<HandleSlot*>(handle);
+    Shard* const shard = try_lock_shard(slot);
+    if (shard != nullptr && shard->ia != nullptr && slot.type == T::kType) [[likely]] {
+      return locked(*static_cast<T*>(slot.object), arguments...);
+    }
+    if (shard != nullptr) shard->lock.unlock();
+    return patiently(handle, arguments...);
+  }
+
   [[gnu::noinline, gnu::flatten]] static DAT_RETURN locked(T& object, Arguments... arguments) {
-    const DAT_RETURN result = reporting<Name>([&] {
-      const std::lock_guard held(ia::Lock::held(), std::adopt_lock);
+    struct Leave {
+      ~Leave() {
+        if (!ia::Lock::leave()) [[unlikely]] {
+          unlock_after_data_path(object.shard());
+        }
+      }
+      T& object;
+    };
+    return unlocked(reporting<Name>([&] {
+      const Leave leave{object};
       return Function(object, arguments...);
-    });
-    Unlocked(result);
+    }));
+  }
+
+  static DAT_RETURN unlocked(DAT_RETURN result) {
+    if (Polls && result != DAT_SUCCESS && ia::Yield::is_due()) [[unlikely]] {
+      ia::Yield::offer_core();
+    }
     return result;
   }
 
   static DAT_RETURN lock_and_run(DAT_HANDLE handle, Arguments... arguments) {
     const DAT_RETURN result = Function(*LockedInShard<T>(handle), arguments...);
-    Unlocked(result);
-    return result;
+    return unlocked(result);
   }
 
   [[gnu::noinline]] static DAT_RETURN patiently(DAT_HANDLE handle, Arguments... arguments) {
     return waiting_entry<lock_and_run, Name>(handle, arguments...);
   }
-
-  [[gnu::noinline]] static DAT_RETURN unlock_and_retry(DAT_HANDLE handle, Arguments... arguments) {
-    ia::Lock::held().unlock();
-    return patiently(handle, arguments...);
-  }
 };
 
 // `Function` takes the object that the first argument names. It sees to cancellation points itself.
-template <auto Function, CallName Name, auto Unlocked = do_nothing>
-inline constexpr auto data_path_entry = DataPathEntry<Function, Name, Unlocked>::call;
+template <auto Function, CallName Name>
+inline constexpr auto data_path_entry = DataPathEntry<Function, Name, false>::call;
+
+// For a function that programs call in a loop until it succeeds.
+template <auto Function, CallName Name>
+inline constexpr auto polling_entry = DataPathEntry<Function, Name, true>::call;
 
 }  // namespace redat::dapl

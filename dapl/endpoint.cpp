@@ -54,8 +54,10 @@ Endpoint::~Endpoint() {
   peers_.reset();
   connection_.apply(cm::Cause::free);
   for (; srq_ && !receives.empty(); receives.pop()) srq_->on_reaped();
-  if (srq_) srq_->give_up(claim_);
+  if (srq_) srq_->stop_waiting(*this);
   count_streams(-1);
+  free_entries(requests, request_evd_);
+  free_entries(receives, receive_evd_);
 }
 
 void Endpoint::configure(const EndpointConfig& config) {
@@ -84,6 +86,8 @@ void Endpoint::configure(const EndpointConfig& config) {
     move_to_main_shard(joined);
 
   count_streams(-1);
+  free_entries(requests, request_evd_);
+  free_entries(receives, receive_evd_);
   requests = std::move(new_requests);
   receives = std::move(new_receives);
   pz_.reset(config.pz);
@@ -114,13 +118,13 @@ void Endpoint::configure(const EndpointConfig& config) {
 
 // Sums up the settings that the data path would otherwise test one by one.
 void Endpoint::choose_short_paths() {
-  plain_requests_ = request_evd_ && !datagram_ ? requests.depth() : 0;
+  short_requests_ = request_evd_ && !datagram_ ? requests.depth() : 0;
   const bool own_receives = receive_evd_ && !srq_;
-  plain_receives_ = own_receives && receives.max_segments() > 0
+  short_receives_ = own_receives && receives.max_segments() > 0
                         ? std::min({receives.depth(), soft_watermark_, hard_watermark_})
                         : 0;
   constexpr std::uint32_t kQuiet = DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_UNSIGNALLED_FLAG;
-  plain_messages_ =
+  plain_receives =
       own_receives && !datagram_ && !silenced_ && (attributes_.recv_completion_flags & kQuiet) == 0;
 }
 

@@ -21,7 +21,10 @@ struct EndpointConfig {
 };
 
 // Set-up and connection events are in endpoint.cpp; posting and completing in endpoint_work.cpp.
-class Endpoint final : public Object, private cm::ConnectionOwner, private cm::DatagramOwner {
+class Endpoint final : public Object,
+                       private cm::ConnectionOwner,
+                       private cm::DatagramOwner,
+                       private Srq::Waiter {
  public:
   static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_EP;
   static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_EP;
@@ -74,7 +77,7 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   // Asks the link to report suppressed requests too, so that has_requests() soon becomes false.
   void hurry_requests();
   void set_watermarks(DAT_COUNT soft, DAT_COUNT hard);
-  void on_shared_receive_posted();
+  void on_shared_receive_posted() override;
 
   // The spare last entry takes what has no counter, which saves the data path a branch.
   std::array<std::uint64_t, DCNT_EP_ALL_COUNTERS + 1> counters{};
@@ -82,10 +85,8 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
  private:
   void complete_request(DAT_DTO_COMPLETION_STATUS status) override;
   void complete_receive(const ia::Arrival& arrival) override;
-  void complete_requests_before(std::uint32_t sequence) override;
-  void complete_message(std::uint32_t length, bool solicited) override;
+  void complete(std::uint32_t requests_end, std::uint32_t messages) override;
   bool take_shared_receive(std::uint32_t slot) override;
-  std::uint32_t claim_receives() override;
   std::uint32_t receive_depth() const override;
   void on_datagrams_dropped(const char* why, std::uint32_t count) override;
   void on_accessed(std::uint64_t written, std::uint64_t read) override;
@@ -103,12 +104,14 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   void push_receive(ia::Work& work, DAT_DTO_COOKIE cookie, std::uint32_t flags);
   void announce_unlinked_receive();
   void report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS status);
-  void complete_unusual_message(std::uint32_t length, bool solicited);
+  void pop_request(DAT_DTO_COMPLETION_STATUS status);
+  void report_run(std::uint32_t count, std::uint64_t bytes);
+  static void free_entries(ia::WorkQueue& queue, const Use<Evd>& evd);
   void choose_short_paths();
   void count_streams(int change);
   void check_watermarks();
-  void note_activity();
-  void publish_activity();
+  void note_activity(bool by_caller = false);
+  void publish_activity(bool by_caller);
   DAT_EVENT_DATA connection_data(ia::Bytes private_data) const;
 
   cm::Connection connection_;
@@ -118,14 +121,12 @@ class Endpoint final : public Object, private cm::ConnectionOwner, private cm::D
   Use<Evd> connect_evd_;
   Use<Pz> pz_;
   Use<Srq> srq_;
-  Srq::Claim claim_{this};
   ia::Engine* engine_ = &ia().engine();
   DAT_EP_ATTR attributes_{};
   std::uint32_t plain_request_flags_ = 0;  // those that a request may carry
-  // A post takes the short path while its queue is shorter than this; see choose_short_paths().
-  std::uint32_t plain_requests_ = 0;
-  std::uint32_t plain_receives_ = 0;
-  bool plain_messages_ = false;
+  // A post takes the short path while its queue keeps fewer entries than this; see choose_short_paths().
+  std::uint32_t short_requests_ = 0;
+  std::uint32_t short_receives_ = 0;
   RecentRegion recent_source_;
   RecentRegion recent_sink_;
   std::uint32_t max_length_ = 0;

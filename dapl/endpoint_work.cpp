@@ -75,20 +75,28 @@ inline void fill_completion(DAT_EVENT& event, const OpInfo& info, DAT_EP_HANDLE 
 }
 
 // While callers poll, reading the clock once a tick is as good.
-inline void Endpoint::note_activity() {
+inline void Endpoint::note_activity(bool by_caller) {
   if (touched_at_ != engine_->ticks()) [[unlikely]] {
-    publish_activity();
+    publish_activity(by_caller);
   }
 }
 
-[[gnu::noinline]] void Endpoint::publish_activity() {
+[[gnu::noinline]] void Endpoint::publish_activity(bool by_caller) {
   touched_at_ = engine_->ticks() - (engine_->polling() ? 0 : 1);
   connection_.published().touch();
+  if (by_caller) engine_->on_post();
+}
+
+// Lets the queue use its completed entries again.
+void Endpoint::free_entries(ia::WorkQueue& queue, const Use<Evd>& evd) {
+  if (evd && queue.kept_from != queue.head()) evd->make_events();
+  queue.kept_from = queue.head();
 }
 
 [[gnu::noinline]] bool Endpoint::has_room_for_unusual(Op op, std::uint32_t flags) {
   // Suppressed requests may have finished without anyone having looked.
-  if (requests.full()) engine_->poll_for([this] { return !requests.full(); });
+  if (requests.full()) engine_->take_turn();
+  if (!requests.full() && requests.kept() >= requests.depth()) free_entries(requests, request_evd_);
   check_argument((flags & ~plain_request_flags_) == 0, 5,
                  "a completion flag is unknown, or the endpoint was not made with it");
   if (datagram_ != (op == Op::send_datagram)) {
@@ -114,7 +122,7 @@ inline void Endpoint::note_activity() {
 
 ia::Work* Endpoint::prepare(Op op, DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                             std::uint32_t flags) {
-  if (requests.size() >= plain_requests_ || connection_.state() != cm::State::connected ||
+  if (requests.kept() >= short_requests_ || connection_.state() != cm::State::connected ||
       (flags & ~plain_request_flags_) != 0 || op == Op::send_datagram) [[unlikely]] {
     if (!has_room_for_unusual(op, flags)) return nullptr;
   }
@@ -143,12 +151,12 @@ void Endpoint::post(const ia::Work& work, Op op) {
   } else {
     flush_queues();
   }
-  note_activity();
+  note_activity(true);
 }
 
 DAT_RETURN Endpoint::post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                                   std::uint32_t flags) {
-  if (count == 1 && receives.size() < plain_receives_ && flags == 0) [[likely]] {
+  if (count == 1 && receives.kept() < short_receives_ && flags == 0) [[likely]] {
     ia::Work& work = receives.next();
     if (triplets != nullptr && recent_sink_.load(ia().regions(), *triplets, true, work)) [[likely]] {
       push_receive(work, cookie, 0);
@@ -167,6 +175,7 @@ DAT_RETURN Endpoint::post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triple
   if (!receive_evd_)
     ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_EVD_RECV, "the endpoint has no receive EVD");
   if (receives.full()) return refuse_full_queue();
+  if (receives.kept() >= short_receives_) free_entries(receives, receive_evd_);
   load_segments(count, triplets, true, receives);
   push_receive(receives.next(), cookie, flags);
   check_watermarks();
@@ -222,10 +231,10 @@ DAT_RMR_CONTEXT Endpoint::bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, D
 
 void Endpoint::hurry_requests() {
   if (ia::Link* const link = connection_.link(); link != nullptr && has_requests()) link->drain();
-  engine_->poll_for([this] { return !has_requests(); });
+  engine_->take_turn();
 }
 
-[[gnu::noinline]] void Endpoint::complete_request(DAT_DTO_COMPLETION_STATUS status) {
+[[gnu::noinline]] void Endpoint::pop_request(DAT_DTO_COMPLETION_STATUS status) {
   const ia::Work& work = requests.front();
   published_.requests_completed.add();
   if (status == DAT_DTO_SUCCESS) [[likely]] {
@@ -236,37 +245,56 @@ void Endpoint::hurry_requests() {
   if ((status != DAT_DTO_SUCCESS || !work.has(DAT_COMPLETION_SUPPRESS_FLAG)) && !silenced_)
     report_request(work, status);
   requests.pop();
+}
+
+[[gnu::noinline]] void Endpoint::complete_request(DAT_DTO_COMPLETION_STATUS status) {
+  pop_request(status);
   note_activity();
   // After a failure the link ends the connection itself, as broken.
   if (requests.empty() && status == DAT_DTO_SUCCESS) connection_.on_requests_done();
 }
 
-void Endpoint::complete_requests_before(std::uint32_t sequence) {
-  do {
-    const ia::Work& work = requests.front();
-    if (work.op != Op::send && work.op != Op::write) [[unlikely]] {
-      complete_request(DAT_DTO_SUCCESS);
-      if (requests.empty()) return;
+// Of the requests at the front.
+inline void Endpoint::report_run(std::uint32_t count, std::uint64_t bytes) {
+  published_.requests_completed.add(count);
+  published_.bytes_sent.add(bytes);
+  if (!silenced_ && !requests.front().has(DAT_COMPLETION_SUPPRESS_FLAG))
+    request_evd_->add({&requests, handle(), requests.head(), count});
+  requests.pop(count);
+}
+
+// A graceful disconnect may end with the last request, so that is looked at once the messages are reported
+// too.
+[[gnu::flatten]] void Endpoint::complete(std::uint32_t requests_end, std::uint32_t messages) {
+  while (requests.head() != requests_end) {
+    const ia::Work& first = requests.front();
+    if ((first.op != Op::send && first.op != Op::write) || first.has(DAT_COMPLETION_UNSIGNALLED_FLAG))
+        [[unlikely]] {
+      pop_request(DAT_DTO_SUCCESS);
       continue;
     }
-    published_.requests_completed.add();
-    published_.bytes_sent.add(work.length);
-    requests.pop();  // the entry stays in place until the next push
-    if (work.has(DAT_COMPLETION_SUPPRESS_FLAG) || silenced_) continue;
-    Evd& evd = *request_evd_;
-    if (Evd::Queued* const entry = evd.reserve(DAT_DTO_COMPLETION_EVENT)) [[likely]] {
-      entry->event.event_data.dto_completion_event_data = {
-          handle(),
-          {.as_64 = work.cookie},
-          DAT_DTO_SUCCESS,
-          work.length,
-          work.op == Op::send ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE,
-          0};
-      evd.commit(!work.has(DAT_COMPLETION_UNSIGNALLED_FLAG));
-    }
-  } while (requests.head() != sequence);
+    std::uint32_t end = requests.head() + 1;
+    std::uint64_t bytes = first.length;
+    for (; end != requests_end && requests.at(end).op == first.op && requests.at(end).flags == first.flags;
+         ++end)
+      bytes += requests.at(end).length;
+    report_run(end - requests.head(), bytes);
+  }
+  if (messages != 0) {
+    std::uint64_t bytes = 0;
+    for (std::uint32_t index = 0; index < messages; ++index)
+      bytes += receives.at(receives.head() + index).length;
+    counters[DCNT_EP_RECV] += messages;
+    counters[DCNT_EP_RECV_DATA] += bytes;
+    published_.receives_completed.add(messages);
+    published_.bytes_received.add(bytes);
+    receive_evd_->add({&receives, handle(), receives.head(), messages});
+    receives.pop(messages);
+  }
   note_activity();
-  if (connection_.state() == cm::State::disconnecting && requests.empty()) connection_.on_requests_done();
+  if (connection_.state() == cm::State::disconnecting && requests.empty()) [[unlikely]] {
+    connection_.on_requests_done();
+  }
 }
 
 [[gnu::noinline]] void Endpoint::report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS status) {
@@ -280,26 +308,6 @@ void Endpoint::complete_requests_before(std::uint32_t sequence) {
     fill_completion(entry->event, info, handle(), work, status, work.length, 0);
   }
   request_evd_->commit(status != DAT_DTO_SUCCESS || !work.has(DAT_COMPLETION_UNSIGNALLED_FLAG));
-}
-
-[[gnu::noinline]] void Endpoint::complete_unusual_message(std::uint32_t length, bool solicited) {
-  complete_receive({.length = length, .solicited = solicited});
-}
-
-void Endpoint::complete_message(std::uint32_t length, bool solicited) {
-  Evd* const evd = receive_evd_.get();
-  if (!plain_messages_ || evd->full()) [[unlikely]] {
-    return complete_unusual_message(length, solicited);
-  }
-  evd->place(DAT_DTO_COMPLETION_EVENT).event.event_data.dto_completion_event_data = {
-      handle(), {.as_64 = receives.front().cookie}, DAT_DTO_SUCCESS, length, DAT_DTO_RECEIVE, 0};
-  receives.pop();
-  ++counters[DCNT_EP_RECV];
-  counters[DCNT_EP_RECV_DATA] += length;
-  published_.receives_completed.add();
-  published_.bytes_received.add(length);
-  evd->commit(true);
-  note_activity();
 }
 
 [[gnu::noinline]] void Endpoint::complete_receive(const ia::Arrival& arrival) {
@@ -339,21 +347,19 @@ void Endpoint::complete_message(std::uint32_t length, bool solicited) {
 [[gnu::noinline]] void Endpoint::flush_queues() {
   while (!requests.empty()) complete_request(DAT_DTO_ERR_FLUSHED);
   while (!receives.empty()) complete_receive({DAT_DTO_ERR_FLUSHED});
-  if (srq_) srq_->give_up(claim_);
+  if (srq_) srq_->stop_waiting(*this);
 }
 
 bool Endpoint::take_shared_receive(std::uint32_t slot) {
   if (!srq_ || silenced_ || !receive_evd_ || receives.full()) return false;
   // A datagram that finds no buffer is dropped, and a device has chosen the buffer already.
   const bool may_wait = !datagram_ && slot == kOldestSlot;
-  if (!srq_->take(slot, may_wait ? &claim_ : nullptr, receives.next())) return false;
+  if (!srq_->take(slot, may_wait ? this : nullptr, receives.next())) return false;
   published_.receives_posted.add();
   receives.push();
   check_watermarks();
   return !receives.empty();
 }
-
-std::uint32_t Endpoint::claim_receives() { return srq_ ? srq_->set_aside(claim_) : receives.size(); }
 
 void Endpoint::on_shared_receive_posted() {
   if (ia::Link* const link = connection_.link()) link->receive_posted();

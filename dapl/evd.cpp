@@ -58,7 +58,8 @@ void Evd::describe(DAT_EVD_PARAM& param) const {
 }
 
 void Evd::reallocate(std::uint32_t capacity) {
-  std::unique_ptr<Queued[]> entries(new Queued[capacity]);  // left untouched until used
+  auto entries = std::make_unique_for_overwrite<Queued[]>(capacity);  // left untouched until used
+  make_events();
   const std::uint32_t count = tail_ - head_;
   for (std::uint32_t index = 0; index < count; ++index) {
     std::memcpy(&entries[index], &entries_[(head_ + index) & mask_], sizeof(Queued));
@@ -78,10 +79,68 @@ void Evd::reallocate(std::uint32_t capacity) {
   } catch (const std::bad_alloc&) {
     // Reported as an overflow.
   }
-  if (std::exchange(overflowed_, true)) return false;
+  if (std::exchange(overflowed_at_, head_) == head_) return false;
   ia::log(ia::Level::error, "EVD ", id(), " overflowed at ", size(), " events, and loses the next");
   ia().raise_async(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
   return false;
+}
+
+[[gnu::noinline]] Evd::Queued* Evd::reserve(std::uint32_t number) noexcept {
+  if (head_ == tail_) head_ = tail_ = 0;
+  if (tail_ - head_ > mask_ && !grow()) return nullptr;
+  Queued& entry = entries_[tail_ & mask_];
+  // Extension numbers lie outside the enum.
+  static_assert(sizeof number == sizeof entry.event.event_number);
+  std::memcpy(&entry.event.event_number, &number, sizeof number);
+  entry.event.evd_handle = handle();
+  entry.run.count = 0;
+  entry.srq = DAT_HANDLE_NULL;
+  return &entry;
+}
+
+[[gnu::noinline]] void Evd::add_behind(Run run) noexcept {
+  while (tail_ - head_ + run.count > mask_ + 1) {
+    if (!grow()) run.count = mask_ + 1 - (tail_ - head_);
+  }
+  if (run.count == 0) return;
+  entries_[tail_ & mask_].run = run;
+  if (runs_++ == 0) first_run_ = tail_;
+  commit(true, run.count);
+}
+
+[[gnu::always_inline]] inline void Evd::make_event(Run& run, DAT_EVENT& event) const {
+  const ia::Work& work = run.queue->at(run.first);
+  run.queue->kept_from = ++run.first;
+  --run.count;
+  event.event_number = DAT_DTO_COMPLETION_EVENT;
+  event.evd_handle = handle();
+  event.event_data.dto_completion_event_data = {run.endpoint,
+                                                {.as_64 = work.cookie},
+                                                DAT_DTO_SUCCESS,
+                                                work.length,
+                                                work.op == ia::Op::receive ? DAT_DTO_RECEIVE
+                                                : work.op == ia::Op::send  ? DAT_DTO_SEND
+                                                                           : DAT_DTO_RDMA_WRITE,
+                                                0};
+}
+
+void Evd::make_events(Run run, std::uint32_t place) noexcept {
+  while (run.count > 0) {
+    Queued& entry = entries_[place++ & mask_];
+    make_event(run, entry.event);
+    entry.run.count = 0;
+    entry.srq = DAT_HANDLE_NULL;
+  }
+}
+
+[[gnu::noinline]] void Evd::make_events() noexcept {
+  make_events(std::exchange(front_, {}), head_);
+  for (std::uint32_t place = first_run_; runs_ > 0; ++place) {
+    const Run run = entries_[place & mask_].run;
+    if (run.count == 0) continue;
+    make_events(run, place);
+    --runs_;
+  }
 }
 
 void Evd::post(std::uint32_t number, const DAT_EVENT_DATA& data,
@@ -104,7 +163,9 @@ void Evd::post(std::uint32_t number, const DAT_EVENT_DATA& data,
   }
 }
 
-[[gnu::noinline]] void Evd::take_unusual(const Queued& entry, DAT_EVENT& event) {
+[[gnu::noinline]] void Evd::take_made(DAT_EVENT& event) {
+  const Queued& entry = entries_[head_ & mask_];
+  std::memcpy(&event, &entry.event, offsetof(DAT_EVENT, event_extension_data));
   const std::uint32_t number = bits(entry.event.event_number);
   if (number >= DAT_IB_DTO_EVENT) {
     std::memcpy(event.event_extension_data, entry.event.event_extension_data,
@@ -118,15 +179,13 @@ void Evd::post(std::uint32_t number, const DAT_EVENT_DATA& data,
 }
 
 void Evd::take(DAT_EVENT& event) {
-  const Queued& entry = entries_[head_++ & mask_];
-  std::memcpy(&event, &entry.event, offsetof(DAT_EVENT, event_extension_data));
-  if (bits(entry.event.event_number) != DAT_DTO_COMPLETION_EVENT || entry.srq != DAT_HANDLE_NULL)
-      [[unlikely]] {
-    take_unusual(entry, event);
+  if (front_.count == 0 && entries_[head_ & mask_].run.count != 0) [[unlikely]] {
+    front_ = entries_[head_ & mask_].run;
+    first_run_ = head_ + front_.count;
+    --runs_;
   }
-  fill_.subtract();
-  overflowed_ = false;
-  if (head_ == tail_) head_ = tail_ = 0;  // a long queue that stays short keeps to a few cache lines
+  front_.count != 0 ? make_event(front_, event) : take_made(event);
+  fill_.set(tail_ - ++head_);
 }
 
 void Evd::check_no_waiter() const {
@@ -148,6 +207,7 @@ inline void Evd::note_look() {
 
 void Evd::set_wait(Wait* wait) {
   wait_ = wait;
+  watched_ = wait_ != nullptr || cno_;
   published_.waiters().set(wait_ != nullptr ? state::kThreadWaits : cno_ ? state::kCnoWatches : 0);
 }
 
@@ -156,7 +216,7 @@ bool Evd::dequeue(DAT_EVENT& event) {
   note_look();
   if (head_ != tail_) {
     ++dequeues_.queued;
-  } else if (engine_->poll_for([this] { return head_ != tail_; })) {
+  } else if (engine_->take_turn(); head_ != tail_) {
     ++dequeues_.polled;
   } else {
     ++dequeues_.empty;

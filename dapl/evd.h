@@ -16,7 +16,18 @@ class Evd final : public Object, public ia::SolicitedStream {
   static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE1;
   static constexpr DAT_COUNT kMostEvents = 1 << 20;
 
+  // Successful sends, writes or receives that follow each other in their queue. Their events are made at the
+  // dequeue, from the queue's entries, so completing a batch takes a few stores.
+  struct Run {
+    ia::WorkQueue* queue;
+    DAT_EP_HANDLE endpoint;
+    std::uint32_t first;
+    std::uint32_t count;
+  };
+
+  // A run has a place for each event, but only the first is written.
   struct Queued {
+    Run run;             // with a count of 0 for an event that has been made
     DAT_EVENT event;     // its extension data is set only for extension events
     DAT_SRQ_HANDLE srq;  // where the buffer of a receive came from
   };
@@ -36,32 +47,28 @@ class Evd final : public Object, public ia::SolicitedStream {
   void describe(DAT_EVD_PARAM& param) const;
 
   // Null after an overflow, which it reports. Otherwise fill in the event's data, then commit().
-  Queued* reserve(std::uint32_t number) noexcept {
-    if (full() && !grow()) [[unlikely]] {
-      return nullptr;
-    }
-    return &place(number);
-  }
-  // The same in two steps, for a caller that has another way when it is full.
-  bool full() const { return tail_ - head_ > mask_; }
-  Queued& place(std::uint32_t number) noexcept {
-    Queued& entry = entries_[tail_ & mask_];
-    // Extension numbers lie outside the enum.
-    static_assert(sizeof number == sizeof entry.event.event_number);
-    __builtin_memcpy(&entry.event.event_number, &number, sizeof number);
-    entry.event.evd_handle = handle();
-    entry.srq = DAT_HANDLE_NULL;
-    return entry;
-  }
-  void commit(bool notify) noexcept {
-    ++tail_;
-    fill_.add();
-    if ((wait_ != nullptr || cno_) && notify) [[unlikely]] {
+  Queued* reserve(std::uint32_t number) noexcept;
+  void commit(bool notify, std::uint32_t count = 1) noexcept {
+    tail_ += count;
+    fill_.set(tail_ - head_);
+    if (watched_ && notify) [[unlikely]] {
       announce();
     }
   }
+  // Adds and commits. The queue's entries must stay until `kept_from` has passed them.
+  [[gnu::always_inline]] void add(const Run& run) noexcept {
+    if (head_ == tail_ && run.count <= mask_ + 1) [[likely]] {
+      head_ = tail_ = 0;  // a long queue that stays short keeps to a few cache lines
+      front_ = run;
+      commit(true, run.count);
+    } else {
+      add_behind(run);
+    }
+  }
+  // Makes the events of every run, after which no queue's entries are needed.
+  void make_events() noexcept;
   void on_solicited() noexcept override {
-    if (size() > 0 && (wait_ != nullptr || cno_)) announce();
+    if (size() > 0 && watched_) announce();
   }
   void post(std::uint32_t number, const DAT_EVENT_DATA& data,
             const DAT_IB_EXTENSION_EVENT_DATA& extension = {}) noexcept;
@@ -100,7 +107,10 @@ class Evd final : public Object, public ia::SolicitedStream {
   bool grow() noexcept;
   void reallocate(std::uint32_t capacity);
   void announce() noexcept;
-  void take_unusual(const Queued& entry, DAT_EVENT& event);
+  void add_behind(Run run) noexcept;
+  void make_event(Run& run, DAT_EVENT& event) const;
+  void make_events(Run run, std::uint32_t place) noexcept;
+  void take_made(DAT_EVENT& event);
   void take(DAT_EVENT& event);
   void check_no_waiter() const;
   void set_wait(Wait* wait);
@@ -108,6 +118,10 @@ class Evd final : public Object, public ia::SolicitedStream {
   void note_look();
   void publish_look();
 
+  Run front_{};                  // the rest of the run at the head, whose places are then unused
+  std::uint32_t runs_ = 0;       // behind that
+  std::uint32_t first_run_ = 0;  // none of those starts before this place
+  bool watched_ = false;         // by a waiter or a CNO
   std::unique_ptr<Queued[]> entries_;
   std::uint32_t mask_ = 0;
   std::uint32_t head_ = 0;
@@ -127,7 +141,7 @@ class Evd final : public Object, public ia::SolicitedStream {
   std::uint32_t unwaitable_count_ = 0;
   bool enabled_ = true;
   bool waitable_ = true;
-  bool overflowed_ = false;
+  std::optional<std::uint32_t> overflowed_at_;  // the head then; it is reported again once that has moved
 };
 
 }  // namespace redat::dapl

@@ -74,6 +74,7 @@ Ia::~Ia() {
 DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd) {
   ia::read_log_setting();
   ia::Yield::enabled = ia::switch_setting("REDAT_YIELD").value_or(true);
+  ia::Lock::allow_owners();
   const bool supplied = async_evd != DAT_HANDLE_NULL && async_evd != DAT_EVD_ASYNC_EXISTS;
   if (supplied) {
     const Locked<Evd> evd(async_evd, Evd::kType, DAT_INVALID_HANDLE_EVD_ASYNC);
@@ -204,7 +205,7 @@ void Ia::before_exit() {
   for (const auto& object : objects_[Endpoint::kType]) {
     if (ia::Link* const link = static_cast<Endpoint&>(*object).connection().link()) link->stop_exporting();
   }
-  for (ia::Engine& engine : engines_) engine.flush(true);
+  for (ia::Engine& engine : engines_) engine.flush();
 }
 
 void Ia::destroy_objects() noexcept {
@@ -230,10 +231,8 @@ void Ia::destroy_retired() noexcept {
 
 void Ia::add_shard() { shards_.add(*this, engines_.emplace_back(shards_.next_lock(), standby_)); }
 
-void Ia::on_handshake() {
-  standby_.outrank_caller();  // it may have changed its policy since the open
-  engine().on_handshake();
-}
+// The caller may have changed its scheduling policy since the open.
+void Ia::on_handshake() { standby_.outrank_caller(); }
 
 void Ia::count_creation(DAT_HANDLE_TYPE type) {
   for (const Counted& counted : kCounted) {

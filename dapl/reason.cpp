@@ -2,14 +2,13 @@
 
 #include <dat2/redat.h>
 
-#include <array>
-#include <atomic>
 #include <new>
 #include <string_view>
 #include <utility>
 
 #include "ia/error.h"
 #include "ia/log.h"
+#include "ia/thread_record.h"
 
 namespace redat::dapl {
 namespace {
@@ -17,26 +16,11 @@ namespace {
 constinit thread_local const char* reason_text = "";
 constinit thread_local bool reason_is_new = false;
 
-// The text is not in thread-local storage, because all the libraries that a process loads late share about
-// 1,600 bytes of that. No hook at a thread's exit is free of malloc, so a copy is never freed. The next
-// thread whose storage has the same address takes it over.
-struct ReasonCopy {
-  const void* owner;
-  ReasonCopy* next;
-  std::array<char, 512> text{};
-};
-constinit std::atomic<ReasonCopy*> reason_copies = nullptr;
-
 const char* kept(std::string_view reason) noexcept {
-  ReasonCopy* copy = reason_copies.load(std::memory_order_acquire);
-  while (copy != nullptr && copy->owner != &reason_text) copy = copy->next;
-  if (copy == nullptr) {
-    copy = new (std::nothrow) ReasonCopy{&reason_text, nullptr};
-    if (copy == nullptr) return REDAT_REASON_NO_MEMORY;
-    while (!reason_copies.compare_exchange_weak(copy->next, copy, std::memory_order_acq_rel)) continue;
-  }
-  copy->text[reason.copy(copy->text.data(), copy->text.size() - 1)] = '\0';
-  return copy->text.data();
+  ia::ThreadRecord* const record = ia::ThreadRecord::get();
+  if (record == nullptr) return REDAT_REASON_NO_MEMORY;
+  record->reason[reason.copy(record->reason.data(), record->reason.size() - 1)] = '\0';
+  return record->reason.data();
 }
 
 }  // namespace

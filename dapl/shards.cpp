@@ -18,8 +18,8 @@ void Shards::lock(void (ia::Lock::*lock_one)()) {
 bool Shards::try_lock() {
   const std::size_t count = count_;
   std::size_t taken_so_far = 1;
-  while (taken_so_far < count && shards_[taken_so_far].lock.try_lock()) ++taken_so_far;
-  if (taken_so_far < count || !main().lock.try_lock()) {
+  while (taken_so_far < count && shards_[taken_so_far].lock.try_lock_at_exit()) ++taken_so_far;
+  if (taken_so_far < count || !main().lock.try_lock_at_exit()) {
     while (--taken_so_far > 0) shards_[taken_so_far].lock.unlock();
     return false;
   }

@@ -37,7 +37,7 @@ class Shards {
 
   void lock() { lock(&ia::Lock::lock); }
   void unlock() { unlock(&ia::Lock::unlock); }
-  bool try_lock();
+  bool try_lock();  // at exit
   void lock(void (ia::Lock::*lock_one)());
   void unlock(void (ia::Lock::*unlock_one)());
 

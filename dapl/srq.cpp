@@ -3,7 +3,6 @@
 #include <numeric>
 
 #include "dapl/call.h"
-#include "dapl/endpoint.h"
 
 namespace redat::dapl {
 
@@ -57,70 +56,18 @@ void Srq::post(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE 
   }
   ++available_;
   ++outstanding_;
-  if (!claims_.empty()) honour_claims();
-}
-
-void Srq::honour_claims() {
-  while (!claims_.empty() && available_ > set_aside_) {
-    Claim& claim = *claims_.front();
-    claims_.pop_front();
-    claim.position.reset();
-    claim.honoured_in = round_;
-    ++set_aside_;
-    claim.endpoint->on_shared_receive_posted();
+  while (available_ > 0 && !waiters_.empty()) {
+    Waiter& first = *waiters_.front();
+    waiters_.remove(first);
+    first.on_shared_receive_posted();
   }
-  watch_claims();
 }
 
-// A sender that has been stopped must not keep a buffer from the others. If it comes back, it waits again.
-void Srq::watch_claims() {
-  constexpr auto kPatience = std::chrono::milliseconds(20);
-  if (claims_.empty() || set_aside_ == 0 || claim_timer_.running()) return;
-  claim_redeemed_ = false;
-  ia::survive([&] {
-    claim_timer_.start(kPatience, [this] {
-      if (!claim_redeemed_) {
-        ++round_;
-        set_aside_ = 0;
-      }
-      honour_claims();
-    });
-  });
-}
-
-void Srq::enqueue(Claim& claim) {
-  if (!claim.position) claim.position = claims_.insert(claims_.end(), &claim);
-  watch_claims();
-}
-
-bool Srq::set_aside(Claim& claim) {
-  if (claim.honoured_in == round_) return true;
-  if (available_ == set_aside_) {
-    enqueue(claim);
+bool Srq::take(std::uint32_t slot, Waiter* waiter, ia::Work& receive) {
+  if (available_ == 0) {
+    if (waiter != nullptr) waiters_.add(*waiter);
     return false;
   }
-  claim.honoured_in = round_;
-  ++set_aside_;
-  return true;
-}
-
-void Srq::release(Claim& claim) {
-  if (std::exchange(claim.honoured_in, 0) == round_) --set_aside_;
-}
-
-void Srq::give_up(Claim& claim) {
-  if (claim.position) claims_.erase(*std::exchange(claim.position, std::nullopt));
-  release(claim);
-  honour_claims();
-}
-
-bool Srq::take(std::uint32_t slot, Claim* claim, ia::Work& receive) {
-  if (claim != nullptr) {
-    claim_redeemed_ |= claim->honoured_in == round_;
-    if (!set_aside(*claim)) return false;
-    release(*claim);
-  }
-  if (available_ == set_aside_) return false;
   if (slot == ia::WorkOwner::kOldestSlot) slot = std::exchange(oldest_, next_[oldest_]);
   slots_[slot].copy_to(receive);
   next_[slot] = std::exchange(first_free_, slot);

@@ -8,20 +8,22 @@
 
 namespace redat::dapl {
 
-class Endpoint;
-
 // Receives that several endpoints draw on. A buffer keeps its slot until an endpoint takes it.
 class Srq final : public Object, private ia::SharedQueueOwner {
  public:
   static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_SRQ;
   static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_SRQ;
 
-  // An endpoint's place in the queue of those that found no buffer. Each buffer that is posted is set aside
-  // for the first of them, and only that one's sender is woken.
-  struct Claim {
-    Endpoint* endpoint;
-    std::optional<std::list<Claim*>::iterator> position{};
-    std::uint64_t honoured_in = 0;  // the round in which a buffer was set aside for it
+  // An endpoint that holds a message for want of a buffer. They get the next ones in the order in which they
+  // asked.
+  class Waiter {
+   public:
+    virtual void on_shared_receive_posted() = 0;
+
+    ia::ListHook<Waiter> hook;
+
+   protected:
+    ~Waiter() = default;
   };
 
   Srq(Ia& ia, Pz& pz, const DAT_SRQ_ATTR& attributes);
@@ -36,10 +38,9 @@ class Srq final : public Object, private ia::SharedQueueOwner {
   void resize(DAT_COUNT depth);
   void set_low_watermark(DAT_COUNT watermark);
 
-  // After a false from either, the claim waits its turn. The second copies a buffer out.
-  bool set_aside(Claim& claim);
-  bool take(std::uint32_t slot, Claim* claim, ia::Work& receive);
-  void give_up(Claim& claim);
+  // Copies a buffer out. After a false, the waiter hears of the next.
+  bool take(std::uint32_t slot, Waiter* waiter, ia::Work& receive);
+  void stop_waiting(Waiter& waiter) { waiters_.remove(waiter); }
   // The application has seen, or will never see, the completion of a buffer that was taken.
   void on_reaped() { --outstanding_; }
 
@@ -47,10 +48,6 @@ class Srq final : public Object, private ia::SharedQueueOwner {
   void on_slot_unused(std::uint32_t slot) override;
   void reserve_slots(std::uint32_t count);
   void check_low_watermark();
-  void enqueue(Claim& claim);
-  void release(Claim& claim);
-  void honour_claims();
-  void watch_claims();
 
   Use<Pz> pz_;
   std::uint32_t max_segments_;
@@ -65,12 +62,7 @@ class Srq final : public Object, private ia::SharedQueueOwner {
   std::uint32_t oldest_ = 0;
   std::uint32_t newest_ = 0;
   std::unique_ptr<ia::SharedQueue> device_queue_;
-
-  std::list<Claim*> claims_;
-  DAT_COUNT set_aside_ = 0;  // of those available
-  std::uint64_t round_ = 1;
-  bool claim_redeemed_ = false;  // since the timer was started
-  ia::Timer claim_timer_{ia().engine()};
+  ia::IntrusiveList<Waiter, &Waiter::hook> waiters_;
 };
 
 }  // namespace redat::dapl

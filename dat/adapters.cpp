@@ -50,6 +50,9 @@ void open_or_throw(const char* name, Request request, const Lease::Step& step) {
   } catch (Failure& failure) {
     const std::string adapter = conf::quote(wanted.name) + (forced.empty() ? "" : " (from REDAT_ADAPTER)");
     failure.reason = "cannot open adapter " + adapter + ": " + failure.reason;
+    if (DAT_GET_TYPE(failure.code) == DAT_INSUFFICIENT_RESOURCES && has_address_limit() &&
+        failure.reason.find("ulimit") == std::string::npos)
+      failure.reason += " (see ulimit -v)";
     // The program would blame the name that it asked for, so it falls to us to mention the setting.
     if (!forced.empty() && failure.code == kNotFound) {
       report_invalid_setting(failure.reason);

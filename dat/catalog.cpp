@@ -240,20 +240,18 @@ const conf::Entry* keyed_line(const Files& files, const Request& request) {
   return nullptr;
 }
 
-// REDAT_ADAPTER must not drop the key that the site demands.
-void carry_key_over(const conf::Entry& line, Source& source) {
-  const conf::Options demanded = options_of(line.platform_params);
-  const conf::Options own = source.is_redat
-                                ? options_of(source.parameters.substr(source.parameters.find('\n') + 1))
-                                : conf::Options();
-  if (!is_verbs(own)) {
-    if (own.key_file.empty()) source.parameters += " key_file=" + demanded.key_file;
-  } else if (!is_verbs(demanded) && setting("REDAT_KEY_FILE") != conf::kNoKey) {
-    throw Failure{
-        kNotFound,
-        "it cannot encrypt, and the line " + conf::quote(line.name) +
-            " of dat.conf, which it replaces, demands a key. Set REDAT_KEY_FILE=none to go without"};
-  }
+conf::Options options_of(const Source& source) {
+  const std::size_t start = source.parameters.find('\n') + 1;
+  return source.is_redat
+             ? options_of(source.parameters.substr(start, source.parameters.find('\n', start) - start))
+             : conf::Options();
+}
+
+// What stands in for a line must not drop the key that the line demands. False if it cannot encrypt.
+bool carry_key_over(const conf::Options& demanded, Source& source) {
+  const conf::Options own = options_of(source);
+  if (!is_verbs(own) && own.key_file.empty()) source.parameters += " key_file=" + demanded.key_file;
+  return !is_verbs(own) || is_verbs(demanded) || setting("REDAT_KEY_FILE") == conf::kNoKey;
 }
 
 }  // namespace
@@ -286,10 +284,22 @@ std::vector<Source> find_sources(const Request& request) {
   std::erase_if(named, [&](const Source& source) { return !serves(source, request.key); });
   if (named.empty()) throw Failure{kNotFound, mismatch(first, request.key)};
   const auto files = dat_conf();
-  if (const conf::Entry* const line = request.replaced ? keyed_line(*files, request) : nullptr) {
-    for (Source& source : named) carry_key_over(*line, source);
+  const conf::Entry* const line = request.replaced ? keyed_line(*files, request) : nullptr;
+  conf::Options demanded = line != nullptr ? options_of(line->platform_params) : conf::Options();
+  std::vector<Source> usable;
+  for (Source& source : named) {
+    if (!demanded.key_file.empty() && !carry_key_over(demanded, source)) continue;
+    // A name's later lines stand in for this one.
+    if (demanded.key_file.empty() && &source != &named.back()) demanded = options_of(source);
+    usable.push_back(std::move(source));
   }
-  return named;
+  if (usable.empty() && line != nullptr) {
+    throw Failure{
+        kNotFound,
+        "it cannot encrypt, and the line " + conf::quote(line->name) +
+            " of dat.conf, which it replaces, demands a key. Set REDAT_KEY_FILE=none to go without"};
+  }
+  return usable;
 }
 
 }  // namespace redat::dat

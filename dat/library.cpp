@@ -2,6 +2,7 @@
 
 #include <dat2/redat.h>
 #include <dlfcn.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <array>
@@ -41,7 +42,7 @@ bool blames_resources(std::string_view message) {
   for (const int number : {EMFILE, ENFILE, ENOMEM}) {
     if (message.ends_with(std::strerror(number))) return true;
   }
-  return false;
+  return message.ends_with("failed to map segment from shared object") && has_address_limit();
 }
 
 void* open_library(const std::string& path, int flags) {
@@ -58,6 +59,11 @@ auto& own_libraries = immortal<std::map<std::string, std::shared_ptr<void>>>();
 auto& foreign_libraries = immortal<std::map<std::string, std::weak_ptr<void>>>();
 
 }  // namespace
+
+bool has_address_limit() {
+  rlimit limit{};
+  return getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY;
+}
 
 Library Library::load_redat(const std::string& name) {
   std::shared_ptr<void> handle;  // declared first, so that it ends after the lock

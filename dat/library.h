@@ -35,4 +35,7 @@ class Library {
   std::shared_ptr<void> handle_;
 };
 
+// Whether `ulimit -v` is set, which is then the likely cause of a lack of memory.
+bool has_address_limit();
+
 }  // namespace redat::dat

@@ -7,19 +7,17 @@
 
 namespace redat::ia {
 
-void Source::activate() noexcept { engine_->sources_.activate(*this); }
-
-// A turn with a backlog is long, so the other connections' descriptors get a look after each.
-void Source::schedule() noexcept {
-  engine_->sources_.add_backlog(*this);
-  engine_->hurry();
-  if (!engine_->polling()) engine_->wakeup_.set();
+bool Source::serve() {
+  const bool found = engine_->sources_.serve(*this);
+  engine_->announce_backlog();
+  return found;
 }
 
-void Source::join_deferred() noexcept {
-  engine_->sources_.defer(*this);
-  engine_->has_deferred_.store(true, std::memory_order_relaxed);
-  if (!engine_->ticking_) engine_->start_ticking();
+void Source::activate() noexcept { engine_->sources_.activate(*this); }
+
+void Source::schedule() noexcept {
+  engine_->sources_.add_backlog(*this);
+  engine_->announce_backlog();
 }
 
 void Source::withdraw() noexcept { engine_->sources_.remove(*this); }
@@ -28,8 +26,15 @@ void Source::move_source_to(Engine& engine) noexcept {
   const bool was_active = active(), was_deferred = deferred();
   withdraw();
   engine_ = &engine;
-  if (was_active) schedule();
-  if (was_deferred) defer();
+  if (was_active) {
+    schedule();
+    if (!engine.polling()) {
+      arm(false);
+      engine.armed_at_ = Clock::now();
+      if (!engine.ticking_) engine.start_ticking();  // for the last look
+    }
+  }
+  if (was_deferred) defer(Due::when_idle);
 }
 
 class Engine::StandbyTurn {
@@ -49,7 +54,7 @@ Engine::Engine(Lock& lock, Standby& standby)
       scratch_(std::make_unique_for_overwrite<decltype(scratch_)::element_type>()),
       wakeup_watch_(reactor_),
       interrupts_(standby, [this] { on_interrupt(); }),
-      ticks_(standby, [this] { on_tick(); }),
+      ticker_entry_(standby, [this] { on_tick(); }),
       alarms_(standby, [this] { on_alarm(); }) {
   wakeup_watch_.start(wakeup_.fd(), EPOLLIN, [this](std::uint32_t) {
     // One that is meant for a sleeping leader is the leader's to clear.
@@ -57,181 +62,166 @@ Engine::Engine(Lock& lock, Standby& standby)
     return false;
   });
   interrupts_.watch(reactor_.fd(), EPOLLIN);
-  ticks_.watch(ticker_.fd(), EPOLLIN | EPOLLET);
+  ticker_entry_.watch(ticker_.fd(), EPOLLIN | EPOLLET);
   alarms_.watch(reactor_.timer_fd(), EPOLLIN | EPOLLET);
 }
 
-void Engine::hurry() {
-  reactor_.hurry();
-  end_short_turns();
+// Callers that poll serve it in their next turn. Otherwise the reactor becomes ready, for whoever sleeps on
+// it.
+void Engine::announce_backlog() {
+  if (!sources_.has_backlog()) return;
+  full_turn_by(0);
+  if (!polling()) wakeup_.set();
 }
 
-void Engine::take_full_turn(std::uint64_t turn) {
-  if (sources_.has_backlog() && polling() && policy_.on_backlog_resumed(Clock::now()))
-    return hand_to_standby();
-  constexpr std::int32_t kSystemCallTurns = 16;
-  const auto turns = static_cast<std::int32_t>(
-      std::min<std::uint64_t>(turn - std::exchange(last_full_turn_, turn), Reactor::kLongestInterval));
-  bool found = sources_.poll(static_cast<std::uint32_t>(turns));
-  bool interrupted = false;
-  if (reactor_.due(sources_.costly() != nullptr ? kSystemCallTurns : turns, found) ||
-      (!found && sources_.empty())) {
-    const bool was_armed = !sources_.needs_arming;
-    found |= dispatch();
-    interrupted = was_armed && sources_.needs_arming;
+bool Engine::take_full_turn() {
+  const std::uint64_t turn = turns();
+  if (!polling()) {
+    on_post();
+    if (turn >= polls_from_) start_polling();
+  } else if (sources_.has_backlog() && progress_.is_throttled(turn, Clock::now())) {
+    stop_polling();
+    let_standby_watch();
+    return true;
   }
-  if (!polling() && (found || sources_.needs_arming)) {
-    if (found) policy_.on_caller_found_work();
-    // A peer that writes directly rings now and then, with no work to find, in case somebody polls.
-    if (found ? policy_.callers_keep_up() : interrupted && !sources_.empty() && policy_.on_interrupt()) {
-      start_polling();
-    } else {
-      arm_sources();
-    }
+  bool found = sources_.pass();
+  // A turn with a backlog is long, so the other connections' descriptors get a look after each.
+  const bool moved_much = sources_.serve_backlog();
+  const bool upkeep = upkeep_due_.load(std::memory_order_relaxed) && upkeep_due_.exchange(false);
+  // A caller that has just found work is not kept waiting for a look, unless that is long overdue.
+  const std::uint64_t patience =
+      found ? static_cast<std::uint64_t>(kLongestLookInterval / sources_.weight()) : 0;
+  if (turn >= next_look_ + patience || moved_much || upkeep || sources_.empty())
+    found |= look() || moved_much;
+  if (upkeep) do_upkeep();
+  const std::uint64_t next_flush = sources_.flush(turn);
+  destroy_retired();
+  if (sources_.has_backlog()) {
+    progress_.on_backlog_left(turn, Clock::now());
+    announce_backlog();
   }
-  if (retired_) destroy_retired();
-  if (!polling()) return;
-  if (sources_.has_backlog()) policy_.on_backlog_left(Clock::now());
-  if (sources_.costly() != nullptr) return stand_in_for_tick();
-  if (sources_.empty() || sources_.has_backlog()) return;
-  // A look that was put off for work must not make every turn of a busy caller a full one.
-  constexpr std::int32_t kPutOff = 64;
-  const std::int32_t left = reactor_.turns_left();
-  const bool hurried = left <= -Reactor::kLongestInterval;
-  short_until_.store(turn + static_cast<std::uint64_t>(left > 0  ? left
-                                                       : hurried ? 0
-                                                                 : kPutOff),
-                     std::memory_order_relaxed);
-}
-
-// Beside a turn's system call the clock is cheap, and a wake-up costs far more than setting the timer.
-void Engine::stand_in_for_tick() {
-  const Clock::time_point now = Clock::now();
-  if (!policy_.on_timed_turn(now)) return;
-  ticker_.set(now + 2 * ProgressPolicy::kTick);
-  hurry();
-  flush(true);
-}
-
-bool Engine::dispatch() {
-  const Pollable* const costly = sources_.costly();
-  const auto [ready, found] = reactor_.dispatch();
-  if (ready > 0) sources_.needs_arming = true;
-  // The busy socket is polled anyway, so its own events say nothing about the others.
-  reactor_.set_next_look(found && (ready > 1 || costly == nullptr || costly != sources_.costly()));
+  const bool takes_short_turns = polling() && !sources_.has_backlog() && !sources_.empty();
+  next_full_turn_.store(takes_short_turns ? std::min(next_look_, next_flush) : 0, std::memory_order_relaxed);
   return found;
 }
 
-void Engine::on_handshake() {
-  constexpr std::uint32_t kHandshakesPerTurn = 4;
-  const std::uint32_t earlier = policy_.on_handshake(Clock::now());
-  if (!polling() && policy_.in_handshake_storm()) start_polling();
-  if (polling() && earlier % kHandshakesPerTurn == 0) take_full_turn(policy_.on_caller_turn());
+bool Engine::look() {
+  const Pollable* const costly = sources_.costly();
+  const auto [ready, found] = reactor_.dispatch();
+  // The busy socket is polled anyway, so its own events say nothing about the others.
+  const bool busy = found && (ready > 1 || costly == nullptr || costly != sources_.costly());
+  look_interval_ = busy ? 1 : std::min(look_interval_ + look_interval_ / 8 + 1, kLongestLookInterval);
+  next_look_ = turns() + 1 + static_cast<std::uint64_t>(look_interval_ / sources_.weight());
+  return found;
 }
 
-// Leaves every active source armed with nothing waiting, or else makes the reactor ready so that whoever
-// sleeps on it comes back. Returns whether there was work.
-bool Engine::arm_sources() {
-  constexpr int kMostPasses = 4;
-  for (int pass = 0; pass < kMostPasses; ++pass) {
-    sources_.arm();
-    if (!sources_.poll() && !sources_.needs_arming) return pass > 0;
-    if (sources_.has_backlog() || lock_.has_sleepers()) break;
-  }
-  wakeup_.set();
-  return true;
+// For a thread that the reactor has woken.
+void Engine::serve_armed() {
+  look();
+  sources_.serve_backlog();
+  announce_backlog();
 }
 
-void Engine::flush(bool overdue) {
-  has_deferred_.store(false, std::memory_order_relaxed);
-  sources_.flush(overdue);
+void Engine::do_upkeep() {
+  flush();
+  sources_.sweep(Clock::now());
 }
 
 void Engine::start_polling() {
-  const bool tick_may_be_long = policy_.tick_length(false) > ProgressPolicy::kTick;
-  policy_.start_polling(Clock::now());
+  polls_from_ = turns() + Progress::kTurnsToPoll;
+  progress_.on_callers_poll(Clock::now());
+  if (!polling()) return;
   sources_.disarm();
   let_standby_watch();
-  if (!ticking_ || tick_may_be_long) start_ticking();
+  tick_length_.store(progress_.tick(), std::memory_order_relaxed);
+  if (!ticking_) start_ticking();
   if (leader_ != nullptr) wakeup_.set();  // it becomes a follower
 }
 
 // Returns whether work was waiting.
 bool Engine::stop_polling() {
-  policy_.stop_polling();
-  end_short_turns();
-  const bool found = arm_sources();
-  flush(true);
+  bool found = false;
+  if (polling()) {
+    progress_.on_callers_stop();
+    ticks_.fetch_add(1, std::memory_order_relaxed);
+    full_turn_by(0);
+    armed_at_ = Clock::now();
+    found = sources_.pass();
+    found |= sources_.arm();
+  }
+  polls_from_ = turns() + Progress::kTurnsToPoll;
+  flush();
+  announce_backlog();
   return found;
 }
 
-void Engine::hand_to_standby() {
-  bool waiting = dispatch();
-  waiting |= stop_polling();
-  policy_.on_taken_over(Clock::now(), waiting);
+void Engine::take_over() {
+  bool waiting = stop_polling();
+  waiting |= look();
+  progress_.on_taken_over(Clock::now(), waiting);
   let_standby_watch();
 }
 
 void Engine::start_ticking() {
   ticking_ = true;
-  ticker_.set(Clock::now() + ProgressPolicy::kTick);
+  ticker_.set(Clock::now() + progress_.tick());
 }
 
 // An entry that is enabled again reports what it had missed.
-bool Engine::standby_is_barred() {
-  constexpr auto kAskAgain = std::chrono::milliseconds(50);
-  const bool barred = barred_ && barred_();
-  if (barred) {
+bool Engine::is_held_off() {
+  const bool held_off = held_off_ && held_off_();
+  if (held_off) {
     interrupts_.enable(false);
-    ticker_.set(Clock::now() + kAskAgain);
+    ticker_.set(Clock::now() + std::chrono::milliseconds(50));
   } else if (!alarms_.enabled()) {
     let_standby_watch();
   }
-  alarms_.enable(!barred);
-  return barred;
+  alarms_.enable(!held_off);
+  return held_off;
 }
 
 void Engine::on_interrupt() {
   const StandbyTurn locked(*this);
-  if (!interrupts_.enabled() || standby_is_barred()) return;
-  const bool found = dispatch();
-  if (policy_.on_interrupt()) return start_polling();
-  if (arm_sources() || found) policy_.on_standby_found_work();
+  if (interrupts_.enabled() && !is_held_off()) serve_armed();
 }
 
 void Engine::on_tick() {
-  hurry();  // however slowly callers poll
-  const ProgressPolicy::Tick tick =
-      policy_.on_tick(Clock::now(), has_deferred_.load(std::memory_order_relaxed));
-  if (tick != ProgressPolicy::Tick::skip || !alarms_.enabled()) {
+  const auto callers_poll = [this] { return std::exchange(turns_at_tick_, turns()) != turns() && polling(); };
+  ticks_.fetch_add(1, std::memory_order_relaxed);
+  if (alarms_.enabled() && callers_poll()) {
+    upkeep_due_.store(true, std::memory_order_relaxed);
+    next_full_turn_.store(0, std::memory_order_relaxed);
+  } else {
     const StandbyTurn locked(*this);
-    if (standby_is_barred()) return;
-    if (tick == ProgressPolicy::Tick::take_over && polling()) {
-      hand_to_standby();
-    } else {
-      flush(true);
-      if (!polling() && sources_.needs_arming) arm_sources();
+    if (is_held_off()) return;
+    const bool is_last_look = !polling() && Clock::now() - armed_at_ >= PollSet::kLastLookAfter;
+    if (!polling()) {
+      sources_.arm();
+    } else if (!callers_poll()) {
+      take_over();
     }
-    ticking_ = policy_.needs_ticks() || sources_.has_deferred();
+    do_upkeep();
+    announce_backlog();
+    ticking_ = !is_last_look || sources_.has_deferred();
+    tick_length_.store(progress_.tick(), std::memory_order_relaxed);
     if (!ticking_) return;
   }
-  ticker_.set(Clock::now() + policy_.tick_length(followers_.load(std::memory_order_relaxed) != 0));
+  ticker_.set(Clock::now() + tick_length_.load(std::memory_order_relaxed));
 }
 
 void Engine::on_alarm() {
   const StandbyTurn locked(*this);
-  if (standby_is_barred()) return;
+  if (is_held_off()) return;
   // What has already arrived wins over a deadline, even if this process was stopped until after it.
-  if (reactor_.timer_due()) dispatch();
+  if (reactor_.timer_due()) look();
   reactor_.run_timers();
-  if (!polling()) arm_sources();
 }
 
 void Engine::retire(std::unique_ptr<Retirable> object) noexcept {
   if (!object) return;
   object->next_retired_ = std::move(retired_);
   retired_ = std::move(object);
-  end_short_turns();
+  full_turn_by(0);
 }
 
 void Engine::destroy_retired() noexcept {

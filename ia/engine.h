@@ -1,4 +1,4 @@
-// The progress engine of one shard: it takes turns over a Reactor and a PollSet as a ProgressPolicy says.
+// The progress engine of one shard: it takes turns over a Reactor and a PollSet as its Progress says.
 // Whichever thread holds the lock runs it: a caller that polls or waits, or else the standby thread.
 #pragma once
 
@@ -7,9 +7,10 @@
 
 #include "ia/lock.h"
 #include "ia/poll_set.h"
-#include "ia/progress_policy.h"
+#include "ia/progress.h"
 #include "ia/reactor.h"
 #include "ia/standby.h"
+#include "ia/yield.h"
 
 namespace redat::ia {
 
@@ -28,15 +29,20 @@ class Retirable {
 // A Pollable on an engine. It may be destroyed only through Engine::retire, or outside the engine's turn.
 class Source : public Pollable {
  public:
-  // Joins the sources that every turn polls. The handler of its descriptor calls this.
+  enum class Due {
+    when_idle,  // once callers have taken a few more turns, and at the next tick in any case
+    at_tick,    // within about two milliseconds
+  };
+
+  // The handler of its descriptor calls this. It joins the sources that every turn polls, and is polled.
+  bool serve();
+  // Only joins them.
   void activate() noexcept;
   // For work that no descriptor will announce, or that this turn had no budget for: some thread polls soon.
   void schedule() noexcept;
-  // Asks for flush() when callers next have nothing to do, and within about two milliseconds at the latest.
-  void defer() noexcept {
-    if (!deferred()) join_deferred();
-  }
-  // The engine calls nothing more until one of those three.
+  // Asks for flush().
+  void defer(Due due) noexcept;
+  // The engine calls nothing more until one of those four.
   void withdraw() noexcept;
 
   Engine& engine() const { return *engine_; }
@@ -49,8 +55,6 @@ class Source : public Pollable {
   void move_source_to(Engine& engine) noexcept;
 
  private:
-  void join_deferred() noexcept;
-
   Engine* engine_;
 };
 
@@ -76,39 +80,36 @@ class Engine {
   // So that a Watch or a Timer can be made on an engine.
   operator Reactor&() { return reactor_; }
 
-  // One turn on a caller's thread. Unless that makes `done` true, what was deferred goes too, since it will
-  // not ride on anything soon. Returns `done`.
-  [[gnu::always_inline]] bool poll_for(const auto& done) {
-    if (const std::uint64_t turn = policy_.on_caller_turn();
-        turn < short_until_.load(std::memory_order_relaxed)) [[likely]] {
-      sources_.short_pass();
+  // One turn on a caller's thread. Most are short: a pass over the active sources, and nothing else.
+  [[gnu::always_inline]] void take_turn() {
+    const std::uint64_t turn = turns() + 1;
+    turns_.store(turn, std::memory_order_relaxed);
+    if (turn < next_full_turn_.load(std::memory_order_relaxed) ? sources_.pass() : take_full_turn()) {
+      Yield::on_work();
     } else {
-      take_full_turn(turn);
+      Yield::on_empty_poll(sources_.weight());
     }
-    if (done()) return true;
-    if (!sources_.has_deferred()) return false;
-    flush(false);
-    return done();
+  }
+  // A caller has posted, and ticks() has changed since its last post.
+  void on_post() {
+    if (progress_.awaits_call()) progress_.on_call(Clock::now());
   }
   // Makes progress until wake(waiter), the deadline or a signal. Unlocks meanwhile. The thread can be
   // cancelled only while it sleeps, and then unwinds from here with the lock held.
   Outcome wait(Waiter& waiter, Clock::time_point deadline);
   void wake(Waiter& waiter);
-  // The caller has just connected or accepted. In a storm of these it takes turns too, so that the standby
-  // thread need not interrupt it for each answer.
-  void on_handshake();
-  // Sends what was deferred.
-  void flush(bool overdue);
+  // Sends all that was deferred.
+  void flush() { sources_.flush(PollSet::kNever); }
 
-  void assume_device() { policy_.assume_device(); }
   // Whether callers are polling, so that a source which defers will soon be flushed by one of them.
-  bool polling() const { return policy_.polling(); }
-  std::uint32_t ticks() const { return policy_.ticks(); }
-  // The standby thread asks `barred` before each turn. While that is true it takes none, and asks again about
-  // every 50 ms. Timers wait with it; callers' turns go on.
-  void bar_standby_while(std::function<bool()> barred) noexcept { barred_ = std::move(barred); }
-  std::uint64_t caller_turns() const { return policy_.turns(); }
-  bool has_sleeping_waiter() const { return leader_ != nullptr || followers_ != 0; }
+  bool polling() const { return progress_.state() == Progress::State::polled; }
+  // Changes about once a millisecond while they are, and when they stop.
+  std::uint32_t ticks() const { return ticks_.load(std::memory_order_relaxed); }
+  // The standby thread asks `held_off` before each turn. While that is true it takes none, and asks again
+  // about every 50 ms. Timers wait with it; callers' turns go on.
+  void hold_off_standby_while(std::function<bool()> held_off) noexcept { held_off_ = std::move(held_off); }
+  std::uint64_t turns() const { return turns_.load(std::memory_order_relaxed); }
+  bool has_sleeping_waiter() const { return sleepers_ != 0; }
   // Memory that any source may use during its poll.
   std::span<std::byte> scratch() { return *scratch_; }
 
@@ -121,16 +122,22 @@ class Engine {
   friend class Source;
   class StandbyTurn;
 
-  void take_full_turn(std::uint64_t turn);
-  void stand_in_for_tick();
-  // These two need no lock.
-  void end_short_turns() { short_until_.store(0, std::memory_order_relaxed); }
-  void hurry();
-  bool dispatch();
-  bool arm_sources();
+  // A caller that is about to reply often looks at its other EVDs first.
+  static constexpr std::uint64_t kTurnsToIdle = 4;
+  static constexpr std::int32_t kLongestLookInterval = 512;
+
+  void full_turn_by(std::uint64_t turn) {
+    if (turn < next_full_turn_.load(std::memory_order_relaxed))
+      next_full_turn_.store(turn, std::memory_order_relaxed);
+  }
+  bool take_full_turn();
+  void announce_backlog();
+  bool look();
+  void serve_armed();
+  void do_upkeep();
   void start_polling();
   bool stop_polling();
-  void hand_to_standby();
+  void take_over();
   void start_ticking();
 
   bool spin(Waiter& waiter, Clock::time_point deadline);
@@ -142,14 +149,21 @@ class Engine {
   void on_interrupt();
   void on_tick();
   void on_alarm();
-  bool standby_is_barred();  // under the lock
+  bool is_held_off();  // under the lock
 
   Lock& lock_;
-  ProgressPolicy policy_;
-  // Until this turn there is nothing to do but look at the active sources.
-  std::atomic<std::uint64_t> short_until_{0};
-  std::uint64_t last_full_turn_ = 0;
+  // The tick reads and writes these without the lock, so as not to disturb a busy caller.
+  std::atomic<std::uint64_t> turns_{0};
+  std::atomic<std::uint64_t> next_full_turn_{0};
+  std::atomic<std::uint32_t> ticks_{0};
+  std::atomic<bool> upkeep_due_{false};
+  std::atomic<Clock::duration> tick_length_{};
   PollSet sources_;
+  Progress progress_;
+  std::uint64_t polls_from_ = Progress::kTurnsToPoll;  // the turn at which callers next count as polling
+  // A look at the descriptors costs a system call, so it comes ever more rarely while they are quiet.
+  std::uint64_t next_look_ = 0;
+  std::int32_t look_interval_ = 1;
   Reactor reactor_;
   std::unique_ptr<Retirable> retired_;
   std::unique_ptr<std::array<std::byte, 64 << 10>> scratch_;
@@ -157,17 +171,27 @@ class Engine {
   Flag wakeup_;  // makes the reactor ready, and so wakes whoever sleeps on it
   Watch wakeup_watch_;
   Waiter* leader_ = nullptr;  // the waiter that sleeps on the reactor; the others sleep on a futex
+  int sleepers_ = 0;
 
-  // The tick reads these two without the lock.
-  std::atomic<std::uint32_t> followers_{0};
-  std::atomic<bool> has_deferred_{false};
   bool ticking_ = false;
+  std::uint64_t turns_at_tick_ = 0;  // the standby thread's own
+  Clock::time_point armed_at_;
   Alarm ticker_;
 
-  std::function<bool()> barred_;
+  std::function<bool()> held_off_;
   Standby::Entry interrupts_;
-  Standby::Entry ticks_;
-  Standby::Entry alarms_;  // disabled while the thread is barred
+  Standby::Entry ticker_entry_;
+  Standby::Entry alarms_;  // disabled while the thread is held off
 };
+
+inline void Source::defer(Due due) noexcept {
+  const std::uint64_t turn =
+      due == Due::when_idle ? engine_->turns() + Engine::kTurnsToIdle : PollSet::kNever;
+  engine_->sources_.defer(*this, turn);
+  engine_->full_turn_by(turn);
+  if (!engine_->ticking_) [[unlikely]] {
+    engine_->start_ticking();
+  }
+}
 
 }  // namespace redat::ia

@@ -13,7 +13,8 @@ namespace redat::ia {
 namespace {
 
 constexpr Clock::duration kLongestSleep = std::chrono::hours(1);
-constexpr int kTurnsPerClockRead = 8;
+// A sleep and a wake-up cost about this much.
+constexpr Clock::duration kLongestSpin = std::chrono::microseconds(50);
 
 // Makes the sleep a cancellation point as the C library does. The frame must hold nothing to clean up.
 [[gnu::noinline]] bool cancellable_futex_wait(std::atomic<std::uint32_t>& word, Clock::duration limit) {
@@ -29,11 +30,13 @@ constexpr int kTurnsPerClockRead = 8;
 Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
   {
     const Uncancellable held;
+    Lock::stop_owning();
     if (spin(waiter, deadline)) return Outcome::woken;
     // This thread may be the only one that was polling.
     if (Clock::now() < deadline) stop_polling();
   }
   Outcome outcome = Outcome::woken;
+  ++sleepers_;
   while (!waiter.woken() && outcome == Outcome::woken) {
     const Clock::duration limit = std::min(deadline - Clock::now(), kLongestSleep);
     try {
@@ -45,38 +48,31 @@ Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
       }
     } catch (const abi::__forced_unwind&) {
       lock_.lock();
-      if (leader_ == &waiter) {
-        leader_ = nullptr;
-      } else {
-        --followers_;
-      }
+      --sleepers_;
+      if (leader_ == &waiter) leader_ = nullptr;
       let_standby_watch();
       throw;
     }
   }
-  // A thread that waits again and again keeps the reactor in between, which saves two system calls.
-  if (outcome == Outcome::woken && !polling() && leader_ == nullptr && followers_ == 0 &&
-      policy_.callers_keep_up())
-    start_polling();
+  --sleepers_;
   let_standby_watch();
   return waiter.woken() ? Outcome::woken : outcome;
 }
 
 bool Engine::spin(Waiter& waiter, Clock::time_point deadline) {
-  const Clock::time_point until = std::min(Clock::now() + policy_.spin_length(), deadline);
-  do {
-    for (int turn = 0; turn < kTurnsPerClockRead; ++turn) {
-      if (poll_for([&waiter] { return waiter.woken(); })) {
-        policy_.on_spin(true);
-        return true;
-      }
-      if (lock_.has_sleepers()) break;
+  const Clock::time_point start = Clock::now(), until = std::min(start + kLongestSpin, deadline);
+  const bool only_polls = deadline <= start;
+  for (bool spins = true; spins && !waiter.woken();) {
+    take_turn();
+    if (waiter.woken()) break;
+    if (Yield::is_due() || lock_.has_sleepers()) {
+      lock_.unlock();
+      spins = !Yield::is_due() || Yield::offer_core(only_polls);
+      lock_.lock();
     }
-    lock_.unlock();
-    lock_.lock();
-  } while (Clock::now() < until);
-  policy_.on_spin(false);
-  return false;
+    spins = spins && Clock::now() < until;
+  }
+  return waiter.woken();
 }
 
 // Both return false if a signal handler ran.
@@ -96,22 +92,18 @@ bool Engine::sleep_as_leader(Waiter& waiter, Clock::duration limit) {
   wakeup_.clear();
   if (polling()) return !interrupted;
 
-  policy_.on_caller_turn();
-  const bool found = dispatch();
-  if (arm_sources() || found) policy_.on_caller_found_work();
-  if (!waiter.woken()) flush(true);
+  serve_armed();
+  if (!waiter.woken()) flush();
   destroy_retired();
   return !interrupted;
 }
 
 bool Engine::sleep_as_follower(Waiter& waiter, Clock::duration limit) {
-  ++followers_;
   waiter.asleep_ = true;
   lock_.unlock();
   const bool undisturbed = cancellable_futex_wait(waiter.woken_, limit);
   lock_.lock();
   waiter.asleep_ = false;
-  --followers_;
   return undisturbed;
 }
 

@@ -37,7 +37,8 @@ void* Library::require(const char* symbol, const char* version) const {
 }
 
 bool Library::has(const char* symbol, const char* version) const {
-  const bool found = dlvsym(handle_, symbol, version) != nullptr;
+  const bool found =
+      (version != nullptr ? dlvsym(handle_, symbol, version) : dlsym(handle_, symbol)) != nullptr;
   dlerror();
   return found;
 }

@@ -23,7 +23,7 @@ class Library {
   void bind(const char* symbol, const char* version, Function*& function) const {
     function = reinterpret_cast<Function*>(require(symbol, version));
   }
-  bool has(const char* symbol, const char* version) const;
+  bool has(const char* symbol, const char* version = nullptr) const;
 
  private:
   Library(const char* name, const char* purpose, int more_flags);

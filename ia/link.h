@@ -103,6 +103,8 @@ class WorkOwner {
   SolicitedStream* solicited_stream = nullptr;  // null if every message wakes
   std::uint32_t max_reads_in = 0;
   std::uint32_t max_reads_out = 0;
+  // Whether a receive completes the same way whatever its message's flags, and belongs to no SRQ.
+  bool plain_receives = false;
   // An open link clears this while it has no use for Link::receive_posted().
   bool announces_receives = true;
 
@@ -110,17 +112,20 @@ class WorkOwner {
   // link completes no later entry with success and calls on_ended; the owner flushes what is left.
   virtual void complete_request(DAT_DTO_COMPLETION_STATUS status) = 0;
   virtual void complete_receive(const Arrival& arrival) = 0;
-  // Short forms for success: of one or more requests, and of a plain send's receive.
-  virtual void complete_requests_before(std::uint32_t sequence) = 0;
-  virtual void complete_message(std::uint32_t length, bool solicited) = 0;
+  // The short form, for successes: the requests before this sequence number, and then so many receives that a
+  // send has filled, whose `length` has become the message's. Those need `plain_receives`.
+  virtual void complete(std::uint32_t requests_end, std::uint32_t messages) = 0;
+  void complete_requests_before(std::uint32_t sequence) { complete(sequence, 0); }
+  void complete_message(std::uint32_t length, bool solicited) {
+    if (!plain_receives) return complete_receive({.length = length, .solicited = solicited});
+    receives.front().length = length;
+    complete(requests.head(), 1);
+  }
 
   // Moves a buffer from the endpoint's SRQ to `receives`. False if there is no SRQ or no buffer, or if the
   // hard watermark has just closed the link. After a false for kOldestSlot, receive_posted() tells of the
   // next.
   virtual bool take_shared_receive(std::uint32_t slot) = 0;
-
-  // How many receives the peer can count on for its next messages. After a 0, receive_posted() tells of one.
-  virtual std::uint32_t claim_receives() { return receives.size(); }
 
   // How many receives can be posted for it at a time, in its SRQ if it has one.
   virtual std::uint32_t receive_depth() const { return receives.depth(); }

@@ -1,133 +1,110 @@
 #include "ia/poll_set.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace redat::ia {
-namespace {
 
-bool unlink(Pollable*& list, Pollable& source, Pollable* Pollable::*next) {
-  for (Pollable** link = &list; *link != nullptr; link = &((*link)->*next)) {
-    if (*link != &source) continue;
-    *link = source.*next;
-    return true;
-  }
-  return false;
+void PollSet::recount(int more_sources) {
+  constexpr std::int32_t kSystemCall = 16;
+  count_ += more_sources;
+  weight_ = (count_ == 0 || costly_ != nullptr ? kSystemCall : 1) + count_ / 4;
 }
-
-}  // namespace
 
 void PollSet::activate(Pollable& source) noexcept {
   if (source.cost_ == Pollable::Cost::system_call) {
     Pollable* const previous = std::exchange(costly_, &source);
-    if (previous != nullptr && previous != &source && !previous->backlogged_) deactivate(*previous);
+    if (previous != nullptr && previous != &source && !previous->backlogged()) deactivate(*previous);
   }
-  if (!source.backlogged_) source.last_busy_ = pass_;
-  if (std::exchange(source.active_, true)) return;
-  source.next_active_ = std::exchange(active_, &source);
-  needs_arming = true;
-  if (disarmed_) source.disarm();
-}
-
-void PollSet::add_backlog(Pollable& source) noexcept {
-  activate(source);
-  if (!std::exchange(source.backlogged_, true)) ++backlogs_;
-}
-
-void PollSet::defer(Pollable& source) noexcept {
-  if (!std::exchange(source.deferred_, true)) source.next_deferred_ = std::exchange(deferred_, &source);
+  const bool joined = active_.add(source);
+  recount(joined ? 1 : 0);
+  source.was_busy_ = true;
+  if ((std::exchange(source.leaving_, false) || joined) && !armed_) source.disarm();
 }
 
 void PollSet::deactivate(Pollable& source) noexcept {
   if (costly_ == &source) costly_ = nullptr;
-  if (std::exchange(source.backlogged_, false)) --backlogs_;
-  if (!std::exchange(source.active_, false)) return;
-  if (next_polled_ == &source) next_polled_ = source.next_active_;
-  unlink(active_, source, &Pollable::next_active_);
+  backlog_.remove(source);
+  recount(active_.remove(source) ? -1 : 0);
+}
+
+void PollSet::add_backlog(Pollable& source) noexcept {
+  activate(source);
+  backlog_.add(source);
 }
 
 void PollSet::remove(Pollable& source) noexcept {
   deactivate(source);
-  if (std::exchange(source.deferred_, false) && !unlink(deferred_, source, &Pollable::next_deferred_))
-    unlink(flushing_, source, &Pollable::next_deferred_);
+  deferred_.remove(source);
 }
 
-bool PollSet::poll(std::uint32_t passes) {
+bool PollSet::serve(Pollable& source) {
+  if (source.backlogged()) return true;
+  activate(source);
+  const bool found = poll(source);
+  return (armed_ && arm_and_drain(source, false)) || found;
+}
+
+bool PollSet::serve_backlog() {
+  Pollable* const oldest = backlog_.front();
+  return oldest != nullptr && backlog_.remove(*oldest) && serve(*oldest);
+}
+
+// Leaves the source armed with nothing waiting, or else with a backlog.
+bool PollSet::arm_and_drain(Pollable& source, bool for_long) {
+  constexpr int kMostRounds = 4;
+  for (int round = 0; round < kMostRounds; ++round) {
+    if (!source.active() || source.backlogged() || !source.arm(for_long) || !poll(source)) return round > 0;
+  }
+  if (source.active()) add_backlog(source);
+  return true;
+}
+
+bool PollSet::arm() {
+  armed_ = true;
   bool found = false;
-  int position = 0;
-  // The list is newest first, so in a crowd the oldest go back to their descriptors.
-  for (Pollable* source = active_; source != nullptr; source = next_polled_) {
-    next_polled_ = source->next_active_;
-    if (source->backlogged_) continue;
-    if (++position > kMostActive ? drop_unless_busy(*source) : survive([source] { return source->poll(); })) {
-      source->last_busy_ = pass_;
-      found = true;
-    }
-  }
-  if (backlogs_ != 0) {
-    serve_backlog();
-    found = true;
-  }
-  pass_ += passes;
-  if (pass_ - dropped_at_ >= kIdlePasses) drop_idle();
+  active_.for_each([&](Pollable& source) {
+    if (source.backlogged()) source.arm(false);
+    found |= arm_and_drain(source, source.leaving_);
+  });
   return found;
 }
 
-void PollSet::serve_backlog() {
-  Pollable* oldest = nullptr;
-  for (Pollable* source = active_; source != nullptr; source = source->next_active_) {
-    if (source->backlogged_ &&
-        (oldest == nullptr || pass_ - source->last_busy_ >= pass_ - oldest->last_busy_))
-      oldest = source;
-  }
-  oldest->backlogged_ = false;
-  --backlogs_;
-  activate(*oldest);
-  survive([oldest] { return oldest->poll(); });
-}
-
-void PollSet::arm() {
-  disarmed_ = needs_arming = false;
-  for (Pollable* source = active_; source != nullptr; source = source->next_active_) source->arm();
-}
-
 void PollSet::disarm() {
-  disarmed_ = true;
-  for (Pollable* source = active_; source != nullptr; source = source->next_active_) source->disarm();
+  armed_ = false;
+  active_.for_each_if([](const Pollable& source) { return !source.leaving_; },
+                      [](Pollable& source) { source.disarm(); });
 }
 
-// Returns whether the source had work, and so stays active.
-bool PollSet::drop_unless_busy(Pollable& source) {
-  source.arm();
-  const bool busy = survive([&source] { return source.poll(); }) || source.backlogged_;
-  if (!busy) {
-    deactivate(source);
-  } else if (disarmed_ && source.active_) {
-    source.disarm();
-  }
-  return busy;
+void PollSet::sweep(Time now) {
+  active_.for_each([&](Pollable& source) {
+    if (now - source.idle_since_ > (source.leaving_ ? kLastLookAfter : kLongestIdle) && !source.was_busy_) {
+      if (arm_and_drain(source, true) || source.backlogged()) {
+        source.leaving_ = true;
+      } else if (std::exchange(source.leaving_, true)) {
+        return deactivate(source);
+      }
+      source.idle_since_ = now;
+    }
+    if (!source.was_busy_ || !source.active()) return;
+    // It stays, and may have been armed for long.
+    if (std::exchange(source.leaving_, false) && !armed_) source.disarm();
+    source.was_busy_ = false;
+    source.idle_since_ = now;
+  });
 }
 
-void PollSet::drop_idle() {
-  // Polling a few idle sources costs less than the doorbell that would wake one.
-  constexpr int kKeptLonger = 4;
-  int kept = 0;
-  dropped_at_ = pass_;
-  for (Pollable* source = active_; source != nullptr; source = next_polled_) {
-    next_polled_ = source->next_active_;
-    const std::uint32_t idle = pass_ - source->last_busy_;
-    if (idle < kIdlePasses || (idle < 64 * kIdlePasses && ++kept <= kKeptLonger)) continue;
-    // Work found here must make the caller arm and look again, as work in the pass does.
-    if (drop_unless_busy(*source)) needs_arming = true;
-  }
-}
-
-void PollSet::flush(bool overdue) {
-  flushing_ = std::exchange(deferred_, nullptr);
-  while (Pollable* source = flushing_) {
-    flushing_ = source->next_deferred_;
-    source->deferred_ = false;
-    survive([source, overdue] { source->flush(overdue); });
-  }
+// A source that defers again in its flush goes to the back, and is not flushed twice.
+std::uint64_t PollSet::flush(std::uint64_t turn) {
+  const std::uint64_t walk = ++walks_;
+  deferred_.for_each([&](Pollable& source) {
+    if (source.due_turn_ > turn || std::exchange(source.flushed_in_, walk) == walk) return;
+    deferred_.remove(source);
+    survive([&source] { source.flush(); });
+  });
+  std::uint64_t next = kNever;
+  deferred_.for_each([&](const Pollable& source) { next = std::min(next, source.due_turn_); });
+  return next;
 }
 
 }  // namespace redat::ia

@@ -1,16 +1,18 @@
 // The busy sources of one engine. Everything here needs the engine's lock.
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 
+#include "ia/intrusive_list.h"
 #include "ia/survive.h"
 
 namespace redat::ia {
 
-// What one source may move in each direction in a turn, give or take a frame.
+// What one source may take in during a turn, give or take a frame.
 constexpr std::uint32_t kTurnBytes = 256 << 10;
 
-// Work that is found by looking: a ring, a completion queue, a busy socket. While it is not active it is
+// Work that is found by looking: a ring, a completion queue, a busy socket. Unless callers poll it, it is
 // armed, which means that a descriptor of its own fires for its next work.
 class Pollable {
  public:
@@ -21,22 +23,24 @@ class Pollable {
 
   // Does a bounded amount of work, and returns whether there was any.
   virtual bool poll() = 0;
-  // A poll follows, and both are repeated until one finds nothing. It should be cheap when already armed.
-  virtual void arm() {}
+  // Returns whether work may have come for which the descriptor will not fire. Then a poll follows, and both
+  // are repeated until that finds nothing. `for_long`: callers will not poll it until the descriptor has
+  // fired.
+  virtual bool arm(bool /*for_long*/) { return false; }
   // Callers are polling, so the descriptor need not fire.
   virtual void disarm() {}
-  // Does what was deferred: because callers are idle, or because it is `overdue`.
-  virtual void flush(bool /*overdue*/) {}
+  // Does what was deferred.
+  virtual void flush() {}
 
  protected:
   explicit Pollable(Cost cost) : cost_(cost) {}
   virtual ~Pollable() = default;
 
-  bool active() const { return active_; }
-  bool backlogged() const { return backlogged_; }
-  bool deferred() const { return deferred_; }
+  bool active() const { return active_.linked(); }
+  bool backlogged() const { return backlog_.linked(); }
+  bool deferred() const { return deferred_.linked(); }
 
-  // Lets short passes skip the source until `word` is `value` or one more.
+  // Lets passes skip the source until `word` is from `value` to `value` + 7.
   void idle_until(const std::uint64_t& word, std::uint64_t value) {
     word_ = &word;
     value_ = value;
@@ -47,78 +51,86 @@ class Pollable {
   friend class PollSet;
   static constexpr std::uint64_t kZero = 0;
 
-  bool looks_idle() const { return __atomic_load_n(word_, __ATOMIC_RELAXED) - value_ > 1; }
+  bool looks_busy() const { return __atomic_load_n(word_, __ATOMIC_RELAXED) - value_ <= 7; }
 
   const std::uint64_t* word_ = &kZero;
   std::uint64_t value_ = 0;
-  Pollable* next_active_ = nullptr;
-  Pollable* next_deferred_ = nullptr;
-  std::uint32_t last_busy_ = 0;
+  ListHook<Pollable> active_;
+  bool was_busy_ = false;  // since the last sweep
+  bool leaving_ = false;   // armed for long, and waiting for one more look
   const Cost cost_;
-  bool active_ = false;
-  bool backlogged_ = false;
-  bool deferred_ = false;
+  std::uint64_t due_turn_ = 0;
+  std::uint64_t flushed_in_ = 0;
+  ListHook<Pollable> deferred_;
+  ListHook<Pollable> backlog_;
+  std::chrono::steady_clock::time_point idle_since_;
 };
 
 // A source that stays idle is armed and dropped, so a pass costs what the busy connections cost. Of those
 // that take a system call to poll, only the latest stays.
 class PollSet {
  public:
+  using Time = std::chrono::steady_clock::time_point;
+  static constexpr std::uint64_t kNever = UINT64_MAX;
+  // A writer does not fence while its reader polls, so a record may become visible just after the reader has
+  // armed. The reader therefore looks once more, this much later at least.
+  static constexpr std::chrono::microseconds kLastLookAfter{500};
+  static constexpr std::chrono::milliseconds kLongestIdle{10};
+
+  // The source's descriptor has fired. Returns whether there was work.
+  bool serve(Pollable& source);
   void activate(Pollable& source) noexcept;
   // The source has work left that no descriptor will announce.
   void add_backlog(Pollable& source) noexcept;
-  void defer(Pollable& source) noexcept;
+  // Asks for a flush at this turn, in place of any earlier request.
+  void defer(Pollable& source, std::uint64_t turn) noexcept {
+    source.due_turn_ = turn;
+    deferred_.add(source);
+  }
   void remove(Pollable& source) noexcept;
 
-  // One pass over the active sources. Of those with a backlog it serves one, the longest waiting. It stands
-  // for this many passes, the short ones since the last included.
-  bool poll(std::uint32_t passes = 1);
-  // A pass with no upkeep, for sources that are disarmed and have no backlog.
-  [[gnu::always_inline]] void short_pass() {
-    for (Pollable* source = active_; source != nullptr;) {
-      if (source->looks_idle()) {
-        source = source->next_active_;
-        continue;
-      }
-      next_polled_ = source->next_active_;
-      if (survive([source] { return source->poll(); })) source->last_busy_ = pass_;
-      source = next_polled_;
-    }
+  // Polls each active source that may have work and has no backlog.
+  [[gnu::always_inline]] bool pass() {
+    bool found = false;
+    active_.for_each_if([](const Pollable& source) { return source.looks_busy() && !source.backlogged(); },
+                        [&](Pollable& source) { found |= poll(source); });
+    return found;
   }
+  // Serves the source whose backlog has waited longest. One is enough for a turn.
+  bool serve_backlog();
+  // Flushes what is due by this turn, and returns the turn at which more is.
+  std::uint64_t flush(std::uint64_t turn);
+  // Drops the sources that have been idle for long.
+  void sweep(Time now);
 
-  // From then on, the active sources are as these leave them.
-  void arm();
+  // From then on, the active sources are as these leave them. The first returns whether there was work.
+  bool arm();
   void disarm();
-  void flush(bool overdue);
 
-  bool empty() const { return active_ == nullptr; }
-  bool has_backlog() const { return backlogs_ != 0; }
-  bool has_deferred() const { return deferred_ != nullptr; }
-  // The one that takes a system call, or null.
+  bool empty() const { return active_.empty(); }
+  bool has_backlog() const { return !backlog_.empty(); }
+  bool has_deferred() const { return !deferred_.empty(); }
   const Pollable* costly() const { return costly_; }
-
-  // Whether a source may have come unarmed since arm().
-  bool needs_arming = false;
+  // What a pass costs, in passes over one ring.
+  std::int32_t weight() const { return weight_; }
 
  private:
-  static constexpr std::uint32_t kIdlePasses = 4096;
-  // A pass over this many idle sources costs about as much as a doorbell.
-  static constexpr int kMostActive = 256;
-
+  [[gnu::always_inline]] static bool poll(Pollable& source) {
+    if (!survive([&source] { return source.poll(); })) return false;
+    return source.was_busy_ = true;
+  }
+  bool arm_and_drain(Pollable& source, bool for_long);
   void deactivate(Pollable& source) noexcept;
-  void serve_backlog();
-  bool drop_unless_busy(Pollable& source);
-  void drop_idle();
+  void recount(int more_sources);
 
-  Pollable* active_ = nullptr;
-  Pollable* next_polled_ = nullptr;  // kept valid when a source leaves in the middle of a pass
+  IntrusiveList<Pollable, &Pollable::active_> active_;
+  IntrusiveList<Pollable, &Pollable::backlog_> backlog_;
+  IntrusiveList<Pollable, &Pollable::deferred_> deferred_;
   Pollable* costly_ = nullptr;
-  Pollable* deferred_ = nullptr;
-  Pollable* flushing_ = nullptr;
-  std::uint32_t pass_ = 0;
-  std::uint32_t dropped_at_ = 0;
-  std::uint32_t backlogs_ = 0;
-  bool disarmed_ = false;
+  std::int32_t count_ = 0;
+  std::int32_t weight_ = 1;
+  std::uint64_t walks_ = 0;
+  bool armed_ = true;
 };
 
 }  // namespace redat::ia

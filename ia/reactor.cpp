@@ -25,7 +25,6 @@ void Watch::start(int fd, std::uint32_t events, Handler handler) {
     check_errno(add(fd), "watch a descriptor");
   }
   handler_ = std::move(handler);
-  reactor_->set_next_look(true);
 }
 
 void Watch::change(std::uint32_t events) {
@@ -94,11 +93,6 @@ Reactor::Dispatched Reactor::dispatch() {
         survive([&] { return Watch::Handler(static_cast<Watch*>(event.data.ptr)->handler_)(event.events); });
   }
   return {std::exchange(ready_count_, 0), found};
-}
-
-void Reactor::set_next_look(bool busy) {
-  interval_ = busy ? 1 : std::min(interval_ + interval_ / 8 + 1, kLongestInterval);
-  turns_left_.store(interval_, std::memory_order_relaxed);
 }
 
 void Reactor::run_timers() {

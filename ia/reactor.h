@@ -5,7 +5,6 @@
 #include <sys/epoll.h>
 
 #include <array>
-#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -87,8 +86,6 @@ class Reactor {
     bool found;  // whether a handler had anything to do
   };
 
-  static constexpr std::int32_t kLongestInterval = 512;
-
   Reactor();
 
   // The one is readable while a Watch is ready, and the other fires when a Timer is due.
@@ -100,26 +97,12 @@ class Reactor {
   bool timer_due() const { return !timers_.empty() && timers_.begin()->first <= Clock::now(); }
   void run_timers();
 
-  // Looking costs a system call, so callers that poll skip ever more turns while the descriptors are quiet.
-  // One that has just `found` work is kept waiting only if a look is long overdue.
-  bool due(std::int32_t turns_spent, bool found) {
-    const std::int32_t left = turns_left_.load(std::memory_order_relaxed) - turns_spent;
-    turns_left_.store(left, std::memory_order_relaxed);
-    return left <= (found ? -kLongestInterval : 0);
-  }
-  std::int32_t turns_left() const { return turns_left_.load(std::memory_order_relaxed); }
-  void set_next_look(bool busy);
-  // Makes it due at once. It needs no lock.
-  void hurry() { turns_left_.store(-kLongestInterval, std::memory_order_relaxed); }
-
  private:
   friend class Timer;
   friend class Watch;
 
   void wake_by(Clock::time_point when) noexcept;
 
-  std::atomic<std::int32_t> turns_left_{0};
-  std::int32_t interval_ = 1;
   Fd set_;
   std::array<epoll_event, 64> ready_{};
   int ready_count_ = 0;

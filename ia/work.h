@@ -18,6 +18,11 @@ struct Segment {
   std::uint32_t key;
 };
 
+// Up to this length, a send or a write carries the bytes that its buffer held at the post, as on a device.
+constexpr std::uint32_t kMostInline = 256;
+// The key of a segment that names such a copy. No region has it.
+constexpr std::uint32_t kInlineKey = 0;
+
 enum class Op : std::uint8_t {
   send,
   send_invalidate,
@@ -41,7 +46,10 @@ struct Work {
   std::uint64_t remote_address;  // bind: the RMR's handle
   std::uint32_t remote_key;      // send_invalidate: the key to invalidate
   std::uint32_t immediate;
-  std::uint64_t operand;  // fetch_add: the addend; compare_swap: the expected value
+  union {
+    std::uint64_t operand;  // fetch_add: the addend; compare_swap: the expected value
+    std::uint64_t sent_to;  // on TCP, once it has left: the position in the stream by which it ends
+  };
   union {
     std::uint64_t swap;
     // Of a receive with one segment, to which no write can fault: RegionTable::version() at its post. Else 0.
@@ -85,6 +93,9 @@ class WorkArray {
 // An endpoint's outstanding operations in posting order, addressed by a sequence number that wraps.
 // The endpoint owns it and pops an entry when it completes, so nothing can complete twice.
 class WorkQueue {
+  // Just short of the wrap, so that a mistake there shows at once and not after a week.
+  static constexpr std::uint32_t kFirst = -16U;
+
  public:
   WorkQueue() = default;
   WorkQueue(std::uint32_t depth, std::uint32_t max_segments)
@@ -101,21 +112,45 @@ class WorkQueue {
   bool empty() const { return head_ == tail_; }
   bool full() const { return size() >= depth_; }
 
+  // The entries from this one on must stay: they are outstanding, or their events are yet to be made from
+  // them. It is at most head(), and only the endpoint and its EVD use it.
+  std::uint32_t kept_from = kFirst;
+  std::uint32_t kept() const { return tail_ - kept_from; }
+
   Work& at(std::uint32_t sequence) const { return entries_[sequence & mask_]; }
   Work& front() const { return at(head_); }
   Work& back() const { return at(tail_ - 1); }
   Work& next() const { return at(tail_); }  // fill it, then push()
   void push() { ++tail_; }
-  void pop() { ++head_; }
+  void pop(std::uint32_t count = 1) { head_ += count; }
+
+  // For a software transport that cannot send the newest request during its post. If that is small enough, it
+  // gets a copy of its bytes in place of its segments. A fenced one is meant to wait for them.
+  void copy_inline() {
+    Work& work = back();
+    const bool has_source = work.op != Op::read && work.op != Op::fetch_add && work.op != Op::compare_swap;
+    if (!has_source || work.length == 0 || work.length > kMostInline || work.is_fenced()) return;
+    reserve_inline();
+    std::byte* const copy = &inline_[((tail_ - 1) & mask_) * kMostInline];
+    std::byte* end = copy;
+    for (const Segment& segment : work.segments())
+      end = std::copy_n(reinterpret_cast<const std::byte*>(segment.address), segment.length, end);
+    work.segment_count = 1;
+    *work.segment_data() = {reinterpret_cast<std::uintptr_t>(copy), work.length, kInlineKey};
+  }
+  // After this, copy_inline() cannot throw.
+  void reserve_inline() {
+    if (!inline_) inline_.reset(new std::byte[std::size_t{mask_ + 1} * kMostInline]);
+  }
 
  private:
   WorkArray entries_;
+  std::unique_ptr<std::byte[]> inline_;
   std::uint32_t mask_ = 0;
   std::uint32_t depth_ = 0;
   std::uint32_t max_segments_ = 0;
-  // Just short of the wrap, so that a mistake there shows at once and not after a week.
-  std::uint32_t head_ = -16U;
-  std::uint32_t tail_ = head_;
+  std::uint32_t head_ = kFirst;
+  std::uint32_t tail_ = kFirst;
 };
 
 // How a receive ended.

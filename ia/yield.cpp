@@ -4,21 +4,29 @@
 
 #include <utility>
 
+#include "ia/lock.h"
 #include "ia/reactor.h"
 
 namespace redat::ia {
 
-void Yield::offer_core() {
-  constexpr auto kPauseWhenAlone = std::chrono::microseconds(100);
-  static constinit thread_local Clock::time_point next_offer, returned;
-
-  if (const auto start = Clock::now(); start >= next_offer && enabled.load(std::memory_order_relaxed)) {
-    sched_yield();
-    const Duration held = start - std::exchange(returned, Clock::now()), away = returned - start;
-    if (away < kTaken) next_offer = start + kPauseWhenAlone;
-    polls_ = polls_after(polls_, held, away);
+bool Yield::offer_core(bool may_nap) {
+  const bool had_work = std::exchange(batch_, {kBatch, 0}).had_work != 0;
+  ThreadRecord* const record = ThreadRecord::get();
+  if (record == nullptr || !enabled.load(std::memory_order_relaxed)) return true;
+  CoreSharing& sharing = record->core_sharing;
+  switch (sharing.on_empty_polls(Clock::now(), had_work)) {
+    case CoreSharing::Action::poll:
+      break;
+    case CoreSharing::Action::yield:
+      sched_yield();
+      sharing.on_yielded(Clock::now());
+      break;
+    case CoreSharing::Action::nap:
+      if (!may_nap) return false;
+      nap();
+      sharing.on_napped(Clock::now());
   }
-  polls_left_ = polls_;
+  return true;
 }
 
 }  // namespace redat::ia

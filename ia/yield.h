@@ -1,51 +1,32 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
-#include <chrono>
+#include <cstdint>
 
 namespace redat::ia {
 
-// Makes a thread that polls in vain offer its core, since what it waits for may need that core to run.
+// Counts a thread's empty polls, in whichever call, and gives up its core as CoreSharing says.
 class Yield {
  public:
-  using Duration = std::chrono::steady_clock::duration;
-
-  // Few, since a poll may be a system call, and these must fit into a time slice many times over.
-  static constexpr int kMostPolls = 128;
-  static constexpr int kFewestPolls = 16;
-
   static inline std::atomic<bool> enabled{true};
 
-  static void on_work() { polls_left_ = polls_; }
-  // With no lock held.
-  static void on_empty_poll() {
-    if (--polls_left_ == 0) [[unlikely]] {
-      offer_core();
-    }
-  }
+  static void on_work() { batch_ = {kBatch, 1}; }
+  // `weight`: how many of the cheapest polls it has cost.
+  static void on_empty_poll(std::int32_t weight) { batch_.polls_left -= weight; }
+  static bool is_due() { return batch_.polls_left <= 0; }
 
-  // The number of polls before the next offer. The thread had its core for `held`, and was then `away`.
-  // Threads that soon hand the core back are waiting too, so each keeps it for about a round trip. One that
-  // computes would keep it for a whole time slice.
-  static int polls_after(int polls, Duration held, Duration away) {
-    if (away < kTaken || away > kSoonBack) return kMostPolls;
-    return std::clamp(held > 2 * kRoundTrip ? polls / 2
-                      : held < kRoundTrip   ? polls * 2
-                                            : polls,
-                      kFewestPolls, kMostPolls);
-  }
+  // With no lock held, once it is due. A caller that can sleep until its event passes false, and gets a false
+  // in place of the nap.
+  static bool offer_core(bool may_nap = true);
 
  private:
-  // With no other thread to run, an offer takes a fraction of this.
-  static constexpr Duration kTaken = std::chrono::microseconds(2);
-  static constexpr Duration kSoonBack = std::chrono::microseconds(500);
-  static constexpr Duration kRoundTrip = std::chrono::microseconds(10);
+  static constexpr std::int32_t kBatch = 64;
 
-  static void offer_core();
-
-  static inline constinit thread_local int polls_ = kMostPolls;
-  static inline constinit thread_local int polls_left_ = kMostPolls;
+  struct Batch {
+    std::int32_t polls_left;
+    std::uint32_t had_work;
+  };
+  static inline constinit thread_local Batch batch_{kBatch, 1};
 };
 
 }  // namespace redat::ia

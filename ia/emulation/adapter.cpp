@@ -73,6 +73,7 @@ class SoftwareAdapter final : public Adapter, private Dialer {
   SoftwareAdapter(const AdapterContext& context, std::string_view name,
                   std::initializer_list<SocketTransportFactory> factories)
       : host_{context.engine,
+              context.lock,
               Keys(context.regions, context.lock),
               local_address(context.device),
               std::chrono::seconds(integer_setting("REDAT_HANDSHAKE_TIMEOUT", 1, 86400).value_or(30)),

@@ -114,12 +114,10 @@ class UdpDatagrams final : public Datagrams, private Source {
         watch_(host.engine),
         other_watch_(host.engine),
         inbox_(new Packet[kBatch]) {
+    work.requests.reserve_inline();
     make_room_for(socket_, work.receive_depth());
     bind_to_chosen_port(socket_, local_, host.ports);
-    watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) {
-      activate();
-      return poll();
-    });
+    watch_.start(socket_.get(), EPOLLIN, [this](std::uint32_t) { return serve(); });
   }
 
   LinkInfo info() const override { return {"udp", local_, {}, local_.port(), keyed_}; }
@@ -171,6 +169,7 @@ class UdpDatagrams final : public Datagrams, private Source {
 
   void request_posted() override {
     if (!blocked_) send_queued();
+    if (!work_.requests.empty()) work_.requests.copy_inline();
   }
   void receive_posted() override {}
 
@@ -191,7 +190,7 @@ class UdpDatagrams final : public Datagrams, private Source {
     if (other_socket_) return;
     const Uncancellable held;
     Fd socket = udp_socket(family);
-    other_watch_.start(socket.get(), 0, [this](std::uint32_t) { return poll(); });
+    other_watch_.start(socket.get(), 0, [this](std::uint32_t) { return serve(); });
     other_socket_ = std::move(socket);
   }
 

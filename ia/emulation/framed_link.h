@@ -5,67 +5,80 @@
 
 namespace redat::ia::emulation {
 
-// A link that runs the protocol once its handshake is over. `Self` is the Medium, and also has open(), which
-// takes over the watch; take_turn(), which receives and then responds; and shut(bye).
-template <typename Self>
-class FramedLink : public SocketLink, public Source {
+// A link that runs the protocol once its handshake is over.
+class FramedLink : public SocketLink, public Source, protected Medium {
  public:
-  void receive_posted() override { protocol_.receive_posted(); }
+  void receive_posted() override;
   std::uint32_t bind(Window& window, const Binding& binding) override {
     return protocol_.bind(window, binding);
   }
   // The peer acknowledges suppressed requests too, only less promptly.
-  void drain() override { self().push(); }
-
-  bool move_to(Engine& engine) noexcept override {
-    move_source_to(engine);
-    timer_.move_to(engine);
-    return watch_.move_to(engine);
-  }
-
-  void close() noexcept override {
-    if (std::exchange(closing_, true)) return;
-    // Acknowledgements that have arrived turn flushes into successes.
-    if (protocol_.is_open() && !in_turn_ && !work_.requests.empty()) FramedLink::poll();
-    protocol_.stop();
-    withdraw();
-    timer_.cancel();
-    self().shut(protocol_.bye());
-    hang_up();
-  }
-
-  bool callers_poll() const { return engine().polling(); }
+  void drain() override { push(); }
+  bool move_to(Engine& engine) noexcept override;
+  void close() noexcept override;
 
  protected:
-  // self() is no valid cast until the medium's constructor has begun.
-  FramedLink(Self& medium, Host& host, LinkOwner& owner, WorkOwner& work, Cost cost)
-      : SocketLink(host, owner, work),
-        Source(host.engine, cost),
-        protocol_(medium, host.keys, owner, work),
-        timer_(host.engine) {}
+  // `budget` is how much may be sent in one turn.
+  FramedLink(Host& host, LinkOwner& owner, WorkOwner& work, Cost cost, std::size_t budget);
 
-  [[gnu::noinline]] bool poll() override {
+  // Takes over the watch.
+  virtual void open() = 0;
+  // Makes what the medium has queued go.
+  virtual void push() = 0;
+  // Tells the peer. Under the main shard's lock.
+  virtual void shut(const wire::Frame& bye) noexcept = 0;
+
+  // Everything that may end the link or call its owner runs as a turn. The end is put off until the turn is
+  // over, so that no callback pulls the medium from under its caller. Returns what the step returns.
+  [[gnu::always_inline]] bool turn(const auto& step) {
+    bool found = true;
     in_turn_ = true;
-    const bool found = protocol_.or_break([this] { return self().take_turn(); });
+    try {
+      found = step();
+    } catch (const std::bad_alloc&) {
+      protocol_.fail(ENOMEM, "out of memory");  // the step may be half done
+    }
     in_turn_ = false;
+    if (!protocol_.is_open()) [[unlikely]] {
+      end_turn();
+    }
     return found;
   }
-  void flush(bool overdue) override { protocol_.flush(overdue); }
 
-  Protocol<Self> protocol_;
+  // After input: reports its completions, and sends or defers what it calls for. Returns whether anything
+  // left.
+  [[gnu::always_inline]] bool respond() {
+    protocol_.settle();
+    if (!protocol_.is_open()) [[unlikely]] {
+      return false;
+    }
+    // While callers poll, an acknowledgement waits to ride on their reply.
+    if (const Protocol::Urgency urgency = protocol_.ack_urgency(); urgency != Protocol::Urgency::never) {
+      const bool awaited = urgency != Protocol::Urgency::eventually;
+      if (urgency == Protocol::Urgency::now || (awaited && !engine().polling())) {
+        protocol_.acknowledge();
+      } else {
+        defer(awaited ? Due::when_idle : Due::at_tick);
+      }
+    }
+    return protocol_.has_output() && transmit();
+  }
+  bool transmit();
+  // The general way for the request just posted.
+  void send_request();
+  void flush() override;
+
+  Protocol protocol_;
   Timer timer_;  // for the medium's upkeep
 
  private:
-  Self& self() { return static_cast<Self&>(*this); }
+  void start(Bytes private_data) override;
+  void end_turn() noexcept;
 
-  void start(Bytes private_data) override {
-    protocol_.start();
-    self().open();
-    owner_.on_established(private_data);
-  }
-
-  bool closing_ = false;
+  enum class Stage : std::uint8_t { open, closing, closed };
+  Stage stage_ = Stage::open;
   bool in_turn_ = false;
+  const std::size_t budget_;
 };
 
 }  // namespace redat::ia::emulation

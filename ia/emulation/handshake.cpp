@@ -46,10 +46,10 @@ Ending refusal(const wire::Greeting& greeting) {
   if ((greeting.flags & wire::kWrongKey) != 0)
     return {Fact::refused, EKEYREJECTED,
             "this side's key is not in the peer's key file: every host needs the same REDAT_KEY_FILE, or "
-            "else the same "
-            "~/.config/redat/key"};
+            "else the same ~/.config/redat/key"};
   return {Fact::refused, 0,
-          "the peer refused the request: its queue is full, or its service point or adapter has gone"};
+          "the peer refused the request: its queue is full, its accept failed, or its service point or "
+          "adapter has gone"};
 }
 
 Ending connect_failure(int error, const Address& remote) {

@@ -11,13 +11,8 @@ namespace redat::ia::emulation {
 
 class Keys::RegionKey final : public Registration {
  public:
-  // Equal ids alone would not prove that two processes registered the same pages, so the kernel is asked.
-  RegionKey(Keys& keys, const Region& registered)
-      : region(registered),
-        backing(region.shared_id ? backing_of(region.address, region.length) : Backing{}),
-        keys_(keys) {}
+  RegionKey(Keys& keys, const Region& registered) : region(registered), keys_(keys) {}
   ~RegionKey() override {
-    if (backing.inode != 0) std::erase(keys_.shared_, this);
     for (Exporter* const exporter : exporters) exporter->exported_regions.erase(region.context);
     keys_.grants_.erase(region.remote_key);
     ++keys_.revocations_;
@@ -35,7 +30,6 @@ class Keys::RegionKey final : public Registration {
   }
 
   const Region& region;
-  const Backing backing;
   std::unordered_set<Exporter*> exporters;
   bool closing = false;
 
@@ -51,15 +45,12 @@ class Keys::WindowKey final : public Window {
   std::uint32_t bind(const Binding& binding, std::uint64_t link) {
     std::uint32_t key = 0;
     if (binding.length != 0) {
-      Backing backing = static_cast<const RegionKey*>(binding.region->registration)->backing;
-      backing.offset += binding.address - binding.region->address;
       key = keys_.unused_key();
       keys_.grants_[key] = {key,
                             binding.rights,
                             binding.zero_based ? 0 : binding.address,
                             binding.address,
                             binding.length,
-                            backing,
                             binding.region,
                             for_link_ ? link : 0};
     }
@@ -87,10 +78,9 @@ std::unique_ptr<Registration> Keys::register_region(Region& region) {
   region.writable = access == Pages::Access::write;
   region.context = region.local_key = unused_key();
   auto registration = std::make_unique<RegionKey>(*this, region);
-  if (registration->backing.inode != 0) shared_.push_back(registration.get());
   if ((region.rights & kRemoteRights) != 0) {
-    grants_[region.context] = {region.context, region.rights,         region.origin, region.address,
-                               region.length,  registration->backing, &region,       0};
+    grants_[region.context] = {
+        region.context, region.rights, region.origin, region.address, region.length, &region, 0};
     region.remote_key = region.context;
   }
   return registration;
@@ -104,11 +94,10 @@ std::uint32_t Keys::bind(Window& window, const Binding& binding, std::uint64_t l
   return static_cast<WindowKey&>(window).bind(binding, link);
 }
 
-// No bits and all bits have meanings of their own in shared memory.
 std::uint32_t Keys::unused_key() const {
   for (;;) {
     const auto key = static_cast<std::uint32_t>(random_bits());
-    if (key != 0 && key != ~0U && !grants_.contains(key) && regions_.find(key) == nullptr) return key;
+    if (key != kInlineKey && !grants_.contains(key) && regions_.find(key) == nullptr) return key;
   }
 }
 
@@ -180,16 +169,6 @@ void Keys::remove_exporter(Exporter& exporter) noexcept {
     if (RegionKey* const registration = registration_of(region)) registration->exporters.erase(&exporter);
   }
   exporter.exported_regions.clear();
-}
-
-std::uint64_t Keys::local_view(const Backing& backing, std::uint64_t length) const {
-  for (const RegionKey* own : shared_) {
-    if (own->backing.inode == backing.inode && own->backing.device == backing.device &&
-        within(backing.offset, length, own->backing.offset, own->region.length)) {
-      return own->region.address + (backing.offset - own->backing.offset);
-    }
-  }
-  return 0;
 }
 
 }  // namespace redat::ia::emulation

@@ -5,7 +5,6 @@
 #include <memory>
 #include <unordered_map>
 #include <unordered_set>
-#include <vector>
 
 #include "ia/emulation/pages.h"
 #include "ia/lock.h"
@@ -21,7 +20,6 @@ struct Grant {
   std::uint64_t origin = 0;  // what peers call its first byte
   std::uint64_t address = 0;
   std::uint64_t length = 0;
-  Backing backing;
   const Region* region = nullptr;
   std::uint64_t link = 0;  // the only link that may use it, or 0 for any in the zone
   bool invalidated = false;
@@ -70,7 +68,9 @@ class Keys {
   void remove_exporter(Exporter& exporter) noexcept;
 
   // Whether the operation's LMRs still exist.
-  bool registered(const Segment& segment) const { return region_of(segment) != nullptr; }
+  bool registered(const Segment& segment) const {
+    return segment.key == kInlineKey || region_of(segment) != nullptr;
+  }
   bool registered(const Work& work) const {
     for (const Segment& segment : work.segments()) {
       if (!registered(segment)) return false;
@@ -89,9 +89,6 @@ class Keys {
   bool writable(const Work& work, std::uint32_t length) const;
   // Changes whenever an earlier check may have stopped holding.
   std::uint32_t revocations() const { return revocations_; }
-
-  // Where this process has registered the same shared memory as SHARED_VIRTUAL, or 0.
-  std::uint64_t local_view(const Backing& backing, std::uint64_t length) const;
 
  private:
   class RegionKey;
@@ -113,7 +110,6 @@ class Keys {
   std::uint64_t last_link_ = 0;
   Pages pages_;
   std::unordered_map<std::uint32_t, Grant> grants_;
-  std::vector<const RegionKey*> shared_;
   std::uint32_t revocations_ = 0;
 };
 

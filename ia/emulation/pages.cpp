@@ -2,7 +2,6 @@
 
 #include <linux/futex.h>
 #include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -12,7 +11,6 @@
 #include <charconv>
 #include <string_view>
 
-#include "ia/emulation/keys.h"
 #include "ia/kernel.h"
 #include "ia/proc.h"
 
@@ -32,9 +30,7 @@ struct Area {
   std::uint64_t end = 0;
   bool readable = false;
   bool writable = false;
-  bool shared = false;
-  bool system_v = false;
-  Backing backing;
+  bool of_file = false;
 };
 
 // The kernel's procmap_query, from Linux 6.11, which older headers lack.
@@ -59,7 +55,7 @@ std::optional<Area> query(const Fd& maps, std::uint64_t address) {
   area.end = found.end;
   area.readable = (found.rights & Query::kReadable) != 0;
   area.writable = (found.rights & Query::kWritable) != 0;
-  area.backing.inode = found.inode;
+  area.of_file = found.inode != 0;
   return area;
 }
 
@@ -83,13 +79,9 @@ std::optional<Area> take_area(std::string_view& list, std::uint64_t address) {
     if (area.start > address || line.size() < 5) break;
     area.readable = line[0] == 'r';
     area.writable = line[1] == 'w';
-    area.shared = line[3] == 's';
     line.remove_prefix(5);
-    area.backing.offset = take_number(line, 16);
-    area.backing.device = take_number(line, 16) << 32;
-    area.backing.device |= take_number(line, 16);
-    area.backing.inode = take_number(line, 10);
-    area.system_v = line.find("/SYSV") == line.find_first_not_of(' ') && line.find('/') != line.npos;
+    for (int skipped = 0; skipped < 3; ++skipped) take_number(line, 16);  // the offset and the device
+    area.of_file = take_number(line, 10) != 0;
     return area;
   }
   return {};
@@ -127,30 +119,14 @@ std::optional<Access> access_by_areas(std::uint64_t address, std::uint64_t lengt
     address = std::min(area->end, end);
     // A mapping may go on past the end of its file.
     if ((!area->readable && !area->writable) ||
-        (area->backing.inode != 0 && !on_each_page(address - 1, 1, word_is_readable)))
+        (area->of_file && !on_each_page(address - 1, 1, word_is_readable)))
       return Access::none;
     if (!area->writable) access = Access::read;
   }
   return access;
 }
 
-// A System V segment's inode is its id, which is unique only within one of these.
-std::uint64_t ipc_namespace() {
-  struct stat status {};
-  return stat(thread_proc_path("ns/ipc").c_str(), &status) == 0 ? status.st_ino : random_bits();
-}
-
 }  // namespace
-
-Backing backing_of(std::uint64_t address, std::uint64_t length) {
-  const std::string text = read_file(maps_path()).value_or("");
-  std::string_view list = text;
-  std::optional<Area> area = take_area(list, address);
-  if (!area || length > area->end - address || !area->writable || !area->shared) return {};
-  if (area->system_v) area->backing.device ^= ipc_namespace() << 16;
-  area->backing.offset += address - area->start;
-  return area->backing;
-}
 
 bool pages_take_writes(std::uint64_t address, std::uint64_t length) {
   return on_each_page(address, length, word_is_writable);

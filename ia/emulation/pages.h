@@ -10,16 +10,6 @@
 
 namespace redat::ia::emulation {
 
-// A place in a shared mapping, which is the same in every process that maps it. An inode of 0 means private.
-struct Backing {
-  std::uint64_t device = 0;
-  std::uint64_t inode = 0;
-  std::uint64_t offset = 0;
-};
-
-// Private unless the range lies in one shared, writable mapping.
-Backing backing_of(std::uint64_t address, std::uint64_t length);
-
 // Faults the pages in for writing, and changes no byte. It takes a system call for each page.
 bool pages_take_writes(std::uint64_t address, std::uint64_t length);
 

@@ -17,6 +17,18 @@ bool store_word(std::byte*& to, const std::byte*& from, std::size_t& size) {
 
 }  // namespace
 
+// A string move overwrites lines that a distant core holds several times faster than vector stores do. The C
+// library does not choose it on every processor, and a sanitizer would not see it.
+void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+#if defined(__x86_64__) && !defined(REDAT_SANITIZED)
+  if (size > kLargeCopy) {
+    asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
+    return;
+  }
+#endif
+  std::memcpy(to, from, size);
+}
+
 void store_tail_bytes(std::byte* to, const std::byte* from, std::size_t size) {
   while (store_word<std::uint64_t>(to, from, size) || store_word<std::uint32_t>(to, from, size) ||
          store_word<std::uint16_t>(to, from, size) || store_word<std::uint8_t>(to, from, size)) {
@@ -43,7 +55,8 @@ void Sink::write_part(const std::byte* from, std::uint32_t size) {
   IoVector vector;
   describe(vector, size);
   for (const iovec& part : vector.used()) {
-    std::memcpy(part.iov_base, std::exchange(from, from + part.iov_len), part.iov_len);
+    copy_bytes(static_cast<std::byte*>(part.iov_base), std::exchange(from, from + part.iov_len),
+               part.iov_len);
   }
   filled(size);
 }

@@ -42,13 +42,25 @@ template <typename T>
   return value;
 }
 
-// Most messages are a few words, for which a call to memcpy costs more than the copy.
-inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
-  if (size >= 8 && size <= 16) {
-    std::memcpy(to, from, 8);
-    std::memcpy(to + size - 8, from + size - 8, 8);
+// Above this size a copy is bound by the caches, and no longer by its instructions.
+constexpr std::size_t kLargeCopy = 8 << 10;
+
+void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
+
+// Most messages are a few words, for which a call costs more than the copy.
+[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from, std::size_t size) {
+  const auto both_ends = [&]<std::size_t Half>(std::integral_constant<std::size_t, Half>) {
+    std::memcpy(to, from, Half);
+    std::memcpy(to + size - Half, from + size - Half, Half);
+  };
+  if (size - 8 <= 8) [[likely]] {
+    both_ends(std::integral_constant<std::size_t, 8>());
+  } else if (size - 16 <= 16) {
+    both_ends(std::integral_constant<std::size_t, 16>());
+  } else if (size - 32 <= 32) {
+    both_ends(std::integral_constant<std::size_t, 32>());
   } else if (size != 0) {
-    std::memcpy(to, from, size);
+    copy_many_bytes(to, from, size);
   }
 }
 
@@ -90,7 +102,6 @@ class Cursor {
 
   std::byte* address() const { return pointer(segment_->address + offset_); }
   std::uint32_t contiguous() const { return segment_->length - offset_; }
-  std::uint32_t key() const { return segment_->key; }
 
   void skip(std::size_t size) {
     walk(size, [](std::byte*, std::size_t) {});
@@ -109,9 +120,6 @@ class Cursor {
   std::uint32_t offset_ = 0;
 };
 
-// How the reading of a payload out of the peer's process went.
-enum class Fetch : std::uint8_t { done, failed, pending };
-
 // Takes one message in parts. It holds back the last 8 bytes until all the others are in place.
 class Sink {
  public:
@@ -121,9 +129,6 @@ class Sink {
     tail_size_ = std::min(length, kTailSize);
   }
   std::uint32_t left() const { return left_; }
-  // Of the segment that is being filled, while anything is left.
-  std::uint32_t contiguous() const { return std::min(cursor_.contiguous(), body_left()); }
-  std::uint32_t key() const { return cursor_.key(); }
 
   // `size` is from 1 to left().
   void write(const std::byte* from, std::uint32_t size) {

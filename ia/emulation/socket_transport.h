@@ -30,6 +30,7 @@ class SocketLink;
 // One software adapter, as its parts see it.
 struct Host {
   Engine& engine;
+  Lock& lock;  // the main shard's
   Keys keys;
   Address address;
   std::chrono::seconds patience;  // for each step of a handshake that the client owes

@@ -43,6 +43,14 @@ Stream::Result Stream::receive(std::span<std::byte> bytes) const {
   return receive_verified({&part, 1});
 }
 
+Stream::Delivered Stream::read_records() const {
+  const std::span<std::byte> room = records_->room();
+  const Result read = result_of(uncancelled(recv, fd(), room.data(), room.size(), 0));
+  records_->filled(read.bytes);
+  if (read.bytes == 0 && !read.would_block()) records_->end(read.error);
+  return {read, read.bytes == room.size()};
+}
+
 Stream::Result Stream::receive_verified(std::span<const iovec> parts) const {
   std::size_t total = 0;
   bool drained = false;
@@ -60,12 +68,9 @@ Stream::Result Stream::receive_verified(std::span<const iovec> parts) const {
       } else if (drained) {
         return {total, total > 0 ? 0 : EAGAIN};
       } else {
-        const std::span<std::byte> input = records_->room();
-        const Result read = result_of(uncancelled(recv, fd(), input.data(), input.size(), 0));
-        records_->filled(read.bytes);
+        const auto [read, may_have_more] = read_records();
         // With part of a record, the caller has nothing to come back for, and would miss an end behind it.
-        drained = read.would_block() || (read.bytes < input.size() && !records_->plain().empty());
-        if (read.bytes == 0 && !read.would_block()) records_->end(read.error);
+        drained = read.would_block() || (!may_have_more && !records_->plain().empty());
       }
     }
   }

@@ -4,6 +4,7 @@
 
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cstddef>
 #include <memory>
@@ -26,6 +27,11 @@ class Stream {
     int error = 0;
 
     bool would_block() const { return error == EAGAIN; }
+  };
+
+  struct Delivered {
+    Result result;
+    bool may_have_more = false;
   };
 
   Stream() = default;
@@ -52,6 +58,29 @@ class Stream {
   // Fewer bytes than were asked for means that no more have arrived.
   Result receive(std::span<std::byte> bytes) const;
   Result receive(std::span<const iovec> parts, Fd* passed = nullptr) const;
+  // Reads once, and gives all that has come to `take`, in place of keeping any. Plain bytes go through
+  // `scratch`.
+  Delivered deliver(std::span<std::byte> scratch, const auto& take) const {
+    if (!records_) {
+      const Result result = receive(scratch);
+      take(scratch.first(result.bytes));
+      return {result, result.bytes == scratch.size()};
+    }
+    std::size_t taken = 0;
+    const auto take_verified = [&] {
+      for (std::span<const std::byte> plain; !(plain = records_->plain()).empty();
+           records_->consume(plain.size())) {
+        take(plain);
+        taken += plain.size();
+      }
+    };
+    take_verified();  // what came with the handshake
+    const Delivered read = records_->ended() ? Delivered{} : read_records();
+    take_verified();
+    if (records_->ended()) return {{taken, taken == 0 ? records_->error() : 0}, true};
+    return {taken + read.result.bytes != 0 ? Result{std::max(taken, read.result.bytes), 0} : read.result,
+            read.may_have_more};
+  }
   // False at the end of the stream.
   bool discard_input() const;
 
@@ -70,6 +99,7 @@ class Stream {
   void close() noexcept { *this = Stream(); }
 
  private:
+  Delivered read_records() const;
   Result receive_verified(std::span<const iovec> parts) const;
 
   Fd socket_;

@@ -11,7 +11,7 @@ namespace redat::ia::wire {
 static_assert(std::endian::native == std::endian::little, "these structures go on the wire as they are");
 
 constexpr std::uint32_t kMagic = 0x54414472;  // "rDAT"
-constexpr std::uint16_t kVersion = 1;
+constexpr std::uint16_t kVersion = 2;
 
 constexpr std::size_t kMostPrivateData = 256;
 constexpr std::uint32_t kMostMessage = 1U << 31;
@@ -66,32 +66,31 @@ enum class Type : std::uint8_t {
   more,      // the next part of a request's payload
   response,  // the next part of the answer to the oldest read or atomic
   ack,
-  pause,    // the next request cannot be taken; it and all after it are being discarded
-  resume,   // send them again; `length` is a credit
-  rewound,  // what follows is that repetition
-  bye,
-  // Sent only after a resume with a limit.
-  want_credit,  // the next request needs a receive
-  credit,       // `length` more requests may take one
+  bye,  // `length` is its status
 };
 
-constexpr std::uint32_t kUnlimited = 0;  // as a credit
-
-constexpr std::uint8_t kSolicited = 1;
-constexpr std::uint8_t kAckSoon = 2;     // the sender is waiting for this request to complete
-constexpr std::uint8_t kRendezvous = 4;  // shm only: the payload stays in the sender, and Operands say where
-constexpr std::uint8_t kStreaming = 8;   // many requests are outstanding, so rate matters more than delay
+constexpr std::uint8_t kAckSoon = 1;  // the sender is waiting for this request to complete
+constexpr std::uint8_t kSolicited = 2;
+constexpr std::uint8_t kAckNow = 4;   // the sender can send no more until it hears
+constexpr std::uint8_t kHolding = 8;  // of an ack: the sender holds requests that wait for a receive
 
 // The status of a bye, if it is not 0 or the DAT status of the first request that was not placed.
 constexpr std::uint16_t kBroken = 0xffff;
 
+// Requests may go ahead of the receives that a peer has announced by this much, which the peer holds if it
+// must. Each counts for its payload and kHeldCost.
+constexpr std::uint32_t kMostHeld = 64 << 10;
+constexpr std::uint32_t kHeldCost = 64;
+// No more receives than this are announced ahead, so that their count can wrap.
+constexpr std::uint32_t kMostAnnounced = 1 << 14;
+
 struct Frame {
   Type type;
   std::uint8_t flags;
-  std::uint16_t status;
-  std::uint32_t size;    // of the payload in this frame
-  std::uint32_t placed;  // how many of the receiver's requests the sender has carried out, modulo 2^32
-  std::uint32_t length;  // of the whole request
+  std::uint16_t receives;  // how many the sender has posted on this connection, modulo 2^16
+  std::uint32_t size;      // of the payload in this frame
+  std::uint32_t placed;    // how many of the receiver's requests the sender has carried out, modulo 2^32
+  std::uint32_t length;    // of the whole request
 };
 
 struct Target {
@@ -101,7 +100,7 @@ struct Target {
 };
 
 struct Operands {
-  std::uint64_t first;   // the addend, the expected value, or the address of a rendezvous payload
+  std::uint64_t first;   // the addend, or the expected value
   std::uint64_t second;  // the new value
 };
 
@@ -114,11 +113,14 @@ struct Head {
 static_assert(sizeof(Frame) == 16 && sizeof(Head) == 48);
 
 constexpr std::size_t head_size(const Frame& frame) {
-  if ((frame.flags & kRendezvous) != 0 || frame.type == Type::fetch_add || frame.type == Type::compare_swap) {
-    return sizeof(Head);
-  }
+  if (frame.type == Type::fetch_add || frame.type == Type::compare_swap) return sizeof(Head);
   return frame.type >= Type::send_invalidate && frame.type <= Type::read ? sizeof(Frame) + sizeof(Target)
                                                                          : sizeof(Frame);
+}
+
+// How much payload a request brings, in this frame and the `more` frames after it.
+constexpr std::uint32_t payload_of(const Frame& request) {
+  return request.type == Type::nothing || request.type >= Type::read ? 0 : request.length;
 }
 
 // Before the payload of each UDP datagram.

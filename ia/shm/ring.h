@@ -1,184 +1,196 @@
-// The two ends of a single-producer, single-consumer ring of records; see Layout.
+// The two ends of a single-producer, single-consumer ring of records.
+//
+// A record is a stamp, a frame's head, and its payload. The stamp is the ring's salt plus the record's
+// position, counted from the connection's start, so nothing left from an earlier lap can pass for it.
+// Positions are multiples of 8, and the stamp's low bits say where the next record starts.
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <span>
 #include <utility>
 
+#include "ia/emulation/placement.h"
 #include "ia/shm/layout.h"
 #include "ia/shm/sanitizer.h"
 
 namespace redat::ia::shm {
 
-constexpr std::size_t kStampSize = sizeof(std::uint64_t);
-
-constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
-  return (value + unit - 1) / unit * unit;
-}
-
-// On AMD's processors a writer regains a line that the reader has modified ten times faster than one that
-// both hold. On Intel's, modifying it only slows the reader.
-inline bool modified_lines_return_sooner() {
-#if defined(__x86_64__)
-  return __builtin_cpu_is("amd") != 0;
-#else
-  return false;
-#endif
-}
-
 class RingEnd {
  public:
+  static constexpr std::size_t kStampSize = sizeof(std::uint64_t);
+
+  // `salt` is a multiple of kRingSize.
   void attach(std::byte* ring, std::uint64_t salt, Shared<std::uint64_t>& consumed) {
-    record_ = ring_ = ring;
+    ring_ = ring;
     stamp_ = salt_ = salt;
     consumed_ = &consumed;
   }
-  std::uint64_t position() const { return position_; }
+  std::uint64_t position() const { return stamp_ - salt_; }
 
  protected:
-  std::size_t offset() const { return position_ % kRingSize; }
-  std::atomic_ref<std::uint64_t> stamp_at(std::uint64_t position) const {
-    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(ring_ + position % kRingSize));
-  }
-  std::atomic_ref<std::uint64_t> stamp() const {
-    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(record_));
-  }
-  void move_to(std::uint64_t position) {
-    position_ = position;
-    record_ = ring_ + position % kRingSize;
-    stamp_ = salt_ + position;
+  // The next record starts on a line, unless one of the first two says otherwise.
+  static constexpr std::uint64_t kPacked = 1;  // it follows at once
+  static constexpr std::uint64_t kWraps = 2;   // it is at the start of the ring
+  static constexpr std::uint64_t kMore = 4;    // it is likely to be there already
+  static constexpr std::uint64_t kMarks = 7;
+  // From this size on, a payload starts on a line.
+  static constexpr std::size_t kAlignedFrom = 256;
+
+  static constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
+    return (value + unit - 1) & -unit;
   }
 
-  void prefetch_exclusive(std::uint64_t position) const {
-    std::byte* const line = ring_ + position % kRingSize;
-#if defined(__x86_64__)
-    asm volatile("prefetchw %0" : : "m"(*line));
-#else
-    __builtin_prefetch(line, 1);
-#endif
+  // These count as stamps do.
+  std::uint64_t payload_start(std::size_t head_size, std::size_t size) const {
+    const std::uint64_t start = stamp_ + kStampSize + head_size;
+    return size < kAlignedFrom ? start : round_up(start, kLine);
+  }
+  std::uint64_t next_start(std::uint64_t payload_end, std::uint64_t marks) const {
+    if ((marks & kWraps) != 0) [[unlikely]] {
+      return round_up(stamp_ + 1, kRingSize);
+    }
+    return round_up(payload_end, (marks & kPacked) != 0 ? kStampSize : kLine);
+  }
+
+  std::byte* record() const { return ring_ + stamp_ % kRingSize; }
+  std::atomic_ref<std::uint64_t> stamp() const {
+    return std::atomic_ref(*reinterpret_cast<std::uint64_t*>(record()));
   }
 
   std::byte* ring_ = nullptr;
+  std::uint64_t stamp_ = 0;  // of the next record, without its marks
   std::uint64_t salt_ = 0;
-  std::uint64_t position_ = 0;
-  std::byte* record_ = nullptr;  // these two follow from the position
-  std::uint64_t stamp_ = 0;
   Shared<std::uint64_t>* consumed_ = nullptr;
 };
 
 class RingWriter : public RingEnd {
  public:
-  // Whether a frame of `size` bytes can go to frame() at once. If not, make_room() may still find a place.
-  bool fits(std::size_t size) {
-    next_ = position_ + round_up(kStampSize + size, kLine);
-    return next_ <= checkpoint_;
-  }
-  std::byte* frame() const { return record_ + kStampSize; }
-
   // Light traffic starts again after this much, so that the ring's other pages stay untouched.
-  static constexpr std::size_t kShortLap = 8 << 10;
+  static constexpr std::size_t kShortLap = 16 << 10;
 
-  // `in_stream`: more is coming, for which a short lap would leave too little room.
-  bool make_room(bool in_stream) {
-    const std::uint64_t size = next_ - position_;
-    const std::uint64_t consumed = consumed_->load(std::memory_order_seq_cst);  // pairs with peer_wants_room
-    const std::uint64_t limit = consumed + kRingSize;
-    const std::uint64_t unread = position_ - consumed;
-    const bool short_lap = offset() + size > kShortLap && 2 * unread + size <= offset() &&
-                           (!in_stream || (unread == 0 && size <= 4 * kLine));
-    if (offset() + size > kRingSize || short_lap) {
-      if (position_ + kLine > limit) return false;
-      stamp().store(stamp_ + 1, std::memory_order_release);
-      move_to(round_up(position_, kRingSize));
-      next_ = position_ + size;
+  // Both have `fill(head, payload)` write a record, or return false. The first does so at each short lap, and
+  // the second only if there is no room. `in_stream`: more is likely to follow before the reader has
+  // answered.
+  [[gnu::always_inline]] bool try_write(std::size_t head_size, std::size_t size, bool in_stream,
+                                        const auto& fill) {
+    const std::uint64_t payload = payload_start(head_size, size), marks = marks_for(size, in_stream);
+    const std::uint64_t next = next_start(payload + size, marks);
+    if (next >= checkpoint_) [[unlikely]] {
+      return false;
     }
-    checkpoint_ = std::min(limit, round_up(next_, kShortLap));
-    recent_reach_ = std::max(recent_reach_, round_up(offset() + size, kShortLap));
-    reach_ = std::max(reach_, recent_reach_);
-    return next_ <= limit;
+    emit(payload, size, marks, next, fill);
+    return true;
+  }
+  bool write(std::size_t head_size, std::size_t size, bool in_stream, const auto& fill) {
+    if (try_write(head_size, size, in_stream, fill)) return true;
+    const std::uint64_t payload = payload_start(head_size, size);
+    const std::optional<std::uint64_t> marks = make_room(payload + size, marks_for(size, in_stream));
+    if (marks) emit(payload, size, *marks, next_start(payload + size, *marks), fill);
+    return marks.has_value();
   }
 
-  // How far into the ring there may be pages.
-  std::size_t reach() const { return reach_; }
+  // Whether the ring may have pages beyond those that light traffic uses.
+  bool has_spread() const { return reach_ > 2 * kShortLap; }
   // The part that has pages, holds no record and was not used since the last call.
   std::span<std::byte> take_unused() {
     const std::size_t used = std::exchange(recent_reach_, 0);
     checkpoint_ = 0;
-    if (consumed_->load(std::memory_order_acquire) != position_) return {};
+    if (consumed_->load(std::memory_order_acquire) != position()) return {};
     return {ring_ + used, std::exchange(reach_, used) - used};
   }
 
-  void commit() {
-    note_release();
-    stamp().store(stamp_, std::memory_order_release);
-    move_to(next_);
+ private:
+  static std::uint64_t marks_for(std::size_t size, bool in_stream) {
+    return !in_stream ? 0 : size < kAlignedFrom ? kMore | kPacked : kMore;
   }
 
-  // In a stream the reader last had these lines. Asking early hides the wait for them.
-  void prefetch() const { prefetch_exclusive(position_ + 16 * kLine); }
+  // Gives the record's marks, if it has room.
+  std::optional<std::uint64_t> make_room(std::uint64_t payload_end, std::uint64_t marks) {
+    // Sequentially consistent, to pair with `peer_wants_room`.
+    const std::uint64_t consumed = salt_ + consumed_->load(), limit = consumed + kRingSize;
+    const std::uint64_t end = next_start(payload_end, marks), size = end - stamp_,
+                        offset = stamp_ % kRingSize;
+    if (end > limit || stamp_ - consumed > kRingSize) return {};
+    const bool is_light =
+        (marks & kMore) == 0 && offset + size >= kShortLap && offset >= 2 * (stamp_ - consumed + size);
+    if (offset + size >= kRingSize || is_light) marks |= kWraps;
+    const std::uint64_t next = next_start(payload_end, marks);
+    checkpoint_ = std::min(limit, round_up(next + 1, kShortLap));
+    recent_reach_ = std::max<std::size_t>(
+        recent_reach_, std::min(round_up(offset + size + 1, kShortLap), kRingSize + kOverhang));
+    reach_ = std::max(reach_, recent_reach_);
+    return marks;
+  }
 
- private:
-  std::size_t reach_ = 0;
+  // The reader may be spinning on the first line, so `fill` writes the head last.
+  [[gnu::always_inline]] void emit(std::uint64_t payload, std::size_t size, std::uint64_t marks,
+                                   std::uint64_t next, const auto& fill) {
+    std::byte* const start = record();
+    if ((marks & kMore) != 0) prefetch_for_stream(size);
+    fill(start + kStampSize, start + (payload - stamp_));
+    note_release();
+    std::atomic_ref(*reinterpret_cast<std::uint64_t*>(start))
+        .store(stamp_ + marks, std::memory_order_release);
+    stamp_ = next;
+  }
+
+  // In a stream the reader last had the lines ahead. Asking for them early hides the wait.
+  [[gnu::always_inline]] void prefetch_for_stream(std::size_t size) const {
+    if (size > emulation::kLargeCopy) return;
+    const std::size_t ahead = size <= kLine ? 16 * kLine : 64 * kLine;
+    for (std::size_t offset = 0; offset < size + kLine / 2; offset += kLine) {
+      std::byte* const line = ring_ + (stamp_ + ahead + offset) % kRingSize;
+#if defined(__x86_64__)
+      asm volatile("prefetchw %0" : : "m"(*line));
+#else
+      __builtin_prefetch(line, 1);
+#endif
+    }
+  }
+
+  std::uint64_t checkpoint_ = 0;  // there is room before this, within the lap
+  std::size_t reach_ = 0;         // how far into the ring there may be pages
   std::size_t recent_reach_ = 0;
-  std::uint64_t next_ = 0;
-  std::uint64_t checkpoint_ = 0;  // there is room up to here, within the lap
 };
 
 class RingReader : public RingEnd {
  public:
-  // From the unread part of the current record to the ring's end; empty if there is no record.
-  [[gnu::always_inline]] std::span<const std::byte> window() {
-    if (!inside_record_) {
-      if (stamp().load(std::memory_order_seq_cst) == stamp_ + 1) [[unlikely]] {
-        advance(round_up(position_ + 1, kRingSize));
-      }
-      if (!has_record()) return {};
-      inside_record_ = true;
-    }
-    return record().subspan(read_);
-  }
-  // Sequentially consistent, to pair with `awake`.
-  bool has_record() const { return stamp().load(std::memory_order_seq_cst) == stamp_; }
-  // From the start of its frame.
-  std::span<const std::byte> record() const {
+  // The next record's frame, or null.
+  [[gnu::always_inline]] const std::byte* peek() {
+    marks_ = stamp().load(std::memory_order_acquire) - stamp_;
+    if (marks_ > kMarks) return nullptr;
     note_acquire();
-    return {record_ + kStampSize, ring_ + kRingSize};
+    return record() + kStampSize;
   }
+  // `size` is at most kLargestPayload.
+  const std::byte* payload(std::size_t head_size, std::size_t size) const {
+    return record() + (payload_start(head_size, size) - stamp_);
+  }
+  // Returns whether to look for another at once. After a lone record, that would be a cache miss on the way
+  // to the reply.
+  [[gnu::always_inline]] bool advance(std::size_t head_size, std::size_t size) {
+    if (size >= kAlignedFrom && size <= emulation::kLargeCopy)
+      hand_back(const_cast<std::byte*>(payload(head_size, size)), size);
+    stamp_ = next_start(payload_start(head_size, size) + size, marks_);
+    return (marks_ & kMore) != 0;
+  }
+  void publish() const { consumed_->store(position(), std::memory_order_release); }
 
-  // Also counts the mark of a new lap.
-  bool has_input() const { return stamp().load(std::memory_order_seq_cst) - stamp_ <= 1 || inside_record_; }
-  const std::uint64_t& next_stamp() const { return *reinterpret_cast<const std::uint64_t*>(record_); }
+  const std::uint64_t& next_stamp() const { return *reinterpret_cast<const std::uint64_t*>(record()); }
   std::uint64_t expected_stamp() const { return stamp_; }
-  bool inside_record() const { return inside_record_; }
-  void consume(std::size_t size) { read_ += size; }
-  // Modifying the lines costs the reader one wait, so it pays only for many.
-  [[gnu::always_inline]] void end_record(std::size_t size, bool in_stream) {
-    last_size_ = round_up(kStampSize + std::exchange(read_, 0) + size, kLine);
-    inside_record_ = false;
-    const bool dirty = (in_stream || last_size_ >= 16 * kLine) && modified_lines_return_sooner();
-    for (std::size_t end = kLine; dirty && end <= last_size_; end += kLine) record_[end - 1] = {};
-    advance(position_ + last_size_);
-  }
-  std::size_t last_size() const { return last_size_; }
-
-  // Whether `count` more records like the last are waiting. If so, it asks for their lines all at once.
-  bool fetch_backlog(std::size_t count) const {
-    const std::uint64_t end = position_ + count * last_size_;
-    if (stamp_at(end).load(std::memory_order_relaxed) != salt_ + end) return false;
-    const std::uint64_t until = std::min(end, position_ + 128 * kLine);
-    for (std::uint64_t line = position_; line < until; line += kLine) prefetch_exclusive(line);
-    return true;
-  }
 
  private:
-  void advance(std::uint64_t position) {
-    move_to(position);
-    consumed_->store(position, std::memory_order_release);
+  // On AMD's processors a writer regains a line that the reader has modified ten times faster than one that
+  // both hold. On Intel's, modifying it only slows the reader.
+  static void hand_back([[maybe_unused]] std::byte* lines, [[maybe_unused]] std::size_t size) {
+#if defined(__x86_64__)
+    if (__builtin_cpu_is("amd") == 0) return;
+    for (std::size_t offset = 0; offset < size; offset += kLine) lines[offset] = {};
+#endif
   }
 
-  std::size_t read_ = 0;  // of the frame
-  bool inside_record_ = false;
-  std::size_t last_size_ = 0;
+  std::uint64_t marks_ = 0;
 };
 
 }  // namespace redat::ia::shm

@@ -35,9 +35,7 @@ bool is_local(const Address& address) {
 class ShmTransport final : public emulation::SocketTransport {
  public:
   explicit ShmTransport(emulation::Host& host)
-      : host_(host),
-        settings_{OptionalCalls("REDAT_SHM_CMA"), under_memcheck(),
-                  switch_setting("REDAT_SHM_SHARED_STORES").value_or(false)} {}
+      : host_(host), settings_{OptionalCalls("REDAT_SHM_CMA"), under_memcheck()} {}
 
   Fd listen(const Address& local) override {
     Fd socket = unix_socket();

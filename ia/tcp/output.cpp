@@ -17,6 +17,7 @@ void Output::send(const emulation::Stream& stream, emulation::Cursor& payload, s
     result = stream.send(vector.used());
   }
   if (result.error != 0 && !result.would_block()) give_up(stream, result.error);
+  sent_ += result.bytes;
   const std::size_t sent = error_ != 0 ? buffered + payload_size : result.bytes;
   blocked_ = sent < buffered + payload_size;
   plain_.consume(std::min(sent, buffered));
@@ -49,6 +50,7 @@ void Output::send_sealed(const emulation::Stream& stream, emulation::Cursor& pay
     plain_.consume(plain_.size());
     const auto result = error_ != 0 || blocked_ ? emulation::Stream::Result{} : stream.send(sealed_.bytes());
     if (result.error != 0 && !result.would_block()) give_up(stream, result.error);
+    sent_ += result.bytes;
     sealed_.consume(error_ != 0 ? sealed_.size() : result.bytes);
     blocked_ = !sealed_.empty();
     slice = std::min(size, kSlice);
@@ -60,7 +62,7 @@ void Output::send_sealed(const emulation::Stream& stream, emulation::Cursor& pay
 void Output::give_up(const emulation::Stream& stream, int error) {
   if (error_ != 0) return;
   error_ = error;
-  stream.abort();
+  if (error != EPIPE && error != ECONNRESET) stream.abort();
 }
 
 }  // namespace redat::ia::tcp

@@ -16,6 +16,16 @@ class Output {
   // Why the socket takes nothing any more, or 0. From then on all output is dropped.
   int error() const { return error_; }
 
+  // Positions in the stream, from the end of the handshake: where the output ends, unless some of it is yet
+  // to be sealed, and up to where the peer's kernel has acknowledged it.
+  bool has_unsealed(const emulation::Stream& stream) const {
+    return stream.records() != nullptr && !plain_.empty();
+  }
+  std::uint64_t end() const { return error_ == 0 ? sent_ + size() : UINT64_MAX; }
+  std::uint64_t confirmed(const emulation::Stream& stream) const {
+    return sent_ - std::min<std::uint64_t>(sent_, stream.unacknowledged());
+  }
+
   // Whether append() would need no memory.
   bool has_room(std::size_t size) const { return plain_.has_room(size); }
   std::byte* append(std::size_t size) { return plain_.append(size); }
@@ -40,6 +50,7 @@ class Output {
 
   ByteQueue plain_;
   ByteQueue sealed_;  // on a secured stream, all of it goes through here
+  std::uint64_t sent_ = 0;
   bool blocked_ = false;
   int error_ = 0;
 };

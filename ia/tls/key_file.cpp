@@ -73,7 +73,8 @@ std::string absolute_key_path(const std::string& path) {
 
 std::vector<conf::SharedKey> read_keys(const std::string& path) {
   const auto refuse = [&](const std::string& why, DAT_RETURN_TYPE type = DAT_INVALID_PARAMETER) {
-    fail(type, DAT_NO_SUBTYPE, "cannot use the key file " + conf::quote(path) + ": " + why);
+    const char* const origin = text_setting("REDAT_KEY_FILE") ? " (from REDAT_KEY_FILE)" : "";
+    fail(type, DAT_NO_SUBTYPE, "cannot use the key file " + conf::quote(path) + origin + ": " + why);
   };
   const Fd file = Fd::attempt(open, path.c_str(), O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
   struct stat status {};

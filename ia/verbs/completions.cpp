@@ -21,7 +21,7 @@ Completions::Room::Room(Completions& completions, std::uint32_t entries, Solicit
   queue_.reserved += entries;
   completions.activate();
   // The standby thread may be asleep, and then nothing else would arm a new queue.
-  if (!completions.engine().polling() || stream != nullptr) completions.arm();
+  if (!completions.engine().polling() || stream != nullptr) completions.arm(false);
 }
 
 Completions::Room::~Room() {
@@ -40,7 +40,6 @@ Completions::Completions(Engine& engine, ibv_context& context, std::uint32_t lar
       channel_(own(foreign(rdma().ibv_create_comp_channel, &context), "create a completion channel")),
       watch_(engine),
       fetched_(kBatch) {
-  engine.assume_device();
   adopt_descriptor(channel_->fd);
   watch_.start(channel_->fd, EPOLLIN, [this](std::uint32_t events) {
     // The channel of a removed device stays ready for ever.
@@ -122,6 +121,7 @@ void Completions::extract(std::uint32_t queue_pair, std::vector<ibv_wc>& into) {
     }
   }
   last_ = kept;
+  if (first_ != last_) schedule();
 }
 
 bool Completions::poll() {
@@ -168,11 +168,12 @@ void Completions::on_queues_changed() {
   only_queue_ = plain ? queues_.front().handle.get() : nullptr;
 }
 
-void Completions::arm() {
+bool Completions::arm(bool /*for_long*/) {
   for (Queue& queue : queues_) {
     if (!queue.armed)
       queue.armed = uncancelled(ibv_req_notify_cq, queue.handle.get(), queue.stream != nullptr ? 1 : 0) == 0;
   }
+  return true;
 }
 
 bool Completions::on_notified() {
@@ -187,12 +188,12 @@ bool Completions::on_notified() {
       rdma().ibv_ack_cq_events(handle, std::exchange(queue.unacknowledged, 0));
     }
   }
-  activate();
-  if (stream == nullptr) return poll();
+  if (stream == nullptr) return serve();
   // In this order, a solicited message is either reported before the wake-up or notifies again.
-  arm();
+  arm(false);
   fetch_all();
   poll();
+  serve();
   stream->on_solicited();
   return true;
 }

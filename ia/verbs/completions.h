@@ -80,7 +80,7 @@ class Completions final : public Source {
   void extract(std::uint32_t queue_pair, std::vector<ibv_wc>& into);
 
   bool poll() override;
-  void arm() override;
+  bool arm(bool for_long) override;
 
  private:
   Queue& queue_with_room(std::uint32_t entries, SolicitedStream* stream);

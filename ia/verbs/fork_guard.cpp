@@ -44,16 +44,16 @@ bool ChildWitness::sees_child() const {
 
 ForkGuard::ForkGuard(Engine& engine, std::function<bool()> needed)
     : engine_(engine), needed_(std::move(needed)) {
-  engine.bar_standby_while([this] { return bars_standby(); });
+  engine.hold_off_standby_while([this] { return holds_off_standby(); });
 }
 
 // A program that polls or waits stores into the queues itself, and needs the thread for its timers.
-bool ForkGuard::bars_standby() {
+bool ForkGuard::holds_off_standby() {
   if (!child_shares_queues()) {
     reset();
     return false;
   }
-  const bool polled = std::exchange(turns_, engine_.caller_turns()) != engine_.caller_turns();
+  const bool polled = std::exchange(turns_, engine_.turns()) != engine_.turns();
   const Clock::time_point now = Clock::now();
   if ((std::exchange(watching_, true) && polled) || engine_.has_sleeping_waiter())
     in_use_until_ = now + kUseLasts;

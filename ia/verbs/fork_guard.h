@@ -38,7 +38,7 @@ class ForkGuard {
   // `needed` says whether the program depends on the standby thread though it makes no call.
   ForkGuard(Engine& engine, std::function<bool()> needed);
   ForkGuard(const ForkGuard&) = delete;
-  ~ForkGuard() { engine_.bar_standby_while({}); }
+  ~ForkGuard() { engine_.hold_off_standby_while({}); }
 
   bool child_shares_queues() const { return witness_.sees_child(); }
 
@@ -53,7 +53,7 @@ class ForkGuard {
   void on_user_changed() { witness_ = {}; }
 
  private:
-  bool bars_standby();
+  bool holds_off_standby();
 
   Engine& engine_;
   std::function<bool()> needed_;

@@ -11,6 +11,7 @@ adapter_test(api.tcp api_test redat-tcp LABELS quick sanitize)
 adapter_test(api.encrypted api_test redat-tcp LABELS quick sanitize SETTINGS ${with_key})
 adapter_test(api.ordinary_user api_test redat-soft LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/as-nobody)
 adapter_test(api.tcp_ipv6 api_test loopback-ipv6 SETTINGS DAT_OVERRIDE=${CMAKE_CURRENT_SOURCE_DIR}/ipv6.conf)
-adapter_test(api.tcp_veth api_test redat-tcp+veth)
+# Some tests list the adapters, which would give this side, and not the other, the user's key.
+adapter_test(api.tcp_veth api_test redat-tcp+veth SETTINGS REDAT_KEY_FILE=none)
 adapter_test(api.multipath api_test redat-soft+veth SETTINGS REDAT_MULTIPATH=on ${with_key})
 adapter_test(api.verbs api_test verbs LABELS guest LAUNCHER ${rxe_guest})

@@ -1,4 +1,4 @@
-// Sends large messages to itself over shm, and may install a seccomp filter that kills for the optional
+// Reads its own memory over shm, and may install a seccomp filter that kills for the optional
 // calls.
 //
 //   self_sandboxing never|before|after|thread
@@ -16,7 +16,7 @@ namespace {
 using namespace redat::tools;
 
 constexpr std::chrono::seconds kDeadline{120};
-constexpr size_t kSize = size_t{1} << 20;
+constexpr size_t kSize = size_t{64} << 10;
 
 // It polls, so that the library works on this thread.
 DAT_EVENT next(const Evd& evd) {
@@ -28,38 +28,41 @@ DAT_EVENT next(const Evd& evd) {
   return event;
 }
 
+struct Side {
+  Adapter adapter{"redat-shm"};
+  Evd connections{adapter, 4, DAT_EVD_CONNECTION_FLAG};
+  Evd transfers{adapter, 64, DAT_EVD_DTO_FLAG};
+  Endpoint endpoint{adapter, transfers, transfers, connections, {}};
+};
+
 class Loop {
  public:
   Loop() {
-    const Listener listener(adapter_, requests_);
-    sender_.connect(adapter_.address(), listener.qualifier(), kDeadline);
-    receiver_.accept(next(requests_).event_data.cr_arrival_event_data.cr_handle);
-    next(connections_);
-    next(connections_);
+    const Evd requests(target_.adapter, 4, DAT_EVD_CR_FLAG);
+    const Listener listener(target_.adapter, requests);
+    reader_.endpoint.connect(target_.adapter.address(), listener.qualifier(), kDeadline);
+    target_.endpoint.accept(next(requests).event_data.cr_arrival_event_data.cr_handle);
+    next(reader_.connections);
+    next(target_.connections);
   }
 
-  void send(int messages) const {
-    std::vector<char> memory(2 * kSize);
-    const Region region(adapter_, memory.data(), memory.size());
-    DAT_LMR_TRIPLET from = region.local(0, kSize), to = region.local(kSize, kSize);
-    for (int message = 1; message <= messages; ++message) {
-      std::fill_n(memory.begin(), kSize, static_cast<char>(message));
-      receiver_.post_recv(to, 0);
-      sender_.post_send(from, 0);
-      next(transfers_);
-      next(transfers_);
-      if (!std::equal(memory.begin() + kSize, memory.end(), memory.begin()))
-        throw std::runtime_error("wrong data");
+  // The target makes no calls, so the reader soon copies by itself.
+  void read(int times) const {
+    std::vector<char> source(kSize), sink(kSize);
+    const Region from(target_.adapter, source.data(), kSize), into(reader_.adapter, sink.data(), kSize);
+    DAT_LMR_TRIPLET local = into.local(0, kSize);
+    for (int time = 1; time <= times; ++time) {
+      std::ranges::fill(source, static_cast<char>(time));
+      reader_.endpoint.post_read(local, from.remote(0, kSize), 0);
+      next(reader_.transfers);
+      if (source != sink) throw std::runtime_error("wrong data");
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
   }
 
  private:
-  Adapter adapter_{"redat-shm"};
-  Evd requests_{adapter_, 4, DAT_EVD_CR_FLAG};
-  Evd connections_{adapter_, 4, DAT_EVD_CONNECTION_FLAG};
-  Evd transfers_{adapter_, 64, DAT_EVD_DTO_FLAG};
-  Endpoint sender_{adapter_, transfers_, transfers_, connections_, {}};
-  Endpoint receiver_{adapter_, transfers_, transfers_, connections_, {}};
+  Side reader_;
+  Side target_;
 };
 
 void sandbox() {
@@ -73,11 +76,11 @@ int main(int count, char** words) {
   if (when == "before") sandbox();
   const Loop loop;
   // Enough for the library to keep this thread's status file open.
-  loop.send(when == "never" ? 2 : 100);
+  loop.read(when == "never" ? 50 : 100);
   const auto go_on_sandboxed = [&loop] {
     sandbox();
-    loop.send(4);
-    Loop().send(4);
+    loop.read(4);
+    Loop().read(4);
   };
   if (when == "after") go_on_sandboxed();
   if (when == "thread") std::thread(go_on_sandboxed).join();

@@ -112,7 +112,7 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
         buffer_ = memory(kBufferSize);
         return;
       case Step::wait:
-        return engine.flush(true);
+        return engine.flush();
       case Step::meddle:
         return meddle();
       case Step::close:

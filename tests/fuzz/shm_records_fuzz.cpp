@@ -21,10 +21,8 @@ class OverRing final : public fuzz::Conversation {
   }
 
   void say(fuzz::Bytes bytes) override {
-    if (writer_.fits(bytes.size()) || writer_.make_room(false)) {
-      std::ranges::copy(bytes, writer_.frame());
-      writer_.commit();
-    }
+    writer_.write(bytes.size(), 0, bytes.size() % 2 == 0,
+                  [&](std::byte* head, std::byte*) { std::ranges::copy(bytes, head); });
     ring_doorbell();
   }
 

@@ -53,6 +53,7 @@ class SoftwareHost : public ia::WorkOwner {
   SoftwareHost() {
     lock_.lock();
     zone = &zone_;
+    plain_receives = true;
     requests = ia::WorkQueue(8, 2);
     receives = ia::WorkQueue(8, 2);
   }
@@ -62,9 +63,7 @@ class SoftwareHost : public ia::WorkOwner {
     return std::make_unique<Memory>(host, regions_, zone_, size, rights);
   }
 
-  void take_turn() {
-    engine.poll_for([] { return false; });
-  }
+  void take_turn() { engine.take_turn(); }
 
   // Queues an operation on the parts, unless the queue is full.
   static bool post(ia::WorkQueue& queue, ia::Op op, std::initializer_list<const Memory*> parts) {
@@ -90,11 +89,9 @@ class SoftwareHost : public ia::WorkOwner {
     last_arrival = arrival;
     receives.pop();
   }
-  void complete_requests_before(std::uint32_t sequence) override {
-    while (requests.head() != sequence) complete_request(DAT_DTO_SUCCESS);
-  }
-  void complete_message(std::uint32_t length, bool solicited) override {
-    complete_receive({.length = length, .solicited = solicited});
+  void complete(std::uint32_t requests_end, std::uint32_t messages) override {
+    while (requests.head() != requests_end) complete_request(DAT_DTO_SUCCESS);
+    for (; messages > 0; --messages) complete_receive({.length = receives.front().length});
   }
   bool take_shared_receive(std::uint32_t) override { return false; }
   void on_datagrams_dropped(const char*, std::uint32_t) override { ++dropped; }
@@ -107,8 +104,8 @@ class SoftwareHost : public ia::WorkOwner {
 
  public:
   ia::Engine engine{lock_, never_started_};
-  ia::emulation::Host host{engine, ia::emulation::Keys(regions_, lock_), *ia::Address::of_device("127.0.0.1"),
-                           std::chrono::seconds(30)};
+  ia::emulation::Host host{engine, lock_, ia::emulation::Keys(regions_, lock_),
+                           *ia::Address::of_device("127.0.0.1"), std::chrono::seconds(30)};
   bool closed = false;
   int dropped = 0;
   ia::Arrival last_arrival;

@@ -107,5 +107,18 @@ TEST(ForcedAdapter, ItKeepsTheKeyOfTheLineThatItReplaces) {
   }).finish();
 }
 
+TEST(LinesOfOneName, ALaterOneKeepsTheKeyOfAnEarlier) {
+  const KeyFile key(key_of('1'));
+  const std::string start = " u2.0 threadsafe default libredat.so.2 redat.1.0 ";
+  const auto pair = [&](const std::string& name, const char* device, const std::string& path) {
+    return name + start + '"' + device + " 0\" \"transport=tcp key_file=" + path + "\"\n" + name + start +
+           "\"lo 0\" transport=tcp\n";
+  };
+  const KeyFile lines(pair("absent", "nosuch0", key.path) + pair("refused", "lo", key.path + ".gone"));
+  const Setting conf("DAT_OVERRIDE", lines.path);
+  HOLDS(is_keyed({"absent"}));
+  expect_part(open_failure({"refused"}, {}), "cannot use the key file");
+}
+
 }  // namespace
 }  // namespace redat::test

@@ -2,7 +2,7 @@ include(../support/launch.cmake)
 
 # Not for the sanitizers, whose run-times need the descriptors, memory and quiet forks that these tests withhold.
 add_executable(robust_test congestion_test.cpp cross_memory_test.cpp datagram_burst_test.cpp exhaustion_test.cpp
-  host_test.cpp network_test.cpp process_test.cpp shared_segment_test.cpp slow_copy_test.cpp)
+  host_test.cpp network_test.cpp process_test.cpp slow_copy_test.cpp)
 target_link_libraries(robust_test PRIVATE test_main)
 
 add_executable(random_calls_test modelled_endpoint.cpp modelled_pair.cpp random_calls_test.cpp random_run.cpp

@@ -20,7 +20,6 @@ std::atomic<long> direct_writes = 0;
 thread_local long bytes_given = 0;
 thread_local long bytes_taken = 0;
 thread_local long offers = 0;  // of the core
-thread_local bool core_is_taken = false;
 
 ssize_t count_send(long result) {
   ++socket_sends;
@@ -162,10 +161,10 @@ TEST_P(Cost, AStoppedSenderKeepsNoSharedReceiveFromOthers) {
   client.send({}, 0);
   std::this_thread::sleep_for(kQuiet);
   OK(dat_srq_post_recv(srq, 0, nullptr, cookie(1)));
-  server.received(1);
-  first.resume();
+  stopped.received(1);
   OK(dat_srq_post_recv(srq, 0, nullptr, cookie(2)));
-  stopped.received(2);
+  server.received(2);
+  first.resume();
   first.finish();
 }
 
@@ -274,25 +273,33 @@ TEST_P(Cost, RingsStaySmallUnderLightTrafficAndShrinkAfterABurst) {
   eventually("the pages are given back", [&] { return shared_kib() - before <= 2 * 32; });
 }
 
-// However long a poll takes: a time slice may hold no more than a thousand.
-TEST_P(Cost, AThreadThatPollsInVainOffersItsCore) {
+TEST_P(Cost, AThreadThatPollsInVainOffersItsCoreWhicheverCallItUses) {
+  DAT_CNO_HANDLE cno = nullptr;
+  OK(dat_cno_create(a.ia, DAT_OS_WAIT_PROXY_AGENT_NULL, &cno));
+  DAT_EVD_HANDLE evd = a.evd(DAT_EVD_SOFTWARE_FLAG), hint = nullptr;
+  DAT_EVENT event;
+  DAT_COUNT more = 0;
+  const std::function<void()> polls[] = {
+      [&] { dat_evd_dequeue(evd, &event); }, [&] { dat_evd_wait(evd, 0, 1, &event, &more); },
+      [&] { dat_cno_trigger(cno, &hint); }, [&] { dat_cno_wait(cno, 0, &hint); }};
+  for (const auto& poll : polls) {
+    // A new thread, which has no history of offers.
+    Worker([&] {
+      for (const auto deadline = Clock::now() + kPatience; offers == 0; poll())
+        REQUIRE(Clock::now() < deadline);
+    }).join();
+  }
+}
+
+TEST_P(Cost, AThreadThatFindsWorkKeepsItsCore) {
   DAT_EVD_HANDLE evd = a.evd(DAT_EVD_SOFTWARE_FLAG);
-  const auto offers_in = [evd](int polls) {
-    const long before = offers;
-    post_software_event(evd);
-    DAT_EVENT event;
-    OK(dat_evd_dequeue(evd, &event));
-    std::this_thread::sleep_for(1ms);
-    for (int poll = 0; poll < polls; ++poll) expect_empty(evd);
-    return offers - before;
-  };
-  // A new thread, which has no history of offers.
   Worker([&] {
-    HOLDS(offers_in(127) == 0);
-    HOLDS(offers_in(128) == 1);
-    core_is_taken = true;
-    HOLDS(offers_in(10 * 128) == 10);
-    core_is_taken = false;
+    DAT_EVENT event;
+    for (int poll = 0; poll < 100'000; ++poll) {
+      post_software_event(evd);
+      OK(dat_evd_dequeue(evd, &event));
+    }
+    SAME(offers, 0);
   }).join();
 }
 
@@ -305,8 +312,7 @@ ON_EVERY_ADAPTER(Cost);
 extern "C" {
 int sched_yield() noexcept {
   ++redat::test::offers;
-  // For a time slice, as by a thread that computes.
-  return redat::test::core_is_taken ? usleep(1000) : static_cast<int>(syscall(SYS_sched_yield));
+  return static_cast<int>(syscall(SYS_sched_yield));
 }
 ssize_t send(int fd, const void* data, size_t size, int flags) {
   return redat::test::count_send(syscall(SYS_sendto, fd, data, size, flags, nullptr, 0));

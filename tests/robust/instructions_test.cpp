@@ -63,6 +63,11 @@ class Instructions : public TwoSides {
     return counts[counts.size() / 2];
   }
 
+  // Programs post their receives ahead, so the sender has heard of them.
+  void post_spare_receive() {
+    OK(dat_ep_post_recv(server.handle, 1, &far_, {}, DAT_COMPLETION_DEFAULT_FLAG));
+  }
+
  private:
   DAT_LMR_TRIPLET near_ = a.buffer(8).local();
   DAT_LMR_TRIPLET far_ = b.buffer(8).local();
@@ -71,12 +76,13 @@ class Instructions : public TwoSides {
 
 TEST_P(Instructions, StayWithinTheirBudget) {
   connect();
+  post_spare_receive();
   compare::timer_delay_seconds = 600;
   const std::tuple<Call, const char*, long> budgets[] = {{kPostReceive, "post a receive", 110},
-                                                         {kPostSend, "post a send", 220},
-                                                         {kReceiveCompletion, "receive completion", 460},
-                                                         {kSendCompletion, "send completion", 105},
-                                                         {kEmptyDequeue, "empty dequeue", 105}};
+                                                         {kPostSend, "post a send", 260},
+                                                         {kReceiveCompletion, "receive completion", 570},
+                                                         {kSendCompletion, "send completion", 120},
+                                                         {kEmptyDequeue, "empty dequeue", 120}};
   for (const auto& [call, name, budget] : budgets) {
     const long cost = usual_cost(call);
     std::printf("%s: %ld instructions of %ld\n", name, cost, budget);

@@ -17,7 +17,7 @@ namespace {
 
 constexpr size_t kSize = kMiB;
 
-// Registered memory with one page that can be withheld, in the half that a sender may be asked to write.
+// Registered memory with one page that can be withheld.
 class Source : public Buffer {
  public:
   explicit Source(const Side& side) : faults_(require_system(open_faults(), "userfaultfd")) {
@@ -64,9 +64,6 @@ void poll_for_completion(const Endpoint& endpoint) {
     REQUIRE(Clock::now() < deadline);
 }
 
-// The two copies that a peer makes into our memory.
-enum class Copy { write, half_of_a_send };
-
 // Tries until it is caught inside the copy, and says after each try whether it is. It then waits for a
 // signal.
 void copy_slowly(Parent& parent) {
@@ -74,19 +71,18 @@ void copy_slowly(Parent& parent) {
   const Source source(side);
   const Endpoint endpoint = side.endpoint();
   parent.connect(endpoint);
-  const auto copy = parent.get<Copy>();
   const auto remote = parent.get<DAT_RMR_TRIPLET>();
   const Buffer word = side.buffer(8);
   for (bool caught = false; !caught;) {
     parent.await();
     source.withhold();
     Worker sender([&] {
-      // These get the key exported, and show the receiver a sender that is polling.
+      // These get the key exported.
       for (int count = 0; count < 32; ++count) {
         endpoint.read(word, remote, 0);
         poll_for_completion(endpoint);
       }
-      copy == Copy::write ? endpoint.write(source, remote, 0) : endpoint.send(source, 0);
+      endpoint.write(source, remote, 0);
       poll_for_completion(endpoint);
     });
     caught = source.await_fault();
@@ -108,14 +104,12 @@ class SlowCopy : public OnTarget {
     establish(bystanders_[0], side.listen(), bystanders_[1]);
   }
 
-  // Returns with the peer inside a copy into `memory`. A sender takes its half only if it is running just
-  // then.
-  void hold_peer(Copy copy) {
+  // Returns with the peer inside a copy into `memory`.
+  void hold_peer() {
     memory = side.buffer(kSize);
     endpoint = side.endpoint();
     peer = std::make_unique<Peer>(target.far, copy_slowly);
     peer->accept(side, endpoint);
-    peer->put(copy);
     peer->put(memory.remote());
     for (const auto deadline = Clock::now() + kPatience; Clock::now() < deadline;) {
       endpoint.recv(memory, 1);
@@ -151,14 +145,6 @@ class SlowCopy : public OnTarget {
     release_peer([&] { caller.join(); });
   }
 
-  static bool has_two_cores() {
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 && CPU_COUNT(&cores) > 1;
-  }
-  static std::vector<Copy> copies() {
-    return has_two_cores() ? std::vector{Copy::write, Copy::half_of_a_send} : std::vector{Copy::write};
-  }
-
   Side side{target.near};
   Buffer memory;
   Endpoint endpoint;
@@ -168,70 +154,49 @@ class SlowCopy : public OnTarget {
   Endpoint bystanders_[2] = {side.endpoint(), side.endpoint()};
 };
 
-TEST_P(SlowCopy, AReceiveCompletesOnlyOnceTheSendersHalfIsIn) {
-  if (!has_two_cores()) GTEST_SKIP() << "a sender helps only from a core of its own";
-  hold_peer(Copy::half_of_a_send);
-  expect_others_go_on();
-  endpoint.expect_silence();
-  release_peer([&] {
-    endpoint.received(1);
-    HOLDS(memory.holds(1));
-  });
-}
-
 TEST_P(SlowCopy, FreeingTheRegionWaits) {
-  for (const Copy copy : copies()) {
-    hold_peer(copy);
-    expect_call_to_wait([&] { return dat_lmr_free(memory.lmr); });
-  }
+  hold_peer();
+  expect_call_to_wait([&] { return dat_lmr_free(memory.lmr); });
 }
 
 TEST_P(SlowCopy, DisconnectingWaits) {
-  for (const Copy copy : copies()) {
-    hold_peer(copy);
-    expect_call_to_wait([&] { return dat_ep_disconnect(endpoint.handle, DAT_CLOSE_ABRUPT_FLAG); });
-    SAME(endpoint.state(), DAT_EP_STATE_DISCONNECTED);
-    expect_flushed(endpoint.recv_evd, 1);
-  }
+  hold_peer();
+  expect_call_to_wait([&] { return dat_ep_disconnect(endpoint.handle, DAT_CLOSE_ABRUPT_FLAG); });
+  SAME(endpoint.state(), DAT_EP_STATE_DISCONNECTED);
+  expect_flushed(endpoint.recv_evd, 1);
 }
 
 TEST_P(SlowCopy, FreeingTheEndpointWaits) {
-  for (const Copy copy : copies()) {
-    hold_peer(copy);
-    expect_call_to_wait([&] { return dat_ep_free(endpoint.handle); });
-  }
+  hold_peer();
+  expect_call_to_wait([&] { return dat_ep_free(endpoint.handle); });
 }
 
 TEST_P(SlowCopy, ClosingTheAdapterWaits) {
-  hold_peer(Copy::write);
+  hold_peer();
   expect_call_to_wait([&] { return dat_ia_close(side.ia, DAT_CLOSE_ABRUPT_FLAG); });
   side.ia = nullptr;
 }
 
 TEST_P(SlowCopy, AFailureIsReportedOnlyOnceTheCopyIsOver) {
-  for (const Copy copy : copies()) {
-    hold_peer(copy);
-    OK(dat_ep_set_watermark(endpoint.handle, DAT_WATERMARK_INFINITE, 0));
-    endpoint.send(side.buffer(8), 2);
-    expect_others_go_on();
-    endpoint.expect_silence();
-    SAME(endpoint.state(), DAT_EP_STATE_CONNECTED);
-    release_peer([&] { endpoint.expect(DAT_CONNECTION_EVENT_BROKEN); });
-    expect_flushed(endpoint.recv_evd, 1);
-    expect_flushed(endpoint.request_evd, 2);
-  }
+  hold_peer();
+  OK(dat_ep_set_watermark(endpoint.handle, DAT_WATERMARK_INFINITE, 0));
+  endpoint.send(side.buffer(8), 2);
+  expect_others_go_on();
+  endpoint.expect_silence();
+  SAME(endpoint.state(), DAT_EP_STATE_CONNECTED);
+  release_peer([&] { endpoint.expect(DAT_CONNECTION_EVENT_BROKEN); });
+  expect_flushed(endpoint.recv_evd, 1);
+  expect_flushed(endpoint.request_evd, 2);
 }
 
 TEST_P(SlowCopy, ThePeersDeathEndsTheWait) {
-  for (const Copy copy : copies()) {
-    hold_peer(copy);
-    Worker caller([&] { OK(dat_lmr_free(memory.lmr)); });
-    expect_others_go_on();
-    peer->kill();
-    caller.join();
-    endpoint.expect(DAT_CONNECTION_EVENT_BROKEN);
-    expect_returned(endpoint.recv_evd, 1, 1);
-  }
+  hold_peer();
+  Worker caller([&] { OK(dat_lmr_free(memory.lmr)); });
+  expect_others_go_on();
+  peer->kill();
+  caller.join();
+  endpoint.expect(DAT_CONNECTION_EVENT_BROKEN);
+  expect_returned(endpoint.recv_evd, 1, 1);
 }
 
 ON_EVERY_ADAPTER(SlowCopy);

@@ -60,16 +60,15 @@ TEST_P(Frames, AMalformedOneEndsItsConnection) {
   const std::pair<wire::Frame, const char*> cases[] = {
       {{.type = Type{0}}, "a frame of an unknown type"},
       {{.type = Type{200}}, "a frame of an unknown type"},
-      {{.type = Type::send, .size = UINT32_MAX, .length = 8}, "a frame of a wrong length"},
+      {{.type = Type::send, .size = UINT32_MAX, .length = 8}, "the peer broke the protocol"},
       {{.type = Type::ack, .size = 8}, "a frame of a wrong length"},
       {{.type = Type::send, .length = wire::kMostMessage + 1}, "a message longer than the limit"},
       {{.type = Type::send, .size = kSize + 1, .length = kSize}, "more payload than the message's length"},
       {{.type = Type::nothing, .size = 8, .length = 8}, "more payload than the message's length"},
-      {{.type = Type::read, .size = 8, .length = 8}, "a read or an atomic with a payload"},
+      {{.type = Type::read, .size = 8, .length = 8}, "more payload than the message's length"},
       {{.type = Type::more, .size = 8, .length = 8}, "the parts of a message out of order"},
       {{.type = Type::response, .size = 8, .length = 8}, "a response to nothing"},
       {{.type = Type::ack, .placed = 1}, "an acknowledgement of a request that was never sent"},
-      {{.type = Type::rewound}, "a repetition that was not asked for"},
   };
   for (const auto& [frame, reason] : cases) expect_refused({frame}, wire::kBroken, reason);
 }
@@ -182,34 +181,25 @@ TEST_P(Frames, ADeathInsideAMessageCompletesNothing) {
   expect_flushed(endpoint.recv_evd, 1);
 }
 
-TEST_P(Frames, MessagesWithNoReceiveCostNoMemoryAndHoldNothingUp) {
-  constexpr size_t kFlood = 32 * kMiB;
-  const Buffer message = side.buffer(16 * kKiB).fill(1);
+TEST_P(Frames, MessagesWithNoReceiveAreHeldUpToALimitAndHoldNothingUp) {
+  const Buffer message = side.buffer(15 * kKiB).fill(1);
   const wire::Head head = head_of(Type::send, message.size);
   Hand hand = shake_hands();
-  const size_t before = resident_bytes();
-  for (size_t sent = 0; sent < kFlood; sent += message.size) hand.put(head, bytes_in(message));
-  SAME(hand.get(Type::pause).frame.placed, 0);
+  for (int sent = 0; sent < 4; ++sent) hand.put(head, bytes_in(message));
+  const wire::Frame notice = hand.get(Type::ack).frame;
+  HOLDS(notice.flags == wire::kHolding && notice.placed == 0 && notice.receives == 0);
 
-  // The acknowledgement comes behind the whole flood.
   endpoint.send(pattern, 1);
   hand.get(Type::send);
   hand.put({{.type = Type::ack, .placed = 1}});
   endpoint.completed(1);
-  HOLDS(resident_bytes() < before + kFlood / 4);
 
   const Buffer sink = side.buffer(message.size);
   endpoint.recv(sink, 2);
-  SAME(hand.get(Type::resume).frame.placed, 0);
-  hand.put(head_of(Type::send, 8), bytes_in(pattern.first(8)));  // under way before the resume, so discarded
-  hand.put({{.type = Type::rewound}});
-  hand.put(head, bytes_in(message));
   SAME(endpoint.received(2).transfered_length, message.size);
   HOLDS(sink.holds(1));
-
-  hand.put(head, bytes_in(message));
-  hand.put({{.type = Type::bye}});
-  endpoint.expect(DAT_CONNECTION_EVENT_DISCONNECTED);
+  for (int sent = 0; sent < 2; ++sent) hand.put(head, bytes_in(message));
+  expect_broken("too much ahead of the receives");
 }
 
 TEST_P(Frames, APeerThatReadsNothingCostsNoMemoryAndDelaysNoDisconnect) {
@@ -226,18 +216,6 @@ TEST_P(Frames, APeerThatReadsNothingCostsNoMemoryAndDelaysNoDisconnect) {
 }
 
 ON_EACH_MEDIUM(Frames);
-
-class TcpFrames : public Listening {
- protected:
-  TcpFrames() : Listening(Medium::tcp) {}
-};
-
-TEST_F(TcpFrames, APayloadCannotBeFetched) {
-  Hand hand = shake_hands();
-  endpoint.recv(side.buffer(8), 1);
-  hand.put({{.type = Type::send, .flags = wire::kRendezvous, .length = 8}});
-  expect_broken("a rendezvous payload");
-}
 
 }  // namespace
 }  // namespace redat::test

@@ -133,39 +133,34 @@ void Hand::put(const wire::Head& head, Bytes payload) {
   std::memcpy(frame_.data(), &head, head_size);
   std::ranges::copy(payload, frame_.data() + head_size);
   if (!shared_) return socket_.put(frame_);
-  std::byte* room = nullptr;
   eventually("the ring has room", [&] {
-    room = writer_.fits(frame_.size()) || writer_.make_room(true) ? writer_.frame() : nullptr;
-    if (room == nullptr) ring_doorbell();
-    return room != nullptr;
+    const bool written = writer_.write(head_size, payload.size(), true, [&](std::byte* to, std::byte* body) {
+      std::memcpy(to, &head, head_size);
+      std::ranges::copy(payload, body);
+    });
+    ring_doorbell();
+    return written;
   });
-  std::memcpy(room, frame_.data(), frame_.size());
-  writer_.commit();
-  ring_doorbell();
-}
-
-void Hand::take(void* to, size_t size) {
-  if (size == 0) return;
-  if (!shared_) {
-    socket_.get({static_cast<std::byte*>(to), size});
-    return;
-  }
-  eventually("a record arrives", [&] { return !reader_.window().empty(); });
-  std::memcpy(to, reader_.window().data(), size);
-  reader_.consume(size);
 }
 
 Hand::Received Hand::get() {
-  wire::Head head{};
-  take(&head.frame, sizeof head.frame);
-  std::array<std::byte, sizeof head> rest{};
-  take(rest.data(), wire::head_size(head.frame) - sizeof head.frame);
-  Received received{head.frame, std::vector<std::byte>(head.frame.size)};
-  take(received.payload.data(), received.payload.size());
+  Received received;
   if (shared_) {
-    reader_.end_record(0, false);
+    eventually("a record arrives", [&] { return reader_.peek() != nullptr; });
+    std::memcpy(&received.frame, reader_.peek(), sizeof received.frame);
+    const size_t head_size = wire::head_size(received.frame), size = received.frame.size;
+    received.payload.assign(reader_.payload(head_size, size), reader_.payload(head_size, size) + size);
+    reader_.advance(head_size, size);
+    reader_.publish();
     ring_doorbell();
+    return received;
   }
+  socket_.get(std::as_writable_bytes(std::span(&received.frame, 1)));
+  const size_t rest_of_head = wire::head_size(received.frame) - sizeof received.frame;
+  received.payload.resize(rest_of_head + received.frame.size);
+  if (!received.payload.empty()) socket_.get(received.payload);
+  received.payload.erase(received.payload.begin(),
+                         received.payload.begin() + static_cast<long>(rest_of_head));
   return received;
 }
 
@@ -178,7 +173,7 @@ Hand::Received Hand::get(wire::Type expected) {
 }
 
 uint16_t Hand::await_bye() {
-  const uint16_t status = shared_ ? 0 : get(wire::Type::bye).frame.status;
+  const uint16_t status = shared_ ? 0 : get(wire::Type::bye).frame.length;
   socket_.drain();
   if (!shared_) return status;
   REQUIRE(shared_->sides[kPassive].closed != 0);

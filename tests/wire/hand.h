@@ -74,8 +74,6 @@ class Hand {
     void operator()(ia::shm::Layout* layout) const;
   };
 
-  void take(void* to, size_t size);
-
   Socket socket_;
   std::unique_ptr<ia::shm::Layout, Unmap> shared_;  // null on TCP
   std::vector<std::byte> frame_;                    // reused, since a sanitizer keeps freed memory resident

@@ -59,31 +59,10 @@ TEST_F(Shm, ScribblingBreaksThatConnectionAlone) {
 
 TEST_F(Shm, ARecordCannotRunPastTheEndOfTheRing) {
   Hand hand = shake_hands();
-  const Buffer message = side.buffer(4 * kKiB);
-  // With its stamp and head, each record is as long as the buffer.
-  const Bytes payload = bytes_in(message).subspan(ia::shm::kStampSize + sizeof(wire::Frame));
-  const uint64_t records = ia::shm::kRingSize / message.size;
-  for (uint64_t id = 0; id < records - 1; ++id) {
-    endpoint.recv(message, id);
-    hand.put(head_of(Type::send, payload.size()), payload);
-    endpoint.received(id);
-  }
-  endpoint.recv(message, 0);
-  hand.put(head_of(Type::send, message.size), payload);
-  expect_broken("a record that runs past the end of the ring");
+  endpoint.recv(side.buffer(kMiB), 0);
+  hand.put(head_of(Type::send, ia::shm::kLargestPayload + 1));
+  expect_broken("a frame of a wrong length");
   expect_flushed(endpoint.recv_evd, 0);
-}
-
-TEST_F(Shm, APayloadThatCannotBeFetchedIsAskedForAgain) {
-  Hand hand = shake_hands();
-  const Buffer sink = side.buffer(8);
-  endpoint.recv(sink, 1);
-  hand.put({{.type = Type::send, .flags = wire::kRendezvous, .size = 8, .length = 8}, {}, {.first = 0}});
-  hand.get(Type::resume);
-  hand.put({{.type = Type::rewound}});
-  hand.put(head_of(Type::send, 8), bytes_in(side.buffer(8).fill(3)));
-  endpoint.received(1);
-  HOLDS(sink.holds(3));
 }
 
 TEST_F(Shm, MemoryThatCouldFaultIsNotMapped) {
@@ -127,7 +106,6 @@ class Copying : public Shm {
     own.refuses_cma = 0;
     own.process = process;
     own.copier = gettid();
-    own.sentinel = reinterpret_cast<uintptr_t>(&own.sentinel);
     return hand;
   }
 
@@ -163,20 +141,6 @@ class Copying : public Shm {
   }
 };
 
-TEST_F(Copying, ARendezvousIsCalledOffByAFreeOrADisconnect) {
-  constexpr uint32_t kFetching = ~0U;
-  for (const bool by_free : {true, false}) {
-    const Hand hand = shake_hands();
-    const Buffer source = side.buffer(kMiB);
-    endpoint.send(source, 1);
-    expect_called_off(hand, kFetching, source,
-                      [&] { by_free ? OK(dat_lmr_free(source.lmr)) : endpoint.disconnect(); });
-    HOLDS(hand.shared().sides[kPassive].closed != 0);
-    expect_done(endpoint.request_evd, 1, by_free ? DAT_DTO_ERR_LOCAL_PROTECTION : DAT_DTO_ERR_FLUSHED);
-    endpoint.expect(by_free ? DAT_CONNECTION_EVENT_BROKEN : DAT_CONNECTION_EVENT_DISCONNECTED);
-  }
-}
-
 TEST_F(Copying, AWriteIsCalledOffByAFreeOrADisconnect) {
   for (const bool by_free : {true, false}) {
     Hand hand = shake_hands();
@@ -201,20 +165,14 @@ TEST_F(Copying, AWriteOutlastsTheFreeOfAnotherRegion) {
   own.key_in_use = 0;
 }
 
-TEST_F(Copying, APeerInAnotherPidNamespaceGetsNoKeyAndNoSplitCopy) {
+TEST_F(Copying, APeerInAnotherPidNamespaceGetsNoKey) {
   Hand hand = shake_hands(getpid() + 1);
-  hand.shared().sides[kActive].awake = 1;
-  const Buffer source = side.buffer(64 * kKiB).fill(1);
-  const Buffer region = side.buffer(source.size);
-  wire::Head head =
-      head_of(Type::write, region.size, {region.remote().virtual_address, region.rmr_context, 0});
-  head.frame.flags |= wire::kRendezvous;
-  head.operands.first = source.remote().virtual_address;
-  hand.put(head);
+  const Buffer region = side.buffer(8);
+  hand.put(head_of(Type::write, 8, {region.remote().virtual_address, region.rmr_context, 0}),
+           bytes_of(uint64_t{1}));
   hand.get(Type::ack);
-  HOLDS(region.holds(1));
+  SAME(region.last_word(), 1);
   HOLDS(!is_exported(hand, region));
-  HOLDS(hand.shared().sides[kActive].split.target[0].iov_base == nullptr);
 }
 
 class AnotherUser : public Shm {

@@ -63,7 +63,7 @@ class FastPaths {
     // Calls that no program would make here.
     std::erase_if(probed_, [](const tools::ProbedCalls& calls) {
       const std::string_view setting = calls.setting;
-      return setting == "REDAT_MEMBARRIER" || (setting == "REDAT_PTRACER" && !ia::yama_needs_ptracer());
+      return setting == "REDAT_PTRACER" && !ia::yama_needs_ptracer();
     });
   }
 

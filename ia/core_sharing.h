@@ -1,0 +1,59 @@
+// When a thread that polls in vain gives up its core, since what it waits for may need that core to run. It
+// does no I/O and reads no clock.
+//
+// Another poller hands the core back within microseconds, so beside those the thread yields at once. A thread
+// that computes keeps it for a whole time slice, but a sleeper preempts it on waking, so beside those the
+// thread naps.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <cstdint>
+
+namespace redat::ia {
+
+class CoreSharing {
+ public:
+  using Time = std::chrono::steady_clock::time_point;
+  using Duration = std::chrono::steady_clock::duration;
+  enum class Action { poll, yield, nap };
+
+  // After each batch of empty polls. `had_work`: the thread has found some since the batch before.
+  Action on_empty_polls(Time now, bool had_work) {
+    const bool computes = now - checked_at_ > kLongestBatch;
+    checked_at_ = now;
+    if (now < yield_at_once_until_) return Action::yield;
+    if (had_work || computes) idle_since_ = now;
+    if (now - idle_since_ < kSpin) return Action::poll;
+    return now < nap_until_ ? Action::nap : Action::yield;
+  }
+
+  void on_napped(Time now) { checked_at_ = idle_since_ = now; }
+
+  void on_yielded(Time now) {
+    const Duration away = now - checked_at_;
+    if (away > kTimeSlice) {
+      nap_for_ = std::min(checked_at_ - nap_until_ < kLongestMemory ? 4 * nap_for_ : away, kLongestMemory);
+      nap_until_ = now + nap_for_;
+      yield_at_once_until_ = {};
+    } else if (away > kHandOver) {
+      yield_at_once_until_ = now + std::chrono::milliseconds(1);
+    }
+    on_napped(now);
+  }
+
+ private:
+  static constexpr Duration kSpin = std::chrono::microseconds(20);
+  static constexpr Duration kLongestBatch = std::chrono::microseconds(50);
+  static constexpr Duration kHandOver = std::chrono::nanoseconds(1500);  // a yield to nobody is quicker
+  static constexpr Duration kTimeSlice = std::chrono::microseconds(700);
+  static constexpr Duration kLongestMemory = std::chrono::milliseconds(48);
+
+  Time checked_at_;
+  Time idle_since_;
+  Time yield_at_once_until_;
+  Time nap_until_;
+  Duration nap_for_{};
+};
+
+}  // namespace redat::ia
