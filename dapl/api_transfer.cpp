@@ -72,7 +72,7 @@ void add_transfer_calls(DAT_PROVIDER& table) {
   table.ep_post_send_func = data_path_entry<post_send, "dat_ep_post_send">;
   table.ep_post_send_with_invalidate_func =
       entry<post_send_with_invalidate, "dat_ep_post_send_with_invalidate">;
-  table.ep_post_recv_func = data_path_entry<post_recv, "dat_ep_post_recv">;
+  table.ep_post_recv_func = data_path_entry<post_recv, "dat_ep_post_recv", &Endpoint::post_plain_receive>;
   table.ep_post_rdma_write_func = data_path_entry<post_rdma<Op::write>, "dat_ep_post_rdma_write">;
   table.ep_post_rdma_read_func = data_path_entry<post_rdma<Op::read>, "dat_ep_post_rdma_read">;
   table.ep_post_rdma_read_to_rmr_func = entry<post_rdma_read_to_rmr, "dat_ep_post_rdma_read_to_rmr">;

@@ -6,14 +6,14 @@
 
 namespace redat::dapl {
 
-template <auto Function, CallName Name, bool Polls>
+template <auto Function, CallName Name, bool Polls, auto Short>
 struct DataPathEntry;
 
 template <typename T, typename... Arguments, DAT_RETURN (*Function)(T&, Arguments...), CallName Name,
-          bool Polls>
-struct DataPathEntry<Function, Name, Polls> {
+          bool Polls, auto Short>
+struct DataPathEntry<Function, Name, Polls, Short> {
   // As in Entry::call, the frame has no destructor and no handler.
-  static DAT_RETURN call(DAT_HANDLE handle, Arguments... arguments) {
+  [[gnu::flatten]] static DAT_RETURN call(DAT_HANDLE handle, Arguments... arguments) {
     if (ia::CancelType::may_be_asynchronous()) [[unlikely]] {
       return patiently(handle, arguments...);
     }
@@ -33,14 +33,22 @@ struct DataPathEntry<Function, Name, Polls> {
   [[gnu::always_inline]] static DAT_RETURN on_slot(DAT_HANDLE handle, Arguments... arguments) {
     const HandleSlot& slot = *static_cast<HandleSlot*>(handle);
     Shard* const shard = slot.shard.load(std::memory_order_acquire);
-    if (shard == nullptr || !shard->lock.enter()) [[unlikely]] {
+    ia::ThreadRecord* const self = ia::ThreadRecord::peek();
+    if (shard == nullptr || !shard->lock.enter(self)) [[unlikely]] {
       return as_one_of_many(handle, arguments...);
     }
     if (slot.type != T::kType) [[unlikely]] {
-      ia::Lock::leave();
+      ia::Lock::leave(*self);
       return patiently(handle, arguments...);
     }
-    return locked(*static_cast<T*>(slot.object), arguments...);
+    T& object = *static_cast<T*>(slot.object);
+    if constexpr (Short != nullptr) {
+      if ((object.*Short)(arguments...)) [[likely]] {
+        ia::Lock::leave(*self);
+        return DAT_SUCCESS;
+      }
+    }
+    return locked(object, arguments...);
   }
 
   [[gnu::noinline]] static DAT_RETURN as_one_of_many(DAT_HANDLE handle, Arguments... arguments) {
@@ -86,11 +94,12 @@ struct DataPathEntry<Function, Name, Polls> {
 };
 
 // `Function` takes the object that the first argument names. It sees to cancellation points itself.
-template <auto Function, CallName Name>
-inline constexpr auto data_path_entry = DataPathEntry<Function, Name, false>::call;
+// `Short` is a member of that object which calls nothing, and either does all or returns false having done nothing.
+template <auto Function, CallName Name, auto Short = nullptr>
+inline constexpr auto data_path_entry = DataPathEntry<Function, Name, false, Short>::call;
 
 // For a function that programs call in a loop until it succeeds.
-template <auto Function, CallName Name>
-inline constexpr auto polling_entry = DataPathEntry<Function, Name, true>::call;
+template <auto Function, CallName Name, auto Short = nullptr>
+inline constexpr auto polling_entry = DataPathEntry<Function, Name, true, Short>::call;
 
 }  // namespace redat::dapl

@@ -69,6 +69,8 @@ class Endpoint final : public Object,
   void post(const ia::Work& work, ia::Op op);
   DAT_RETURN post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                           std::uint32_t flags);
+  // Its short path.
+  bool post_plain_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
   DAT_RMR_CONTEXT bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, DAT_RMR_COOKIE cookie,
                        std::uint32_t flags);
 
@@ -102,6 +104,8 @@ class Endpoint final : public Object,
                                   std::uint32_t flags);
   void load_segments(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, bool writes, ia::WorkQueue& queue);
   void push_receive(ia::Work& work, DAT_DTO_COOKIE cookie, std::uint32_t flags);
+  bool push_recent_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie, std::uint32_t flags);
+  void announce_receive();
   void announce_unlinked_receive();
   void report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS status);
   void pop_request(DAT_DTO_COMPLETION_STATUS status);

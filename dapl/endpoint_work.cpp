@@ -154,16 +154,29 @@ void Endpoint::post(const ia::Work& work, Op op) {
   note_activity(true);
 }
 
+inline bool Endpoint::push_recent_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                                  std::uint32_t flags) {
+  ia::Work& work = receives.next();
+  if (count != 1 || flags != 0 || triplets == nullptr || receives.kept() >= short_receives_ ||
+      !recent_sink_.load(ia().regions(), *triplets, true, work)) [[unlikely]] {
+    return false;
+  }
+  push_receive(work, cookie, 0);
+  return true;
+}
+
+bool Endpoint::post_plain_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                                  DAT_COMPLETION_FLAGS flags) {
+  return !announces_receives && push_recent_receive(count, triplets, cookie, bits(flags));
+}
+
 DAT_RETURN Endpoint::post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                                   std::uint32_t flags) {
-  if (count == 1 && receives.kept() < short_receives_ && flags == 0) [[likely]] {
-    ia::Work& work = receives.next();
-    if (triplets != nullptr && recent_sink_.load(ia().regions(), *triplets, true, work)) [[likely]] {
-      push_receive(work, cookie, 0);
-      return DAT_SUCCESS;
-    }
+  if (!push_recent_receive(count, triplets, cookie, flags)) [[unlikely]] {
+    return post_unusual_receive(count, triplets, cookie, flags);
   }
-  return post_unusual_receive(count, triplets, cookie, flags);
+  announce_receive();
+  return DAT_SUCCESS;
 }
 
 [[gnu::noinline]] DAT_RETURN Endpoint::post_unusual_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
@@ -178,6 +191,7 @@ DAT_RETURN Endpoint::post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triple
   if (receives.kept() >= short_receives_) free_entries(receives, receive_evd_);
   load_segments(count, triplets, true, receives);
   push_receive(receives.next(), cookie, flags);
+  announce_receive();
   check_watermarks();
   return DAT_SUCCESS;
 }
@@ -190,9 +204,10 @@ inline void Endpoint::push_receive(ia::Work& work, DAT_DTO_COOKIE cookie, std::u
   counters[DCNT_EP_POST_RECV_DATA] += work.length;
   published_.receives_posted.add();
   receives.push();
-  if (!announces_receives) [[likely]] {
-    return;
-  }
+}
+
+inline void Endpoint::announce_receive() {
+  if (!announces_receives) return;
   if (ia::Link* const link = connection_.link()) [[likely]] {
     return link->receive_posted();
   }
@@ -259,7 +274,7 @@ inline void Endpoint::report_run(std::uint32_t count, std::uint64_t bytes) {
   published_.requests_completed.add(count);
   published_.bytes_sent.add(bytes);
   if (!silenced_ && !requests.front().has(DAT_COMPLETION_SUPPRESS_FLAG))
-    request_evd_->add({&requests, handle(), requests.head(), count});
+    request_evd_->add({&requests, handle(), requests.head(), count, static_cast<DAT_DTOS>(info_of(requests.front().op).operation)});
   requests.pop(count);
 }
 
@@ -288,7 +303,7 @@ inline void Endpoint::report_run(std::uint32_t count, std::uint64_t bytes) {
     counters[DCNT_EP_RECV_DATA] += bytes;
     published_.receives_completed.add(messages);
     published_.bytes_received.add(bytes);
-    receive_evd_->add({&receives, handle(), receives.head(), messages});
+    receive_evd_->add({&receives, handle(), receives.head(), messages, DAT_DTO_RECEIVE});
     receives.pop(messages);
   }
   note_activity();

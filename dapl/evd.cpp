@@ -114,14 +114,7 @@ void Evd::reallocate(std::uint32_t capacity) {
   --run.count;
   event.event_number = DAT_DTO_COMPLETION_EVENT;
   event.evd_handle = handle();
-  event.event_data.dto_completion_event_data = {run.endpoint,
-                                                {.as_64 = work.cookie},
-                                                DAT_DTO_SUCCESS,
-                                                work.length,
-                                                work.op == ia::Op::receive ? DAT_DTO_RECEIVE
-                                                : work.op == ia::Op::send  ? DAT_DTO_SEND
-                                                                           : DAT_DTO_RDMA_WRITE,
-                                                0};
+  event.event_data.dto_completion_event_data = {run.endpoint, {.as_64 = work.cookie}, DAT_DTO_SUCCESS, work.length, run.operation, 0};
 }
 
 void Evd::make_events(Run run, std::uint32_t place) noexcept {
@@ -209,6 +202,13 @@ void Evd::set_wait(Wait* wait) {
   wait_ = wait;
   watched_ = wait_ != nullptr || cno_;
   published_.waiters().set(wait_ != nullptr ? state::kThreadWaits : cno_ ? state::kCnoWatches : 0);
+}
+
+bool Evd::dequeue_from_run(DAT_EVENT* event) {
+  if (front_.count == 0 || event == nullptr || watched_ || looked_at_ != engine_->ticks()) return false;
+  ++dequeues_.queued;
+  take(*event);
+  return true;
 }
 
 bool Evd::dequeue(DAT_EVENT& event) {

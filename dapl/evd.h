@@ -23,6 +23,7 @@ class Evd final : public Object, public ia::SolicitedStream {
     DAT_EP_HANDLE endpoint;
     std::uint32_t first;
     std::uint32_t count;
+    DAT_DTOS operation;
   };
 
   // A run has a place for each event, but only the first is written.
@@ -75,6 +76,8 @@ class Evd final : public Object, public ia::SolicitedStream {
 
   // False if it is empty.
   bool dequeue(DAT_EVENT& event);
+  // Its short path.
+  bool dequeue_from_run(DAT_EVENT* event);
   // What a wait keeps when the EVD moves to another shard under it.
   struct WaitState {
     DAT_TIMEOUT timeout;

@@ -35,22 +35,26 @@ class Lock {
   static void allow_owners();
 
   // As the owner, or not at all.
-  [[gnu::always_inline]] bool enter() {
-    ThreadRecord* const self = ThreadRecord::peek();
-    if (owner_.load(std::memory_order_relaxed) != self) return false;
+  [[gnu::always_inline]] bool enter(ThreadRecord* self = ThreadRecord::peek()) {
+    if (owner_.load(std::memory_order_relaxed) != self) [[unlikely]] {
+      return false;
+    }
     self->inside.store(this, std::memory_order_relaxed);
     std::atomic_signal_fence(std::memory_order_seq_cst);
     if (owner_.load(std::memory_order_acquire) == self) [[likely]] {
       return true;
     }
-    self->inside.store(nullptr, std::memory_order_release);
+    leave(*self);
     return false;
   }
+  static void leave(ThreadRecord& owner) { owner.inside.store(nullptr, std::memory_order_release); }
   // False if the thread holds no lock as its owner, and must unlock instead.
   [[gnu::always_inline]] static bool leave() {
     ThreadRecord* const self = ThreadRecord::peek();
-    if (self == nullptr || self->inside.load(std::memory_order_relaxed) == nullptr) return false;
-    self->inside.store(nullptr, std::memory_order_release);
+    if (self == nullptr || self->inside.load(std::memory_order_relaxed) == nullptr) [[unlikely]] {
+      return false;
+    }
+    leave(*self);
     return true;
   }
   // Unlocks, or makes the thread the owner.

@@ -59,8 +59,13 @@ void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
     both_ends(std::integral_constant<std::size_t, 16>());
   } else if (size - 32 <= 32) {
     both_ends(std::integral_constant<std::size_t, 32>());
-  } else if (size != 0) {
+  } else if (size > 64) {
     copy_many_bytes(to, from, size);
+  } else if (size >= 4) {
+    both_ends(std::integral_constant<std::size_t, 4>());
+  } else if (size != 0) {
+    to[size / 2] = from[size / 2];
+    both_ends(std::integral_constant<std::size_t, 1>());
   }
 }
 

@@ -23,19 +23,12 @@ class ShmLink final : public emulation::FramedLink, private emulation::Exporter 
   ShmLink(emulation::Host& host, LinkOwner& owner, WorkOwner& work, const Settings& settings)
       : FramedLink(host, owner, work, Cost::load, kMostPerPost), direct_(settings) {}
 
+  // The first way calls nothing, and so saves no register.
   void request_posted(const Work& work) override {
-    if (work.op != Op::send && theirs_->awake.load(relaxed) == kPassive) [[unlikely]] {
-      return access_directly(work);
+    if (work.op != Op::send || work.length > kLine || !send_whole(work)) [[unlikely]] {
+      return post_other(work);
     }
-    const bool written = protocol_.send_whole(work, [this](const auto& head, const std::byte* from,
-                                                           std::uint32_t size) {
-      return size <= emulation::kLargeCopy && writer_.try_write(sizeof head, size, work_.requests.size() > 1,
-                                                                [&](std::byte* to, std::byte* payload) {
-                                                                  emulation::copy_bytes(payload, from, size);
-                                                                  emulation::store(to, head);
-                                                                });
-    });
-    written ? push() : send_request();
+    push();
   }
 
   void stop_exporting() noexcept override { revoke_exports(); }
@@ -163,7 +156,7 @@ class ShmLink final : public emulation::FramedLink, private emulation::Exporter 
   // ---- Reading
 
   bool poll() override {
-    return turn([this] {
+    return turn([this]() __attribute__((always_inline)) {
       const bool found = read_records();
       idle_until(reader_.next_stamp(), reader_.expected_stamp());
       return respond() || found;
@@ -176,18 +169,11 @@ class ShmLink final : public emulation::FramedLink, private emulation::Exporter 
     const std::uint64_t start = reader_.position();
     for (int records = 1;; ++records) {
       const auto frame = emulation::load<wire::Frame>(head);
-      const std::size_t head_size = wire::head_size(frame);
-      if (frame.size > kLargestPayload) [[unlikely]] {
-        protocol_.violation("a frame of a wrong length");
+      // Compiled apart for small sends, most of it folds away.
+      const bool more = frame.type == wire::Type::send && frame.size <= kLine ? read_record(frame, head) : read_other(head, frame);
+      if (!protocol_.is_open()) [[unlikely]] {
         break;
       }
-      const std::byte* const payload = reader_.payload(head_size, frame.size);
-      if (!protocol_.take_whole(frame, head, payload)) [[unlikely]] {
-        protocol_.take({head, head_size});
-        protocol_.take({payload, frame.size});
-        if (!protocol_.is_open()) break;
-      }
-      const bool more = reader_.advance(head_size, frame.size);
       if (reader_.position() >= next_room_step_ && !tell_of_room(start)) [[unlikely]] {
         break;
       }
@@ -195,6 +181,27 @@ class ShmLink final : public emulation::FramedLink, private emulation::Exporter 
     }
     publish();
     return true;
+  }
+
+  // Returns whether to look for another at once.
+  [[gnu::always_inline]] bool read_record(const wire::Frame& frame, const std::byte* head) {
+    const std::size_t head_size = wire::head_size(frame);
+    const std::byte* const payload = reader_.payload(head_size, frame.size);
+    if (!protocol_.take_whole(frame, head, payload)) [[unlikely]] {
+      take_in_parts({head, head_size}, {payload, frame.size});
+    }
+    return reader_.advance(head_size, frame.size);
+  }
+
+  [[gnu::noinline]] bool read_other(const std::byte* head, wire::Frame frame) {
+    if (frame.size <= kLargestPayload) return read_record(frame, head);
+    protocol_.violation("a frame of a wrong length");
+    return false;
+  }
+
+  [[gnu::noinline]] void take_in_parts(Bytes head, Bytes payload) {
+    protocol_.take(head);
+    protocol_.take(payload);
   }
 
   void publish() {
@@ -230,6 +237,20 @@ class ShmLink final : public emulation::FramedLink, private emulation::Exporter 
   }
 
   // ---- Writing
+
+  [[gnu::always_inline]] bool send_whole(const Work& work) {
+    return protocol_.send_whole(work, [this](const auto& head, const std::byte* from, std::uint32_t size) __attribute__((always_inline)) {
+      return writer_.try_write(sizeof head, size, work_.requests.size() > 1, [&](std::byte* to, std::byte* payload) __attribute__((always_inline)) {
+        emulation::copy_bytes(payload, from, size);
+        emulation::store(to, head);
+      });
+    });
+  }
+
+  [[gnu::noinline]] void post_other(const Work& work) {
+    if (work.op != Op::send && theirs_->awake.load(relaxed) == kPassive) return access_directly(work);
+    work.length <= emulation::kLargeCopy && send_whole(work) ? push() : send_request();
+  }
 
   // A lone message of middling size goes in a few parts, so that the peer copies out while this side copies
   // in.

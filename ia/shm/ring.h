@@ -50,7 +50,7 @@ class RingEnd {
     if ((marks & kWraps) != 0) [[unlikely]] {
       return round_up(stamp_ + 1, kRingSize);
     }
-    return round_up(payload_end, (marks & kPacked) != 0 ? kStampSize : kLine);
+    return round_up(payload_end, kLine - (marks & kPacked) * (kLine - kStampSize));
   }
 
   std::byte* record() const { return ring_ + stamp_ % kRingSize; }
