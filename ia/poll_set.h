@@ -51,7 +51,11 @@ class Pollable {
   friend class PollSet;
   static constexpr std::uint64_t kZero = 0;
 
-  bool looks_busy() const { return __atomic_load_n(word_, __ATOMIC_RELAXED) - value_ <= 7; }
+  // A message may reach into the next cache line, and the two misses then overlap.
+  bool looks_busy() const {
+    __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(word_) + 64));
+    return __atomic_load_n(word_, __ATOMIC_RELAXED) - value_ <= 7;
+  }
 
   const std::uint64_t* word_ = &kZero;
   std::uint64_t value_ = 0;

@@ -45,6 +45,7 @@ template <typename T>
 // Above this size a copy is bound by the caches, and no longer by its instructions.
 constexpr std::size_t kLargeCopy = 8 << 10;
 
+// Of more than 64.
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
 
 // Most messages are a few words, for which a call costs more than the copy.

@@ -157,9 +157,12 @@ class ShmLink final : public emulation::FramedLink, private emulation::Exporter 
 
   bool poll() override {
     return turn([this]() __attribute__((always_inline)) {
+      const std::uint32_t outstanding = work_.requests.size();
       const bool found = read_records();
       idle_until(reader_.next_stamp(), reader_.expected_stamp());
-      return respond() || found;
+      const bool sent = respond();
+      if (outstanding > 1 && work_.requests.empty()) writer_.claim(kLine, kLine + RingWriter::kSmallLead);  // for the next burst
+      return found || sent;
     });
   }
 
@@ -167,6 +170,7 @@ class ShmLink final : public emulation::FramedLink, private emulation::Exporter 
     const std::byte* head = reader_.peek();
     if (head == nullptr || !protocol_.is_open()) return false;
     const std::uint64_t start = reader_.position();
+    if (reader_.is_lone() && emulation::load<wire::Frame>(head).size <= kLine) writer_.claim(0, 2 * kLine);  // for the reply
     for (int records = 1;; ++records) {
       const auto frame = emulation::load<wire::Frame>(head);
       // Compiled apart for small sends, most of it folds away.
@@ -177,7 +181,10 @@ class ShmLink final : public emulation::FramedLink, private emulation::Exporter 
       if (reader_.position() >= next_room_step_ && !tell_of_room(start)) [[unlikely]] {
         break;
       }
-      if (!more || records == kRecordsPerTurn || (head = reader_.peek()) == nullptr) break;
+      if (!more || records == kRecordsPerTurn) break;
+      if ((head = reader_.peek()) != nullptr) continue;
+      protocol_.acknowledge();  // the writer of a burst may now be waiting
+      break;
     }
     publish();
     return true;

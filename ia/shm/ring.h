@@ -34,7 +34,7 @@ class RingEnd {
   static constexpr std::uint64_t kWraps = 2;   // it is at the start of the ring
   static constexpr std::uint64_t kMore = 4;    // it is likely to be there already
   static constexpr std::uint64_t kMarks = 7;
-  // From this size on, a payload starts on a line.
+  // From this size on, a payload starts on a line. A lone one leaves free the second line that the reader polls.
   static constexpr std::size_t kAlignedFrom = 256;
 
   static constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
@@ -42,9 +42,9 @@ class RingEnd {
   }
 
   // These count as stamps do.
-  std::uint64_t payload_start(std::size_t head_size, std::size_t size) const {
+  std::uint64_t payload_start(std::size_t head_size, std::size_t size, std::uint64_t marks) const {
     const std::uint64_t start = stamp_ + kStampSize + head_size;
-    return size < kAlignedFrom ? start : round_up(start, kLine);
+    return size < kAlignedFrom ? start : round_up(start, kLine) + ((marks & kMore) != 0 ? 0 : kLine);
   }
   std::uint64_t next_start(std::uint64_t payload_end, std::uint64_t marks) const {
     if ((marks & kWraps) != 0) [[unlikely]] {
@@ -68,13 +68,15 @@ class RingWriter : public RingEnd {
  public:
   // Light traffic starts again after this much, so that the ring's other pages stay untouched.
   static constexpr std::size_t kShortLap = 16 << 10;
+  // How far ahead a stream of small records claims its lines.
+  static constexpr std::size_t kSmallLead = 16 * kLine;
 
   // Both have `fill(head, payload)` write a record, or return false. The first does so at each short lap, and
   // the second only if there is no room. `in_stream`: more is likely to follow before the reader has
   // answered.
   [[gnu::always_inline]] bool try_write(std::size_t head_size, std::size_t size, bool in_stream,
                                         const auto& fill) {
-    const std::uint64_t payload = payload_start(head_size, size), marks = marks_for(size, in_stream);
+    const std::uint64_t marks = marks_for(size, in_stream), payload = payload_start(head_size, size, marks);
     const std::uint64_t next = next_start(payload + size, marks);
     if (next >= checkpoint_) [[unlikely]] {
       return false;
@@ -84,10 +86,22 @@ class RingWriter : public RingEnd {
   }
   bool write(std::size_t head_size, std::size_t size, bool in_stream, const auto& fill) {
     if (try_write(head_size, size, in_stream, fill)) return true;
-    const std::uint64_t payload = payload_start(head_size, size);
+    const std::uint64_t payload = payload_start(head_size, size, marks_for(size, in_stream));
     const std::optional<std::uint64_t> marks = make_room(payload + size, marks_for(size, in_stream));
     if (marks) emit(payload, size, *marks, next_start(payload + size, *marks), fill);
     return marks.has_value();
+  }
+
+  // The reader was the last to hold the lines ahead. Asking for them early hides the wait for them.
+  [[gnu::always_inline]] void claim(std::size_t from, std::size_t to) const {
+    for (std::size_t offset = from; offset < to; offset += kLine) {
+      std::byte* const line = ring_ + (stamp_ + offset) % kRingSize;
+#if defined(__x86_64__)
+      asm volatile("prefetchw %0" : : "m"(*line));
+#else
+      __builtin_prefetch(line, 1);
+#endif
+    }
   }
 
   // Whether the ring may have pages beyond those that light traffic uses.
@@ -127,26 +141,16 @@ class RingWriter : public RingEnd {
   [[gnu::always_inline]] void emit(std::uint64_t payload, std::size_t size, std::uint64_t marks,
                                    std::uint64_t next, const auto& fill) {
     std::byte* const start = record();
-    if ((marks & kMore) != 0) prefetch_for_stream(size);
+    if ((marks & kMore) != 0 && size <= kLine) {
+      claim(kSmallLead, kSmallLead + (size <= kLine / 2 ? kLine : 2 * kLine));
+    } else if ((marks & kMore) != 0 && size <= emulation::kLargeCopy) {
+      claim(4 * kSmallLead, 4 * kSmallLead + size + kLine);
+    }
     fill(start + kStampSize, start + (payload - stamp_));
     note_release();
     std::atomic_ref(*reinterpret_cast<std::uint64_t*>(start))
         .store(stamp_ + marks, std::memory_order_release);
     stamp_ = next;
-  }
-
-  // In a stream the reader last had the lines ahead. Asking for them early hides the wait.
-  [[gnu::always_inline]] void prefetch_for_stream(std::size_t size) const {
-    if (size > emulation::kLargeCopy) return;
-    const std::size_t ahead = size <= kLine ? 16 * kLine : 64 * kLine;
-    for (std::size_t offset = 0; offset < size + kLine / 2; offset += kLine) {
-      std::byte* const line = ring_ + (stamp_ + ahead + offset) % kRingSize;
-#if defined(__x86_64__)
-      asm volatile("prefetchw %0" : : "m"(*line));
-#else
-      __builtin_prefetch(line, 1);
-#endif
-    }
   }
 
   std::uint64_t checkpoint_ = 0;  // there is room before this, within the lap
@@ -163,16 +167,18 @@ class RingReader : public RingEnd {
     note_acquire();
     return record() + kStampSize;
   }
+  // Of that record: whether its writer had no other under way.
+  bool is_lone() const { return (marks_ & kMore) == 0; }
   // `size` is at most kLargestPayload.
   const std::byte* payload(std::size_t head_size, std::size_t size) const {
-    return record() + (payload_start(head_size, size) - stamp_);
+    return record() + (payload_start(head_size, size, marks_) - stamp_);
   }
   // Returns whether to look for another at once. After a lone record, that would be a cache miss on the way
   // to the reply.
   [[gnu::always_inline]] bool advance(std::size_t head_size, std::size_t size) {
     if (size >= kAlignedFrom && size <= emulation::kLargeCopy)
       hand_back(const_cast<std::byte*>(payload(head_size, size)), size);
-    stamp_ = next_start(payload_start(head_size, size) + size, marks_);
+    stamp_ = next_start(payload_start(head_size, size, marks_) + size, marks_);
     return (marks_ & kMore) != 0;
   }
   void publish() const { consumed_->store(position(), std::memory_order_release); }
