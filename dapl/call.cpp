@@ -10,6 +10,17 @@ namespace redat::dapl {
   shard.engine->polling() ? shard.lock.unlock_or_own() : shard.lock.unlock();
 }
 
+[[gnu::noinline]] void offer_core(DAT_HANDLE handle) noexcept {
+  if (ia::Yield::offer_core()) return;
+  const ia::Uncancellable held;
+  try {
+    const LockedInShard<Object> object(handle, {}, DAT_INVALID_HANDLE1);
+    object.ia().nap(*object->shard().engine);
+  } catch (const std::exception&) {
+    // It has been freed, as the next poll will say.
+  }
+}
+
 Shard& lock_shard(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype) {
   check_not_forking(registration);
   for (;;) {

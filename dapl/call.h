@@ -132,6 +132,8 @@ inline Shard* try_lock_shard(HandleSlot& slot) {
   return nullptr;
 }
 void unlock_after_data_path(Shard& shard) noexcept;
+// With no lock held, for a caller that has polled this object in vain.
+void offer_core(DAT_HANDLE handle) noexcept;
 
 // These return the slot's shard, locked, or throw DAT_INVALID_HANDLE if the slot is free.
 Shard& lock_shard(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype);

@@ -70,22 +70,23 @@ struct DataPathEntry<Function, Name, Polls, Short> {
       }
       T& object;
     };
-    return unlocked(reporting<Name>([&] {
+    const DAT_HANDLE handle = object.handle();
+    return unlocked(handle, reporting<Name>([&] {
       const Leave leave{object};
       return Function(object, arguments...);
     }));
   }
 
-  static DAT_RETURN unlocked(DAT_RETURN result) {
+  static DAT_RETURN unlocked(DAT_HANDLE handle, DAT_RETURN result) {
     if (Polls && result != DAT_SUCCESS && ia::Yield::is_due()) [[unlikely]] {
-      ia::Yield::offer_core();
+      offer_core(handle);
     }
     return result;
   }
 
   static DAT_RETURN lock_and_run(DAT_HANDLE handle, Arguments... arguments) {
     const DAT_RETURN result = Function(*LockedInShard<T>(handle), arguments...);
-    return unlocked(result);
+    return unlocked(handle, result);
   }
 
   [[gnu::noinline]] static DAT_RETURN patiently(DAT_HANDLE handle, Arguments... arguments) {

@@ -284,6 +284,13 @@ ia::Engine::Outcome Ia::wait(ia::Engine& engine, ia::Waiter& waiter, ia::Clock::
   return engine.wait(waiter, deadline);
 }
 
+void Ia::nap(ia::Engine& engine) {
+  ++waiting_;
+  const ScopeExit leave([this] { --waiting_; });
+  ia::Waiter nobody;
+  engine.nap(nobody);
+}
+
 bool Ia::notifies_unasked() const {
   return std::ranges::any_of(objects_[Cno::kType], [](const auto& object) {
     const auto& cno = static_cast<const Cno&>(*object);

@@ -69,8 +69,9 @@ class Ia final : public Object, private ia::AdapterOwner {
   DAT_EVD_HANDLE reported_async_evd() const { return out_of_scope_ ? DAT_EVD_OUT_OF_SCOPE : async_evd_; }
   void raise_async(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reason) noexcept;
 
-  // Engine::wait, during which the adapter cannot finish closing.
+  // Engine::wait and nap, during which the adapter cannot finish closing.
   ia::Engine::Outcome wait(ia::Engine& engine, ia::Waiter& waiter, ia::Clock::time_point deadline);
+  void nap(ia::Engine& engine);
   // Shared, so that a call may wait on it after it has unlocked.
   const std::shared_ptr<Callbacks>& callbacks() const { return callbacks_; }
 

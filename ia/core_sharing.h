@@ -22,8 +22,8 @@ class CoreSharing {
   Action on_empty_polls(Time now, bool had_work) {
     const bool computes = now - checked_at_ > kLongestBatch;
     checked_at_ = now;
-    if (now < yield_at_once_until_) return Action::yield;
     if (had_work || computes) idle_since_ = now;
+    if (now < yield_at_once_until_) return Action::yield;
     if (now - idle_since_ < kSpin) return Action::poll;
     return now < nap_until_ ? Action::nap : Action::yield;
   }
@@ -33,8 +33,9 @@ class CoreSharing {
   void on_yielded(Time now) {
     const Duration away = now - checked_at_;
     if (away > kTimeSlice) {
-      nap_for_ = std::min(checked_at_ - nap_until_ < kLongestMemory ? 4 * nap_for_ : away, kLongestMemory);
-      nap_until_ = now + nap_for_;
+      // A thread that yields among others that nap is kept waiting too. So all stop napping at the same moments.
+      period_ = checked_at_ - nap_until_ < kLongestPeriod / 2 ? std::min(4 * period_, kLongestPeriod) : kLongestPeriod / 16;
+      nap_until_ = now + period_ - now.time_since_epoch() % period_;
       yield_at_once_until_ = {};
     } else if (away > kHandOver) {
       yield_at_once_until_ = now + std::chrono::milliseconds(1);
@@ -47,13 +48,13 @@ class CoreSharing {
   static constexpr Duration kLongestBatch = std::chrono::microseconds(50);
   static constexpr Duration kHandOver = std::chrono::nanoseconds(1500);  // a yield to nobody is quicker
   static constexpr Duration kTimeSlice = std::chrono::microseconds(700);
-  static constexpr Duration kLongestMemory = std::chrono::milliseconds(48);
+  static constexpr Duration kLongestPeriod = std::chrono::milliseconds(64);
 
   Time checked_at_;
   Time idle_since_;
   Time yield_at_once_until_;
   Time nap_until_;
-  Duration nap_for_{};
+  Duration period_{};
 };
 
 }  // namespace redat::ia

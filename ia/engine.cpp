@@ -6,6 +6,15 @@
 #include "ia/cancellation.h"
 
 namespace redat::ia {
+namespace {
+
+Clock::duration time_off_core() {
+  timespec ran{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ran);
+  return Clock::now().time_since_epoch() - std::chrono::seconds(ran.tv_sec) - std::chrono::nanoseconds(ran.tv_nsec);
+}
+
+}  // namespace
 
 bool Source::serve() {
   const bool found = engine_->sources_.serve(*this);
@@ -132,6 +141,7 @@ void Engine::start_polling() {
   progress_.on_callers_poll(Clock::now());
   if (!polling()) return;
   sources_.disarm();
+  progress_.on_polling_started(time_off_core());
   let_standby_watch();
   tick_length_.store(progress_.tick(), std::memory_order_relaxed);
   if (!ticking_) start_ticking();
@@ -161,6 +171,8 @@ void Engine::take_over() {
   progress_.on_taken_over(Clock::now(), waiting);
   let_standby_watch();
 }
+
+void Engine::judge_stall() { progress_.on_call(Clock::now(), time_off_core()); }
 
 void Engine::start_ticking() {
   ticking_ = true;

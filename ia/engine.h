@@ -92,12 +92,15 @@ class Engine {
   }
   // A caller has posted, and ticks() has changed since its last post.
   void on_post() {
-    if (progress_.awaits_call()) progress_.on_call(Clock::now());
+    if (progress_.awaits_call()) judge_stall();
   }
   // Makes progress until wake(waiter), the deadline or a signal. Unlocks meanwhile. The thread can be
   // cancelled only while it sleeps, and then unwinds from here with the lock held.
   Outcome wait(Waiter& waiter, Clock::time_point deadline);
   void wake(Waiter& waiter);
+  // For a caller that polls: sleeps until there is work, but only briefly, since it may be waiting for something
+  // else. Unlocks meanwhile.
+  void nap(Waiter& waiter);
   // Sends all that was deferred.
   void flush() { sources_.flush(PollSet::kNever); }
 
@@ -138,9 +141,11 @@ class Engine {
   void start_polling();
   bool stop_polling();
   void take_over();
+  void judge_stall();
   void start_ticking();
 
   bool spin(Waiter& waiter, Clock::time_point deadline);
+  bool sleep(Waiter& waiter, Clock::duration limit);
   bool sleep_as_leader(Waiter& waiter, Clock::duration limit);
   bool sleep_as_follower(Waiter& waiter, Clock::duration limit);
   void let_standby_watch() { interrupts_.enable(!polling() && leader_ == nullptr); }

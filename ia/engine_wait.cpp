@@ -15,6 +15,7 @@ namespace {
 constexpr Clock::duration kLongestSleep = std::chrono::hours(1);
 // A sleep and a wake-up cost about this much.
 constexpr Clock::duration kLongestSpin = std::chrono::microseconds(50);
+constexpr Clock::duration kLongestNap = std::chrono::microseconds(200);
 
 // Makes the sleep a cancellation point as the C library does. The frame must hold nothing to clean up.
 [[gnu::noinline]] bool cancellable_futex_wait(std::atomic<std::uint32_t>& word, Clock::duration limit) {
@@ -42,8 +43,7 @@ Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
     try {
       if (limit <= limit.zero()) {
         outcome = Outcome::timed_out;
-      } else if (!(leader_ == nullptr && !polling() ? sleep_as_leader(waiter, limit)
-                                                    : sleep_as_follower(waiter, limit))) {
+      } else if (!sleep(waiter, limit)) {
         outcome = Outcome::interrupted;
       }
     } catch (const abi::__forced_unwind&) {
@@ -60,19 +60,30 @@ Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
 }
 
 bool Engine::spin(Waiter& waiter, Clock::time_point deadline) {
-  const Clock::time_point start = Clock::now(), until = std::min(start + kLongestSpin, deadline);
-  const bool only_polls = deadline <= start;
+  const Clock::time_point until = std::min(Clock::now() + kLongestSpin, deadline);
   for (bool spins = true; spins && !waiter.woken();) {
     take_turn();
     if (waiter.woken()) break;
     if (Yield::is_due() || lock_.has_sleepers()) {
       lock_.unlock();
-      spins = !Yield::is_due() || Yield::offer_core(only_polls);
+      spins = !Yield::is_due() || Yield::offer_core();
       lock_.lock();
+      if (!spins && Clock::now() >= deadline) nap(waiter);
     }
     spins = spins && Clock::now() < until;
   }
   return waiter.woken();
+}
+
+void Engine::nap(Waiter& waiter) {
+  const Uncancellable held;
+  if (!stop_polling() && !waiter.woken()) sleep(waiter, kLongestNap);
+  let_standby_watch();
+  Yield::on_napped();
+}
+
+bool Engine::sleep(Waiter& waiter, Clock::duration limit) {
+  return leader_ == nullptr && !polling() ? sleep_as_leader(waiter, limit) : sleep_as_follower(waiter, limit);
 }
 
 // Both return false if a signal handler ran.

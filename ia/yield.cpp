@@ -4,12 +4,11 @@
 
 #include <utility>
 
-#include "ia/lock.h"
 #include "ia/reactor.h"
 
 namespace redat::ia {
 
-bool Yield::offer_core(bool may_nap) {
+bool Yield::offer_core() {
   const bool had_work = std::exchange(batch_, {kBatch, 0}).had_work != 0;
   ThreadRecord* const record = ThreadRecord::get();
   if (record == nullptr || !enabled.load(std::memory_order_relaxed)) return true;
@@ -22,11 +21,11 @@ bool Yield::offer_core(bool may_nap) {
       sharing.on_yielded(Clock::now());
       break;
     case CoreSharing::Action::nap:
-      if (!may_nap) return false;
-      nap();
-      sharing.on_napped(Clock::now());
+      return false;
   }
   return true;
 }
+
+void Yield::on_napped() { ThreadRecord::peek()->core_sharing.on_napped(Clock::now()); }
 
 }  // namespace redat::ia

@@ -15,9 +15,9 @@ class Yield {
   static void on_empty_poll(std::int32_t weight) { batch_.polls_left -= weight; }
   static bool is_due() { return batch_.polls_left <= 0; }
 
-  // With no lock held, once it is due. A caller that can sleep until its event passes false, and gets a false
-  // in place of the nap.
-  static bool offer_core(bool may_nap = true);
+  // With no lock held, once it is due. After a false, the thread should sleep instead, and then say so.
+  static bool offer_core();
+  static void on_napped();
 
  private:
   static constexpr std::int32_t kBatch = 64;

@@ -15,8 +15,9 @@ using Duration = Progress::Duration;
 class Trace : public testing::Test {
  protected:
   bool poll() {
-    if (progress.awaits_call()) progress.on_call(now);
+    if (progress.awaits_call()) progress.on_call(now, off_core);
     progress.on_callers_poll(now += 1us);
+    progress.on_polling_started(off_core);
     return progress.state() == Progress::State::polled;
   }
   void take_over(bool work_was_waiting) {
@@ -49,6 +50,7 @@ class Trace : public testing::Test {
 
   Progress progress;
   Progress::Time now{1h};
+  Duration off_core{};
 };
 
 TEST_F(Trace, AProgramThatSpinsOnMemoryLosesATwentiethAtMost) { EXPECT_LT(spin_on_memory_for(10s), 500ms); }
@@ -73,6 +75,16 @@ TEST_F(Trace, IrregularPhasesHardlyEverDo) {
   int barred = 0;
   for (int phase = 0; phase < 10'000; ++phase) barred += compute(1ms + random() % 4000 * 1us) ? 0 : 1;
   EXPECT_LT(barred, 200);
+}
+
+// The standby thread's turn often ends with the core going back to the caller.
+TEST_F(Trace, LosingTheCoreIsNoStall) {
+  for (int round = 0; round < 10; ++round) {
+    ASSERT_TRUE(poll());
+    now += 2ms;
+    off_core += 2ms;
+    take_over(true);
+  }
 }
 
 TEST_F(Trace, ATakeoverThatFindsNoWorkIsNoStall) {
