@@ -126,11 +126,15 @@ void Connection::apply(Cause cause, const ia::Ending& ending) {
   if (next.action == Action::invalid || (postponed_ && cause != Cause::free)) return;
   const ia::Uncancellable held;
   const ia::EnsureLocked shared_state(context_.lock);
-  if (next.action == Action::finish && !quiesce()) {
-    postponed_.emplace(cause, ia::ending_of(ending.fact, ending.status, ending.reason));
+  // Accept data outlives the connection: only a reject, which follows a reset, replaces it. This one step can
+  // fail.
+  if (!ending.private_data.empty() && ending.private_data.data() != peer_data_.data())
+    peer_data_.assign(ending.private_data.begin(), ending.private_data.end());
+  const ia::Bytes data(peer_data_.data(), ending.private_data.size());
+  if (must_postpone(next.action)) {
+    postponed_.emplace(cause, ia::ending_of(ending.fact, ending.status, ending.reason, data));
     return;
   }
-  peer_data_.reserve(ending.private_data.size());  // the one step that can fail comes first
   const State from = std::exchange(state_, next.next);
   if (from != state_) {
     ia::log(ia::Level::debug, "endpoint ", published_.id(), ": ", info(from).name, " -> ", info(state_).name,
@@ -144,9 +148,6 @@ void Connection::apply(Cause cause, const ia::Ending& ending) {
   }
   if (next.action == Action::none) return;
 
-  // Accept data outlives the connection: only a reject, which follows a reset, replaces it.
-  if (!ending.private_data.empty()) peer_data_.assign(ending.private_data.begin(), ending.private_data.end());
-  const ia::Bytes data(peer_data_.data(), ending.private_data.size());
   if (next.action != Action::announce) {
     record_end(from, cause, next.event, ending);
     close_link();
@@ -162,13 +163,20 @@ void Connection::move_to(ia::Engine& engine) {
   if (link_ && !link_->move_to(engine)) apply(Cause::failed, ia::out_of_memory());
 }
 
-bool Connection::try_to_end() {
-  if (!postponed_) return true;
-  if (!quiesce()) return false;
-  const auto [cause, ending] = std::move(*postponed_);
-  postponed_.reset();
-  apply(cause, ending);
+bool Connection::must_postpone(Action action) {
+  if (action != Action::finish && action != Action::announce) return false;
+  if (owner_.reach_evds()) return action == Action::finish && !quiesce();
+  attempt_.reset();
+  action == Action::finish ? close_link() : link_->suspend();
   return true;
+}
+
+bool Connection::resume() {
+  const auto postponed = std::exchange(postponed_, {});
+  if (!postponed) return true;
+  apply(postponed->first, postponed->second);
+  if (postponed->first == Cause::established) move_to(*engine_);  // its EVDs may have come to it instead
+  return !postponed_;
 }
 
 void Connection::record_end(State from, Cause cause, DAT_EVENT_NUMBER event, const ia::Ending& ending) {

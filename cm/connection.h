@@ -19,6 +19,8 @@ class ConnectionOwner : public ia::WorkOwner {
   // The data stays in place until the next connection.
   virtual void on_connection_event(DAT_EVENT_NUMBER event, ia::Bytes private_data) = 0;
   virtual void flush_queues() = 0;
+  // False while a handshake keeps it from the lock of its EVDs. It then sees to it that resume() is called.
+  virtual bool reach_evds() = 0;
 
  protected:
   ~ConnectionOwner() = default;
@@ -43,15 +45,16 @@ class Connection final : private ia::LinkOwner {
   void connect(const Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data);
   void accept(PendingRequest& request, ia::Bytes private_data);
   // For the causes that need nothing more than the table. An end gives memory back to the application, so
-  // while the peer may be inside a copy it is postponed whole: the state, the flush and the event.
+  // while the peer may be inside a copy it is postponed whole: the state, the flush and the event. So is the
+  // outcome of a handshake, until the owner reaches its EVDs.
   void apply(Cause cause, const ia::Ending& ending = {});
   void show_ends(const ia::LinkInfo& ends);
 
   // Not during a handshake. The connection breaks if its link cannot follow.
   void move_to(ia::Engine& engine);
 
-  // Completes a postponed end if it can. False if there still is one.
-  bool try_to_end();
+  // Applies what was postponed, if it can. False if that must wait on.
+  bool resume();
   // Before the endpoint is destroyed; see ia::Link::quiesce.
   bool quiesce() noexcept { return !link_ || link_->quiesce(); }
 
@@ -63,11 +66,12 @@ class Connection final : private ia::LinkOwner {
   void on_established(ia::Bytes private_data) override;
   void on_ended(const ia::Ending& ending) override;
   void on_replaced(std::unique_ptr<ia::Link> link) override;
-  void on_quiet() override { try_to_end(); }
+  void on_quiet() override { resume(); }
   void on_network(const ia::NetworkReport& report) noexcept override;
 
   void adopt(std::unique_ptr<ia::Link> link);
   void close_link() noexcept;
+  bool must_postpone(Action action);
   void record_end(State from, Cause cause, DAT_EVENT_NUMBER event, const ia::Ending& ending);
 
   State state_ = State::unconnected;

@@ -1,5 +1,4 @@
 // Entry points that make and end connections: service points, requests, connects and disconnects.
-#include "dapl/balance.h"
 #include "dapl/call.h"
 #include "dapl/retry.h"
 #include "dapl/service_point.h"
@@ -87,7 +86,7 @@ DAT_RETURN rsp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qualifier, DAT_EP_HAND
   Evd& evd = request_evd(*ia, evd_handle);
   DAT_RSP_HANDLE& out = required(result, 5);
   endpoint.connection().require(cm::Cause::reserve);
-  move_to_main_shard(&endpoint);
+  endpoint.leave_for_handshake();
   const Sp::Options options{.where = destination(ia->adapter().address(), qualifier, 2),
                             .reserved = &endpoint};
   out = ia->create<Sp>(DAT_HANDLE_TYPE_RSP, evd, options).handle();
@@ -252,15 +251,16 @@ bool start_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags) {
   const Locked<Endpoint> endpoint(handle);
   check_argument(bits(flags) <= DAT_CLOSE_GRACEFUL_FLAG, 2, "unknown close flags");
   if (endpoint->is_datagram()) return true;
+  endpoint->connection().resume();  // its handshake may be over
   apply_call(*endpoint, flags == DAT_CLOSE_GRACEFUL_FLAG ? cm::Cause::disconnect_gracefully
                                                          : cm::Cause::disconnect_abruptly);
   ++endpoint->counters[DCNT_EP_DISCONNECT];
-  return endpoint->connection().try_to_end();
+  return endpoint->connection().resume();
 }
 
 DAT_RETURN ep_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags) {
   if (!start_disconnect(handle, flags))
-    retry_until([handle] { return Locked<Endpoint>(handle)->connection().try_to_end(); });
+    retry_until([handle] { return Locked<Endpoint>(handle)->connection().resume(); });
   return DAT_SUCCESS;
 }
 

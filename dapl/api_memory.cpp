@@ -67,15 +67,29 @@ DAT_RETURN lmr_create(DAT_IA_HANDLE handle, DAT_MEM_TYPE type, DAT_REGION_DESCRI
                       DAT_VA_TYPE address_type, DAT_LMR_HANDLE* result, DAT_LMR_CONTEXT* local_context,
                       DAT_RMR_CONTEXT* remote_context, DAT_VLEN* registered_length,
                       DAT_VADDR* registered_address) {
+  ia::Region region;
+  std::shared_ptr<const ia::Pages> pages;
+  {
+    const Locked<Ia, Scope{false, true}> ia(handle);
+    sibling<Pz>(*ia, pz_handle);
+    check_argument(bits(type) <= DAT_MEM_TYPE_SHARED_VIRTUAL, 2, "unknown memory type");
+    region = described_region(*ia, type, description, length);
+    region.rights = checked_rights(privileges, 6);
+    region.zero_based = is_zero_based(*ia, address_type, 7);
+    region.origin = region.zero_based ? 0 : region.address;
+    required(result, 8);
+    pages = ia->adapter().pages();
+  }
+  if (pages) {
+    const auto access = pages->access(region.address, region.length, (region.rights & ia::kWriteRights) != 0);
+    check_argument(access != ia::Pages::Access::none, 3,
+                   "part of the region is not mapped, or cannot be read");
+    region.writable = access == ia::Pages::Access::write;
+  }
+
   const LockedForRegistration<Ia> ia(handle);
   Pz& pz = sibling<Pz>(*ia, pz_handle);
-  check_argument(bits(type) <= DAT_MEM_TYPE_SHARED_VIRTUAL, 2, "unknown memory type");
-  ia::Region region = described_region(*ia, type, description, length);
   region.zone = pz.zone();
-  region.rights = checked_rights(privileges, 6);
-  region.zero_based = is_zero_based(*ia, address_type, 7);
-  region.origin = region.zero_based ? 0 : region.address;
-  required(result, 8);
   ia->check_room(Lmr::kType, ia->capabilities().max_regions, DAT_RESOURCE_MEMORY_REGION);
 
   const Lmr& lmr = ia->create<Lmr>(pz, region, type, description);

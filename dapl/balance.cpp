@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "dapl/call.h"
@@ -18,26 +17,16 @@ struct Group {
   std::unordered_set<Endpoint*> endpoints;
 };
 
-Group group_of(Object& member) {
-  std::unordered_multimap<const Evd*, Endpoint*> users;
-  for (const auto& object : member.ia().all(Endpoint::kType)) {
-    if (&object->shard() != &member.shard()) continue;
-    auto* const endpoint = static_cast<Endpoint*>(object.get());
-    for (const Evd* const evd : endpoint->dto_evds()) users.emplace(evd, endpoint);
-  }
+Group group_of(Evd& first) {
   Group group;
-  std::vector<Evd*> reached;
-  const auto add = [&](Endpoint* endpoint) {
-    if (group.endpoints.insert(endpoint).second)
-      std::ranges::copy(endpoint->dto_evds(), back_inserter(reached));
-  };
-  member.type() == Evd::kType ? reached.push_back(static_cast<Evd*>(&member))
-                              : add(static_cast<Endpoint*>(&member));
-  while (!reached.empty()) {
+  for (std::vector<Evd*> reached{&first}; !reached.empty();) {
     Evd* const evd = reached.back();
     reached.pop_back();
     if (evd == nullptr || !group.evds.insert(evd).second) continue;
-    for (auto [next, end] = users.equal_range(evd); next != end; ++next) add(next->second);
+    evd->members.for_each([&](const Evd::Member& member) {
+      if (group.endpoints.insert(&member.endpoint).second)
+        std::ranges::copy(member.endpoint.dto_evds(), back_inserter(reached));
+    });
   }
   return group;
 }
@@ -45,12 +34,16 @@ Group group_of(Object& member) {
 // The EVDs go first, because an endpoint that cannot follow ends its connection.
 void move(const Group& group, Shard& shard) {
   for (Evd* const evd : group.evds) evd->move_to(shard);
-  for (Endpoint* const endpoint : group.endpoints) endpoint->move_to(shard);
+  for (Endpoint* const endpoint : group.endpoints) endpoint->follow_evds();
 }
 
-std::size_t endpoints_in(Ia& ia, const Shard& shard) {
-  return static_cast<std::size_t>(std::ranges::count_if(
-      ia.all(Endpoint::kType), [&](const auto& object) { return &object->shard() == &shard; }));
+// An endpoint counts as its EVD. Null if the object has none in its shard.
+Evd* evd_of(Object& object) {
+  if (object.type() != Endpoint::kType)
+    return object.type() == Evd::kType ? static_cast<Evd*>(&object) : nullptr;
+  const auto [receive, request] = static_cast<Endpoint&>(object).dto_evds();
+  Evd* const evd = request != nullptr ? request : receive;
+  return evd != nullptr && &evd->shard() == &object.shard() ? evd : nullptr;
 }
 
 // Returns false if a shard was added, which only the next attempt can lock.
@@ -58,11 +51,12 @@ bool try_to_move(DAT_HANDLE handle) {
   static constinit thread_local char this_thread;
   const Locked<Object> object(handle, {}, DAT_INVALID_HANDLE1);
   Ia& ia = object.ia();
-  // An attempt stops every thread, for a time that grows with the number of endpoints.
+  // An attempt stops every thread, for a time that grows with the group.
   const ScopeExit pause(
       [&ia, start = ia::Clock::now()] { ia.next_move = start + 20 * (ia::Clock::now() - start); });
-  const Group group = group_of(*object);
-  if (group.endpoints.empty() || group.endpoints.size() == endpoints_in(ia, object->shard()) ||
+  Evd* const evd = evd_of(*object);
+  const Group group = evd != nullptr ? group_of(*evd) : Group();
+  if (group.endpoints.empty() || group.endpoints.size() >= object->shard().endpoints ||
       !std::ranges::all_of(group.evds, &Evd::movable) ||
       !std::ranges::all_of(group.endpoints, &Endpoint::movable))
     return true;
@@ -72,7 +66,7 @@ bool try_to_move(DAT_HANDLE handle) {
   std::size_t least = SIZE_MAX;
   for (Shard& shard : ia.shards().locked().subspan(1)) {
     if (&shard == &object->shard()) continue;
-    const std::size_t rivals = shard.thread == &this_thread ? 0 : endpoints_in(ia, shard);
+    const std::size_t rivals = shard.thread == &this_thread ? 0 : shard.endpoints;
     if (rivals > least || (rivals == least && best->thread == &this_thread)) continue;
     best = &shard;
     least = rivals;
@@ -89,14 +83,10 @@ bool try_to_move(DAT_HANDLE handle) {
 
 }  // namespace
 
-// Ever more rarely, since threads that share a group contend wherever it is. An endpoint counts on its EVD.
+// Ever more rarely, since threads that share a group contend wherever it is.
 bool note_contention(Object& object) {
   constexpr std::uint32_t kFirst = 16;
-  Evd* evd = object.type() == Evd::kType ? static_cast<Evd*>(&object) : nullptr;
-  if (object.type() == Endpoint::kType) {
-    const auto [receive, request] = static_cast<Endpoint&>(object).dto_evds();
-    evd = request != nullptr ? request : receive;
-  }
+  Evd* const evd = evd_of(object);
   Ia& ia = object.ia();
   if (evd == nullptr || !evd->movable() || !ia.capabilities().movable_links ||
       ia::Clock::now() < ia.next_move)
@@ -114,11 +104,11 @@ void move_away_from_rivals(DAT_HANDLE handle) {
   }
 }
 
-void move_to_main_shard(Object* object) {
-  if (object == nullptr || &object->shard() == &object->ia().shards().main()) return;
-  const Group group = group_of(*object);
-  for (Evd* const evd : group.evds) evd->contentions = 0;
-  move(group, object->ia().shards().main());
+void move_to_main_shard(Evd* evd) {
+  if (evd == nullptr || &evd->shard() == &evd->ia().shards().main()) return;
+  const Group group = group_of(*evd);
+  for (Evd* const member : group.evds) member->contentions = 0;
+  move(group, evd->ia().shards().main());
 }
 
 }  // namespace redat::dapl

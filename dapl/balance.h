@@ -1,8 +1,8 @@
-// Which shard an EVD or an endpoint lives in. An endpoint and its two DTO EVDs always share one, so they move
-// as a group with all that they are joined to. Everything starts in the main shard.
+// Which shard an EVD or an endpoint lives in. An endpoint and its two DTO EVDs share one, except during its
+// handshake, so they move as a group with all that they are joined to. Everything starts in the main shard.
 #pragma once
 
-#include "dapl/object.h"
+#include "dapl/evd.h"
 
 namespace redat::dapl {
 
@@ -12,7 +12,7 @@ bool note_contention(Object& object);
 // With no lock held. Gives the object's group a shard that the calling thread shares with as few as possible.
 void move_away_from_rivals(DAT_HANDLE handle);
 
-// With every shard locked, before a handshake or a change to what is joined to what. `object` may be null.
-void move_to_main_shard(Object* object);
+// With every shard locked, before something that ties the EVD's group to it. `evd` may be null.
+void move_to_main_shard(Evd* evd);
 
 }  // namespace redat::dapl

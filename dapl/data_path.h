@@ -72,9 +72,9 @@ struct DataPathEntry<Function, Name, Polls, Short> {
     };
     const DAT_HANDLE handle = object.handle();
     return unlocked(handle, reporting<Name>([&] {
-      const Leave leave{object};
-      return Function(object, arguments...);
-    }));
+                      const Leave leave{object};
+                      return Function(object, arguments...);
+                    }));
   }
 
   static DAT_RETURN unlocked(DAT_HANDLE handle, DAT_RETURN result) {
@@ -95,7 +95,8 @@ struct DataPathEntry<Function, Name, Polls, Short> {
 };
 
 // `Function` takes the object that the first argument names. It sees to cancellation points itself.
-// `Short` is a member of that object which calls nothing, and either does all or returns false having done nothing.
+// `Short` is a member of that object which calls nothing, and either does all or returns false having done
+// nothing.
 template <auto Function, CallName Name, auto Short = nullptr>
 inline constexpr auto data_path_entry = DataPathEntry<Function, Name, false, Short>::call;
 

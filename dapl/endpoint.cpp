@@ -46,6 +46,7 @@ Endpoint::Endpoint(Ia& ia, const EndpointConfig& config, Srq* srq)
   connection_.published().set_flag(state::kSharedReceives, srq != nullptr);
   connection_.published().set_flag(state::kTellsStarving, ia.capabilities().tells_starving);
   configure(config);
+  ++ia.shards().main().endpoints;  // which configure() may have taken off already
 }
 
 Endpoint::~Endpoint() {
@@ -55,9 +56,9 @@ Endpoint::~Endpoint() {
   connection_.apply(cm::Cause::free);
   for (; srq_ && !receives.empty(); receives.pop()) srq_->on_reaped();
   if (srq_) srq_->stop_waiting(*this);
-  count_streams(-1);
-  free_entries(requests, request_evd_);
-  free_entries(receives, receive_evd_);
+  join_evds(false);
+  ia().forget_return(*this);
+  --shard().endpoints;
 }
 
 void Endpoint::configure(const EndpointConfig& config) {
@@ -82,12 +83,14 @@ void Endpoint::configure(const EndpointConfig& config) {
     new_receives.push();
   }
   if (peers_) connection_.refuse("changes once its datagram queue pair is in use");
-  for (Object* joined : std::initializer_list<Object*>{this, config.receive_evd, config.request_evd})
-    move_to_main_shard(joined);
+  const bool apart = config.receive_evd != nullptr && config.request_evd != nullptr &&
+                     &config.receive_evd->shard() != &config.request_evd->shard();
+  if (apart || !movable()) {
+    move_to_main_shard(config.receive_evd);
+    move_to_main_shard(config.request_evd);
+  }
 
-  count_streams(-1);
-  free_entries(requests, request_evd_);
-  free_entries(receives, receive_evd_);
+  join_evds(false);
   requests = std::move(new_requests);
   receives = std::move(new_receives);
   pz_.reset(config.pz);
@@ -100,7 +103,7 @@ void Endpoint::configure(const EndpointConfig& config) {
   attributes_ = wanted;
   attributes_.ep_transport_specific_count = attributes_.ep_provider_specific_count = 0;
   attributes_.ep_transport_specific = attributes_.ep_provider_specific = nullptr;
-  count_streams(+1);
+  join_evds(true);
 
   zone = pz_ ? pz_->zone() : nullptr;
   recent_source_ = recent_sink_ = {};
@@ -114,6 +117,7 @@ void Endpoint::configure(const EndpointConfig& config) {
                          (wanted.request_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
   connection_.published().set_evds(id_of(receive_evd_), id_of(request_evd_), id_of(connect_evd_));
   choose_short_paths();
+  follow_evds();
 }
 
 // Sums up the settings that the data path would otherwise test one by one.
@@ -128,7 +132,14 @@ void Endpoint::choose_short_paths() {
       own_receives && !datagram_ && !silenced_ && (attributes_.recv_completion_flags & kQuiet) == 0;
 }
 
-void Endpoint::count_streams(int change) {
+void Endpoint::join_evds(bool joins) {
+  for (const auto& [evd, member] :
+       {std::pair(receive_evd_.get(), &as_receiver_), {request_evd_.get(), &as_requester_}}) {
+    if (evd != nullptr) joins ? evd->members.add(*member) : evd->members.remove(*member);
+  }
+  free_entries(requests, request_evd_);
+  free_entries(receives, receive_evd_);
+  const int change = joins ? 1 : -1;
   const std::uint32_t receive_flags = attributes_.recv_completion_flags;
   if (receive_evd_ && (receive_flags & DAT_COMPLETION_UNSIGNALLED_FLAG) != 0)
     receive_evd_->unsignalled_streams += change;
@@ -156,14 +167,35 @@ void Endpoint::describe(DAT_EP_PARAM& param) {
   param.ep_attr = attributes_;
 }
 
-bool Endpoint::movable() const {
-  const cm::State state = connection_.state();
-  return !srq_ && !datagram_ && (state == cm::State::unconnected || state >= cm::State::connected);
+Shard& Endpoint::shard_of_evds() const {
+  return receive_evd_ ? receive_evd_->shard() : request_evd_ ? request_evd_->shard() : ia().shards().main();
 }
 
-void Endpoint::move_to(Shard& shard) {
-  set_shard(shard);
-  engine_ = shard.engine;
+// Nothing completes before the handshake is over, so its posts then have no cause to touch the EVDs.
+void Endpoint::leave_for_handshake() {
+  free_entries(requests, request_evd_);
+  free_entries(receives, receive_evd_);
+  move_to(ia().shards().main());
+}
+
+void Endpoint::follow_evds() {
+  const cm::State state = connection_.state();
+  state == cm::State::unconnected || state >= cm::State::connected ? move_to(shard_of_evds())
+                                                                   : leave_for_handshake();
+}
+
+bool Endpoint::reach_evds() {
+  if (&shard() == &shard_of_evds() || ia().shards().all_locked()) return true;
+  ia().return_soon(*this);
+  return false;
+}
+
+void Endpoint::move_to(Shard& to) {
+  if (&to == &shard()) return;
+  --shard().endpoints;
+  ++to.endpoints;
+  set_shard(to);
+  engine_ = to.engine;
   connection_.move_to(*engine_);
 }
 
@@ -187,7 +219,7 @@ cm::DatagramPeers& Endpoint::peers() {
 void Endpoint::connect(const cm::Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data) {
   if (!datagram_ || connection_.state() != cm::State::connected) connection_.require(cm::Cause::connect);
   check_configured();
-  move_to_main_shard(this);
+  leave_for_handshake();
   if (datagram_) {
     peers().connect(remote, timeout, private_data);
   } else {
@@ -201,7 +233,7 @@ void Endpoint::accept(cm::PendingRequest& request, ia::Bytes private_data) {
   check_argument(request.datagram() == datagram_, 2,
                  "the request and the endpoint have different service types");
   check_configured();
-  move_to_main_shard(this);
+  leave_for_handshake();
   if (datagram_) return peers().accept(request, private_data);
   connection_.accept(request, private_data);
 }
@@ -216,13 +248,15 @@ void Endpoint::on_connection_event(DAT_EVENT_NUMBER event, ia::Bytes private_dat
   connect_evd_->post(event, connection_data(private_data));
   ++connect_evd_->counters[DCNT_EVD_CONN_CALLBACK];
   const bool was_established = std::exchange(established_, event == DAT_CONNECTION_EVENT_ESTABLISHED);
-  if (established_) return connection_.published().touch();
+  if (established_) connection_.published().touch();
   if (event == DAT_CONNECTION_EVENT_PEER_REJECTED) ++ia().counters[DCNT_IA_CM_USER_REJ_RX];
   if (event == DAT_CONNECTION_EVENT_TIMED_OUT) ++ia().counters[DCNT_IA_CM_ERR_TIMEOUT];
   if (event == DAT_CONNECTION_EVENT_NON_PEER_REJECTED) ++ia().counters[DCNT_IA_CM_ERR_REFUSED];
   if (event == DAT_CONNECTION_EVENT_BROKEN) ++ia().counters[DCNT_IA_CM_ERR];
   // As a device says that a queue pair will take no more from its SRQ. Legacy programs wait for it.
-  if (srq_ && was_established) ia().raise_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
+  if (srq_ && was_established && !established_)
+    ia().raise_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
+  follow_evds();
 }
 
 void Endpoint::on_peer_event(DAT_IB_EVENT_NUMBER event, const DAT_IB_EXTENSION_EVENT_DATA& extension,

@@ -41,9 +41,13 @@ class Endpoint final : public Object,
   void describe(DAT_EP_PARAM& param);
 
   std::array<Evd*, 2> dto_evds() const { return {receive_evd_.get(), request_evd_.get()}; }
-  // Handshakes, SRQs and datagrams belong to the main shard.
-  bool movable() const;
-  void move_to(Shard& shard);
+  // SRQs and datagrams belong to the main shard.
+  bool movable() const { return !srq_ && !datagram_; }
+  // Both with every shard locked. Handshakes run in the main shard, and the EVDs stay where they are
+  // meanwhile.
+  void leave_for_handshake();
+  void follow_evds();
+  ia::ListHook<Endpoint> returning;
   // Before it is destroyed; see ia::Link::quiesce.
   bool quiesce() noexcept { return connection_.quiesce() && (!peers_ || peers_->quiesce()); }
 
@@ -70,7 +74,8 @@ class Endpoint final : public Object,
   DAT_RETURN post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                           std::uint32_t flags);
   // Its short path.
-  bool post_plain_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
+  bool post_plain_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                          DAT_COMPLETION_FLAGS flags);
   DAT_RMR_CONTEXT bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, DAT_RMR_COOKIE cookie,
                        std::uint32_t flags);
 
@@ -94,17 +99,21 @@ class Endpoint final : public Object,
   void on_accessed(std::uint64_t written, std::uint64_t read) override;
   void on_starving(bool starving) override { connection_.published().set_starving(starving); }
   void flush_queues() override;
+  bool reach_evds() override;
   void on_connection_event(DAT_EVENT_NUMBER event, ia::Bytes private_data) override;
   void on_peer_event(DAT_IB_EVENT_NUMBER event, const DAT_IB_EXTENSION_EVENT_DATA& extension,
                      ia::Bytes private_data) override;
 
+  Shard& shard_of_evds() const;
+  void move_to(Shard& shard);
   void check_configured() const;
   bool has_room_for_unusual(ia::Op op, std::uint32_t flags);
   DAT_RETURN post_unusual_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                                   std::uint32_t flags);
   void load_segments(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, bool writes, ia::WorkQueue& queue);
   void push_receive(ia::Work& work, DAT_DTO_COOKIE cookie, std::uint32_t flags);
-  bool push_recent_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie, std::uint32_t flags);
+  bool push_recent_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                           std::uint32_t flags);
   void announce_receive();
   void announce_unlinked_receive();
   void report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS status);
@@ -112,7 +121,7 @@ class Endpoint final : public Object,
   void report_run(std::uint32_t count, std::uint64_t bytes);
   static void free_entries(ia::WorkQueue& queue, const Use<Evd>& evd);
   void choose_short_paths();
-  void count_streams(int change);
+  void join_evds(bool joins);
   void check_watermarks();
   void note_activity(bool by_caller = false);
   void publish_activity(bool by_caller);
@@ -122,6 +131,8 @@ class Endpoint final : public Object,
   state::EndpointCounters& published_;
   Use<Evd> receive_evd_;
   Use<Evd> request_evd_;
+  Evd::Member as_receiver_{*this};
+  Evd::Member as_requester_{*this};
   Use<Evd> connect_evd_;
   Use<Pz> pz_;
   Use<Srq> srq_;

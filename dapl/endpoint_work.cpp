@@ -154,8 +154,8 @@ void Endpoint::post(const ia::Work& work, Op op) {
   note_activity(true);
 }
 
-inline bool Endpoint::push_recent_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
-                                  std::uint32_t flags) {
+inline bool Endpoint::push_recent_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                          DAT_DTO_COOKIE cookie, std::uint32_t flags) {
   ia::Work& work = receives.next();
   if (count != 1 || flags != 0 || triplets == nullptr || receives.kept() >= short_receives_ ||
       !recent_sink_.load(ia().regions(), *triplets, true, work)) [[unlikely]] {
@@ -274,7 +274,8 @@ inline void Endpoint::report_run(std::uint32_t count, std::uint64_t bytes) {
   published_.requests_completed.add(count);
   published_.bytes_sent.add(bytes);
   if (!silenced_ && !requests.front().has(DAT_COMPLETION_SUPPRESS_FLAG))
-    request_evd_->add({&requests, handle(), requests.head(), count, static_cast<DAT_DTOS>(info_of(requests.front().op).operation)});
+    request_evd_->add({&requests, handle(), requests.head(), count,
+                       static_cast<DAT_DTOS>(info_of(requests.front().op).operation)});
   requests.pop(count);
 }
 

@@ -114,7 +114,8 @@ void Evd::reallocate(std::uint32_t capacity) {
   --run.count;
   event.event_number = DAT_DTO_COMPLETION_EVENT;
   event.evd_handle = handle();
-  event.event_data.dto_completion_event_data = {run.endpoint, {.as_64 = work.cookie}, DAT_DTO_SUCCESS, work.length, run.operation, 0};
+  event.event_data.dto_completion_event_data = {run.endpoint, {.as_64 = work.cookie}, DAT_DTO_SUCCESS,
+                                                work.length,  run.operation,          0};
 }
 
 void Evd::make_events(Run run, std::uint32_t place) noexcept {

@@ -9,6 +9,8 @@
 
 namespace redat::dapl {
 
+class Endpoint;
+
 // Beyond its length it grows, so that no completion or connection event is lost before kMostEvents.
 class Evd final : public Object, public ia::SolicitedStream {
  public:
@@ -86,6 +88,12 @@ class Evd final : public Object, public ia::SolicitedStream {
   // Empty if the EVD has moved. Call again, under the new shard's lock.
   std::optional<DAT_RETURN> wait(WaitState& state, DAT_COUNT threshold, DAT_EVENT& event, DAT_COUNT& more);
 
+  // The endpoints that complete on it.
+  struct Member {
+    Endpoint& endpoint;
+    ia::ListHook<Member> hook{};
+  };
+  ia::IntrusiveList<Member, &Member::hook> members;
   // Connection events and CNOs belong to the main shard.
   bool movable() const { return !cno_ && !takes(kMainShardStreams); }
   void move_to(Shard& shard) noexcept;

@@ -55,6 +55,26 @@ void if_still_there(DAT_HANDLE handle, const auto& action) noexcept {
 
 }  // namespace
 
+struct Ia::Returns {
+  explicit Returns(Ia& ia)
+      : entry(ia.standby_,
+              [this, handle = ia.handle()] { if_still_there<Ia>(handle, [this](Ia&) { serve(); }); }) {
+    entry.watch(due.fd(), EPOLLIN | EPOLLET);
+  }
+
+  void serve() {
+    due.clear();
+    while (Endpoint* const endpoint = endpoints.front()) {
+      endpoints.remove(*endpoint);
+      endpoint->connection().resume();
+    }
+  }
+
+  ia::IntrusiveList<Endpoint, &Endpoint::returning> endpoints;
+  ia::Flag due;
+  ia::Standby::Entry entry;
+};
+
 Object::Object(Ia& ia, DAT_HANDLE_TYPE type) : Object(ia, ia.provider().table, ia.shards().main(), type) {}
 
 Ia::Ia(const Provider& provider, Shards& shards)
@@ -229,7 +249,19 @@ void Ia::destroy_retired() noexcept {
     engine++->destroy_retired();
 }
 
-void Ia::add_shard() { shards_.add(*this, engines_.emplace_back(shards_.next_lock(), standby_)); }
+void Ia::add_shard() {
+  if (!returns_) returns_ = std::make_unique<Returns>(*this);
+  shards_.add(*this, engines_.emplace_back(shards_.next_lock(), standby_));
+}
+
+void Ia::return_soon(Endpoint& endpoint) noexcept {
+  returns_->endpoints.add(endpoint);
+  returns_->due.set();
+}
+
+void Ia::forget_return(Endpoint& endpoint) noexcept {
+  if (returns_) returns_->endpoints.remove(endpoint);
+}
 
 // The caller may have changed its scheduling policy since the open.
 void Ia::on_handshake() { standby_.outrank_caller(); }

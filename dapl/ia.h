@@ -14,6 +14,7 @@
 
 namespace redat::dapl {
 
+class Endpoint;
 class Evd;
 class Exposure;
 
@@ -75,6 +76,10 @@ class Ia final : public Object, private ia::AdapterOwner {
   // Shared, so that a call may wait on it after it has unlocked.
   const std::shared_ptr<Callbacks>& callbacks() const { return callbacks_; }
 
+  // Under the main lock: has the standby thread end the endpoint's handshake with every shard locked.
+  void return_soon(Endpoint& endpoint) noexcept;
+  void forget_return(Endpoint& endpoint) noexcept;
+
   // These need every shard locked.
   void add_shard();
   void on_handshake();
@@ -110,6 +115,8 @@ class Ia final : public Object, private ia::AdapterOwner {
   ia::Standby standby_;
   std::list<ia::Engine> engines_;  // by shard
   ia::Standby::Entry operator_requests_;
+  struct Returns;
+  std::unique_ptr<Returns> returns_;  // once there are shards
   ia::RegionTable regions_;
   std::unique_ptr<ia::Adapter> adapter_;
   ia::Capabilities capabilities_;

@@ -18,7 +18,8 @@ class Object {
   DAT_HANDLE handle() const { return &slot_; }
   DAT_HANDLE_TYPE type() const { return type_; }
   Ia& ia() const { return ia_; }
-  Shard& shard() const { return *slot_.shard.load(std::memory_order_relaxed); }
+  // It changes only with every shard locked.
+  Shard& shard() const { return *shard_; }
 
   DAT_CONTEXT context{};
   int users = 0;  // the objects that refer to this one, and so forbid freeing it
@@ -26,9 +27,9 @@ class Object {
  protected:
   Object(Ia& ia, DAT_HANDLE_TYPE type);
   Object(Ia& ia, const DAT_PROVIDER& provider, Shard& shard, DAT_HANDLE_TYPE type)
-      : ia_(ia), slot_(Arena::allocate(provider, shard, type, *this)), type_(type) {}
+      : ia_(ia), slot_(Arena::allocate(provider, shard, type, *this)), shard_(&shard), type_(type) {}
 
-  void set_shard(Shard& shard) { slot_.shard.store(&shard, std::memory_order_release); }
+  void set_shard(Shard& shard) { slot_.shard.store(shard_ = &shard, std::memory_order_release); }
   void revoke_handle() noexcept {
     if (std::exchange(live_, false)) Arena::release(slot_);
   }
@@ -37,6 +38,7 @@ class Object {
   friend class Ia;
   Ia& ia_;
   HandleSlot& slot_;
+  Shard* shard_;
   DAT_HANDLE_TYPE type_;
   bool live_ = true;
   std::list<std::unique_ptr<Object>>::iterator position_;

@@ -10,6 +10,7 @@ void Shards::lock(void (ia::Lock::*lock_one)()) {
     for (std::size_t index = 1; index < count; ++index) (shards_[index].lock.*lock_one)();
     (main().lock.*lock_one)();
     locked_ = std::max<std::size_t>(count, 1);
+    all_locked_ = true;
     if (count == count_) return;
     unlock(&ia::Lock::unlock_after_registration);  // which suits either way of locking
   }
@@ -30,6 +31,7 @@ bool Shards::try_lock() {
 }
 
 void Shards::unlock(void (ia::Lock::*unlock_one)()) {
+  all_locked_ = false;
   for (Shard& shard : locked()) (shard.lock.*unlock_one)();
 }
 
@@ -40,6 +42,7 @@ void Shards::lock_for_fork() {
 
 // The main shard comes first, since a registration that has entered another goes on to it.
 void Shards::unlock_after_fork() {
+  all_locked_ = false;
   for (Shard& shard : std::span(shards_).first(std::max<std::size_t>(count_, 1))) {
     shard.lock.close();
     shard.lock.unlock();

@@ -22,6 +22,7 @@ struct alignas(64) Shard {
   Ia* ia = nullptr;  // under the lock; null once the adapter is closing, and in a forked child
   ia::Engine* engine = nullptr;
   Shards* all = nullptr;
+  std::size_t endpoints = 0;
   const void* thread = nullptr;  // for which objects were last moved here
 };
 
@@ -46,6 +47,9 @@ class Shards {
   void unlock_after_fork();
   void abandon();
 
+  // For a holder of the main lock: whether it holds the others too.
+  bool all_locked() const { return all_locked_; }
+
   // The rest need them all locked.
   std::span<Shard> locked() { return std::span(shards_).first(locked_); }
   bool full() const { return count_ == shards_.size(); }
@@ -64,6 +68,7 @@ class Shards {
   std::array<Shard, 16> shards_;
   std::atomic<std::size_t> count_ = 0;  // written under the main lock
   std::size_t locked_ = 0;
+  bool all_locked_ = false;
 };
 
 }  // namespace redat::dapl

@@ -4,7 +4,7 @@ target_link_libraries(redat_system PUBLIC dat2_headers Threads::Threads)
 redat_strict(redat_system)
 
 add_library(redat_ia STATIC address.cpp byte_queue.cpp cancellation.cpp engine.cpp engine_wait.cpp interfaces.cpp
-  library.cpp lock.cpp log.cpp memory.cpp poll_set.cpp priority.cpp ptracer.cpp reactor.cpp sandbox.cpp settings.cpp
+  library.cpp lock.cpp log.cpp memory.cpp pages.cpp poll_set.cpp priority.cpp ptracer.cpp reactor.cpp sandbox.cpp settings.cpp
   standby.cpp thread.cpp thread_record.cpp transport.cpp yield.cpp)
 target_link_libraries(redat_ia PUBLIC redat_conf redat_system Threads::Threads ${CMAKE_DL_LIBS})
 redat_strict(redat_ia)

@@ -11,6 +11,7 @@
 #include "ia/engine.h"
 #include "ia/link.h"
 #include "ia/memory.h"
+#include "ia/pages.h"
 #include "ia/ports.h"
 
 namespace redat::ia {
@@ -102,6 +103,8 @@ class Adapter {
   virtual const Address& address() const = 0;
 
   virtual std::unique_ptr<Zone> create_zone() = 0;
+  // Null if a device checks a region's pages by itself. Shared, since the check runs with no lock held.
+  virtual std::shared_ptr<const Pages> pages() const { return {}; }
   // Sets the region's keys. The region outlives the result.
   virtual std::unique_ptr<Registration> register_region(Region& region) = 0;
   // `for_link`: only the peer of the link that binds it may use it, and that peer may invalidate it.

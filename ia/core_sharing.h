@@ -33,8 +33,10 @@ class CoreSharing {
   void on_yielded(Time now) {
     const Duration away = now - checked_at_;
     if (away > kTimeSlice) {
-      // A thread that yields among others that nap is kept waiting too. So all stop napping at the same moments.
-      period_ = checked_at_ - nap_until_ < kLongestPeriod / 2 ? std::min(4 * period_, kLongestPeriod) : kLongestPeriod / 16;
+      // A thread that yields among others that nap is kept waiting too. So all stop napping at the same
+      // moments.
+      period_ = checked_at_ - nap_until_ < kLongestPeriod / 2 ? std::min(4 * period_, kLongestPeriod)
+                                                              : kLongestPeriod / 16;
       nap_until_ = now + period_ - now.time_since_epoch() % period_;
       yield_at_once_until_ = {};
     } else if (away > kHandOver) {

@@ -11,7 +11,8 @@ namespace {
 Clock::duration time_off_core() {
   timespec ran{};
   clock_gettime(CLOCK_THREAD_CPUTIME_ID, &ran);
-  return Clock::now().time_since_epoch() - std::chrono::seconds(ran.tv_sec) - std::chrono::nanoseconds(ran.tv_nsec);
+  return Clock::now().time_since_epoch() - std::chrono::seconds(ran.tv_sec) -
+         std::chrono::nanoseconds(ran.tv_nsec);
 }
 
 }  // namespace

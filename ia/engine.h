@@ -98,8 +98,8 @@ class Engine {
   // cancelled only while it sleeps, and then unwinds from here with the lock held.
   Outcome wait(Waiter& waiter, Clock::time_point deadline);
   void wake(Waiter& waiter);
-  // For a caller that polls: sleeps until there is work, but only briefly, since it may be waiting for something
-  // else. Unlocks meanwhile.
+  // For a caller that polls: sleeps until there is work, but only briefly, since it may be waiting for
+  // something else. Unlocks meanwhile.
   void nap(Waiter& waiter);
   // Sends all that was deferred.
   void flush() { sources_.flush(PollSet::kNever); }

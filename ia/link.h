@@ -202,6 +202,8 @@ class Link : public Retirable {
   // Every queued request must now be reported when it ends, the suppressed ones too.
   virtual void drain() = 0;
 
+  // From inside on_established(): it does nothing until move_to().
+  virtual void suspend() noexcept {}
   // Once established, and under every lock. False if the link cannot go on there.
   virtual bool move_to(Engine& /*engine*/) noexcept { return false; }
 

@@ -51,9 +51,9 @@ struct Region {
   // Set by the transport, to the remote key where there is one: programs send either to their peers.
   // RegionTable replaces it if it is 0 or taken.
   DAT_LMR_CONTEXT context = 0;
-  bool writable = true;                  // no write to it can fault; a software transport may clear this
-  std::uint32_t local_key = 0;           // set by the transport; the key in a posted segment
-  std::uint32_t remote_key = 0;          // set by the transport
+  bool writable = true;          // no write to it can fault; only a software transport finds it otherwise
+  std::uint32_t local_key = 0;   // set by the transport; the key in a posted segment
+  std::uint32_t remote_key = 0;  // set by the transport
   Registration* registration = nullptr;  // what the transport returned for it
   DAT_LMR_HANDLE handle = DAT_HANDLE_NULL;
 };

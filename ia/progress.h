@@ -32,20 +32,23 @@ class Progress {
     if (now >= barred_until_) apply(Cause::bar_over);
     apply(Cause::callers_poll);
   }
-  // If that has made the state `polled`. `off_core`: how long the thread has not been running, in all its life.
+  // If that has made the state `polled`. `off_core`: how long the thread has not been running, in all its
+  // life.
   void on_polling_started(Duration off_core) { off_core_ = off_core; }
   // A waiter goes to sleep, or a tick has passed with no turn.
   void on_callers_stop() { apply(Cause::callers_stop); }
 
-  // The standby thread has taken over. Callers leave work for it when they compute, when they lose their core, and when
-  // they wait for data without calls. Only the last have been running, and come back the moment that it is done.
+  // The standby thread has taken over. Callers leave work for it when they compute, when they lose their
+  // core, and when they wait for data without calls. Only the last have been running, and come back the
+  // moment that it is done.
   void on_taken_over(Time now, bool work_was_waiting) {
     rescued_at_ = work_was_waiting ? now : Time();
     if (!work_was_waiting) stalls_ = 0;
   }
   bool awaits_call() const { return rescued_at_ != Time(); }
   void on_call(Time now, Duration off_core) {
-    const bool stalled = now - std::exchange(rescued_at_, {}) < kBackAtOnce && off_core - off_core_ < tick() / 2;
+    const bool stalled =
+        now - std::exchange(rescued_at_, {}) < kBackAtOnce && off_core - off_core_ < tick() / 2;
     stalls_ = !stalled ? 0 : now - std::exchange(stalled_at_, now) < 2 * kBar ? stalls_ + 1 : 1;
     if (stalls_ < 2) return;
     barred_until_ = now + kBar;

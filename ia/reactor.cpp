@@ -43,6 +43,12 @@ void Watch::stop() noexcept {
   }
 }
 
+void Watch::suspend() noexcept {
+  const int fd = fd_;
+  stop();
+  fd_ = fd;
+}
+
 // Adding a descriptor reports it if it is ready, so no edge is lost.
 bool Watch::move_to(Reactor& reactor) noexcept {
   const int fd = fd_;

@@ -33,6 +33,8 @@ class Watch {
   void start(int fd, std::uint32_t events, Handler handler);
   void change(std::uint32_t events);
   void stop() noexcept;
+  // Until move_to().
+  void suspend() noexcept;
   // Under both locks. False if the kernel had no room, and the Watch has stopped.
   bool move_to(Reactor& reactor) noexcept;
 

@@ -90,6 +90,7 @@ class SoftwareAdapter final : public Adapter, private Dialer {
   const Address& address() const override { return host_.address; }
 
   std::unique_ptr<Zone> create_zone() override { return std::make_unique<SoftwareZone>(host_); }
+  std::shared_ptr<const Pages> pages() const override { return pages_; }
   std::unique_ptr<Registration> register_region(Region& region) override {
     return host_.keys.register_region(region);
   }
@@ -140,6 +141,7 @@ class SoftwareAdapter final : public Adapter, private Dialer {
     return {transport, transport->dial(remote, multipath)};
   }
 
+  std::shared_ptr<const Pages> pages_ = std::make_shared<Pages>();
   Host host_;
   Capabilities capabilities_;
   std::vector<std::unique_ptr<SocketTransport>> transports_;

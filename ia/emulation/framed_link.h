@@ -14,6 +14,7 @@ class FramedLink : public SocketLink, public Source, protected Medium {
   }
   // The peer acknowledges suppressed requests too, only less promptly.
   void drain() override { push(); }
+  void suspend() noexcept override { watch_.suspend(); }
   bool move_to(Engine& engine) noexcept override;
   void close() noexcept override;
 

@@ -71,11 +71,6 @@ std::uint64_t random_bits() {
 }
 
 std::unique_ptr<Registration> Keys::register_region(Region& region) {
-  const Pages::Access access =
-      pages_.access(region.address, region.length, (region.rights & kWriteRights) != 0);
-  if (access == Pages::Access::none)
-    fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG3, "part of the region is not mapped, or cannot be read");
-  region.writable = access == Pages::Access::write;
   region.context = region.local_key = unused_key();
   auto registration = std::make_unique<RegionKey>(*this, region);
   if ((region.rights & kRemoteRights) != 0) {

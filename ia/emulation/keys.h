@@ -6,9 +6,9 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "ia/emulation/pages.h"
 #include "ia/lock.h"
 #include "ia/memory.h"
+#include "ia/pages.h"
 #include "ia/work.h"
 
 namespace redat::ia::emulation {
@@ -108,7 +108,6 @@ class Keys {
   const RegionTable& regions_;
   Lock& main_lock_;
   std::uint64_t last_link_ = 0;
-  Pages pages_;
   std::unordered_map<std::uint32_t, Grant> grants_;
   std::uint32_t revocations_ = 0;
 };

@@ -21,23 +21,25 @@ bool store_word(std::byte*& to, const std::byte*& from, std::size_t& size) {
 
 #if defined(__x86_64__) && !defined(REDAT_SANITIZED)
 [[gnu::target("avx512f")]] void copy_by_lines(std::byte* to, const std::byte* from, std::size_t size) {
-  for (std::size_t offset = 0; offset + 64 < size; offset += 64) _mm512_storeu_si512(to + offset, _mm512_loadu_si512(from + offset));
+  for (std::size_t offset = 0; offset + 64 < size; offset += 64)
+    _mm512_storeu_si512(to + offset, _mm512_loadu_si512(from + offset));
   _mm512_storeu_si512(to + size - 64, _mm512_loadu_si512(from + size - 64));
 }
 #endif
 
 }  // namespace
 
-// A string move overwrites lines that a distant core holds several times faster than vector stores do, but is slow to
-// start. The C library draws that line elsewhere. Intel's processors would lower their clock for the wide stores, and
-// a sanitizer would see neither.
+// A string move overwrites lines that a distant core holds several times faster than vector stores do, but is
+// slow to start. The C library draws that line elsewhere. Intel's processors would lower their clock for the
+// wide stores, and a sanitizer would see neither.
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size) {
 #if defined(__x86_64__) && !defined(REDAT_SANITIZED)
   if (size > kLargeCopy) {
     asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
     return;
   }
-  if (__builtin_cpu_is("amd") != 0 && __builtin_cpu_supports("avx512f") != 0) return copy_by_lines(to, from, size);
+  if (__builtin_cpu_is("amd") != 0 && __builtin_cpu_supports("avx512f") != 0)
+    return copy_by_lines(to, from, size);
 #endif
   std::memcpy(to, from, size);
 }

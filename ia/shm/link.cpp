@@ -161,7 +161,8 @@ class ShmLink final : public emulation::FramedLink, private emulation::Exporter 
       const bool found = read_records();
       idle_until(reader_.next_stamp(), reader_.expected_stamp());
       const bool sent = respond();
-      if (outstanding > 1 && work_.requests.empty()) writer_.claim(kLine, kLine + RingWriter::kSmallLead);  // for the next burst
+      if (outstanding > 1 && work_.requests.empty())
+        writer_.claim(kLine, kLine + RingWriter::kSmallLead);  // for the next burst
       return found || sent;
     });
   }
@@ -170,11 +171,13 @@ class ShmLink final : public emulation::FramedLink, private emulation::Exporter 
     const std::byte* head = reader_.peek();
     if (head == nullptr || !protocol_.is_open()) return false;
     const std::uint64_t start = reader_.position();
-    if (reader_.is_lone() && emulation::load<wire::Frame>(head).size <= kLine) writer_.claim(0, 2 * kLine);  // for the reply
+    if (reader_.is_lone() && emulation::load<wire::Frame>(head).size <= kLine)
+      writer_.claim(0, 2 * kLine);  // for the reply
     for (int records = 1;; ++records) {
       const auto frame = emulation::load<wire::Frame>(head);
       // Compiled apart for small sends, most of it folds away.
-      const bool more = frame.type == wire::Type::send && frame.size <= kLine ? read_record(frame, head) : read_other(head, frame);
+      const bool more = frame.type == wire::Type::send && frame.size <= kLine ? read_record(frame, head)
+                                                                              : read_other(head, frame);
       if (!protocol_.is_open()) [[unlikely]] {
         break;
       }
@@ -246,17 +249,21 @@ class ShmLink final : public emulation::FramedLink, private emulation::Exporter 
   // ---- Writing
 
   [[gnu::always_inline]] bool send_whole(const Work& work) {
-    return protocol_.send_whole(work, [this](const auto& head, const std::byte* from, std::uint32_t size) __attribute__((always_inline)) {
-      return writer_.try_write(sizeof head, size, work_.requests.size() > 1, [&](std::byte* to, std::byte* payload) __attribute__((always_inline)) {
-        emulation::copy_bytes(payload, from, size);
-        emulation::store(to, head);
-      });
-    });
+    return protocol_.send_whole(
+        work, [this](const auto& head, const std::byte* from, std::uint32_t size)
+                  __attribute__((always_inline)) {
+                    return writer_.try_write(
+                        sizeof head, size, work_.requests.size() > 1,
+                        [&](std::byte * to, std::byte * payload) __attribute__((always_inline)) {
+                          emulation::copy_bytes(payload, from, size);
+                          emulation::store(to, head);
+                        });
+                  });
   }
 
   [[gnu::noinline]] void post_other(const Work& work) {
     if (work.op != Op::send && theirs_->awake.load(relaxed) == kPassive) return access_directly(work);
-    work.length <= emulation::kLargeCopy && send_whole(work) ? push() : send_request();
+    work.length <= emulation::kLargeCopy&& send_whole(work) ? push() : send_request();
   }
 
   // A lone message of middling size goes in a few parts, so that the peer copies out while this side copies

@@ -34,7 +34,8 @@ class RingEnd {
   static constexpr std::uint64_t kWraps = 2;   // it is at the start of the ring
   static constexpr std::uint64_t kMore = 4;    // it is likely to be there already
   static constexpr std::uint64_t kMarks = 7;
-  // From this size on, a payload starts on a line. A lone one leaves free the second line that the reader polls.
+  // From this size on, a payload starts on a line. A lone one leaves free the second line that the reader
+  // polls.
   static constexpr std::size_t kAlignedFrom = 256;
 
   static constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {

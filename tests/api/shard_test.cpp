@@ -106,7 +106,7 @@ TEST_P(Shards, AWaiterThatIsMovingStillEndsAsUnwaitable) {
            DAT_INVALID_STATE_EVD_UNWAITABLE);
     });
     eventually("it waits", [&] { return DAT_GET_TYPE(dat_evd_dequeue(evd, &event)) == DAT_INVALID_STATE; });
-    side->endpoint({.recv_evd = evd});
+    side->endpoint({.recv_evd = evd, .srq = side->srq(1)});  // which takes the EVD to the main shard
     OK(dat_evd_set_unwaitable(evd));
     OK(dat_evd_clear_unwaitable(evd));
     waiter.join();
@@ -127,6 +127,40 @@ TEST_P(Shards, ConnectionsEndAndBeginAgain) {
     establish(lane.near, listener, lane.far);
     lane.exchange();
   }
+}
+
+TEST_P(Shards, HandshakesComeAndGoOnEvdsThatThreadsPoll) {
+  contend();
+  std::atomic<bool> done = false;
+  std::list<Worker> workers;
+  for (Lane& lane : lanes) {
+    workers.emplace_back([&] {
+      while (!done) lane.exchange();
+    });
+  }
+  // Each shares one EVD with a lane, on which it never completes anything.
+  const auto beside = [&](int round) {
+    return side->endpoint({.request_evd = lanes[round % kThreads].far.request_evd});
+  };
+  Worker([&] {
+    const std::shared_ptr<void> stop(nullptr, [&](void*) { done = true; });
+    for (int round = 0; round < 30; ++round) {
+      const Endpoint refused = beside(round);
+      refused.recv({}, 1);
+      refused.connect(listener);
+      OK(dat_cr_reject(expect_request(listener.evd), 0, nullptr));
+      refused.expect(DAT_CONNECTION_EVENT_PEER_REJECTED);
+      expect_flushed(refused.recv_evd, 1);
+
+      const Endpoint active = beside(round), passive = beside(round + 1);
+      passive.recv({}, 2);
+      establish(active, listener, passive);
+      active.send({}, 0, DAT_COMPLETION_SUPPRESS_FLAG);
+      passive.received(2);
+      for (const Endpoint& end : {refused, passive, active}) OK(dat_ep_free(end.handle));
+    }
+  }).join();
+  for (Worker& worker : workers) worker.join();
 }
 
 TEST_P(Shards, AnEndpointMayJoinEvdsOfTwoAndAnEvdMayGetACno) {

@@ -78,11 +78,11 @@ TEST_P(Instructions, StayWithinTheirBudget) {
   connect();
   post_spare_receive();
   compare::timer_delay_seconds = 600;
-  const std::tuple<Call, const char*, long> budgets[] = {{kPostReceive, "post a receive", 110},
-                                                         {kPostSend, "post a send", 260},
+  const std::tuple<Call, const char*, long> budgets[] = {{kPostReceive, "post a receive", 100},
+                                                         {kPostSend, "post a send", 235},
                                                          {kReceiveCompletion, "receive completion", 570},
-                                                         {kSendCompletion, "send completion", 120},
-                                                         {kEmptyDequeue, "empty dequeue", 120}};
+                                                         {kSendCompletion, "send completion", 95},
+                                                         {kEmptyDequeue, "empty dequeue", 130}};
   for (const auto& [call, name, budget] : budgets) {
     const long cost = usual_cost(call);
     std::printf("%s: %ld instructions of %ld\n", name, cost, budget);

@@ -1,4 +1,4 @@
-#include "ia/emulation/pages.h"
+#include "ia/pages.h"
 
 #include <linux/futex.h>
 #include <sys/ioctl.h>
@@ -14,16 +14,13 @@
 #include "ia/kernel.h"
 #include "ia/proc.h"
 
-namespace redat::ia::emulation {
+namespace redat::ia {
 namespace {
 
 using Access = Pages::Access;
 
 // The process's own entry is empty once its first thread has exited.
 std::string maps_path() { return thread_proc_path("maps"); }
-
-// Up to this size, trying each page costs less than reading the list of mappings.
-constexpr std::uint64_t kTriedUpTo = 256 << 10;
 
 struct Area {
   std::uint64_t start = 0;
@@ -110,6 +107,27 @@ bool on_each_page(std::uint64_t address, std::uint64_t length, bool (*probe)(std
   return true;
 }
 
+// Whether one mapping holds all but the last of these pages. mremap(2) checks that before it finds the last
+// page in the way of growing.
+bool is_one_mapping(std::uint64_t start, std::uint64_t length, std::uint64_t page) {
+  return word_is_readable(start + length - page) &&
+         syscall(SYS_mremap, start, length - page, length, 0) < 0 && (errno == ENOMEM || errno == EAGAIN);
+}
+
+// A part of the mapping at the address, whose first page stands for the rest. Empty once `tries` are used up,
+// as on huge pages and a device's memory, for which the check always fails.
+std::optional<Area> try_area(std::uint64_t address, std::uint64_t end, bool for_writing, int& tries) {
+  const auto page = static_cast<std::uint64_t>(getpagesize());
+  const std::uint64_t start = address - address % page;
+  std::uint64_t pages = (end - 1 - start) / page;
+  while (pages > 1 && --tries > 0 && !is_one_mapping(start, (pages + 1) * page, page)) pages /= 2;
+  if (--tries <= 0) return {};
+  const std::uint64_t word = address - address % sizeof(std::uint32_t);
+  const bool writable = for_writing && word_is_writable(word);
+  return Area{start, start + std::max<std::uint64_t>(pages, 1) * page, writable || word_is_readable(word),
+              writable, pages > 1};
+}
+
 // Empty if `area_at` does not know some part of the range.
 std::optional<Access> access_by_areas(std::uint64_t address, std::uint64_t length, const auto& area_at) {
   Access access = Access::write;
@@ -139,19 +157,22 @@ Pages::Pages() : queries_("REDAT_PROCMAP_QUERY") {
 }
 
 Access Pages::access(std::uint64_t address, std::uint64_t length, bool for_writing) const {
-  const bool small = length <= kTriedUpTo && !under_memcheck_;
   std::optional<Access> known;
-  if (maps_ && !(small && queries_.slow_to_ask()) && queries_.allowed()) {
+  if (maps_ && !queries_.slow_to_ask() && queries_.allowed()) {
     known = access_by_areas(address, length, [this](std::uint64_t at) { return query(maps_, at); });
-  } else if (!small) {
+  } else if (int tries = 256; !under_memcheck_) {
+    known = access_by_areas(address, length, [&](std::uint64_t at) {
+      return try_area(at, address + length, for_writing, tries);
+    });
+  }
+  if (!known) {
+    // It takes longer for each shm connection.
     const std::string text = read_file(maps_path()).value_or("");
     std::string_view list = text;
     known = access_by_areas(address, length, [&list](std::uint64_t at) { return take_area(list, at); });
   }
   if (known) return std::min(*known, for_writing ? Access::write : Access::read);
-  // Trying to write a large range would make all of it resident.
-  if (for_writing && small && pages_take_writes(address, length)) return Access::write;
   return on_each_page(address, length, word_is_readable) ? Access::read : Access::none;
 }
 
-}  // namespace redat::ia::emulation
+}  // namespace redat::ia

@@ -8,11 +8,12 @@
 #include "ia/memcheck.h"
 #include "ia/sandbox.h"
 
-namespace redat::ia::emulation {
+namespace redat::ia {
 
 // Faults the pages in for writing, and changes no byte. It takes a system call for each page.
 bool pages_take_writes(std::uint64_t address, std::uint64_t length);
 
+// It needs no lock.
 class Pages {
  public:
   enum class Access {
@@ -32,4 +33,4 @@ class Pages {
   Fd maps_;                                 // open only if it answers queries
 };
 
-}  // namespace redat::ia::emulation
+}  // namespace redat::ia
