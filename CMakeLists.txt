@@ -12,7 +12,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(REDAT_MINIMAL "Build only the libraries and datperf, which need neither gRPC nor Boost" OFF)
-redat_add_folders(conf dat dat12 ia cm dapl)
+redat_add_folders(conf dat dat12 ia state cm dapl)
 if(REDAT_MINIMAL)
   redat_add_folders(tools/common tools/datperf tools/pmi)
 else()

@@ -15,19 +15,19 @@ constexpr ia::Clock::duration kLongestPause = microseconds{256'000};
 
 }  // namespace
 
-Cause cause_of(ia::Fact fact) {
-  switch (fact) {
-    case ia::Fact::rejected:
+Cause cause_of(ia::EndReason why) {
+  switch (why) {
+    case ia::EndReason::rejected:
       return Cause::peer_rejected;
-    case ia::Fact::busy:
-    case ia::Fact::no_listener:
-    case ia::Fact::refused:
+    case ia::EndReason::busy:
+    case ia::EndReason::no_listener:
+    case ia::EndReason::refused:
       return Cause::refused;
-    case ia::Fact::unreachable:
+    case ia::EndReason::unreachable:
       return Cause::unreachable;
-    case ia::Fact::peer_closed:
+    case ia::EndReason::peer_closed:
       return Cause::peer_closed;
-    case ia::Fact::failed:
+    case ia::EndReason::failed:
       break;
   }
   return Cause::failed;
@@ -54,17 +54,17 @@ void Attempt::on_deadline(DAT_TIMEOUT timeout) {
   std::array<char, 160> reason{};
   if (const char* const stage = unreached_()) {
     std::snprintf(reason.data(), reason.size(), "%s within the connect's timeout", stage);
-    return call(Cause::unreachable, ia::ending_of(ia::Fact::unreachable, ETIMEDOUT, reason.data()));
+    return call(Cause::unreachable, ia::ending_of(ia::EndReason::unreachable, ETIMEDOUT, reason.data()));
   }
   std::snprintf(reason.data(), reason.size(),
                 "the connect timed out: no accept or reject within %u microseconds", timeout);
-  call(Cause::timed_out, ia::ending_of(ia::Fact::failed, ETIMEDOUT, reason.data()));
+  call(Cause::timed_out, ia::ending_of(ia::EndReason::failed, ETIMEDOUT, reason.data()));
 }
 
 bool Attempt::schedule_retry(const ia::Ending& ending) {
-  const bool busy = ending.fact == ia::Fact::busy;
+  const bool busy = ending.why == ia::EndReason::busy;
   const ia::Clock::duration left = busy ? kLongestPause : last_retry_ - ia::Clock::now();
-  if ((!busy && ending.fact != ia::Fact::no_listener) || left <= left.zero()) return false;
+  if ((!busy && ending.why != ia::EndReason::no_listener) || left <= left.zero()) return false;
   try {
     retry_.start(std::min(pause_, left), [this] { redial(); });
   } catch (const std::bad_alloc&) {
@@ -79,7 +79,7 @@ void Attempt::redial() {
     dial_(private_data_);
   } catch (const std::exception& error) {
     const GiveUp call = give_up_;
-    call(Cause::failed, ia::ending_of(ia::Fact::failed, 0, error.what()));
+    call(Cause::failed, ia::ending_of(ia::EndReason::failed, 0, error.what()));
   }
 }
 

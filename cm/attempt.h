@@ -8,7 +8,7 @@
 
 namespace redat::cm {
 
-Cause cause_of(ia::Fact fact);
+Cause cause_of(ia::EndReason why);
 
 // The active side of a connect: one deadline over all its steps, and another try while the listener is busy
 // or not there yet. Legacy servers often release their client before they create the service point.

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "cm/service_point.h"
-#include "ia/cancellation.h"
-#include "ia/error.h"
-#include "ia/log.h"
+#include "ia/os/cancellation.h"
+#include "ia/os/error.h"
+#include "ia/os/log.h"
 
 namespace redat::cm {
 namespace {
@@ -69,7 +69,7 @@ void Connection::accept(PendingRequest& request, ia::Bytes private_data) {
   show_ends(request.ends());
   apply(Cause::accept);
   if (!link_)
-    apply(Cause::failed, ia::ending_of(ia::Fact::failed, 0, "an operator had rejected the request"));
+    apply(Cause::failed, ia::ending_of(ia::EndReason::failed, 0, "an operator had rejected the request"));
 }
 
 void Connection::adopt(std::unique_ptr<ia::Link> link) {
@@ -96,7 +96,7 @@ void Connection::on_established(ia::Bytes private_data) {
 void Connection::on_ended(const ia::Ending& ending) {
   if (closing_) return;
   if (attempt_ && attempt_->schedule_retry(ending)) return close_link();
-  apply(cause_of(ending.fact), ending);
+  apply(cause_of(ending.why), ending);
 }
 
 void Connection::on_replaced(std::unique_ptr<ia::Link> link) {
@@ -132,7 +132,7 @@ void Connection::apply(Cause cause, const ia::Ending& ending) {
     peer_data_.assign(ending.private_data.begin(), ending.private_data.end());
   const ia::Bytes data(peer_data_.data(), ending.private_data.size());
   if (must_postpone(next.action)) {
-    postponed_.emplace(cause, ia::ending_of(ending.fact, ending.status, ending.reason, data));
+    postponed_.emplace(cause, ia::ending_of(ending.why, ending.status, ending.reason, data));
     return;
   }
   const State from = std::exchange(state_, next.next);

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "ia/adapter.h"
-#include "ia/engine.h"
-#include "ia/state/publisher.h"
+#include "ia/progress/engine.h"
+#include "state/publisher.h"
 
 namespace redat::cm {
 

@@ -1,7 +1,7 @@
 #include "cm/datagram_peers.h"
 
 #include "cm/service_point.h"
-#include "ia/log.h"
+#include "ia/os/log.h"
 
 namespace redat::cm {
 
@@ -34,7 +34,7 @@ class DatagramPeers::Exchange final : private ia::LookupOwner {
   }
 
   void give_up(const ia::Ending& ending) {
-    const bool rejected = ending.fact == ia::Fact::rejected;
+    const bool rejected = ending.why == ia::EndReason::rejected;
     ia::log(ia::Level::warning, "datagram set-up with ", remote_, " ended: ", ending.reason);
     peers_.context_.publisher.record_refusal(state::make_address(peers_.connection_.local().get()),
                                              state::make_address(remote_.get()), "datagram set-up",
@@ -107,7 +107,7 @@ void DatagramPeers::accept(PendingRequest& request, ia::Bytes private_data) {
   Exchange& exchange = *entry->second;
   if (!request.open()) {
     connection_.apply(Cause::reject);
-    return exchange.give_up(ia::ending_of(ia::Fact::failed, 0, "an operator had rejected the request"));
+    return exchange.give_up(ia::ending_of(ia::EndReason::failed, 0, "an operator had rejected the request"));
   }
   DAT_IB_ADDR_HANDLE peer{};
   try {

@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "ia/abstract_name.h"
+#include "ia/os/abstract_name.h"
 
 namespace redat::cm {
 namespace {

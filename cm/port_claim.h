@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ia/address.h"
-#include "ia/fd.h"
+#include "ia/net/address.h"
+#include "ia/os/fd.h"
 
 namespace redat::cm {
 

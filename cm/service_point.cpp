@@ -2,8 +2,8 @@
 
 #include <atomic>
 
-#include "ia/error.h"
-#include "ia/log.h"
+#include "ia/os/error.h"
+#include "ia/os/log.h"
 
 namespace redat::cm {
 namespace {

@@ -1,15 +1,12 @@
-add_library(redat_dapl OBJECT administration.cpp api_connection.cpp api_endpoint.cpp api_event.cpp
-  api_extension.cpp api_ia.cpp api_memory.cpp api_srq.cpp api_transfer.cpp attributes.cpp balance.cpp call.cpp callbacks.cpp
-  cno.cpp counters.cpp endpoint.cpp endpoint_work.cpp evd.cpp handle.cpp ia.cpp memory.cpp process.cpp
-  provider.cpp reason.cpp service_point.cpp shards.cpp srq.cpp)
+add_library(redat_dapl OBJECT
+  api/attributes.cpp api/connection.cpp api/counters.cpp api/endpoint.cpp api/event.cpp api/extension.cpp api/ia.cpp
+  api/memory.cpp api/provider.cpp api/srq.cpp api/transfer.cpp objects/administration.cpp objects/cno.cpp
+  objects/endpoint.cpp objects/endpoint_work.cpp objects/evd.cpp objects/ia.cpp objects/memory.cpp
+  objects/service_point.cpp objects/srq.cpp runtime/balance.cpp runtime/call.cpp runtime/callbacks.cpp
+  runtime/handle.cpp runtime/process.cpp runtime/reason.cpp runtime/shards.cpp)
 target_link_libraries(redat_dapl PUBLIC redat_cm redat_conf redat_tls dat2)
 target_compile_definitions(redat_dapl PRIVATE REDAT_MAJOR=${PROJECT_VERSION_MAJOR} REDAT_MINOR=${PROJECT_VERSION_MINOR})
 redat_strict(redat_dapl)
-# The data path is inlined across these files. Optimising the others at link time would only slow the build.
-if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT REDAT_SANITIZE)
-  set_source_files_properties(api_event.cpp api_transfer.cpp endpoint_work.cpp evd.cpp PROPERTIES COMPILE_OPTIONS -flto)
-  target_link_options(redat_dapl INTERFACE -flto=auto)
-endif()
 
 # Links a libredat.so.2. It is never unloaded: a registry reads the first word of a handle, even of a freed one.
 function(redat_provider target)

@@ -1,11 +1,13 @@
 # Descriptors, files and errors, without threads.
-add_library(redat_system STATIC error.cpp fd.cpp kernel.cpp proc.cpp seccomp.cpp)
+add_library(redat_system STATIC os/error.cpp os/fd.cpp os/kernel.cpp os/proc.cpp os/seccomp.cpp)
 target_link_libraries(redat_system PUBLIC dat2_headers Threads::Threads)
 redat_strict(redat_system)
 
-add_library(redat_ia STATIC address.cpp byte_queue.cpp cancellation.cpp engine.cpp engine_wait.cpp interfaces.cpp
-  library.cpp lock.cpp log.cpp memory.cpp pages.cpp poll_set.cpp priority.cpp ptracer.cpp reactor.cpp sandbox.cpp settings.cpp
-  standby.cpp thread.cpp thread_record.cpp transport.cpp yield.cpp)
+add_library(redat_ia STATIC
+  memory.cpp transport.cpp net/address.cpp net/interfaces.cpp net/scope.cpp os/cancellation.cpp os/library.cpp
+  os/log.cpp os/pages.cpp os/ptracer.cpp os/sandbox.cpp os/settings.cpp os/thread.cpp progress/background_thread.cpp
+  progress/engine.cpp progress/engine_wait.cpp progress/lock.cpp progress/poll_set.cpp progress/priority.cpp
+  progress/reactor.cpp progress/thread_record.cpp progress/yield.cpp)
 target_link_libraries(redat_ia PUBLIC redat_conf redat_system Threads::Threads ${CMAKE_DL_LIBS})
 redat_strict(redat_ia)
 
@@ -17,7 +19,7 @@ target_compile_options(redat_ia PUBLIC -fno-plt -fno-tree-slp-vectorize)
 target_compile_options(redat_ia PUBLIC -falign-functions=64)
 
 # Keeps a library that has a C++ run-time of its own off the process's allocator.
-add_library(redat_heap OBJECT heap.cpp)
+add_library(redat_heap OBJECT os/heap.cpp)
 target_link_libraries(redat_heap PRIVATE redat_ia)
 redat_strict(redat_heap)
 set(wrapped malloc aligned_alloc realloc free mmap munmap __cxa_get_globals __cxa_get_globals_fast)

@@ -7,12 +7,12 @@
 #include <utility>
 #include <vector>
 
-#include "ia/address.h"
-#include "ia/engine.h"
 #include "ia/link.h"
 #include "ia/memory.h"
-#include "ia/pages.h"
+#include "ia/net/address.h"
+#include "ia/os/pages.h"
 #include "ia/ports.h"
+#include "ia/progress/engine.h"
 
 namespace redat::ia {
 

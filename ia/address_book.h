@@ -6,8 +6,8 @@
 #include <cstring>
 #include <unordered_map>
 
-#include "ia/error.h"
 #include "ia/link.h"
+#include "ia/os/error.h"
 
 namespace redat::ia {
 

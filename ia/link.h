@@ -19,18 +19,18 @@
 #include <string_view>
 #include <vector>
 
-#include "ia/address.h"
-#include "ia/engine.h"
 #include "ia/memory.h"
-#include "ia/state/layout.h"
+#include "ia/net/address.h"
+#include "ia/progress/engine.h"
 #include "ia/work.h"
+#include "state/layout.h"
 
 namespace redat::ia {
 
 using Bytes = std::span<const std::byte>;
 
 // Why a link ended, as its transport saw it. The state machine turns this into a DAT event.
-enum class Fact : std::uint8_t {
+enum class EndReason : std::uint8_t {
   rejected,     // the peer's application called dat_cr_reject
   busy,         // the listener is behind with its requests; it is tried again until the deadline
   no_listener,  // nothing listens there; the connection manager tries again briefly
@@ -44,21 +44,22 @@ enum class Fact : std::uint8_t {
 enum class Multipath : std::uint8_t { unasked, requested, required };
 
 struct Ending {
-  Fact fact = Fact::failed;
+  EndReason why = EndReason::failed;
   int status = 0;      // raw: an errno value, or the transport's own code
   std::string reason;  // in words, for the operator
   Bytes private_data{};
 };
 
 // Its reason is short enough for a string to hold without allocating.
-inline Ending out_of_memory() noexcept { return {Fact::failed, ENOMEM, "out of memory"}; }
+inline Ending out_of_memory() noexcept { return {EndReason::failed, ENOMEM, "out of memory"}; }
 
 // A connection must be able to end when no memory is left for the words.
-inline Ending ending_of(Fact fact, int status, std::string_view reason, Bytes private_data = {}) noexcept {
+inline Ending ending_of(EndReason why, int status, std::string_view reason,
+                        Bytes private_data = {}) noexcept {
   try {
-    return {fact, status, std::string(reason), private_data};
+    return {why, status, std::string(reason), private_data};
   } catch (const std::bad_alloc&) {
-    return {fact, status, out_of_memory().reason, private_data};
+    return {why, status, out_of_memory().reason, private_data};
   }
 }
 

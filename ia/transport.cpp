@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ia/error.h"
+#include "ia/os/error.h"
 
 namespace redat::ia {
 namespace {

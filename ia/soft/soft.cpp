@@ -1,8 +1,8 @@
 // Shared memory where it reaches, and TCP elsewhere. A shm listener can be found only from its own host,
 // network namespace and user, so trying it first makes the choice.
-#include "ia/emulation/adapter.h"
-#include "ia/shm/transport.h"
-#include "ia/tcp/transport.h"
+#include "ia/soft/adapter.h"
+#include "ia/soft/shm/transport.h"
+#include "ia/soft/tcp/transport.h"
 
 namespace redat::ia::soft {
 namespace {
@@ -11,9 +11,9 @@ const TransportEntry registered({
     .name = "soft",
     .open =
         [](const AdapterContext& context) {
-          return emulation::open_adapter(context, "soft", {shm::make_transport, tcp::make_transport});
+          return soft::open_adapter(context, "soft", {shm::make_transport, tcp::make_transport});
         },
-    .built_ins = [] { return emulation::on_every_interface("redat-soft"); },
+    .built_ins = [] { return soft::on_every_interface("redat-soft"); },
     .rank = 3,
 });
 

@@ -11,9 +11,9 @@
 #include "ia/transport.h"
 #include "ia/verbs/datagrams.h"
 #include "ia/verbs/link.h"
-#include "ia/verbs/listener.h"
 #include "ia/verbs/ports.h"
-#include "ia/verbs/wire.h"
+#include "ia/verbs/rdma_cm/listener.h"
+#include "ia/verbs/rdma_cm/wire.h"
 
 namespace redat::ia::verbs {
 namespace {

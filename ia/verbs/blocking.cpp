@@ -1,6 +1,6 @@
 #include "ia/verbs/blocking.h"
 
-#include "ia/survive.h"
+#include "ia/os/survive.h"
 
 namespace redat::ia::verbs {
 

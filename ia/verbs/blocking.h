@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
-#include "ia/fd.h"
-#include "ia/thread.h"
-#include "ia/verbs/cm_channel.h"
+#include "ia/os/fd.h"
+#include "ia/os/thread.h"
+#include "ia/verbs/rdma_cm/channel.h"
 
 namespace redat::ia::verbs {
 
@@ -24,7 +24,7 @@ class Connector {
 
  private:
   std::vector<std::byte> private_data_;
-  Flag done_;
+  EventFd done_;
   std::atomic<int> error_ = 0;
   std::optional<Thread> thread_;
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ia/cancellation.h"
+#include "ia/os/cancellation.h"
 
 namespace redat::ia::verbs {
 namespace {
@@ -20,7 +20,7 @@ Completions::Room::Room(Completions& completions, std::uint32_t entries, Solicit
     : completions_(completions), queue_(completions.queue_with_room(entries, stream)), entries_(entries) {
   queue_.reserved += entries;
   completions.activate();
-  // The standby thread may be asleep, and then nothing else would arm a new queue.
+  // The background thread may be asleep, and then nothing else would arm a new queue.
   if (!completions.engine().polling() || stream != nullptr) completions.arm(false);
 }
 

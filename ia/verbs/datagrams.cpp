@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "ia/log.h"
+#include "ia/os/log.h"
 
 namespace redat::ia::verbs {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ia/log.h"
+#include "ia/os/log.h"
 #include "ia/verbs/ports.h"
 #include "ia/verbs/queue_pair.h"
 

@@ -10,12 +10,12 @@
 #include <unordered_set>
 
 #include "ia/adapter.h"
-#include "ia/verbs/cm_channel.h"
 #include "ia/verbs/completions.h"
 #include "ia/verbs/drivers.h"
 #include "ia/verbs/fork_guard.h"
+#include "ia/verbs/rdma_cm/channel.h"
+#include "ia/verbs/rdma_cm/wire.h"
 #include "ia/verbs/tuning.h"
-#include "ia/verbs/wire.h"
 
 namespace redat::ia::verbs {
 

@@ -5,14 +5,14 @@
 
 #include <cstdlib>
 
-#include "ia/log.h"
+#include "ia/os/log.h"
 #include "ia/verbs/drivers.h"
 #include "ia/verbs/rdma_core.h"
 
 namespace redat::ia::verbs {
 namespace {
 
-// How long the standby thread goes on after the program has polled or waited.
+// How long the background thread goes on after the program has polled or waited.
 constexpr auto kUseLasts = std::chrono::milliseconds(50);
 
 }  // namespace
@@ -44,11 +44,11 @@ bool ChildWitness::sees_child() const {
 
 ForkGuard::ForkGuard(Engine& engine, std::function<bool()> needed)
     : engine_(engine), needed_(std::move(needed)) {
-  engine.hold_off_standby_while([this] { return holds_off_standby(); });
+  engine.hold_off_background_while([this] { return holds_off_background(); });
 }
 
 // A program that polls or waits stores into the queues itself, and needs the thread for its timers.
-bool ForkGuard::holds_off_standby() {
+bool ForkGuard::holds_off_background() {
   if (!child_shares_queues()) {
     reset();
     return false;

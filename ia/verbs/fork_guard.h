@@ -1,6 +1,6 @@
 // Before Linux 5.12, a forked child shares the pages of the device's queues until it ends or calls exec. A
 // store then gives the parent a new page, and the device keeps the old one. Posting, polling and arming all
-// store, so for that time the standby thread works only when the program depends on it.
+// store, so for that time the background thread works only when the program depends on it.
 //
 // ibv_fork_init would protect the queues, but also take every registered page away from the child.
 #pragma once
@@ -9,7 +9,7 @@
 #include <functional>
 #include <memory>
 
-#include "ia/engine.h"
+#include "ia/progress/engine.h"
 
 namespace redat::ia::verbs {
 
@@ -35,10 +35,10 @@ class ChildWitness {
 
 class ForkGuard {
  public:
-  // `needed` says whether the program depends on the standby thread though it makes no call.
+  // `needed` says whether the program depends on the background thread though it makes no call.
   ForkGuard(Engine& engine, std::function<bool()> needed);
   ForkGuard(const ForkGuard&) = delete;
-  ~ForkGuard() { engine_.hold_off_standby_while({}); }
+  ~ForkGuard() { engine_.hold_off_background_while({}); }
 
   bool child_shares_queues() const { return witness_.sees_child(); }
 
@@ -53,7 +53,7 @@ class ForkGuard {
   void on_user_changed() { witness_ = {}; }
 
  private:
-  bool holds_off_standby();
+  bool holds_off_background();
 
   Engine& engine_;
   std::function<bool()> needed_;

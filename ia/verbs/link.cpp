@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ia/verbs/wire.h"
+#include "ia/verbs/rdma_cm/wire.h"
 
 namespace redat::ia::verbs {
 namespace {
@@ -96,7 +96,7 @@ void VerbsLink::send_request() {
       return true;
     });
   } catch (const std::exception& error) {
-    end(ending_of(Fact::failed, 0, error.what()));
+    end(ending_of(EndReason::failed, 0, error.what()));
   }
 }
 
@@ -202,12 +202,14 @@ void VerbsLink::on_cm_event(CmEvent& event) {
     case RDMA_CM_EVENT_REJECTED:
       peer_gone_ = true;
       // This is how a peer disconnects that has accepted, but not yet seen the connection established.
-      if (established_) return end({Fact::peer_closed, event.status, "the peer left right after accepting"});
-      return end({Fact::refused, event.status, "the peer abandoned the handshake"});
+      if (established_)
+        return end({EndReason::peer_closed, event.status, "the peer left right after accepting"});
+      return end({EndReason::refused, event.status, "the peer abandoned the handshake"});
     case RDMA_CM_EVENT_UNREACHABLE:
     case RDMA_CM_EVENT_CONNECT_ERROR:
       // Later it only tells of a changed neighbour. If that matters, the queue pair fails.
-      if (state_ == State::accepting) end({Fact::unreachable, event.status, "the requester did not answer"});
+      if (state_ == State::accepting)
+        end({EndReason::unreachable, event.status, "the requester did not answer"});
       return;
     default:
       return;

@@ -7,9 +7,9 @@
 #include <vector>
 
 #include "ia/link.h"
-#include "ia/verbs/dialer.h"
 #include "ia/verbs/memory.h"
 #include "ia/verbs/queue_pair.h"
+#include "ia/verbs/rdma_cm/dialer.h"
 #include "ia/verbs/shared_queue.h"
 
 namespace redat::ia::verbs {

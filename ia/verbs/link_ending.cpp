@@ -1,5 +1,5 @@
 // How a connection ends: why, how its queue pair is stopped, and what is reported then.
-#include "ia/log.h"
+#include "ia/os/log.h"
 #include "ia/verbs/link.h"
 
 namespace redat::ia::verbs {
@@ -16,8 +16,8 @@ void VerbsLink::on_disconnected(int status) {
   if (iwarp_) device().read_async_events();
   if (iwarp_ && device_complained_ && ending_) return end(*ending_);
   if (iwarp_ && status != 0)
-    return end({Fact::failed, status, "the connection was lost: " + errno_text(std::abs(status))});
-  end({Fact::peer_closed, status,
+    return end({EndReason::failed, status, "the connection was lost: " + errno_text(std::abs(status))});
+  end({EndReason::peer_closed, status,
        iwarp_ ? "the peer disconnected, or its process ended; some iWARP drivers say the same after a wrong "
                 "key or a missing receive"
               : "the peer disconnected, or its process ended"});
@@ -32,12 +32,12 @@ void VerbsLink::on_queue_event(ibv_event_type event) {
   if (event == IBV_EVENT_QP_LAST_WQE_REACHED) {
     // With a shared queue nothing is flushed, so this may be the only sign of an error. On iWARP it also
     // follows an orderly close.
-    if (!iwarp_) end_soon({Fact::failed, event, "the queue pair has failed"});
+    if (!iwarp_) end_soon({EndReason::failed, event, "the queue pair has failed"});
     return;
   }
   // On iWARP an ending that waits is only a guess from a flush.
   if (!std::exchange(device_complained_, true) && iwarp_) ending_.reset();
-  end_soon({Fact::failed, event,
+  end_soon({EndReason::failed, event,
             event == IBV_EVENT_QP_ACCESS_ERR ? "the peer tried to use memory that it was not granted"
             : event == IBV_EVENT_QP_REQ_ERR
                 ? "the peer sent an invalid request"
@@ -46,7 +46,7 @@ void VerbsLink::on_queue_event(ibv_event_type event) {
 
 void VerbsLink::on_device_lost(const std::string& reason) {
   if (state_ == State::stopping) return check_on_stop();
-  end({Fact::failed, ENODEV, reason});
+  end({EndReason::failed, ENODEV, reason});
 }
 
 // For a failure met where the owner cannot be called, or one that a disconnect on its way would explain.
@@ -87,7 +87,7 @@ std::optional<Ending> VerbsLink::fault() const {
   reason += rdma().ibv_wc_status_str(completion.status);
   if (completion.vendor_err != 0) reason += " (vendor error " + std::to_string(completion.vendor_err) + ")";
   if (completion.status == IBV_WC_RETRY_EXC_ERR) reason += device().unreachable_hint();
-  return Ending{Fact::failed, completion.status, reason};
+  return Ending{EndReason::failed, completion.status, reason};
 }
 
 void VerbsLink::report_failures() {

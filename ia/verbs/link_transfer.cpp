@@ -302,7 +302,7 @@ void VerbsLink::watch_stream(bool heard) {
   } else if (heard && static_cast<std::int32_t>(probed_at_ - confirmed_) > 0) {
     silent_periods_ = 0;  // it is behind requests that move
   } else if (++silent_periods_ == Tuning::kPeriodsForAnswer) {
-    end_soon({Fact::failed, ETIMEDOUT, "the peer did not answer a keepalive probe"});
+    end_soon({EndReason::failed, ETIMEDOUT, "the peer did not answer a keepalive probe"});
   }
 }
 
@@ -419,7 +419,7 @@ void VerbsLink::note_failure(const ibv_wc& completion) {
   if (state_ >= State::stopping) return;
 
   const Ending ending{
-      Fact::failed, completion.status,
+      EndReason::failed, completion.status,
       "the queue pair has failed, as it does when the peer uses memory that it was not granted"};
   if (completion.status == IBV_WC_RETRY_EXC_ERR) return end_soon(ending, kSilenceGrace);
   if (completion.status != IBV_WC_WR_FLUSH_ERR) return end(ending);

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 #include <sys/resource.h>
 
-#include "ia/fd.h"
+#include "ia/os/fd.h"
 
 namespace redat::ia::verbs {
 

@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
-#include "ia/error.h"
-#include "ia/lock.h"
+#include "ia/os/error.h"
+#include "ia/progress/lock.h"
 #include "ia/verbs/rdma_core.h"
 
 namespace redat::ia::verbs {

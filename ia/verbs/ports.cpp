@@ -6,8 +6,8 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "ia/error.h"
-#include "ia/proc.h"
+#include "ia/os/error.h"
+#include "ia/os/proc.h"
 
 namespace redat::ia::verbs {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "ia/address.h"
+#include "ia/net/address.h"
 #include "ia/transport.h"
 
 namespace redat::ia::verbs {

@@ -6,8 +6,8 @@
 #include <span>
 #include <vector>
 
-#include "ia/cancellation.h"
 #include "ia/link.h"
+#include "ia/os/cancellation.h"
 #include "ia/verbs/blocking.h"
 #include "ia/verbs/device.h"
 #include "ia/verbs/inline_copies.h"

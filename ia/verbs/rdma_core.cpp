@@ -1,8 +1,8 @@
 #include "ia/verbs/rdma_core.h"
 
-#include "ia/fd.h"
-#include "ia/library.h"
-#include "ia/lock.h"
+#include "ia/os/fd.h"
+#include "ia/os/library.h"
+#include "ia/progress/lock.h"
 
 namespace redat::ia::verbs {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "ia/settings.h"
+#include "ia/os/settings.h"
 
 namespace redat::ia::verbs {
 namespace {

@@ -6,7 +6,7 @@
 
 #include <sys/socket.h>
 
-#include "ia/emulation/socket_link.h"
+#include "ia/soft/setup/socket_link.h"
 #include "tests/fuzz/software_host.h"
 
 namespace redat::fuzz {
@@ -34,7 +34,7 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
   }
 
  protected:
-  virtual std::unique_ptr<ia::emulation::SocketLink> make_link() = 0;
+  virtual std::unique_ptr<ia::soft::SocketLink> make_link() = 0;
   virtual void join(ia::Fd& /*offered*/) {}
   virtual void say(Bytes bytes) = 0;
   // A step of the transport's own.
@@ -47,7 +47,7 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
   }
   void write_to_socket(Bytes bytes) const { peer_.send(bytes); }
 
-  ia::emulation::Stream peer_;
+  ia::soft::Stream peer_;
 
  private:
   enum class Step : std::uint8_t {
@@ -66,12 +66,12 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
   void establish() {
     std::array<int, 2> ends{};
     require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0, "socketpair");
-    ia::emulation::Stream own{ia::Fd(ends[0])};
-    peer_ = ia::emulation::Stream(ia::Fd(ends[1]));
+    ia::soft::Stream own{ia::Fd(ends[0])};
+    peer_ = ia::soft::Stream(ia::Fd(ends[1]));
     link_ = make_link();
     link_->answer(own, {}, {});
-    ia::emulation::GreetingReader accept;
-    require(accept.read(peer_) == ia::emulation::GreetingReader::Result::complete, "the link accepts");
+    ia::soft::GreetingReader accept;
+    require(accept.read(peer_) == ia::soft::GreetingReader::Result::complete, "the link accepts");
     join(accept.passed);
     write_to_socket({&ia::wire::kReady, 1});
     turn();
@@ -143,7 +143,7 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
   std::unique_ptr<Memory> word_ = memory(8);
   std::unique_ptr<Memory> buffer_ = memory(kBufferSize);
   std::unique_ptr<Memory> large_ = memory(70'000);
-  std::unique_ptr<ia::emulation::SocketLink> link_;
+  std::unique_ptr<ia::soft::SocketLink> link_;
   Bytes rest_;
   bool established_ = false;
   bool closing_ = false;

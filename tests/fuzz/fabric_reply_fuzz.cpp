@@ -2,7 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "tests/fabric/scripted_umad.h"
+#include "tests/tools/fabric/scripted_umad.h"
 #include "tools/fabric/counters.h"
 #include "tools/fabric/error.h"
 #include "tools/fabric/sa.h"

@@ -1,1 +1,1 @@
-redat_fuzz(greeting LIBRARIES redat_emulation RUNS 5000)
+redat_fuzz(greeting LIBRARIES redat_software RUNS 5000)

@@ -1,14 +1,14 @@
 // The first bytes on a software connection. The first byte sets the size of the pieces in which they arrive.
 #include <sys/socket.h>
 
-#include "ia/emulation/handshake.h"
+#include "ia/soft/setup/handshake.h"
 #include "tests/fuzz/software_host.h"
 
 namespace {
 
 using namespace redat;
 using fuzz::require;
-using ia::emulation::GreetingReader;
+using ia::soft::GreetingReader;
 using Result = GreetingReader::Result;
 namespace wire = ia::wire;
 
@@ -27,7 +27,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const fuzz::Bytes input = std::as_bytes(std::span(data, size)).subspan(1);
   std::array<int, 2> ends{};
   require(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends.data()) == 0, "socketpair");
-  const ia::emulation::Stream own{ia::Fd(ends[0])};
+  const ia::soft::Stream own{ia::Fd(ends[0])};
   const ia::Fd peer(ends[1]);
 
   GreetingReader reader;
@@ -43,9 +43,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   require(reader.problem.empty() == (result == Result::complete), "a failure has a reason");
   if (result != Result::complete) return 0;
   require(std::memcmp(&reader.greeting, input.data(), sizeof reader.greeting) == 0, "the greeting is intact");
-  const ia::Address sender = ia::emulation::sender_of(reader.greeting);
+  const ia::Address sender = ia::soft::sender_of(reader.greeting);
   const wire::Greeting echo =
-      ia::emulation::make_greeting(wire::Kind::accept, sender, ia::emulation::data_of(reader.greeting));
-  require(ia::emulation::sender_of(echo).text() == sender.text(), "an address survives a round trip");
+      ia::soft::make_greeting(wire::Kind::accept, sender, ia::soft::data_of(reader.greeting));
+  require(ia::soft::sender_of(echo).text() == sender.text(), "an address survives a round trip");
   return 0;
 }

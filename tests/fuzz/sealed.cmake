@@ -1,1 +1,1 @@
-redat_fuzz(sealed LIBRARIES redat_emulation RUNS 3000)
+redat_fuzz(sealed LIBRARIES redat_software RUNS 3000)

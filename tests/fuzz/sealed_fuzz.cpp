@@ -2,8 +2,8 @@
 // input bytes is a message that is sealed for it, and what then happens to it on the way.
 #include <set>
 
-#include "ia/emulation/datagram_keys.h"
-#include "ia/tls/records.h"
+#include "ia/soft/tls/records.h"
+#include "ia/soft/udp/datagram_keys.h"
 #include "tests/fuzz/require.h"
 
 namespace {
@@ -61,12 +61,12 @@ void try_records(Input input) {
 void try_datagrams(Input input) {
   constexpr std::size_t kSize = sizeof(ia::wire::Datagram) + 3 + sizeof(ia::wire::Seal);
   static const std::vector<Block> packets = [] {
-    ia::emulation::DatagramSealer sealer(kKey);
+    ia::soft::DatagramSealer sealer(kKey);
     std::vector<Block> made(256 * 8, Block(kSize));
     for (Block& packet : made) require(sealer.seal(packet), "sealing works");
     return made;
   }();
-  ia::emulation::DatagramOpener opener(kKey);
+  ia::soft::DatagramOpener opener(kKey);
   std::set<std::size_t> seen;
   for (std::size_t at = 0; at + 1 < input.size() && at < 64; at += 2) {
     const std::size_t number = input[at] * 8U + input[at + 1] % 8;

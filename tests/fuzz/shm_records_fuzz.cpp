@@ -1,7 +1,7 @@
 // The records in a shm ring, and stores anywhere in the shared memory; see conversation.h.
-#include "ia/shm/mapping.h"
-#include "ia/shm/ring.h"
-#include "ia/shm/transport.h"
+#include "ia/soft/shm/mapping.h"
+#include "ia/soft/shm/ring.h"
+#include "ia/soft/shm/transport.h"
 #include "tests/fuzz/conversation.h"
 
 namespace {
@@ -10,7 +10,7 @@ using namespace redat;
 
 class OverRing final : public fuzz::Conversation {
   // Without cross-memory attach, since the peer's memory would be the fuzzer's own.
-  std::unique_ptr<ia::emulation::SocketLink> make_link() override {
+  std::unique_ptr<ia::soft::SocketLink> make_link() override {
     static const ia::shm::Settings settings;
     return ia::shm::make_link(host, *this, *this, settings);
   }

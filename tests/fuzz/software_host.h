@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ia/emulation/socket_transport.h"
+#include "ia/soft/socket_transport.h"
 #include "tests/fuzz/require.h"
 
 namespace redat::fuzz {
@@ -23,7 +23,7 @@ void fill_in(std::vector<std::byte>& input, std::string_view word, Secret secret
 // A block of its own on the heap, so that ASan sees any access beside it or after its end.
 class Memory {
  public:
-  Memory(ia::emulation::Host& host, ia::RegionTable& regions, ia::Zone& zone, std::uint32_t size,
+  Memory(ia::soft::Host& host, ia::RegionTable& regions, ia::Zone& zone, std::uint32_t size,
          std::uint32_t rights)
       : bytes(size),
         region{&zone, reinterpret_cast<std::uintptr_t>(bytes.data()), size, rights, true},
@@ -100,12 +100,12 @@ class SoftwareHost : public ia::WorkOwner {
   ia::Lock lock_;
   ia::RegionTable regions_;
   ia::Zone zone_;
-  ia::Standby never_started_;
+  ia::BackgroundThread never_started_;
 
  public:
   ia::Engine engine{lock_, never_started_};
-  ia::emulation::Host host{engine, lock_, ia::emulation::Keys(regions_, lock_),
-                           *ia::Address::of_device("127.0.0.1"), std::chrono::seconds(30)};
+  ia::soft::Host host{engine, lock_, ia::soft::MemoryKeys(regions_, lock_),
+                      *ia::Address::of_device("127.0.0.1"), std::chrono::seconds(30)};
   bool closed = false;
   int dropped = 0;
   ia::Arrival last_arrival;

@@ -1,5 +1,5 @@
 // The byte stream of a TCP connection; see conversation.h.
-#include "ia/tcp/transport.h"
+#include "ia/soft/tcp/transport.h"
 #include "tests/fuzz/conversation.h"
 
 namespace {
@@ -7,9 +7,7 @@ namespace {
 using namespace redat;
 
 class OverStream final : public fuzz::Conversation {
-  std::unique_ptr<ia::emulation::SocketLink> make_link() override {
-    return transport_->make_link(*this, *this);
-  }
+  std::unique_ptr<ia::soft::SocketLink> make_link() override { return transport_->make_link(*this, *this); }
   void say(fuzz::Bytes bytes) override { write_to_socket(bytes); }
 
   // The peer reads what it was sent.
@@ -19,7 +17,7 @@ class OverStream final : public fuzz::Conversation {
     }
   }
 
-  std::unique_ptr<ia::emulation::SocketTransport> transport_ = ia::tcp::make_transport(host);
+  std::unique_ptr<ia::soft::SocketTransport> transport_ = ia::tcp::make_transport(host);
 };
 
 }  // namespace

@@ -1,1 +1,1 @@
-redat_fuzz(udp_datagram LIBRARIES redat_emulation RUNS 500)
+redat_fuzz(udp_datagram LIBRARIES redat_software RUNS 500)

@@ -2,7 +2,7 @@
 // the padding to add, both in units of 32 bytes. THETOKEN stands for the endpoint's token.
 #include <sys/socket.h>
 
-#include "ia/emulation/datagrams.h"
+#include "ia/soft/udp/datagrams.h"
 #include "tests/fuzz/software_host.h"
 
 namespace {
@@ -13,9 +13,8 @@ namespace wire = ia::wire;
 
 constexpr std::size_t kRoutingHeader = 40;
 
-struct NoDialer final : ia::emulation::Dialer {
-  std::pair<ia::emulation::SocketTransport*, ia::emulation::Dialed> dial(const ia::Address&,
-                                                                         ia::Multipath) override {
+struct NoDialer final : ia::soft::Dialer {
+  std::pair<ia::soft::SocketTransport*, ia::soft::Dialed> dial(const ia::Address&, ia::Multipath) override {
     std::abort();
   }
 };
@@ -35,10 +34,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   fuzz::SoftwareHost owner;
   NoDialer dialer;
   const auto front = owner.memory(3), back = owner.memory(data[0] * 32U + 5);
-  const auto endpoint = ia::emulation::open_datagrams(owner.host, dialer, owner);
+  const auto endpoint = ia::soft::open_datagrams(owner.host, dialer, owner);
   fuzz::SoftwareHost::post(owner.receives, ia::Op::receive, {front.get(), back.get()});
   wire::Greeting greeting;
-  ia::emulation::introduce(*endpoint, greeting, false);
+  ia::soft::introduce(*endpoint, greeting, false);
 
   const fuzz::Bytes input = std::as_bytes(std::span(data, size)).subspan(2);
   std::vector<std::byte> packet(input.begin(), input.end());

@@ -14,6 +14,6 @@ foreach(version 3.10 4.18)
   add_test(NAME kernels.${version}.tools COMMAND old_kernel ${version} python3 -B -m unittest -v tools_test.Tools
     WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR})
   set(settings REDAT_TEST_KERNEL=${version} REDAT_TEST_BIN=${CMAKE_RUNTIME_OUTPUT_DIRECTORY}
-    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/admin)
+    PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/tools/admin)
   set_tests_properties(kernels.${version}.tools PROPERTIES TIMEOUT 660 ENVIRONMENT "${settings}")
 endforeach()

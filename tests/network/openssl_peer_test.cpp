@@ -8,7 +8,7 @@
 #include <span>
 #include <sstream>
 
-#include "ia/emulation/wire.h"
+#include "ia/soft/protocol/wire.h"
 #include "tests/network/hosts.h"
 
 namespace redat::test {

@@ -5,8 +5,8 @@
 
 #include <span>
 
-#include "ia/emulation/wire.h"
-#include "ia/shm/ring.h"
+#include "ia/soft/protocol/wire.h"
+#include "ia/soft/shm/ring.h"
 #include "tests/support/target.h"
 
 namespace redat::test {

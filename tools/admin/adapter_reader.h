@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "ia/state/folder.h"
-#include "ia/state/layout.h"
+#include "state/folder.h"
+#include "state/layout.h"
 #include "tools/admin/object_id.h"
 #include "tools/common/unique_fd.h"
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "ia/proc.h"
+#include "ia/os/proc.h"
 #include "tools/admin/failure.h"
 #include "tools/common/number.h"
 

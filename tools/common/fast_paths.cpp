@@ -7,10 +7,10 @@
 #include <cstdlib>
 #include <string>
 
-#include "ia/proc.h"
-#include "ia/ptracer.h"
-#include "ia/sandbox.h"
-#include "ia/state/job.h"
+#include "ia/os/proc.h"
+#include "ia/os/ptracer.h"
+#include "ia/os/sandbox.h"
+#include "state/job.h"
 #include "tools/common/filter_probe.h"
 
 namespace redat::tools {

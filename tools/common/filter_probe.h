@@ -1,4 +1,4 @@
-// Finds out whether this process's seccomp filters kill for the calls that ia/sandbox.h guards.
+// Finds out whether this process's seccomp filters kill for the calls that ia/os/sandbox.h guards.
 #pragma once
 
 #include <vector>

@@ -12,7 +12,7 @@
 
 #include "conf/dat_conf.h"
 #include "conf/options.h"
-#include "ia/state/folder.h"
+#include "state/folder.h"
 #include "tools/common/unique_fd.h"
 #include "tools/common/use_redat.h"
 #include "tools/datctl/api.h"

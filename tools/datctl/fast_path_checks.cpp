@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "ia/ptracer.h"
-#include "ia/sandbox.h"
-#include "ia/settings.h"
+#include "ia/os/ptracer.h"
+#include "ia/os/sandbox.h"
+#include "ia/os/settings.h"
 #include "tools/common/filter_probe.h"
 #include "tools/datctl/child.h"
 

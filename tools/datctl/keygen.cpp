@@ -2,7 +2,7 @@
 
 #include "conf/key_file.h"
 #include "conf/options.h"
-#include "ia/kernel.h"
+#include "ia/os/kernel.h"
 #include "tools/common/unique_fd.h"
 
 namespace redat::datctl {

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <future>
 
-#include "ia/state/folder.h"
+#include "state/folder.h"
 #include "tools/admin/tls.h"
 #include "tools/datctl/text.h"
 

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <list>
 
-#include "ia/state/folder.h"
+#include "state/folder.h"
 #include "tools/admin/folder.h"
 #include "tools/common/process.h"
 #include "tools/datd/listen.h"

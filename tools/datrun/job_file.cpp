@@ -8,8 +8,8 @@
 #include <array>
 #include <cstdlib>
 
-#include "ia/state/folder.h"
-#include "ia/state/job.h"
+#include "state/folder.h"
+#include "state/job.h"
 
 namespace redat::datrun {
 namespace {

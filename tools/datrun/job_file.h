@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "ia/fd.h"
-#include "ia/state/layout.h"
+#include "ia/os/fd.h"
+#include "state/layout.h"
 
 namespace redat::datrun {
 

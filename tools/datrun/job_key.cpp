@@ -5,8 +5,8 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "ia/kernel.h"
-#include "ia/tls/job_key.h"
+#include "ia/os/kernel.h"
+#include "ia/soft/tls/job_key.h"
 
 namespace redat::datrun {
 

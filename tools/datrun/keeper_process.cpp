@@ -13,7 +13,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "ia/state/job.h"
+#include "state/job.h"
 #include "tools/common/fast_paths.h"
 #include "tools/common/process.h"
 #include "tools/datrun/descendants.h"

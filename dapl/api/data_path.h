@@ -1,0 +1,107 @@
+// The entry points that post and poll. They take one shard's lock, and the way in for its owner saves no
+// register.
+#pragma once
+
+#include "dapl/runtime/call.h"
+
+namespace redat::dapl {
+
+template <auto Function, CallName Name, bool Polls, auto Short>
+struct DataPathEntry;
+
+template <typename T, typename... Arguments, DAT_RETURN (*Function)(T&, Arguments...), CallName Name,
+          bool Polls, auto Short>
+struct DataPathEntry<Function, Name, Polls, Short> {
+  // As in EntryPoint::call, the frame has no destructor and no handler.
+  [[gnu::flatten]] static DAT_RETURN call(DAT_HANDLE handle, Arguments... arguments) {
+    if (ia::CancelType::may_be_asynchronous()) [[unlikely]] {
+      return patiently(handle, arguments...);
+    }
+    if (!Arena::in_first_chunk(handle)) [[unlikely]] {
+      return beyond_first_chunk(handle, arguments...);
+    }
+    return on_slot(handle, arguments...);
+  }
+
+ private:
+  [[gnu::noinline]] static DAT_RETURN beyond_first_chunk(DAT_HANDLE handle, Arguments... arguments) {
+    return Arena::is_slot(handle) ? on_slot(handle, arguments...) : patiently(handle, arguments...);
+  }
+
+  // A slot changes only under its shard's lock, so for the lock's owner it cannot have changed since the
+  // load.
+  [[gnu::always_inline]] static DAT_RETURN on_slot(DAT_HANDLE handle, Arguments... arguments) {
+    const HandleSlot& slot = *static_cast<HandleSlot*>(handle);
+    Shard* const shard = slot.shard.load(std::memory_order_acquire);
+    ia::ThreadRecord* const self = ia::ThreadRecord::peek();
+    if (shard == nullptr || !shard->lock.enter(self)) [[unlikely]] {
+      return as_one_of_many(handle, arguments...);
+    }
+    if (slot.type != T::kType) [[unlikely]] {
+      ia::Lock::leave(*self);
+      return patiently(handle, arguments...);
+    }
+    T& object = *static_cast<T*>(slot.object);
+    if constexpr (Short != nullptr) {
+      if ((object.*Short)(arguments...)) [[likely]] {
+        ia::Lock::leave(*self);
+        return DAT_SUCCESS;
+      }
+    }
+    return locked(object, arguments...);
+  }
+
+  [[gnu::noinline]] static DAT_RETURN as_one_of_many(DAT_HANDLE handle, Arguments... arguments) {
+    HandleSlot& slot = *static_cast<HandleSlot*>(handle);
+    Shard* const shard = try_lock_shard(slot);
+    if (shard != nullptr && shard->ia != nullptr && slot.type == T::kType) [[likely]] {
+      return locked(*static_cast<T*>(slot.object), arguments...);
+    }
+    if (shard != nullptr) shard->lock.unlock();
+    return patiently(handle, arguments...);
+  }
+
+  [[gnu::noinline, gnu::flatten]] static DAT_RETURN locked(T& object, Arguments... arguments) {
+    struct Leave {
+      ~Leave() {
+        if (!ia::Lock::leave()) [[unlikely]] {
+          unlock_after_data_path(object.shard());
+        }
+      }
+      T& object;
+    };
+    const DAT_HANDLE handle = object.handle();
+    return unlocked(handle, reporting<Name>([&] {
+                      const Leave leave{object};
+                      return Function(object, arguments...);
+                    }));
+  }
+
+  static DAT_RETURN unlocked(DAT_HANDLE handle, DAT_RETURN result) {
+    if (Polls && result != DAT_SUCCESS && ia::Yield::is_due()) [[unlikely]] {
+      offer_core(handle);
+    }
+    return result;
+  }
+
+  static DAT_RETURN lock_and_run(DAT_HANDLE handle, Arguments... arguments) {
+    const DAT_RETURN result = Function(*LockedInShard<T>(handle), arguments...);
+    return unlocked(handle, result);
+  }
+
+  [[gnu::noinline]] static DAT_RETURN patiently(DAT_HANDLE handle, Arguments... arguments) {
+    return waiting_entry<lock_and_run, Name>(handle, arguments...);
+  }
+};
+
+// `Function` takes the object that the first argument names. It sees to cancellation points itself.
+// `Short` is a member of that object which calls nothing, and either does all or returns false having done
+// nothing.
+template <auto Function, CallName Name, auto Short = nullptr>
+inline constexpr auto data_path_entry = DataPathEntry<Function, Name, false, Short>::call;
+
+// For a function that programs call in a loop until it succeeds.
+template <auto Function, CallName Name, auto Short = nullptr>
+inline constexpr auto polling_entry = DataPathEntry<Function, Name, true, Short>::call;
+
+}  // namespace redat::dapl

@@ -1,0 +1,420 @@
+// An endpoint's data path: posting work, and turning its completion into events.
+#include <cstring>
+
+#include "dapl/objects/endpoint.h"
+#include "dapl/runtime/call.h"
+#include "ia/os/log.h"
+
+namespace redat::dapl {
+namespace {
+
+using ia::Op;
+
+constexpr auto kUncounted = DCNT_EP_ALL_COUNTERS;
+constexpr const char* kQueueFull = "the endpoint's queue is full";
+
+struct OpInfo {
+  bool stores_locally;
+  std::uint32_t event;
+  std::uint32_t operation;
+  DAT_IB_EXT_TYPE extension;
+  DAT_EP_COUNTERS posts, bytes;
+};
+
+// By ia::Op.
+constexpr OpInfo kRequests[] = {
+    {false, DAT_DTO_COMPLETION_EVENT, DAT_DTO_SEND, {}, DCNT_EP_POST_SEND, DCNT_EP_POST_SEND_DATA},
+    {false, DAT_DTO_COMPLETION_EVENT, DAT_DTO_SEND, {}, DCNT_EP_POST_SEND, DCNT_EP_POST_SEND_DATA},
+    {false, DAT_DTO_COMPLETION_EVENT, DAT_DTO_RDMA_WRITE, {}, DCNT_EP_POST_WRITE, DCNT_EP_POST_WRITE_DATA},
+    {false, DAT_IB_DTO_EVENT, DAT_IB_DTO_RDMA_WRITE_IMMED, DAT_IB_RDMA_WRITE_IMMED, DCNT_EP_POST_WRITE_IMM,
+     DCNT_EP_POST_WRITE_IMM_DATA},
+    {true, DAT_DTO_COMPLETION_EVENT, DAT_DTO_RDMA_READ, {}, DCNT_EP_POST_READ, DCNT_EP_POST_READ_DATA},
+    {true, DAT_IB_DTO_EVENT, DAT_IB_DTO_FETCH_ADD, DAT_IB_FETCH_AND_ADD, DCNT_EP_POST_FETCH_ADD, kUncounted},
+    {true, DAT_IB_DTO_EVENT, DAT_IB_DTO_CMP_SWAP, DAT_IB_CMP_AND_SWAP, DCNT_EP_POST_CMP_SWAP, kUncounted},
+    {false, DAT_RMR_BIND_COMPLETION_EVENT, DAT_DTO_BIND_MW, {}, kUncounted, kUncounted},
+    {false, DAT_IB_DTO_EVENT, DAT_IB_DTO_SEND_UD, DAT_IB_UD_SEND, DCNT_EP_POST_SEND_UD,
+     DCNT_EP_POST_SEND_UD_DATA},
+};
+
+// By ia::Arrival::Kind.
+constexpr OpInfo kArrivals[] = {
+    {true, DAT_DTO_COMPLETION_EVENT, DAT_DTO_RECEIVE, {}, DCNT_EP_RECV, DCNT_EP_RECV_DATA},
+    {true, DAT_DTO_COMPLETION_EVENT, DAT_DTO_RECEIVE_WITH_INVALIDATE, {}, DCNT_EP_RECV, DCNT_EP_RECV_DATA},
+    {true, DAT_IB_DTO_EVENT, DAT_IB_DTO_RECV_IMMED, DAT_IB_RDMA_WRITE_IMMED_DATA, DCNT_EP_RECV_RDMA_IMM,
+     DCNT_EP_RECV_RDMA_IMM_DATA},
+    {true, DAT_IB_DTO_EVENT, DAT_IB_DTO_RECV_UD, DAT_IB_UD_RECV, DCNT_EP_RECV_UD, DCNT_EP_RECV_UD_DATA},
+};
+
+const OpInfo& info_of(Op op) { return kRequests[static_cast<std::size_t>(op)]; }
+
+// `value` is an invalidated key, or immediate data.
+inline void fill_completion(DAT_EVENT& event, const OpInfo& info, DAT_EP_HANDLE endpoint,
+                            const ia::Work& work, DAT_DTO_COMPLETION_STATUS status, std::uint32_t length,
+                            std::uint32_t value) {
+  DAT_DTO_COMPLETION_EVENT_DATA& data = event.event_data.dto_completion_event_data;
+  data.ep_handle = endpoint;
+  data.user_cookie.as_64 = work.cookie;
+  data.status = status;
+  data.transfered_length = status == DAT_DTO_SUCCESS ? length : 0;
+  std::memcpy(&data.operation, &info.operation, sizeof data.operation);
+  data.rmr_context = info.event == DAT_IB_DTO_EVENT ? 0 : value;
+  if (info.event != DAT_IB_DTO_EVENT) [[likely]] {
+    return;
+  }
+  DAT_IB_EXTENSION_EVENT_DATA extension{};
+  extension.type = info.extension;
+  extension.status = status == DAT_DTO_SUCCESS ? DAT_OP_SUCCESS : DAT_IB_OP_ERR;
+  extension.val.immed.data = value;
+  std::memcpy(event.event_extension_data, &extension, sizeof extension);
+}
+
+}  // namespace
+
+[[gnu::noinline]] DAT_RETURN refuse_full_queue() {
+  return refuse(ia::failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY), kQueueFull);
+}
+
+// While callers poll, reading the clock once a tick is as good.
+inline void Endpoint::note_activity(bool by_caller) {
+  if (touched_at_ != engine_->ticks()) [[unlikely]] {
+    publish_activity(by_caller);
+  }
+}
+
+[[gnu::noinline]] void Endpoint::publish_activity(bool by_caller) {
+  touched_at_ = engine_->ticks() - (engine_->polling() ? 0 : 1);
+  connection_.published().touch();
+  if (by_caller) engine_->on_post();
+}
+
+// Lets the queue use its completed entries again.
+void Endpoint::free_entries(ia::WorkQueue& queue, const Use<Evd>& evd) {
+  if (evd && queue.kept_from != queue.head()) evd->make_events();
+  queue.kept_from = queue.head();
+}
+
+[[gnu::noinline]] bool Endpoint::has_room_for_unusual(Op op, std::uint32_t flags) {
+  // Suppressed requests may have finished without anyone having looked.
+  if (requests.full()) engine_->take_turn();
+  if (!requests.full() && requests.kept() >= requests.depth()) free_entries(requests, request_evd_);
+  check_argument((flags & ~plain_request_flags_) == 0, 5,
+                 "a completion flag is unknown, or the endpoint was not made with it");
+  if (datagram_ != (op == Op::send_datagram)) {
+    ia::fail(DAT_INVALID_STATE, DAT_NO_SUBTYPE, "the operation does not suit the endpoint's service type");
+  }
+  if (!datagram_ && connection_.state() != cm::State::connected &&
+      connection_.state() != cm::State::disconnected) {
+    connection_.refuse("posting a request");
+  }
+  if (!request_evd_)
+    ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_EVD_REQUEST, "the endpoint has no request EVD");
+  return !requests.full();
+}
+
+[[gnu::noinline]] void Endpoint::load_segments(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, bool writes,
+                                               ia::WorkQueue& queue) {
+  load_vector(ia().regions(), zone, writes, count, triplets, queue.max_segments(), queue.next());
+  const bool is_read = writes && &queue == &requests;
+  check_argument(!is_read || queue.next().segment_count <= ia().capabilities().max_read_segments, 2,
+                 "the segment count is above max_iov_segments_per_rdma_read");
+  if (count == 1) (writes ? recent_sink_ : recent_source_).remember(ia().regions(), *triplets, writes);
+}
+
+ia::Work* Endpoint::prepare(Op op, DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                            std::uint32_t flags) {
+  if (requests.kept() >= short_requests_ || connection_.state() != cm::State::connected ||
+      (flags & ~plain_request_flags_) != 0 || op == Op::send_datagram) [[unlikely]] {
+    if (!has_room_for_unusual(op, flags)) return nullptr;
+  }
+  ia::Work& work = requests.next();
+  work.cookie = cookie.as_64;
+  work.op = op;
+  work.flags = static_cast<std::uint8_t>(flags);
+  const bool writes = info_of(op).stores_locally;
+  if (count != 1 || triplets == nullptr ||
+      !(writes ? recent_sink_ : recent_source_).load(ia().regions(), *triplets, false, work)) [[unlikely]] {
+    load_segments(count, triplets, writes, requests);
+  }
+  if (work.length > max_length_) refuse_length();
+  return &work;
+}
+
+void Endpoint::post(const ia::Work& work, Op op) {
+  ++counters[info_of(op).posts];
+  counters[info_of(op).bytes] += work.length;
+  published_.requests_posted.add();
+  requests.push();
+  if (ia::Link* const link = connection_.link()) [[likely]] {
+    link->request_posted(work);
+  } else if (peers_) {
+    peers_->datagrams().request_posted();
+  } else {
+    flush_queues();
+  }
+  note_activity(true);
+}
+
+inline bool Endpoint::push_recent_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                          DAT_DTO_COOKIE cookie, std::uint32_t flags) {
+  ia::Work& work = receives.next();
+  if (count != 1 || flags != 0 || triplets == nullptr || receives.kept() >= short_receives_ ||
+      !recent_sink_.load(ia().regions(), *triplets, true, work)) [[unlikely]] {
+    return false;
+  }
+  push_receive(work, cookie, 0);
+  return true;
+}
+
+bool Endpoint::post_plain_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                                  DAT_COMPLETION_FLAGS flags) {
+  return !announces_receives && push_recent_receive(count, triplets, cookie, bits(flags));
+}
+
+DAT_RETURN Endpoint::post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                                  std::uint32_t flags) {
+  if (!push_recent_receive(count, triplets, cookie, flags)) [[unlikely]] {
+    return post_unusual_receive(count, triplets, cookie, flags);
+  }
+  announce_receive();
+  return DAT_SUCCESS;
+}
+
+[[gnu::noinline]] DAT_RETURN Endpoint::post_unusual_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                                            DAT_DTO_COOKIE cookie, std::uint32_t flags) {
+  const std::uint32_t allowed = DAT_COMPLETION_SOLICITED_WAIT_FLAG | DAT_COMPLETION_EVD_THRESHOLD_FLAG |
+                                (attributes_.recv_completion_flags & DAT_COMPLETION_UNSIGNALLED_FLAG);
+  check_argument((flags & ~allowed) == 0, 5, "a completion flag does not suit a receive on this endpoint");
+  if (srq_) ia::fail(DAT_INVALID_STATE, DAT_NO_SUBTYPE, "the endpoint takes its receives from an SRQ");
+  if (!receive_evd_)
+    ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_EP_EVD_RECV, "the endpoint has no receive EVD");
+  if (receives.full()) return refuse_full_queue();
+  if (receives.kept() >= short_receives_) free_entries(receives, receive_evd_);
+  load_segments(count, triplets, true, receives);
+  push_receive(receives.next(), cookie, flags);
+  announce_receive();
+  check_watermarks();
+  return DAT_SUCCESS;
+}
+
+inline void Endpoint::push_receive(ia::Work& work, DAT_DTO_COOKIE cookie, std::uint32_t flags) {
+  work.cookie = cookie.as_64;
+  work.op = Op::receive;
+  work.flags = static_cast<std::uint8_t>(flags);
+  ++counters[DCNT_EP_POST_RECV];
+  counters[DCNT_EP_POST_RECV_DATA] += work.length;
+  published_.receives_posted.add();
+  receives.push();
+}
+
+inline void Endpoint::announce_receive() {
+  if (!announces_receives) return;
+  if (ia::Link* const link = connection_.link()) [[likely]] {
+    return link->receive_posted();
+  }
+  announce_unlinked_receive();
+}
+
+[[gnu::noinline]] void Endpoint::announce_unlinked_receive() {
+  if (peers_) {
+    peers_->datagrams().receive_posted();
+  } else if (connection_.state() == cm::State::disconnected) {
+    flush_queues();
+  }
+}
+
+DAT_RMR_CONTEXT Endpoint::bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, DAT_RMR_COOKIE cookie,
+                               std::uint32_t flags) {
+  ia::Work* const work = prepare(Op::bind, 0, nullptr, cookie, flags);
+  if (work == nullptr) ia::fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY, kQueueFull);
+  if (rmr.zone() != zone) {
+    ia::fail(DAT_PROTECTION_VIOLATION, DAT_NO_SUBTYPE,
+             "the RMR and the endpoint are in different protection zones");
+  }
+  work->remote_address = reinterpret_cast<std::uintptr_t>(rmr.handle());
+  DAT_RMR_CONTEXT key = 0;
+  if (ia::Link* const link = connection_.link()) {
+    key = link->bind(rmr.window(), binding);
+    if (lmr != nullptr) {
+      rmr.on_bound(*lmr, binding, key);
+    } else {
+      rmr.on_unbound();
+    }
+  }
+  post(*work, Op::bind);
+  return key;
+}
+
+void Endpoint::hurry_requests() {
+  if (ia::Link* const link = connection_.link(); link != nullptr && has_requests()) link->drain();
+  engine_->take_turn();
+}
+
+[[gnu::noinline]] void Endpoint::pop_request(DAT_DTO_COMPLETION_STATUS status) {
+  const ia::Work& work = requests.front();
+  published_.requests_completed.add();
+  if (status == DAT_DTO_SUCCESS) [[likely]] {
+    (info_of(work.op).stores_locally ? published_.bytes_received : published_.bytes_sent).add(work.length);
+  } else if (status != DAT_DTO_ERR_FLUSHED) {
+    published_.errors.add();
+  }
+  if ((status != DAT_DTO_SUCCESS || !work.has(DAT_COMPLETION_SUPPRESS_FLAG)) && !silenced_)
+    report_request(work, status);
+  requests.pop();
+}
+
+[[gnu::noinline]] void Endpoint::complete_request(DAT_DTO_COMPLETION_STATUS status) {
+  pop_request(status);
+  note_activity();
+  // After a failure the link ends the connection itself, as broken.
+  if (requests.empty() && status == DAT_DTO_SUCCESS) connection_.on_requests_done();
+}
+
+// Of the requests at the front.
+inline void Endpoint::report_run(std::uint32_t count, std::uint64_t bytes) {
+  published_.requests_completed.add(count);
+  published_.bytes_sent.add(bytes);
+  if (!silenced_ && !requests.front().has(DAT_COMPLETION_SUPPRESS_FLAG))
+    request_evd_->add({&requests, handle(), requests.head(), count,
+                       static_cast<DAT_DTOS>(info_of(requests.front().op).operation)});
+  requests.pop(count);
+}
+
+// A graceful disconnect may end with the last request, so that is looked at once the messages are reported
+// too.
+[[gnu::flatten]] void Endpoint::complete(std::uint32_t requests_end, std::uint32_t messages) {
+  while (requests.head() != requests_end) {
+    const ia::Work& first = requests.front();
+    if ((first.op != Op::send && first.op != Op::write) || first.has(DAT_COMPLETION_UNSIGNALLED_FLAG))
+        [[unlikely]] {
+      pop_request(DAT_DTO_SUCCESS);
+      continue;
+    }
+    std::uint32_t end = requests.head() + 1;
+    std::uint64_t bytes = first.length;
+    for (; end != requests_end && requests.at(end).op == first.op && requests.at(end).flags == first.flags;
+         ++end)
+      bytes += requests.at(end).length;
+    report_run(end - requests.head(), bytes);
+  }
+  if (messages != 0) {
+    std::uint64_t bytes = 0;
+    for (std::uint32_t index = 0; index < messages; ++index)
+      bytes += receives.at(receives.head() + index).length;
+    counters[DCNT_EP_RECV] += messages;
+    counters[DCNT_EP_RECV_DATA] += bytes;
+    published_.receives_completed.add(messages);
+    published_.bytes_received.add(bytes);
+    receive_evd_->add({&receives, handle(), receives.head(), messages, DAT_DTO_RECEIVE});
+    receives.pop(messages);
+  }
+  note_activity();
+  if (connection_.state() == cm::State::disconnecting && requests.empty()) [[unlikely]] {
+    connection_.on_requests_done();
+  }
+}
+
+[[gnu::noinline]] void Endpoint::report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS status) {
+  const OpInfo& info = info_of(work.op);
+  Evd::Queued* const entry = request_evd_->reserve(info.event);
+  if (entry == nullptr) return;
+  if (work.op == Op::bind) [[unlikely]] {
+    entry->event.event_data.rmr_completion_event_data = {
+        reinterpret_cast<DAT_RMR_HANDLE>(work.remote_address), {.as_64 = work.cookie}, status};
+  } else {
+    fill_completion(entry->event, info, handle(), work, status, work.length, 0);
+  }
+  request_evd_->commit(status != DAT_DTO_SUCCESS || !work.has(DAT_COMPLETION_UNSIGNALLED_FLAG));
+}
+
+[[gnu::noinline]] void Endpoint::complete_receive(const ia::Arrival& arrival) {
+  const ia::Work& work = receives.front();
+  receives.pop();  // the entry stays in place until the next push
+  const OpInfo& info =
+      kArrivals[static_cast<std::size_t>(datagram_ ? ia::Arrival::Kind::datagram : arrival.kind)];
+  published_.receives_completed.add();
+  if (arrival.status == DAT_DTO_SUCCESS) [[likely]] {
+    ++counters[info.posts];
+    counters[info.bytes] += arrival.length;
+    published_.bytes_received.add(arrival.length);
+  } else if (arrival.status != DAT_DTO_ERR_FLUSHED) {
+    published_.errors.add();
+  }
+  if (arrival.kind == ia::Arrival::Kind::invalidation) [[unlikely]] {
+    const ia::EnsureLocked shared_state(ia().cm().lock);
+    const auto found = ia().exposures.find(arrival.value);
+    if (found != ia().exposures.end() && found->second->type() == Rmr::kType)
+      static_cast<Rmr*>(found->second)->on_unbound();
+  }
+
+  Evd::Queued* const entry = silenced_ ? nullptr : receive_evd_->reserve(info.event);
+  if (entry == nullptr) [[unlikely]] {
+    if (srq_) srq_->on_reaped();
+    return;
+  }
+  fill_completion(entry->event, info, handle(), work, arrival.status, arrival.length, arrival.value);
+  entry->srq = srq_.handle();
+  const bool quiet =
+      work.has(DAT_COMPLETION_UNSIGNALLED_FLAG) ||
+      ((attributes_.recv_completion_flags & DAT_COMPLETION_SOLICITED_WAIT_FLAG) != 0 && !arrival.solicited);
+  receive_evd_->commit(!quiet || arrival.status != DAT_DTO_SUCCESS);
+  note_activity();
+}
+
+[[gnu::noinline]] void Endpoint::flush_queues() {
+  while (!requests.empty()) complete_request(DAT_DTO_ERR_FLUSHED);
+  while (!receives.empty()) complete_receive({DAT_DTO_ERR_FLUSHED});
+  if (srq_) srq_->stop_waiting(*this);
+}
+
+bool Endpoint::take_shared_receive(std::uint32_t slot) {
+  if (!srq_ || silenced_ || !receive_evd_ || receives.full()) return false;
+  // A datagram that finds no buffer is dropped, and a device has chosen the buffer already.
+  const bool may_wait = !datagram_ && slot == kOldestSlot;
+  if (!srq_->take(slot, may_wait ? this : nullptr, receives.next())) return false;
+  published_.receives_posted.add();
+  receives.push();
+  check_watermarks();
+  return !receives.empty();
+}
+
+void Endpoint::on_shared_receive_posted() {
+  if (ia::Link* const link = connection_.link()) link->receive_posted();
+}
+
+void Endpoint::set_watermarks(DAT_COUNT soft, DAT_COUNT hard) {
+  attributes_.srq_soft_hw = soft;
+  soft_watermark_ = static_cast<std::uint32_t>(soft);
+  hard_watermark_ = static_cast<std::uint32_t>(hard);
+  choose_short_paths();
+  check_watermarks();
+}
+
+[[gnu::noinline]] void Endpoint::check_watermarks() {
+  if (receives.size() > soft_watermark_) {
+    soft_watermark_ = ~0U;
+    choose_short_paths();
+    ia().raise_async(DAT_ASYNC_ERROR_PROVIDER_INTERNAL_ERROR, handle(), DAT_SRQ_SOFT_HIGH_WATERMARK_EVENT);
+  }
+  if (receives.size() > hard_watermark_ && established_) {
+    connection_.apply(
+        cm::Cause::failed,
+        ia::ending_of(ia::EndReason::failed, 0, "the endpoint holds more receives than its hard watermark"));
+  }
+}
+
+void Endpoint::on_accessed(std::uint64_t written, std::uint64_t read) {
+  published_.bytes_received.add(written);
+  published_.bytes_sent.add(read);
+  note_activity();
+}
+
+std::uint32_t Endpoint::receive_depth() const { return srq_ ? srq_->depth() : receives.depth(); }
+
+void Endpoint::on_datagrams_dropped(const char* why, std::uint32_t count) {
+  published_.errors.add(count);
+  ia().counters[DCNT_IA_DIAG_ERR_RQ_UDSDPRD] += count;
+  for (; count > 0 && ia::log_level == ia::Level::debug; --count)
+    ia::log(ia::Level::debug, "endpoint ", connection_.published().id(), " dropped a datagram: ", why);
+}
+
+}  // namespace redat::dapl

@@ -1,0 +1,158 @@
+// Event dispatchers.
+#pragma once
+
+#include <array>
+
+#include "dapl/objects/cno.h"
+#include "dapl/objects/ia.h"
+#include "dapl/objects/wait.h"
+
+namespace redat::dapl {
+
+class Endpoint;
+
+// Beyond its length it grows, so that no completion or connection event is lost before kMostEvents.
+class Evd final : public Object, public ia::SolicitedStream {
+ public:
+  static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_EVD;
+  static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE1;
+  static constexpr DAT_COUNT kMostEvents = 1 << 20;
+
+  // Successful sends, writes or receives that follow each other in their queue. Their events are made at the
+  // dequeue, from the queue's entries, so completing a batch takes a few stores.
+  struct Run {
+    ia::WorkQueue* queue;
+    DAT_EP_HANDLE endpoint;
+    std::uint32_t first;
+    std::uint32_t count;
+    DAT_DTOS operation;
+  };
+
+  // A run has a place for each event, but only the first is written.
+  struct Queued {
+    Run run;             // with a count of 0 for an event that has been made
+    DAT_EVENT event;     // its extension data is set only for extension events
+    DAT_SRQ_HANDLE srq;  // where the buffer of a receive came from
+  };
+
+  // The length is argument 2 of every call that has one.
+  static void check_length(DAT_COUNT length);
+
+  Evd(Ia& ia, DAT_COUNT length, std::uint32_t flags, Cno* cno);
+  ~Evd() override;
+
+  bool takes(DAT_EVD_FLAGS stream) const { return (flags_ & stream) != 0; }
+  DAT_COUNT size() const { return static_cast<DAT_COUNT>(tail_ - head_); }
+  DAT_COUNT length() const { return length_; }
+  DAT_COUNT queued_requests() const { return queued_requests_; }
+  const Cno* cno() const { return cno_.get(); }
+  std::uint64_t id() const { return published_.id(); }
+  void describe(DAT_EVD_PARAM& param) const;
+
+  // Null after an overflow, which it reports. Otherwise fill in the event's data, then commit().
+  Queued* reserve(std::uint32_t number) noexcept;
+  void commit(bool notify, std::uint32_t count = 1) noexcept {
+    tail_ += count;
+    fill_.set(tail_ - head_);
+    if (watched_ && notify) [[unlikely]] {
+      announce();
+    }
+  }
+  // Adds and commits. The queue's entries must stay until `kept_from` has passed them.
+  [[gnu::always_inline]] void add(const Run& run) noexcept {
+    if (head_ == tail_ && run.count <= mask_ + 1) [[likely]] {
+      head_ = tail_ = 0;  // a long queue that stays short keeps to a few cache lines
+      front_ = run;
+      commit(true, run.count);
+    } else {
+      add_behind(run);
+    }
+  }
+  // Makes the events of every run, after which no queue's entries are needed.
+  void make_events() noexcept;
+  void on_solicited() noexcept override {
+    if (size() > 0 && watched_) announce();
+  }
+  void post(std::uint32_t number, const DAT_EVENT_DATA& data,
+            const DAT_IB_EXTENSION_EVENT_DATA& extension = {}) noexcept;
+
+  // False if it is empty.
+  bool dequeue(DAT_EVENT& event);
+  // Its short path.
+  bool dequeue_from_run(DAT_EVENT* event);
+  // What a wait keeps when the EVD moves to another shard under it.
+  struct WaitState {
+    DAT_TIMEOUT timeout;
+    std::optional<std::uint32_t> unwaitable_count;
+  };
+  // Empty if the EVD has moved. Call again, under the new shard's lock.
+  std::optional<DAT_RETURN> wait(WaitState& state, DAT_COUNT threshold, DAT_EVENT& event, DAT_COUNT& more);
+
+  // The endpoints that complete on it.
+  struct Member {
+    Endpoint& endpoint;
+    ia::ListHook<Member> hook{};
+  };
+  ia::IntrusiveList<Member, &Member::hook> members;
+  // Connection events and CNOs belong to the main shard.
+  bool movable() const { return !cno_ && !takes(kMainShardStreams); }
+  void move_to(Shard& shard) noexcept;
+  std::uint32_t contentions = 0;
+
+  void resize(DAT_COUNT length);
+  void set_cno(Cno* cno);
+  void set_enabled(bool enabled) { enabled_ = enabled; }
+  void set_waitable(bool waitable);
+
+  // Attached streams whose events may wake nobody, which rules out a threshold above 1.
+  int unsignalled_streams = 0;
+  int solicited_streams = 0;
+  std::array<std::uint64_t, DCNT_EVD_ALL_COUNTERS> counters{};
+  // With the dequeues added in, which the data path counts once each.
+  std::span<std::uint64_t> settled_counters();
+
+ private:
+  static constexpr auto kMainShardStreams =
+      static_cast<DAT_EVD_FLAGS>(DAT_EVD_CR_FLAG | DAT_EVD_CONNECTION_FLAG | DAT_EVD_ASYNC_FLAG);
+
+  bool grow() noexcept;
+  void reallocate(std::uint32_t capacity);
+  void announce() noexcept;
+  void add_behind(Run run) noexcept;
+  void make_event(Run& run, DAT_EVENT& event) const;
+  void make_events(Run run, std::uint32_t place) noexcept;
+  void take_made(DAT_EVENT& event);
+  void take(DAT_EVENT& event);
+  void check_no_waiter() const;
+  void set_wait(Wait* wait);
+  void end_wait(Wait::End end);
+  void note_look();
+  void publish_look();
+
+  Run front_{};                  // the rest of the run at the head, whose places are then unused
+  std::uint32_t runs_ = 0;       // behind that
+  std::uint32_t first_run_ = 0;  // none of those starts before this place
+  bool watched_ = false;         // by a waiter or a CNO
+  std::unique_ptr<Queued[]> entries_;
+  std::uint32_t mask_ = 0;
+  std::uint32_t head_ = 0;
+  std::uint32_t tail_ = 0;
+  std::uint32_t looked_at_ = ~0U;
+  struct {
+    std::uint64_t queued, polled, empty;
+  } dequeues_{};
+  Wait* wait_ = nullptr;
+  ia::Engine* engine_ = &ia().engine();
+  Use<Cno> cno_;
+  state::EvdSlot published_;
+  state::Counter& fill_;
+  DAT_COUNT length_;
+  DAT_COUNT queued_requests_ = 0;
+  std::uint32_t flags_;
+  std::uint32_t unwaitable_count_ = 0;
+  bool enabled_ = true;
+  bool waitable_ = true;
+  std::optional<std::uint32_t> overflowed_at_;  // the head then; it is reported again once that has moved
+};
+
+}  // namespace redat::dapl

@@ -1,0 +1,139 @@
+// Protection zones, local and remote memory regions, and the checking of segments against them.
+#pragma once
+
+#include "dapl/objects/ia.h"
+
+namespace redat::dapl {
+
+class Pz final : public Object {
+ public:
+  static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_PZ;
+  static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_PZ;
+
+  explicit Pz(Ia& ia) : Object(ia, kType), zone_(ia.adapter().create_zone()) {}
+  ia::Zone* zone() const { return zone_.get(); }
+
+ private:
+  std::unique_ptr<ia::Zone> zone_;
+};
+
+// Memory that peers can name by a remote key: an LMR, or the part of one that an RMR is bound to.
+class Exposure : public Object {
+ public:
+  ~Exposure() override { expose({}, 0); }
+
+  const ia::Binding& binding() const { return binding_; }
+  DAT_RMR_CONTEXT remote_key() const { return key_; }
+
+ protected:
+  using Object::Object;
+  // A key of 0 exposes nothing.
+  void expose(const ia::Binding& binding, DAT_RMR_CONTEXT key);
+
+ private:
+  ia::Binding binding_;
+  DAT_RMR_CONTEXT key_ = 0;
+};
+
+class Lmr final : public Exposure {
+ public:
+  static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_LMR;
+  static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_LMR;
+
+  Lmr(Ia& ia, Pz& pz, const ia::Region& region, DAT_MEM_TYPE type, const DAT_REGION_DESCRIPTION& description);
+  ~Lmr() override;
+
+  const ia::Region& region() const { return region_; }
+  void describe(DAT_LMR_PARAM& param);
+
+ private:
+  Use<Pz> pz_;
+  ia::Region region_;
+  DAT_MEM_TYPE memory_type_;
+  DAT_REGION_DESCRIPTION description_;
+  std::unique_ptr<ia::Registration> registration_;
+};
+
+class Rmr final : public Exposure {
+ public:
+  static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_RMR;
+  static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_RMR;
+
+  Rmr(Ia& ia, Pz& pz, bool for_endpoint);
+
+  ia::Zone* zone() const { return pz_->zone(); }
+  ia::Window& window() const { return *window_; }
+  void describe(DAT_RMR_PARAM& param) const;
+
+  void on_bound(Lmr& lmr, const ia::Binding& binding, DAT_RMR_CONTEXT key);
+  void on_unbound();
+
+ private:
+  Use<Pz> pz_;
+  Use<Lmr> lmr_;
+  bool for_endpoint_;
+  std::unique_ptr<ia::Window> window_;
+};
+
+inline bool contains(const ia::Region& region, const DAT_LMR_TRIPLET& triplet) {
+  return ia::within(triplet.virtual_address, triplet.segment_length, region.origin, region.length);
+}
+
+// Where a segment of the region lies in this process.
+inline std::uint64_t address_in(const ia::Region& region, const DAT_LMR_TRIPLET& triplet) {
+  return triplet.virtual_address - region.origin + region.address;
+}
+
+[[noreturn]] void refuse_length();
+
+// Checks the application's vector of at most `most` segments, and copies it into `work`. `writes`: the
+// operation stores into it.
+void load_vector(const ia::RegionTable& regions, const ia::Zone* zone, bool writes, DAT_COUNT count,
+                 const DAT_LMR_TRIPLET* triplets, std::uint32_t most, ia::Work& work);
+
+// The region that an endpoint's last post used, so that the next needs neither a search nor most checks.
+class RecentRegion {
+ public:
+  // After load_vector has accepted the segment.
+  void remember(const ia::RegionTable& regions, const DAT_LMR_TRIPLET& triplet, bool writes) {
+    if (triplet.segment_length == 0) return;
+    const ia::Region& region = *regions.find(triplet.lmr_context);
+    if (writes && !region.writable) return;
+    version_ = regions.version();
+    origin_ = region.origin;
+    length_ = region.length;
+    address_ = region.address;
+    context_ = region.context;
+    key_ = region.local_key;
+  }
+
+  // As load_vector, for one segment. False leaves the matter to that.
+  [[gnu::always_inline]] bool load(const ia::RegionTable& regions, const DAT_LMR_TRIPLET& triplet,
+                                   bool writes, ia::Work& work) const {
+    const std::uint64_t version = version_;
+    if (triplet.lmr_context != context_ || version != regions.version()) [[unlikely]] {
+      return false;
+    }
+    const std::uint32_t length = triplet.segment_length;
+    const std::uint64_t offset = triplet.virtual_address - origin_;
+    // The end of an empty segment, or of one that wraps, is not above its start.
+    if (offset + length <= offset || offset + length > length_) [[unlikely]] {
+      return false;
+    }
+    *work.segment_data() = {address_ + offset, length, key_};
+    work.segment_count = 1;
+    work.length = length;
+    if (writes) work.writable_at = version;
+    return true;
+  }
+
+ private:
+  std::uint64_t version_ = 0;
+  std::uint64_t origin_ = 0;
+  std::uint64_t length_ = 0;
+  std::uint64_t address_ = 0;
+  DAT_LMR_CONTEXT context_ = 0;
+  std::uint32_t key_ = 0;
+};
+
+}  // namespace redat::dapl

@@ -1,0 +1,71 @@
+#include "dapl/runtime/shards.h"
+
+#include <algorithm>
+
+namespace redat::dapl {
+
+void Shards::lock(void (ia::Lock::*lock_one)()) {
+  for (;;) {
+    const std::size_t count = count_;
+    for (std::size_t index = 1; index < count; ++index) (shards_[index].lock.*lock_one)();
+    (main().lock.*lock_one)();
+    locked_ = std::max<std::size_t>(count, 1);
+    all_locked_ = true;
+    if (count == count_) return;
+    unlock(&ia::Lock::unlock_after_registration);  // which suits either way of locking
+  }
+}
+
+bool Shards::try_lock() {
+  const std::size_t count = count_;
+  std::size_t taken_so_far = 1;
+  while (taken_so_far < count && shards_[taken_so_far].lock.try_lock_at_exit()) ++taken_so_far;
+  if (taken_so_far < count || !main().lock.try_lock_at_exit()) {
+    while (--taken_so_far > 0) shards_[taken_so_far].lock.unlock();
+    return false;
+  }
+  locked_ = taken_so_far;
+  if (count == count_) return true;
+  unlock();
+  return false;
+}
+
+void Shards::unlock(void (ia::Lock::*unlock_one)()) {
+  all_locked_ = false;
+  for (Shard& shard : locked()) (shard.lock.*unlock_one)();
+}
+
+void Shards::lock_for_fork() {
+  lock();
+  for (Shard& shard : locked()) shard.lock.open();
+}
+
+// The main shard comes first, since a registration that has entered another goes on to it.
+void Shards::unlock_after_fork() {
+  all_locked_ = false;
+  for (Shard& shard : std::span(shards_).first(std::max<std::size_t>(count_, 1))) {
+    shard.lock.close();
+    shard.lock.unlock();
+  }
+}
+
+void Shards::abandon() {
+  for (Shard& shard : shards_) {
+    shard.ia = nullptr;
+    shard.lock.reset_in_child();
+  }
+}
+
+void Shards::add(Ia& ia, ia::Engine& engine) {
+  Shard& shard = shards_[count_];
+  shard.ia = &ia;
+  shard.engine = &engine;
+  shard.thread = nullptr;
+  ++count_;
+}
+
+void Shards::close() {
+  for (Shard& shard : locked()) shard.ia = nullptr;
+}
+
+}  // namespace redat::dapl

@@ -1,0 +1,33 @@
+#include "ia/os/cancellation.h"
+
+#include <dlfcn.h>
+
+#include <bit>
+
+namespace redat::ia {
+
+// glibc publishes the place of a thread's cancellation word for debuggers: its bits, a count and an offset.
+// Nothing is taken on trust: the flag is the one bit there that follows pthread_setcanceltype.
+CancelType::EventFd CancelType::find_flag() noexcept {
+  static constinit thread_local std::uint32_t always = 1;
+  const auto* const thread = static_cast<const char*>(__builtin_thread_pointer());
+  const EventFd unknown{reinterpret_cast<const char*>(&always) - thread, 1};
+  const auto* const field =
+      static_cast<const std::uint32_t*>(dlsym(RTLD_DEFAULT, "_thread_db_pthread_cancelhandling"));
+  if (field == nullptr || field[0] != 32) return unknown;
+
+  const char* const address = reinterpret_cast<const char*>(pthread_self()) + field[2];
+  const auto& word = *reinterpret_cast<const volatile std::uint32_t*>(address);
+  const Uncancellable held;
+  int type = 0;
+  pthread_setcanceltype(PTHREAD_CANCEL_DEFERRED, &type);
+  const std::uint32_t deferred = word;
+  pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, nullptr);
+  const std::uint32_t mask = word & ~deferred;
+  pthread_setcanceltype(type, nullptr);
+  return std::has_single_bit(mask) ? EventFd{address - thread, mask} : unknown;
+}
+
+const CancelType::EventFd CancelType::flag_ = find_flag();
+
+}  // namespace redat::ia

@@ -1,2 +1,0 @@
-redat_transport(shm transport.cpp copier.cpp direct.cpp link.cpp mapping.cpp sentinel.cpp)
-target_link_libraries(redat_shm PUBLIC redat_emulation)

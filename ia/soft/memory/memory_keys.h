@@ -1,0 +1,115 @@
+// The remote keys of a software adapter, and the checks behind every access by a peer.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "ia/memory.h"
+#include "ia/os/pages.h"
+#include "ia/progress/lock.h"
+#include "ia/work.h"
+
+namespace redat::ia::soft {
+
+// What one key allows.
+struct Grant {
+  std::uint32_t key = 0;
+  std::uint32_t rights = 0;
+  std::uint64_t origin = 0;  // what peers call its first byte
+  std::uint64_t address = 0;
+  std::uint64_t length = 0;
+  const Region* region = nullptr;
+  std::uint64_t link = 0;  // the only link that may use it, or 0 for any in the zone
+  bool invalidated = false;
+
+  std::uint64_t local_address(std::uint64_t remote) const { return remote - origin + address; }
+  bool is_window() const { return key != region->context; }
+};
+
+// Something that lets a peer reach memory by itself, and so must hear when the memory is taken back.
+class Exporter {
+ public:
+  // Calls off the peer's access to the region, and returns whether that is known to be over.
+  virtual bool revoke_access(DAT_LMR_CONTEXT region) noexcept = 0;
+
+  std::unordered_set<DAT_LMR_CONTEXT> exported_regions;  // kept by MemoryKeys
+
+ protected:
+  ~Exporter() = default;
+};
+
+// Unpredictable bits from the kernel.
+std::uint64_t random_bits();
+
+class MemoryKeys {
+ public:
+  // Any shard may read the keys, and so they change only with every shard locked, except where it is said.
+  MemoryKeys(const RegionTable& regions, Lock& main_lock) : regions_(regions), main_lock_(main_lock) {}
+
+  std::uint64_t new_link_id() { return ++last_link_; }
+
+  std::unique_ptr<Registration> register_region(Region& region);
+  std::unique_ptr<Window> create_window(bool for_link);
+  std::uint32_t bind(Window& window, const Binding& binding, std::uint64_t link);
+
+  // The grant that allows the access; or null, and then `why` says what is wrong.
+  const Grant* check(std::uint32_t key, std::uint64_t address, std::uint64_t length, std::uint32_t right,
+                     const Zone* zone, std::uint64_t link, const char*& why) const;
+  // Only the link that a window was bound for may invalidate it.
+  bool may_invalidate(std::uint32_t key, std::uint64_t link) const;
+  // In that link's shard alone, since no other link gets as far as the mark that this sets.
+  void invalidate(std::uint32_t key) noexcept;
+
+  // Enters a exporter of the region, which may then let its peer reach it. False if the region is being
+  // freed. These two take the main lock.
+  bool add_exporter(DAT_LMR_CONTEXT region, Exporter& exporter);
+  void remove_exporter(Exporter& exporter) noexcept;
+
+  // Whether the operation's LMRs still exist.
+  bool registered(const Segment& segment) const {
+    return segment.key == kInlineKey || region_of(segment) != nullptr;
+  }
+  bool registered(const Work& work) const {
+    for (const Segment& segment : work.segments()) {
+      if (!registered(segment)) return false;
+    }
+    return true;
+  }
+  // Whether that holds, and the first `length` bytes can be written without a fault. The first form may say
+  // no where the second would say yes, and does for any receive of several segments.
+  bool surely_writable(const Work& receive) const {
+    if (receive.writable_at == regions_.version()) [[likely]] {
+      return true;
+    }
+    const Region* const region = receive.segment_count == 1 ? region_of(receive.segments()[0]) : nullptr;
+    return region != nullptr && region->writable;
+  }
+  bool writable(const Work& work, std::uint32_t length) const;
+  // Changes whenever an earlier check may have stopped holding.
+  std::uint32_t revocations() const { return revocations_; }
+
+ private:
+  class RegionKey;
+  class WindowKey;
+
+  // A new region may have drawn a freed one's context, so the range is checked too.
+  const Region* region_of(const Segment& segment) const {
+    const Region* const region = regions_.find(segment.key);
+    return region != nullptr && within(segment.address, segment.length, region->address, region->length)
+               ? region
+               : nullptr;
+  }
+  void revoke(std::uint32_t key) noexcept;
+  RegionKey* registration_of(DAT_LMR_CONTEXT region) const;
+  std::uint32_t unused_key() const;
+
+  const RegionTable& regions_;
+  Lock& main_lock_;
+  std::uint64_t last_link_ = 0;
+  std::unordered_map<std::uint32_t, Grant> grants_;
+  std::uint32_t revocations_ = 0;
+};
+
+}  // namespace redat::ia::soft

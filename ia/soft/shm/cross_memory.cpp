@@ -1,0 +1,141 @@
+#include "ia/soft/shm/cross_memory.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "ia/os/cancellation.h"
+#include "ia/os/error.h"
+#include "ia/os/log.h"
+#include "ia/soft/shm/copier.h"
+
+namespace redat::ia::shm {
+namespace {
+
+using soft::Cursor;
+using soft::IoVector;
+using soft::pointer;
+
+}  // namespace
+
+void CrossMemory::attach(Side& mine, Side& theirs, const soft::Stream& stream, pid_t peer) {
+  mine_ = &mine;
+  theirs_ = &theirs;
+  stream_ = &stream;
+  peer_ = peer;
+  mine.process.store(getpid(), relaxed);
+  mine.sentinel.store(settings_.sentinel.byte_for(static_cast<std::uint64_t>(stream.fd())), relaxed);
+  cma_ = peer != 0 && settings_.cma && settings_.cma->allowed();
+  if (!cma_) mine.refuses_cma.store(1, relaxed);
+  if (cma_) settings_.ptracer.admit(peer);
+}
+
+// A window's key is not exported, since a bind or an invalidation must end it at once.
+bool CrossMemory::should_export(const soft::Grant& grant) {
+  return mine_->exported_keys[grant.key % kExportedKeys].key.load(relaxed) != grant.key &&
+         !grant.is_window() && !settings_.under_memcheck && peer_uses_cma() && peer_is_observable();
+}
+
+void CrossMemory::export_key(const soft::Grant& grant) {
+  ExportedKey& exported = mine_->exported_keys[grant.key % kExportedKeys];
+  // Each store releases the 0 before it, so a reader that sees a new field then sees that the key has
+  // changed.
+  exported.key.store(0, relaxed);
+  exported.rights.store(grant.region->writable ? grant.rights : grant.rights & ~kWriteRights,
+                        std::memory_order_release);
+  exported.origin.store(grant.origin, std::memory_order_release);
+  exported.address.store(grant.address, std::memory_order_release);
+  exported.length.store(grant.length, std::memory_order_release);
+  exported.key.store(grant.key, std::memory_order_release);
+}
+
+// Sequentially consistent against perform(): either the peer sees the key gone, or we see its key in
+// use.
+bool CrossMemory::revoke_export(std::uint32_t key) noexcept {
+  ExportedKey& exported = mine_->exported_keys[key % kExportedKeys];
+  if (exported.key.load(relaxed) == key) exported.key.store(0);
+  if (theirs_->key_in_use.load() != key) return true;
+  std::atomic_ref(theirs_->vector[0].iov_base).store(nullptr);
+  // The peer closes its socket only between copies, or once all its threads have ended. It makes one copy at
+  // a time, so the `copier` of a later one does no harm.
+  return hung_up_ || stream_->peer_has_closed() || is_outside_copy(peer_, theirs_->copier.load());
+}
+
+std::array<std::uint64_t, 2> CrossMemory::take_accesses() {
+  const std::array sums{theirs_->accessed[0].load(relaxed), theirs_->accessed[1].load(relaxed)};
+  const auto before = std::exchange(counted_, sums);
+  return {sums[0] - before[0], sums[1] - before[1]};
+}
+
+bool CrossMemory::peer_is_observable() noexcept {
+  try {
+    if (!observable_)
+      observable_ = peer_ != 0 && theirs_->process.load(relaxed) == peer_ && can_observe(peer_);
+  } catch (const std::bad_alloc&) {
+    return false;
+  }
+  return *observable_;
+}
+
+bool CrossMemory::perform(const Work& work) {
+  constexpr auto acquire = std::memory_order_acquire;
+  const ExportedKey& exported = theirs_->exported_keys[work.remote_key % kExportedKeys];
+  const std::uint32_t right =
+      work.op == Op::read ? DAT_MEM_PRIV_REMOTE_READ_FLAG : DAT_MEM_PRIV_REMOTE_WRITE_FLAG;
+  if (work.remote_key == 0 || exported.key.load(acquire) != work.remote_key || !peer_uses_cma()) return false;
+  const std::uint64_t origin = exported.origin.load(acquire);
+  if ((exported.rights.load(acquire) & right) == 0 ||
+      !within(work.remote_address, work.length, origin, exported.length.load(acquire)))
+    return false;
+  if (!settings_.cma || !settings_.cma->allowed()) {
+    give_up_cma(EPERM);
+    return false;
+  }
+  // One copy promises no order within itself, so the tail is a part of its own.
+  std::byte* const address = pointer(exported.address.load(acquire) + work.remote_address - origin);
+  const std::uint32_t tail = std::min(work.length, soft::kTailSize), body = work.length - tail;
+  mine_->vector = {{{pointer(theirs_->sentinel.load(relaxed)), 1}, {address, body}, {address + body, tail}}};
+  mine_->copier.store(own_thread(), relaxed);  // released by the next store
+
+  mine_->key_in_use.store(work.remote_key);
+  const bool done = exported.key.load() == work.remote_key && copy_by_cma(work);
+  mine_->key_in_use.store(0, std::memory_order_release);
+  Shared<std::uint64_t>& sum = mine_->accessed[work.op == Op::read ? 1 : 0];
+  if (done) sum.store(sum.load(relaxed) + work.length, relaxed);
+  return done;
+}
+
+// The kernel copies each segment and each page apart, so the tail goes through one word of our own.
+bool CrossMemory::copy_by_cma(const Work& work) {
+  IoVector local;
+  std::byte for_sentinel{};
+  local.add(&for_sentinel, 1);
+  soft::Sink sink;
+  alignas(soft::kTailSize) std::array<std::byte, soft::kTailSize> tail;
+  if (work.op == Op::read) {
+    sink.open(work.segments().data(), work.length);
+    sink.describe(local, work.length);
+  } else {
+    const std::size_t tail_size = std::min(work.length, soft::kTailSize);
+    Cursor source(work.segments().data());
+    source.describe(local, work.length - tail_size);
+    source.gather(tail.data(), tail_size);
+    local.add(tail.data(), tail_size);
+  }
+  const auto call = work.op == Op::read ? process_vm_readv : process_vm_writev;
+  const ssize_t moved =
+      call(peer_, local.parts.data(), local.count, mine_->vector.data(), mine_->vector.size(), 0);
+  if (moved < 0 && errno != EFAULT) give_up_cma(errno);
+  if (moved - 1 != work.length) return false;
+  if (work.op == Op::read) sink.filled(work.length);
+  return true;
+}
+
+void CrossMemory::give_up_cma(int error) {
+  log(Level::info, "cross-memory attach to process ", peer_,
+      " failed, so data is copied: ", errno_text(error));
+  cma_ = false;
+  mine_->refuses_cma.store(1, relaxed);
+}
+
+}  // namespace redat::ia::shm

@@ -1,0 +1,70 @@
+// Access to the peer's memory without frames, by cross-memory attach (CMA). It serves a peer that makes no
+// calls.
+//
+// A target that has checked a key exports it: it copies the grant into the shared page. From then on the
+// initiator checks its own accesses. This guards against bugs, not malice: CMA reaches the whole process
+// anyway.
+//
+// To call a copy off, its target spoils the copy's first address, which lies in the shared page. A copy stops
+// at its first fault, so a peer that is not in the kernel then copies nothing, however long it stays away.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "ia/os/ptracer.h"
+#include "ia/os/sandbox.h"
+#include "ia/soft/memory/memory_keys.h"
+#include "ia/soft/memory/placement.h"
+#include "ia/soft/setup/stream.h"
+#include "ia/soft/shm/layout.h"
+#include "ia/soft/shm/sentinel.h"
+
+namespace redat::ia::shm {
+
+struct Settings {
+  std::optional<OptionalCalls> cma;  // empty for never
+  bool under_memcheck = false;       // which takes what another process writes for uninitialised
+  Sentinel sentinel{};
+  Ptracer ptracer{};
+};
+
+class CrossMemory {
+ public:
+  explicit CrossMemory(const Settings& settings) : settings_(settings) {}
+
+  // `peer` is 0 if it is outside our pid namespace.
+  void attach(Side& mine, Side& theirs, const soft::Stream& stream, pid_t peer);
+  void on_hang_up() { hung_up_ = true; }
+
+  // The target's side. It exports only what it can take back.
+  bool should_export(const soft::Grant& grant);
+  void export_key(const soft::Grant& grant);
+  // Calls off what the peer may be copying, and returns whether that is known to be over. It does not wait.
+  bool revoke_export(std::uint32_t key) noexcept;
+  // The bytes that the peer has written and read since the last call.
+  std::array<std::uint64_t, 2> take_accesses();
+
+  // The initiator's side. Carries out a write or a read, or returns false so that it goes as frames, whose
+  // target judges it.
+  bool perform(const Work& work);
+
+ private:
+  bool peer_uses_cma() const { return cma_ && theirs_->refuses_cma.load(relaxed) == 0; }
+  bool peer_is_observable() noexcept;
+  bool copy_by_cma(const Work& work);
+  void give_up_cma(int error);
+
+  const Settings& settings_;
+  Side* mine_ = nullptr;
+  Side* theirs_ = nullptr;
+  const soft::Stream* stream_ = nullptr;
+  pid_t peer_ = 0;
+  bool cma_ = false;
+  bool hung_up_ = false;
+  std::optional<bool> observable_;
+  std::array<std::uint64_t, 2> counted_{};
+};
+
+}  // namespace redat::ia::shm

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <list>
+
+#include "ia/progress/engine.h"
+#include "ia/soft/tcp/output.h"
+
+namespace redat::ia::tcp {
+
+// Closed connections whose last frames are still on their way. A closed socket answers any input with a
+// reset, and then gives up on them, so the peer would see a broken connection in place of a disconnect.
+class Lingering {
+ public:
+  explicit Lingering(Engine& engine) : engine_(engine) {}
+
+  // Takes the stream only if something may not have arrived. `lossy`: what has left may need sending again.
+  void adopt(soft::Stream& stream, Output& output, bool lossy) noexcept;
+  // False while only the network, and no peer that does not read, keeps a last frame from arriving.
+  bool flushed() const;
+
+ private:
+  struct Closing {
+    explicit Closing(Engine& engine) : watch(engine), deadline(engine) {}
+    soft::Stream stream;
+    Output output;
+    Watch watch;
+    Timer deadline;
+  };
+
+  Engine& engine_;
+  std::list<Closing> all_;
+};
+
+}  // namespace redat::ia::tcp

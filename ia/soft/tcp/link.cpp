@@ -1,0 +1,246 @@
+// A TCP connection: frames on a byte stream.
+#include <cerrno>
+
+#include "ia/os/error.h"
+#include "ia/os/survive.h"
+#include "ia/soft/protocol/framed_link.h"
+#include "ia/soft/tcp/burst_policy.h"
+#include "ia/soft/tcp/keepalive.h"
+#include "ia/soft/tcp/multipath.h"
+#include "ia/soft/tcp/transport.h"
+
+namespace redat::ia::tcp {
+namespace {
+
+// From this size on, a payload goes straight between the socket and the application's memory.
+constexpr std::uint32_t kUncopiedFrom = 16 << 10;
+constexpr std::size_t kMostCoalesced = 48 << 10;
+
+class TcpLink final : public soft::FramedLink {
+ public:
+  TcpLink(Common& common, LinkOwner& owner, WorkOwner& work)
+      : FramedLink(common.host, owner, work, Cost::system_call, kTurnBytes), common_(common) {}
+
+  void request_posted(const Work& work) override {
+    const bool answered = std::exchange(placed_at_post_, protocol_.placed()) != protocol_.placed();
+    coalescing_ = bursts_.on_post(Clock::now(), answered);
+    const bool queued =
+        protocol_.send_whole(work, [this](const auto& head, const std::byte* payload, std::uint32_t size) {
+          if (output_.blocked() || size >= kUncopiedFrom || !output_.has_room(sizeof head + size))
+            return false;
+          std::byte* const frame = output_.append(sizeof head + size);
+          soft::store(frame, head);
+          soft::copy_bytes(frame + sizeof head, payload, size);
+          return true;
+        });
+    queued ? push() : send_request();
+    coalescing_ = false;
+    if (output_.empty()) bursts_.on_sent(Clock::now());
+  }
+
+ private:
+  enum class Input : std::uint8_t {
+    flowing,
+    ending,  // the peer has closed, so a short read does not mean that the socket has no more to tell
+    ended,
+  };
+
+  Fd offer() override {
+    expects_frames_ = true;
+    return {};
+  }
+  void join(Fd) override { expects_frames_ = true; }
+
+  // Changing the events also reports the socket afresh, with any frames that came with the handshake.
+  void open() override {
+    marked_ = work_.requests.head();
+    watch_.start(stream_.fd(), soft::kInputEdges | EPOLLOUT,
+                 [this](std::uint32_t events) { return on_ready(events); });
+    multipath_ = common_.has_multipath && is_multipath(stream_);
+    if (!multipath_) return;
+    if (!info().remote.is_loopback()) enable_keepalive(stream_.fd(), common_.keepalive, true);
+    check_later();
+  }
+
+  void shut(const wire::Frame& bye) noexcept override {
+    if (!expects_frames_ || input_ == Input::ended) return;
+    watch_.stop();
+    // Without the memory for this, the peer sees a broken connection.
+    if (!survive([&] { soft::store(output_.append(sizeof bye), bye); })) return;
+    output_.send(stream_);
+    common_.lingering.adopt(stream_, output_, !info().remote.is_loopback());
+  }
+
+  bool on_ready(std::uint32_t events) {
+    if ((events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR)) != 0 && input_ == Input::flowing)
+      input_ = Input::ending;
+    writable_ |= (events & EPOLLOUT) != 0;
+    return (events != EPOLLOUT || stream_.has_input() || output_.blocked()) && serve();
+  }
+
+  bool poll() override {
+    return turn([this] {
+      bool found = receive();
+      if (!protocol_.is_open()) return true;
+      if (output_.blocked() && std::exchange(writable_, false)) {
+        const std::size_t before = output_.size();
+        send_output();
+        found |= output_.size() != before;
+      }
+      found |= respond();
+      if (found && protocol_.is_open()) push();
+      return found;
+    });
+  }
+
+  // The protocol takes all that is read, so the kernel's count of what this process has read is true of it
+  // too.
+  bool receive() {
+    for (std::size_t total = 0; protocol_.is_open();) {
+      const std::uint32_t direct = stream_.records() == nullptr ? protocol_.direct_size() : 0;
+      const auto [result, may_have_more] =
+          direct >= kUncopiedFrom ? receive_direct(direct) : receive_copied();
+      if (result.bytes == 0 && !result.would_block()) on_end_of_input(result.error);
+      total += result.bytes;
+      if (result.bytes == 0 || (!may_have_more && input_ == Input::flowing)) return total != 0;
+      if (total < kTurnBytes) continue;
+      schedule();
+      break;
+    }
+    return true;
+  }
+
+  // After a large payload another is likely, and little of it should be copied.
+  soft::Stream::Delivered receive_copied() {
+    const std::span<std::byte> scratch = engine().scratch();
+    const auto delivered = stream_.deliver(after_large_payload_ ? scratch.first(kUncopiedFrom / 2) : scratch,
+                                           [this](Bytes bytes) { protocol_.take(bytes); });
+    if (delivered.result.bytes > 0) after_large_payload_ = false;
+    return delivered;
+  }
+
+  soft::Stream::Delivered receive_direct(std::uint32_t size) {
+    const std::span<std::byte> next_head = engine().scratch().first(sizeof(wire::Head));
+    soft::IoVector vector;
+    protocol_.describe_direct(vector);
+    vector.add(next_head.data(), next_head.size());
+    const soft::Stream::Result result = stream_.receive(vector.used());
+    const auto placed = static_cast<std::uint32_t>(std::min<std::size_t>(result.bytes, size));
+    if (placed != 0) protocol_.on_direct(placed);
+    protocol_.take(next_head.first(result.bytes - placed));
+    after_large_payload_ = true;
+    return {result, result.bytes == size + next_head.size()};
+  }
+
+  void on_end_of_input(int read_error) {
+    input_ = Input::ended;
+    const int error = read_error != 0 ? read_error : output_.error();
+    if (error == 0 || error == ECONNRESET || error == EPIPE)
+      return protocol_.on_peer_died(read_error == 0 ? read_by_peer() : work_.requests.head());
+    if (error == EBADMSG) return protocol_.fail(error, soft::kBadRecord);
+    if (error == EPROTO) return protocol_.violation("a TLS record that is not data");
+    if (error == ENOMEM) return protocol_.fail(error, "out of memory");
+    protocol_.fail(error, "the peer's host stopped answering: " + errno_text(error));
+  }
+
+  // A process that exits with input unread resets its connections. So after an orderly end without a bye, the
+  // peer has read all that its kernel has acknowledged, and has placed it unless it said that it was holding
+  // some.
+  std::uint32_t read_by_peer() {
+    protocol_.settle();
+    std::uint32_t end = work_.requests.head();
+    // A send may have taken the news of a reset, which no read then gives again.
+    if (!protocol_.is_open() || protocol_.peer_holds() || output_.error() == ECONNRESET) return end;
+    const std::uint64_t confirmed = output_.confirmed(stream_);
+    while (static_cast<std::int32_t>(marked_ - end) > 0 && work_.requests.at(end).sent_to <= confirmed) ++end;
+    return end;
+  }
+
+  std::uint32_t largest_part(std::uint32_t) const override { return kTurnBytes; }
+
+  bool put(const wire::Head& head, soft::Cursor& payload) override {
+    if (output_.blocked()) return false;
+    const std::size_t head_size = wire::head_size(head.frame), size = head.frame.size;
+    const bool copied = size < kUncopiedFrom;
+    std::byte* const frame = output_.append(head_size + (copied ? size : 0));
+    std::memcpy(frame, &head, head_size);
+    if (copied) payload.gather(frame + head_size, size);
+    if (!copied || output_.size() >= kMostCoalesced) send_output(payload, copied ? 0 : size);
+    return true;
+  }
+
+  void push() override {
+    if (output_.empty() || output_.blocked()) {
+      mark_sent();
+    } else if (coalescing_ && output_.size() < kMostCoalesced) {
+      held_ = true;
+      defer(Due::when_idle);
+    } else {
+      if (held_ && !coalescing_) bursts_.on_released(Clock::now());
+      send_output();
+      mark_sent();
+    }
+  }
+
+  // Notes, for read_by_peer(), by where in the stream each request has ended.
+  void mark_sent() {
+    if (static_cast<std::int32_t>(work_.requests.head() - marked_) > 0) marked_ = work_.requests.head();
+    if (output_.has_unsealed(stream_)) return;
+    for (; marked_ != protocol_.unsent(); ++marked_) work_.requests.at(marked_).sent_to = output_.end();
+  }
+
+  void send_output() {
+    soft::Cursor none;
+    send_output(none, 0);
+  }
+
+  void send_output(soft::Cursor& payload, std::size_t size) {
+    writable_ = held_ = false;
+    output_.send(stream_, payload, size);
+    if (!timer_.running()) check_later();
+  }
+
+  // Runs while there is traffic. Without the memory for it the link goes on, and its next send tries again.
+  void check_later() noexcept {
+    survive(
+        [this] { timer_.start(DeliveryCheck::interval(common_.keepalive), [this] { check_delivery(); }); });
+  }
+
+  void check_delivery() {
+    const auto verdict = delivery_.run(stream_, common_.keepalive, multipath_, owner_);
+    if (verdict == DeliveryCheck::Verdict::host_gone) {
+      input_ = Input::ended;
+      turn([this] {
+        protocol_.fail(ETIMEDOUT, "the peer's host has not answered within the keepalive time");
+        return true;
+      });
+      return;
+    }
+    if (verdict == DeliveryCheck::Verdict::under_way) check_later();
+    if (verdict == DeliveryCheck::Verdict::under_way && (!multipath_ || stream_.unacknowledged() > 0)) return;
+    output_.shrink();
+    if (tls::Records* const records = stream_.records()) records->shrink();
+  }
+
+  Common& common_;
+  Output output_;
+  Input input_ = Input::flowing;
+  bool after_large_payload_ = false;
+  bool writable_ = false;
+  bool expects_frames_ = false;  // the peer does, from us
+  bool multipath_ = false;
+  bool coalescing_ = false;  // during a post that may be held
+  bool held_ = false;        // the output has such a post
+  std::uint32_t placed_at_post_ = 0;
+  std::uint32_t marked_ = 0;  // the requests before this have their `sent_to`
+  BurstPolicy bursts_;
+  DeliveryCheck delivery_;
+};
+
+}  // namespace
+
+std::unique_ptr<soft::SocketLink> make_link(Common& common, LinkOwner& owner, WorkOwner& work) {
+  return std::make_unique<TcpLink>(common, owner, work);
+}
+
+}  // namespace redat::ia::tcp

@@ -1,0 +1,1 @@
+redat_add_folders()
