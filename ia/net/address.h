@@ -54,12 +54,16 @@ struct Interface {
   bool has_carrier = true;
   bool is_bridge = false;  // as a rule for containers, with an address that every host has
   bool is_lasting = true;  // false for a temporary or deprecated IPv6 address
+  unsigned prefix_length = 128;
 };
 
 // The interfaces that are up, once for each of their usable addresses.
 std::vector<Interface> interface_addresses();
 // Those with a carrier, each once, with the address that of_device() gives. Bridges come last.
 std::vector<Interface> interfaces();
+
+// Whether one subnet of this host holds both.
+bool are_on_own_subnet(const Address& one, const Address& other);
 
 // The stock library's mapping, which every transport follows.
 constexpr std::uint16_t port_of(DAT_CONN_QUAL qualifier) {

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <bit>
 #include <cerrno>
 #include <charconv>
 #include <memory>
@@ -57,8 +58,13 @@ void add_ipv4(const Fd& socket, std::vector<Interface>& found) {
     if (ioctl(socket.get(), SIOCGIFCONF, &list) != 0) return;
   } while (std::cmp_equal(list.ifc_len, entries.size() * sizeof(ifreq)));
   entries.resize(static_cast<std::size_t>(list.ifc_len) / sizeof(ifreq));
-  for (const ifreq& entry : entries) {
-    if (const auto address = Address::from(&entry.ifr_addr)) found.push_back({entry.ifr_name, *address});
+  for (ifreq& entry : entries) {
+    const auto address = Address::from(&entry.ifr_addr);
+    if (!address) continue;
+    found.push_back({entry.ifr_name, *address});
+    const bool has_mask = ioctl(socket.get(), SIOCGIFNETMASK, &entry) == 0;
+    const std::uint32_t mask = has_mask ? std::bit_cast<sockaddr_in>(entry.ifr_netmask).sin_addr.s_addr : ~0U;
+    found.back().prefix_length = static_cast<unsigned>(std::popcount(mask));
   }
 }
 
@@ -69,8 +75,8 @@ void add_ipv6(std::vector<Interface>& found) {
   std::istringstream lines(*table);
   std::vector<Interface> listed;
   std::string digits, unused, name;
-  for (std::uint32_t index = 0, flags = 0;
-       lines >> digits >> std::hex >> index >> unused >> unused >> flags >> name;) {
+  for (std::uint32_t index = 0, prefix_length = 0, flags = 0;
+       lines >> digits >> std::hex >> index >> prefix_length >> unused >> flags >> name;) {
     // Nothing can bind to an address until its check for duplicates has passed.
     if ((flags & IFA_F_DADFAILED) != 0 || (flags & (IFA_F_TENTATIVE | IFA_F_OPTIMISTIC)) == IFA_F_TENTATIVE)
       continue;
@@ -81,6 +87,7 @@ void add_ipv6(std::vector<Interface>& found) {
           static_cast<std::uint8_t>(std::stoi(digits.substr(2 * byte, 2), {}, 16));
     if (IN6_IS_ADDR_LINKLOCAL(&address.sin6_addr)) address.sin6_scope_id = index;
     listed.push_back({name, Address::from(reinterpret_cast<const sockaddr*>(&address)).value_or(Address())});
+    listed.back().prefix_length = prefix_length;
     listed.back().is_lasting = (flags & (IFA_F_TEMPORARY | IFA_F_DEPRECATED)) == 0;
   }
   // The kernel's order is that of a hash, which differs from boot to boot.
@@ -191,6 +198,13 @@ std::vector<Interface> interface_addresses() {
     if (read_state(any, interface)) up.push_back(std::move(interface));
   }
   return up;
+}
+
+bool are_on_own_subnet(const Address& one, const Address& other) {
+  return std::ranges::any_of(interface_addresses(), [&](const Interface& own) {
+    return same_prefix(own.address, one, own.prefix_length) &&
+           same_prefix(own.address, other, own.prefix_length);
+  });
 }
 
 std::vector<Interface> interfaces() {

@@ -1,6 +1,8 @@
 // Peers that are killed or stopped.
 #include "tests/support/fixture.h"
 
+#include <unistd.h>
+
 #include <random>
 
 namespace redat::test {
@@ -88,6 +90,33 @@ TEST_P(PeerFailure, AKillReturnsEachCookieOnceAndSparesOtherEndpoints) {
   SAME(expect_returned(doomed.request_evd, 0, kCount), 0);
   doomed.expect_silence();
   expect_working();
+}
+
+// The receiver polls, so its acknowledgement waits for a reply to ride on.
+TEST_P(PeerFailure, ASendSucceedsIfAndOnlyIfItWasReceivedBeforeAnExit) {
+  if (target.is_verbs()) GTEST_SKIP() << "a device acknowledges by itself";
+  for (const bool has_receive : {true, true, true, false}) {
+    Peer peer(target.far, [](Parent& parent) {
+      Side side(parent.place);
+      const Endpoint endpoint = side.endpoint();
+      const bool receives = parent.get<bool>();
+      if (receives) endpoint.recv({}, 1);
+      parent.accept(side, endpoint);
+      const auto until = Clock::now() + (receives ? Clock::duration(kPatience) : kQuiet);
+      DAT_EVENT event;
+      for (int poll = 0; poll < 100; ++poll) expect_empty(endpoint.recv_evd);
+      parent.signal();
+      while (dat_evd_dequeue(endpoint.recv_evd, &event) != DAT_SUCCESS && Clock::now() < until) continue;
+      _exit(0);
+    });
+    peer.put(has_receive);
+    client = a.endpoint();
+    peer.connect(client);
+    peer.await();
+    client.send({}, 1);
+    peer.finish();
+    SAME(expect_returned(client.request_evd, 1, 1), has_receive ? 1 : 0);
+  }
 }
 
 TEST_P(PeerFailure, AKillInTheMiddleOfOurTransfersGivesOneFinalEvent) {
@@ -212,7 +241,6 @@ TEST_P(PeerFailure, AStoppedPeerHoldsNoMemory) {
   }
 }
 
-// On shm the receiver copies a large message out of the sender's memory, whenever it gets to it.
 TEST_P(PeerFailure, AStoppedPeerReceivesNothingFromABufferThatWasTakenBack) {
   enum class By { disconnect, freeing_the_endpoint, freeing_the_region };
   for (const By how : {By::disconnect, By::freeing_the_endpoint, By::freeing_the_region}) {

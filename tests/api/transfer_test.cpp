@@ -173,6 +173,22 @@ TEST_P(Transfer, ASendWaitsForAReceiveAndHoldsBackWhatFollows) {
   }
 }
 
+// Behind a large send that waits for its receive, nothing can leave during its post.
+TEST_P(Transfer, ASmallRequestCarriesTheBytesOfItsPost) {
+  const Buffer large = a.buffer(kMiB), small = a.buffer(64), landing = b.buffer(kMiB + 3 * 64);
+  const Buffer words = landing.from(kMiB);
+  client.send(small.fill(1), 0);
+  client.send(large, 1);
+  client.send(small.fill(2), 2);
+  client.write(small.fill(3), words.part(2, 64).remote(), 3);
+  small.clear();
+  server.recv(words.part(0, 64), 0);
+  server.recv(landing.first(kMiB), 1);
+  server.recv(words.part(1, 64), 2);
+  for (const uint64_t id : {0, 1, 2, 3}) client.completed(id);
+  for (const size_t index : {0, 1, 2}) HOLDS(words.part(index, 64).holds(index + 1));
+}
+
 TEST_P(Transfer, BothSidesMaySendMuchBeforeEitherReceives) {
   constexpr int kCount = 40;
   constexpr size_t kSize = 50000;

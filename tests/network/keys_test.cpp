@@ -197,7 +197,9 @@ TEST_F(Keys, TheLastFieldOfDatConfHoldsTheSettingsAndTheEnvironmentWins) {
 // Passes one connection on, and changes what the client sends once `spoil` is set.
 class Relay {
  public:
-  Relay(const Place& place, const Contact& server) : contact(server), door_(socket_in(place, SOCK_STREAM)) {
+  // It listens at the host of `door`.
+  Relay(const Place& place, const Contact& door, const Contact& server)
+      : contact(door), door_(socket_in(place, SOCK_STREAM)) {
     contact.qualifier = 4000;
     const sockaddr_in own = address_of(contact), to = address_of(server);
     require_system(bind(door_.get(), reinterpret_cast<const sockaddr*>(&own), sizeof own), "bind");
@@ -239,7 +241,9 @@ TEST_F(Keys, ATamperedOrRepeatedRecordPlacesNothingAndBreaksTheConnection) {
     a = open_with(pair.near, {{"REDAT_KEY_FILE", key.path}});
     b = open_with(pair.far, {{"REDAT_KEY_FILE", key.path}});
     listener = b->listen();
-    Relay relay(pair.far, listener);
+    Contact tunnel = listener;
+    reinterpret_cast<sockaddr_in&>(tunnel.address).sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    Relay relay(pair.near, tunnel, listener);
     const Endpoint client = a->endpoint(), server = b->endpoint();
     client.connect(relay.contact);
     server.accept(expect_request(listener.evd));
@@ -255,6 +259,17 @@ TEST_F(Keys, ATamperedOrRepeatedRecordPlacesNothingAndBreaksTheConnection) {
     a.reset();
     b.reset();
   }
+}
+
+TEST_F(Keys, ACallThatIsLedToAnotherListenerIsRefused) {
+  open();
+  const Relay relay(hosts.far, listener, listener);
+  const Endpoint client = a->endpoint();
+  client.connect(relay.contact);
+  client.expect(DAT_CONNECTION_EVENT_NON_PEER_REJECTED);
+  expect_empty(listener.evd);
+  expect_part(failures_of(*a), "another address or port");
+  expect_part(failures_of(*b), "another address or port");
 }
 
 TEST_F(Keys, AReplayedChangedOrUnsealedDatagramIsDropped) {

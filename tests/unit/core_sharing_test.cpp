@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <set>
+
 namespace redat::ia {
 namespace {
 
@@ -60,6 +62,19 @@ TEST_F(Poller, BesideAThreadThatComputesItNapsAndSoonForgetsThat) {
   EXPECT_LT(lost, 100ms);
   now += 100ms;
   EXPECT_EQ(poll_in_vain(), Action::yield);
+}
+
+// Otherwise each would find the others napping, wait long for its core, and nap again.
+TEST_F(Poller, ThreadsThatBeganToNapApartStopTogether) {
+  std::set<CoreSharing::Time> ends;
+  for (const auto start : {0us, 700us, 1500us}) {
+    sharing = {};
+    now = CoreSharing::Time(1h + start);
+    yield_for(1ms);
+    while (poll_in_vain() == Action::nap) sharing.on_napped(now);
+    ends.insert(std::chrono::floor<std::chrono::milliseconds>(now));
+  }
+  EXPECT_EQ(ends.size(), 1U);
 }
 
 TEST_F(Poller, OneThatComputesBetweenItsPollsKeepsItsCore) { EXPECT_EQ(poll_in_vain(200us), Action::poll); }

@@ -28,6 +28,7 @@ constexpr std::uint16_t kMove = 2;
 constexpr std::uint16_t kNeedsKey = 4;
 constexpr std::uint16_t kWrongKey = 8;
 constexpr std::uint16_t kBusy = 16;  // it has made room for another client, and the requester may call again
+constexpr std::uint16_t kMisled = 32;  // the request was meant for another address or port
 
 // Each side sends one. After an accept, the requester sends kReady, and frames follow.
 struct Greeting {
@@ -39,11 +40,18 @@ struct Greeting {
   std::uint16_t port = 0;
   std::uint16_t datagram_port = 0;
   std::uint16_t flags = 0;
-  std::uint64_t datagram_token = 0;  // with no datagram port: the sender's pid, then its rank plus one
+  std::uint64_t datagram_token = 0;
   std::array<std::byte, 16> host{};
   std::array<std::byte, kMostPrivateData> data{};
+  // For the operator. Zero is unknown.
+  std::int32_t pid = 0;
+  std::uint32_t rank_plus_one = 0;
+  // Of a request inside TLS: where its sender has called. A key alone would not bind it to one listener.
+  std::array<std::byte, 16> dialed_host{};
+  std::uint16_t dialed_port = 0;
+  std::array<std::byte, 6> reserved{};
 };
-static_assert(sizeof(Greeting) == 296);
+static_assert(sizeof(Greeting) == 328);
 
 // With a key, a TLS handshake comes first, and everything else is inside its records. Its first byte:
 constexpr std::byte kTlsStart{22};

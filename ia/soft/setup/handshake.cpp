@@ -26,11 +26,15 @@ Address sender_of(const wire::Greeting& greeting) {
 }
 
 void add_process(const Host& host, wire::Greeting& greeting) {
-  greeting.datagram_token = std::bit_cast<std::uint64_t>(host.process);
+  greeting.pid = host.process.pid;
+  greeting.rank_plus_one = host.process.rank_plus_one;
 }
 
-state::Peer process_of(const wire::Greeting& greeting) {
-  return greeting.datagram_port == 0 ? std::bit_cast<state::Peer>(greeting.datagram_token) : state::Peer{};
+// Behind a NAT or a tunnel, every call has dialed something else. But none lies between hosts of one subnet.
+bool is_misled(const wire::Greeting& request, const Address& own) {
+  const Address dialed = own.with_host(own.family(), request.dialed_host);
+  if (dialed.same_host(own) && request.dialed_port == own.port()) return false;
+  return !dialed.is_loopback() && are_on_own_subnet(dialed, sender_of(request));
 }
 
 void send_refusal(const Stream& stream, std::uint16_t flags) {
@@ -42,6 +46,9 @@ void send_refusal(const Stream& stream, std::uint16_t flags) {
 Ending refusal(const wire::Greeting& greeting) {
   if ((greeting.flags & wire::kBusy) != 0)
     return {EndReason::busy, EAGAIN, "the listener has too many clients"};
+  if ((greeting.flags & wire::kMisled) != 0)
+    return {EndReason::refused, EKEYREJECTED,
+            "the network led the call to another address or port than it dialed"};
   if ((greeting.flags & wire::kNeedsKey) != 0)
     return {EndReason::refused, EKEYREJECTED, "the peer has a key, and this side has none (REDAT_KEY_FILE)"};
   if ((greeting.flags & wire::kWrongKey) != 0)
@@ -85,7 +92,8 @@ GreetingReader::Result GreetingReader::read(const Stream& stream) {
   if (greeting.magic != wire::kMagic) return give_up(EPROTO, "the peer is not redat: wrong magic number");
   if (greeting.version != wire::kVersion) {
     return give_up(EPROTO, "the peer speaks wire version " + std::to_string(greeting.version) + ", not " +
-                               std::to_string(wire::kVersion));
+                               std::to_string(wire::kVersion) +
+                               ": both sides need the same release of redat");
   }
   if (greeting.data_size > wire::kMostPrivateData)
     return give_up(EPROTO, "the private data's length is above the limit");
@@ -115,6 +123,8 @@ ClientHandshake::ClientHandshake(Engine& engine, Watch& watch, Stream& stream, D
     authentication_ =
         std::make_unique<Authentication>(*dialed.handshakes, tls::Role::client, [this] { advance_or_end(); });
     undialed_ = dialed.destination;
+    request_.dialed_host = dialed.destination.host();
+    request_.dialed_port = dialed.destination.port();
     authentication_->prepare();
     return;
   }

@@ -17,7 +17,11 @@ wire::Greeting make_greeting(wire::Kind kind, const Address& sender, Bytes data)
 Address sender_of(const wire::Greeting& greeting);
 // For the operator, in a connection's request or accept.
 void add_process(const Host& host, wire::Greeting& greeting);
-state::Peer process_of(const wire::Greeting& greeting);
+inline state::Peer process_of(const wire::Greeting& greeting) {
+  return {greeting.pid, greeting.rank_plus_one};
+}
+// Whether the network has led a request to this socket that was meant for another.
+bool is_misled(const wire::Greeting& request, const Address& own);
 inline Bytes data_of(const wire::Greeting& greeting) {
   return Bytes(greeting.data).first(greeting.data_size);
 }

@@ -242,6 +242,10 @@ class Acceptor {
       drop(client, "its greeting is not a request");
     } else if (kind == wire::Kind::datagram_request && !names_datagram_endpoint(client->reader.greeting)) {
       drop(client, "its greeting names no datagram endpoint");
+    } else if (client->secrets &&
+               is_misled(client->reader.greeting, client->stream.local_address().value_or(local_))) {
+      send_refusal(client->stream, wire::kMisled);
+      turn_away(client, {EndReason::refused, EKEYREJECTED, "the call was meant for another address or port"});
     } else {
       auto request = std::make_unique<SocketRequest>(transport_, std::move(client->stream), client->ends,
                                                      client->reader.greeting, std::move(client->secrets));
