@@ -1,5 +1,7 @@
 #include "cm/service_point.h"
 
+#include <unistd.h>
+
 #include <atomic>
 
 #include "ia/os/error.h"
@@ -55,7 +57,9 @@ std::unique_ptr<ServicePoint> ServicePoint::on_any(const Context& context, Servi
   static std::atomic<std::uint64_t> count{0};
   const ia::Ports ports = context.adapter.capabilities().ports;
   // Other threads count too, and must not make this one skip a port.
-  const std::uint64_t first = count++;
+  // Each process starts elsewhere, or many would try the same ports, and take one that another has just
+  // freed.
+  const std::uint64_t first = count++ + static_cast<std::uint64_t>(getpid()) * 1021 % 4096;
   for (unsigned tried = 0; tried < ports.choices(); ++tried, ++count) {
     const std::uint16_t choice = ports.choice(first + tried);
     const DAT_CONN_QUAL qualifier = ports.range ? ports.unshifted(choice) : choice;

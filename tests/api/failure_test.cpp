@@ -95,13 +95,18 @@ TEST_P(PeerFailure, AKillReturnsEachCookieOnceAndSparesOtherEndpoints) {
 // The receiver polls, so its acknowledgement waits for a reply to ride on.
 TEST_P(PeerFailure, ASendSucceedsIfAndOnlyIfItWasReceivedBeforeAnExit) {
   if (target.is_verbs()) GTEST_SKIP() << "a device acknowledges by itself";
-  for (const bool has_receive : {true, true, true, false}) {
+  enum class Receive { announced, late, none };
+  for (const Receive receive : {Receive::announced, Receive::late, Receive::late, Receive::none}) {
     Peer peer(target.far, [](Parent& parent) {
       Side side(parent.place);
       const Endpoint endpoint = side.endpoint();
-      const bool receives = parent.get<bool>();
-      if (receives) endpoint.recv({}, 1);
+      const auto when = parent.get<Receive>();
+      const bool receives = when != Receive::none;
       parent.accept(side, endpoint);
+      if (when == Receive::announced) endpoint.recv({}, 1);
+      endpoint.write({}, {}, 0);  // its frame tells of the receives so far
+      endpoint.completed(0);
+      if (when == Receive::late) endpoint.recv({}, 1);
       const auto until = Clock::now() + (receives ? Clock::duration(kPatience) : kQuiet);
       DAT_EVENT event;
       for (int poll = 0; poll < 100; ++poll) expect_empty(endpoint.recv_evd);
@@ -109,13 +114,13 @@ TEST_P(PeerFailure, ASendSucceedsIfAndOnlyIfItWasReceivedBeforeAnExit) {
       while (dat_evd_dequeue(endpoint.recv_evd, &event) != DAT_SUCCESS && Clock::now() < until) continue;
       _exit(0);
     });
-    peer.put(has_receive);
+    peer.put(receive);
     client = a.endpoint();
     peer.connect(client);
     peer.await();
     client.send({}, 1);
     peer.finish();
-    SAME(expect_returned(client.request_evd, 1, 1), has_receive ? 1 : 0);
+    SAME(expect_returned(client.request_evd, 1, 1), receive != Receive::none ? 1 : 0);
   }
 }
 

@@ -13,7 +13,7 @@ namespace wire = ia::wire;
 
 constexpr std::size_t kRoutingHeader = 40;
 
-struct NoDialer final : ia::soft::Dialer {
+struct NoDialer final : ia::soft::LookupDialer {
   std::pair<ia::soft::SocketTransport*, ia::soft::Dialed> dial(const ia::Address&, ia::Multipath) override {
     std::abort();
   }

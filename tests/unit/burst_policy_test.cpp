@@ -45,11 +45,12 @@ TEST_F(Bursts, TheTimeOfASystemCallDoesNotEndABurst) {
   EXPECT_EQ(burst(1), 1);
 }
 
-TEST_F(Bursts, AProgramThatComputesIsDelayedEverMoreRarely) {
+TEST_F(Bursts, AProgramThatComputesIsDelayedRarelyAndThatIsSoonForgotten) {
   int delays = 0;
   for (int round = 0; round < 2000; ++round) delays += post_then_compute(32);
-  EXPECT_LT(delays, 10);
-  EXPECT_GT(burst(100'000), 80'000);
+  EXPECT_LE(delays, 2000 / 50);
+  now += 50ms;
+  EXPECT_EQ(burst(100), 98);
 }
 
 TEST_F(Bursts, AStreamThatIsPreemptedNowAndThenKeepsBeingHeld) {

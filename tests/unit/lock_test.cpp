@@ -131,8 +131,8 @@ TEST(Lock, EverySleeperWakesThoughAnOwnerCameBetween) {
     Lock lock;
     std::atomic<int> served = 0;
     lock.lock();
-    std::vector<std::jthread> sleepers;
-    for (int index = 0; index < 3; ++index) sleepers.emplace_back([&] { under(lock, [&] { ++served; }); });
+    std::array<std::jthread, 3> sleepers;
+    for (std::jthread& sleeper : sleepers) sleeper = std::jthread([&] { under(lock, [&] { ++served; }); });
     std::this_thread::sleep_for(1ms);
     lock.unlock();
     for (int call = 0; call < 300; ++call) under(lock, [] {});

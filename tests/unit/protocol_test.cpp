@@ -108,10 +108,11 @@ class TwoParties : public testing::Test {
 TEST_F(TwoParties, ASmallMessageNeedsNoCreditAndCompletesOnlyOnceItIsPlaced) {
   a.post(Op::send, 0, 100);
   deliver_all();
-  EXPECT_TRUE(a.payload_sent == 100 && a.completed == 0 && b.starving && a.protocol.peer_holds());
+  EXPECT_TRUE(a.payload_sent == 100 && a.completed == 0 && b.starving &&
+              a.protocol.first_without_receive() + 1 == a.protocol.unsent());
   b.post(Op::receive, 0, 200);
   deliver_all();
-  EXPECT_TRUE(a.completed == 1 && arrived(0, 100) && !b.starving && !a.protocol.peer_holds());
+  EXPECT_TRUE(a.completed == 1 && arrived(0, 100) && !b.starving);
   EXPECT_EQ(a.asks, 0);
 }
 

@@ -186,8 +186,9 @@ TEST_P(Frames, MessagesWithNoReceiveAreHeldUpToALimitAndHoldNothingUp) {
   const wire::Head head = head_of(Type::send, message.size);
   Hand hand = shake_hands();
   for (int sent = 0; sent < 4; ++sent) hand.put(head, bytes_in(message));
+  hand.put({{.type = Type::ack, .flags = wire::kAckNow}});
   const wire::Frame notice = hand.get(Type::ack).frame;
-  HOLDS(notice.flags == wire::kHolding && notice.placed == 0 && notice.receives == 0);
+  HOLDS(notice.placed == 0 && notice.receives == 0);
 
   endpoint.send(pattern, 1);
   hand.get(Type::send);

@@ -69,7 +69,8 @@ class FastPaths {
 
   Finding cross_memory() const {
     const auto without = [](const std::string& cause, std::string remedy) {
-      return Finding{Verdict::warning, "cross-memory attach", cause + ", so shm copies large messages twice",
+      return Finding{Verdict::warning, "cross-memory attach",
+                     cause + ", so on shm each write to a target that makes no calls must wake it",
                      std::move(remedy)};
     };
     const std::string allow = "allow process_vm_readv and process_vm_writev in the seccomp filter";

@@ -68,8 +68,10 @@ class Protocol {
   void settle();
 
   std::uint32_t placed() const { return placed_; }
-  // Whether the peer may have read requests that it has not carried out.
-  bool peer_holds() const { return peer_holds_; }
+  // As a frame counts receives: how many the peer's messages have used up.
+  std::uint16_t receives_used() const {
+    return static_cast<std::uint16_t>(work_.receives.head() - receives_base_);
+  }
 
   // ---- Our frames
 
@@ -81,10 +83,13 @@ class Protocol {
   bool has_output() const { return next_ != work_.requests.tail() || must_ack_ || !responses_.empty(); }
   // The sequence number of the first request that has not left whole.
   std::uint32_t unsent() const { return next_; }
+  // That of the first which the peer may have had to hold, or else unsent().
+  std::uint32_t first_without_receive() const;
   // Completes the only outstanding request, which the link has carried out without a frame.
   void complete_unsent();
 
   Urgency ack_urgency() const;
+  wire::Frame ack(std::uint8_t flags = 0) const { return frame(wire::Type::ack, flags, 0, 0); }
   // Has transmit() send an acknowledgement, unless another frame goes first.
   void acknowledge() { must_ack_ |= placed_ != reported_; }
 
@@ -182,8 +187,6 @@ class Protocol {
   std::uint32_t ahead_mark_ = 0;  // once the requests before this are placed,
   std::uint32_t ahead_before_mark_ = 0;  // so many of those bytes no longer count
   bool asked_ = false;                   // for an acknowledgement, since the last request's frame
-  bool peer_holds_ = false;
-  bool told_holding_ = false;
   std::size_t bytes_put_ = 0;
 
   wire::Head arriving_{};

@@ -53,7 +53,6 @@ void Protocol::take_head(const wire::Head& head) {
   if (frame.type == Type::bye) return take_bye(frame.placed, frame.length);
   note_counts(frame);
   if (frame.type == Type::ack) {
-    peer_holds_ = (frame.flags & wire::kHolding) != 0;
     must_ack_ |= (frame.flags & wire::kAckNow) != 0;
     return;
   }
@@ -111,12 +110,12 @@ void Protocol::after_payload(std::uint32_t size) {
   review();
 }
 
-// The peer hears of either change at once, since it must not take this process's exit for proof of delivery.
 void Protocol::set_holding(bool holding) {
   holding_ = work_.announces_receives = holding;
-  must_ack_ = true;
   work_.on_starving(holding);
-  if (!holding) held_.shrink();
+  if (holding) return;
+  held_.shrink();
+  must_ack_ = true;  // the rest of a message may be waiting for the new count
 }
 
 void Protocol::receive_posted() {

@@ -43,18 +43,13 @@ bool Protocol::put(const wire::Head& head, Cursor& payload) {
   if (!medium_.put(head, payload)) return false;
   bytes_put_ += wire::kHeldCost + head.frame.size;
   on_reported();
-  // Only an ack tells whether requests are held.
-  if (holding_ == told_holding_) must_ack_ = false;
+  must_ack_ = false;
   return true;
 }
 
 bool Protocol::send_ack(std::uint8_t flags) {
   Cursor none;
-  if (!put({frame(wire::Type::ack, holding_ ? flags | wire::kHolding : flags, 0, 0), {}, {}}, none))
-    return false;
-  told_holding_ = holding_;
-  must_ack_ = false;
-  return true;
+  return put({ack(flags), {}, {}}, none);
 }
 
 // The key is checked again for each part, since the application may have freed the memory meanwhile.
@@ -147,6 +142,13 @@ bool Protocol::send_request_part() {
     if (awaits_response(work.op)) ++reads_out_;
   }
   return true;
+}
+
+std::uint32_t Protocol::first_without_receive() const {
+  std::uint32_t sequence = offset_ == 0 ? next_ : next_ + 1;
+  for (int ahead = -credits(); ahead > 0 && sequence != acked_;)
+    ahead -= takes_receive(work_.requests.at(--sequence).op) ? 1 : 0;
+  return sequence == next_ + 1 ? next_ : sequence;
 }
 
 // That the peer has placed a read means only that its answer has begun.

@@ -79,8 +79,7 @@ enum class Type : std::uint8_t {
 
 constexpr std::uint8_t kAckSoon = 1;  // the sender is waiting for this request to complete
 constexpr std::uint8_t kSolicited = 2;
-constexpr std::uint8_t kAckNow = 4;   // the sender can send no more until it hears
-constexpr std::uint8_t kHolding = 8;  // of an ack: the sender holds requests that wait for a receive
+constexpr std::uint8_t kAckNow = 4;  // the sender can send no more until it hears
 
 // The status of a bye, if it is not 0 or the DAT status of the first request that was not placed.
 constexpr std::uint16_t kBroken = 0xffff;

@@ -33,8 +33,8 @@ std::size_t queue_length(int socket, unsigned long request) {
 
 }  // namespace
 
-Stream::Result Stream::send(std::span<const std::byte> bytes) const {
-  return result_of(uncancelled(::send, fd(), bytes.data(), bytes.size(), MSG_NOSIGNAL));
+Stream::Result Stream::send(std::span<const std::byte> bytes, int flags) const {
+  return result_of(uncancelled(::send, fd(), bytes.data(), bytes.size(), flags | MSG_NOSIGNAL));
 }
 
 Stream::Result Stream::receive(std::span<std::byte> bytes) const {

@@ -49,7 +49,7 @@ class Stream {
   void retain(std::shared_ptr<const void> object) { retained_ = std::move(object); }
 
   // These send the bytes as they are.
-  Result send(std::span<const std::byte> bytes) const;
+  Result send(std::span<const std::byte> bytes, int flags = 0) const;
   Result send(std::span<const iovec> parts, const Fd& passed = {}) const;
   // Seals a handshake's message if need be, and sends all of it. On a Unix socket, a descriptor can go along.
   // Returns 0 or an errno value. A new socket always has room.

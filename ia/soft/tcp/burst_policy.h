@@ -3,12 +3,13 @@
 //
 // Output that is held leaves when callers next have nothing to do. A program that posts and then computes
 // would see it leave only at the engine's tick. Such a delay must be paid for by the system calls that
-// holding has saved. If it is not, holding stops for a number of posts, which grows each time.
+// holding has saved. If it is not, holding stops for 50 ms.
 #pragma once
 
 #include <algorithm>
 #include <chrono>
 #include <cstdint>
+#include <utility>
 
 namespace redat::ia::tcp {
 
@@ -19,17 +20,9 @@ class BurstPolicy {
   // Returns whether the post may be held. `answered`: the peer has sent a request since the last post.
   bool on_post(Time now, bool answered) {
     burst_ = !answered && now - last_post_ < kGap ? burst_ + 1 : 0;
-    last_post_ = now;
-    if (burst_ < kAlwaysPrompt) return false;
-    if (prompt_left_ > 0) {
-      --prompt_left_;
-      return false;
-    }
-    if (saved_ < kMostSaved) {
-      ++saved_;
-    } else {
-      penalty_ = kLeastPenalty;
-    }
+    if (now - std::exchange(last_post_, now) > kPrompt) saved_ = 0;
+    if (burst_ < kAlwaysPrompt || now < prompt_until_) return false;
+    saved_ = std::min(saved_ + 1, kMostSaved);
     return true;
   }
   // The post made a system call, whose time is no gap.
@@ -37,7 +30,7 @@ class BurstPolicy {
   // What was held leaves now, though no post pushed it out.
   void on_released(Time now) {
     if (now - last_post_ < kLate) return;
-    if (saved_ < kCostOfDelay) prompt_left_ = penalty_ = std::min(4 * penalty_, kMostPenalty);
+    if (saved_ < kCostOfDelay) prompt_until_ = now + kPrompt;
     saved_ -= std::min(saved_, kCostOfDelay);
   }
 
@@ -46,15 +39,14 @@ class BurstPolicy {
   static constexpr auto kLate = std::chrono::microseconds(100);
   // Holding the second post saves nothing unless a third follows.
   static constexpr std::uint32_t kAlwaysPrompt = 2;
-  static constexpr std::uint32_t kLeastPenalty = 64, kMostPenalty = 16384;
+  static constexpr auto kPrompt = std::chrono::milliseconds(50);
   // In system calls.
   static constexpr std::uint32_t kCostOfDelay = 512, kMostSaved = 4096;
 
   Time last_post_;
+  Time prompt_until_;
   std::uint32_t burst_ = 0;
   std::uint32_t saved_ = 0;
-  std::uint32_t prompt_left_ = kLeastPenalty;
-  std::uint32_t penalty_ = kLeastPenalty;
 };
 
 }  // namespace redat::ia::tcp

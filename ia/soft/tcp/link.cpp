@@ -30,6 +30,7 @@ class TcpLink final : public soft::FramedLink {
             return false;
           std::byte* const frame = output_.append(sizeof head + size);
           soft::store(frame, head);
+          announced_ = soft::load<wire::Frame>(frame).receives;
           soft::copy_bytes(frame + sizeof head, payload, size);
           return true;
         });
@@ -88,9 +89,20 @@ class TcpLink final : public soft::FramedLink {
         found |= output_.size() != before;
       }
       found |= respond();
-      if (found && protocol_.is_open()) push();
-      return found;
+      if (!found || !protocol_.is_open()) return found;
+      push();
+      if (static_cast<std::int16_t>(protocol_.receives_used() - announced_) > 0) leave_last_word();
+      return true;
     });
+  }
+
+  // For read_by_peer(), on the other side: a message has used a receive that was never announced. The kernel
+  // sends this with the next frame, or when the process ends, so it costs no packet.
+  void leave_last_word() {
+    const wire::Frame ack = protocol_.ack();
+    soft::store(output_.append(sizeof ack), ack);
+    announced_ = ack.receives;
+    if (!output_.blocked()) output_.send(stream_, MSG_MORE);
   }
 
   // The protocol takes all that is read, so the kernel's count of what this process has read is true of it
@@ -144,15 +156,17 @@ class TcpLink final : public soft::FramedLink {
   }
 
   // A process that exits with input unread resets its connections. So after an orderly end without a bye, the
-  // peer has read all that its kernel has acknowledged, and has placed it unless it said that it was holding
-  // some.
+  // peer has read all that its kernel has acknowledged, and has placed what it had announced receives for.
   std::uint32_t read_by_peer() {
     protocol_.settle();
     std::uint32_t end = work_.requests.head();
     // A send may have taken the news of a reset, which no read then gives again.
-    if (!protocol_.is_open() || protocol_.peer_holds() || output_.error() == ECONNRESET) return end;
+    if (!protocol_.is_open() || output_.error() == ECONNRESET) return end;
     const std::uint64_t confirmed = output_.confirmed(stream_);
-    while (static_cast<std::int32_t>(marked_ - end) > 0 && work_.requests.at(end).sent_to <= confirmed) ++end;
+    const std::uint32_t limit = protocol_.first_without_receive();
+    while (static_cast<std::int32_t>(marked_ - end) > 0 && static_cast<std::int32_t>(limit - end) > 0 &&
+           work_.requests.at(end).sent_to <= confirmed)
+      ++end;
     return end;
   }
 
@@ -164,6 +178,7 @@ class TcpLink final : public soft::FramedLink {
     const bool copied = size < kUncopiedFrom;
     std::byte* const frame = output_.append(head_size + (copied ? size : 0));
     std::memcpy(frame, &head, head_size);
+    announced_ = head.frame.receives;
     if (copied) payload.gather(frame + head_size, size);
     if (!copied || output_.size() >= kMostCoalesced) send_output(payload, copied ? 0 : size);
     return true;
@@ -229,8 +244,9 @@ class TcpLink final : public soft::FramedLink {
   bool writable_ = false;
   bool expects_frames_ = false;  // the peer does, from us
   bool multipath_ = false;
-  bool coalescing_ = false;  // during a post that may be held
-  bool held_ = false;        // the output has such a post
+  bool coalescing_ = false;      // during a post that may be held
+  bool held_ = false;            // the output has such a post
+  std::uint16_t announced_ = 0;  // the last count of receives that was sent
   std::uint32_t placed_at_post_ = 0;
   std::uint32_t marked_ = 0;  // the requests before this have their `sent_to`
   BurstPolicy bursts_;

@@ -4,12 +4,12 @@
 
 namespace redat::ia::tcp {
 
-void Output::send(const soft::Stream& stream, soft::Cursor& payload, std::size_t payload_size) {
-  if (stream.records() != nullptr) return send_sealed(stream, payload, payload_size);
+void Output::send(const soft::Stream& stream, soft::Cursor& payload, std::size_t payload_size, int flags) {
+  if (stream.records() != nullptr) return send_sealed(stream, payload, payload_size, flags);
   const std::size_t buffered = plain_.size();
   soft::Stream::Result result;
   if (payload_size == 0) {
-    result = stream.send(plain_.bytes());
+    result = stream.send(plain_.bytes(), flags);
   } else {
     soft::IoVector vector;
     vector.add(plain_.bytes().data(), buffered);
@@ -33,7 +33,7 @@ void Output::send(const soft::Stream& stream, soft::Cursor& payload, std::size_t
 
 // In slices, so that the peer opens one while this side seals the next. They just fit one and two segments of
 // 64 KiB; a record more would cost another segment.
-void Output::send_sealed(const soft::Stream& stream, soft::Cursor& payload, std::size_t size) {
+void Output::send_sealed(const soft::Stream& stream, soft::Cursor& payload, std::size_t size, int flags) {
   constexpr std::size_t kFirstSlice = 3 * tls::Records::kMostPlain, kSlice = 7 * tls::Records::kMostPlain;
   std::size_t slice = std::min(size, kFirstSlice);
   blocked_ = false;
@@ -48,7 +48,8 @@ void Output::send_sealed(const soft::Stream& stream, soft::Cursor& payload, std:
       give_up(stream, ENOMEM);
     }
     plain_.consume(plain_.size());
-    const auto result = error_ != 0 || blocked_ ? soft::Stream::Result{} : stream.send(sealed_.bytes());
+    const auto result =
+        error_ != 0 || blocked_ ? soft::Stream::Result{} : stream.send(sealed_.bytes(), flags);
     if (result.error != 0 && !result.would_block()) give_up(stream, result.error);
     sent_ += result.bytes;
     sealed_.consume(error_ != 0 ? sealed_.size() : result.bytes);

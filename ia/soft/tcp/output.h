@@ -32,10 +32,10 @@ class Output {
 
   // Sends what is buffered, then `size` bytes straight from the payload. What the socket does not take is
   // copied, so that no half-sent frame depends on the application's memory.
-  void send(const soft::Stream& stream, soft::Cursor& payload, std::size_t size);
-  void send(const soft::Stream& stream) {
+  void send(const soft::Stream& stream, soft::Cursor& payload, std::size_t size, int flags = 0);
+  void send(const soft::Stream& stream, int flags = 0) {
     soft::Cursor none;
-    send(stream, none, 0);
+    send(stream, none, 0, flags);
   }
 
   // Gives back buffers that have grown large.
@@ -46,7 +46,7 @@ class Output {
 
  private:
   void give_up(const soft::Stream& stream, int error);
-  void send_sealed(const soft::Stream& stream, soft::Cursor& payload, std::size_t size);
+  void send_sealed(const soft::Stream& stream, soft::Cursor& payload, std::size_t size, int flags);
 
   ByteQueue plain_;
   ByteQueue sealed_;  // on a secured stream, all of it goes through here

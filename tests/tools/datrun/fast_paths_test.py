@@ -152,7 +152,8 @@ class Yama(FastPathTest):
         scope.write_text("1")
 
     def is_refused(self, *launcher: object) -> bool:
-        run = self.ends(self.start(*self.UNPRIVILEGED, *launcher, *MESH, env={"REDAT_LOG": "info"}), says="^")
+        writes = ["datperf", "latency", "-P", "redat-shm", "-o", "write", "--wait", "memory", "-B", 200]
+        run = self.ends(self.start(*self.UNPRIVILEGED, *launcher, *writes, env={"REDAT_LOG": "info"}), says="^")
         return "cross-memory attach" in run.err
 
     def test_ranks_reach_each_other(self) -> None:
