@@ -20,7 +20,8 @@ from contenders import Absent, Bench, Sample
 from peers import find_libfabric, find_ucx
 from programs import Failure, output_of, unwind_on_signals
 from results import PROBES, Results, Samples, load
-from rows import Row, all_rows, select
+from rounds import measure_loops
+from rows import LOOP_PASSES, Row, all_rows, select
 
 ROOT = Path(__file__).resolve().parents[2]
 PLACE_SECONDS = 1200
@@ -33,7 +34,7 @@ def say(text: str) -> None:
 
 
 def take_sample(bench: Bench, row: Row, name: str) -> Sample:
-    if row.place == "guest" or row.unit in ("KiB", "instructions"):
+    if row.place == "guest" or row.plain or row.unit in ("KiB", "instructions"):
         return row.contenders[name](bench)
     before = bench.distance()
     return row.contenders[name](bench) | dict(zip(PROBES, (before, bench.distance())))
@@ -66,6 +67,13 @@ def measure_in(place: str, arguments: argparse.Namespace, bench: Bench, rows: li
     rows = [row for row in rows if row.place == place]
     if not rows or place == "host":
         return measure(bench, rows, arguments.rounds)
+    if place == "loops":
+        say("timing the loops")
+        try:
+            return measure_loops(bench, rows, arguments.rounds or LOOP_PASSES)
+        except Failure as failure:
+            say(f"the loops failed: {failure}")
+            return {}
     say(f"moving to the {place}")
     command = [*LAUNCHERS[place], sys.executable, __file__, "--inside", "--programs", str(bench.programs),
                *([f"--rounds={arguments.rounds}"] if arguments.rounds else []), "--only", *(row.key for row in rows)]
@@ -134,8 +142,8 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="./dev compare", description=__doc__)
     parser.add_argument("--only", nargs="+", action="extend", metavar="ROW",
-                        help="such as shm-rate, 'tcp-*' or shm-sweep-latency/4096; the page keeps its other rows")
-    parser.add_argument("--rounds", type=positive, metavar="N", help="default 5 to 21, by row")
+                        help="such as shm-stream, 'tcp-*' or shm-ping-pong/4096; the page keeps its other rows")
+    parser.add_argument("--rounds", type=positive, metavar="N", help="default 5 to 15, by row, and 150 for the loops")
     parser.add_argument("--no-write", action="store_true", help="print the tables and leave the page alone")
     parser.add_argument("--list", action="store_true", help="name the rows")
     parser.add_argument("--render", action="store_true", help="measure nothing; write the page from its results")
@@ -172,7 +180,7 @@ def compare(arguments: argparse.Namespace, rows: list[Row], stored: Path) -> Non
 
     commit = answer_of("git", "-C", str(ROOT), "rev-parse", "--short", "HEAD")
     fresh: Samples = {}
-    for place in ("host", *LAUNCHERS):
+    for place in ("loops", "host", *LAUNCHERS):
         fresh |= measure_in(place, arguments, bench, rows)
     results.samples |= fresh
     results.measured |= dict.fromkeys(fresh, f"{datetime.date.today()}, commit {commit}")
@@ -192,7 +200,7 @@ def main() -> int:
     try:
         rows = select(arguments.only or ["*"])
         if arguments.list:
-            print("\n".join({row.name: f"{row.name:21} {row.work} ({row.unit})" for row in rows}.values()))
+            print("\n".join({row.name: f"{row.name:22} {row.work} ({row.unit})" for row in rows}.values()))
         elif arguments.render:
             page.write_page(arguments.page, load(stored), all_rows())
         else:

@@ -17,6 +17,7 @@ from peers import Peer
 from programs import Environment, Failure, client_output, free_port, output_of
 
 Sample = dict[str, float]
+Program = tuple[list[str], Environment]
 
 MIB = 1 << 20
 UCX_TRANSPORTS = {"shm": {"UCX_TLS": "posix,cma,self"}, "tcp": {"UCX_TLS": "tcp", "UCX_NET_DEVICES": "lo"},
@@ -120,8 +121,7 @@ class Bench:
         else:
             pinning = ([f"{self.client_cpu},{self.server_cpu}"] if "--one-process" in arguments
                        else [str(self.client_cpu), "--server-cpus", str(self.server_cpu)])
-            stores = {"REDAT_SHM_SHARED_STORES": "on"} if "--shared-memory" in arguments else {}
-            output = output_of(client + pinning, dat_settings(transport) | stores | self.settings)
+            output = output_of(client + pinning, dat_settings(transport) | self.settings)
         document = json.loads(output)
         if document["format_version"] != 1:
             raise Failure(f"datperf printed format {document['format_version']}, not 1")
@@ -176,14 +176,26 @@ class Bench:
         client = ["taskset", "-c", str(self.client_cpu), *common, "-P", str(port), "127.0.0.1"]
         return {"value": parse_fabric(client_output(server, client, port, peer.settings))}
 
+    def program(self, name: str, *words: str | int) -> list[str]:
+        return [str(word) for word in (self.programs / f"compare-{name}", *words, self.client_cpu, self.server_cpu)]
+
+    def loops(self, kind: str, transport: str) -> Program:
+        return self.program("loops", kind, ADAPTERS[transport]), {}
+
+    def ucx_loops(self, age: int, transport: str, **settings: str) -> Program:
+        libraries = Path(peer_at(self.ucx_peers, age).program).resolve().parents[1] / "lib"
+        return self.program("ucx-loops"), UCX_TRANSPORTS[transport] | {"LD_LIBRARY_PATH": str(libraries)} | settings
+
+    def pattern(self, name: str, transport: str, amount: int, **settings: str) -> Sample:
+        figure, reference = map(float, output_of(self.program("patterns", name, ADAPTERS[transport], amount), settings).split())
+        return {"value": figure, "reference": reference}
+
     def overlap(self, transport: str, writes: int) -> Sample:
-        command = [self.programs / "compare-overlap", ADAPTERS[transport], writes, self.client_cpu, self.server_cpu]
-        median, p99 = map(float, output_of([str(word) for word in command]).split())
+        median, p99 = map(float, output_of(self.program("overlap", ADAPTERS[transport], writes)).split())
         return {"value": median, "p99": p99}
 
     def floor(self, kind: str, count: int) -> Sample:
-        command = [self.programs / "compare-floor", kind, count, self.client_cpu, self.server_cpu]
-        return {"value": float(output_of([str(word) for word in command]))}
+        return {"value": float(output_of(self.program("floor", kind, count)))}
 
     def distance(self) -> float:
         """A hypervisor moves the two CPUs about, which changes a small message's time severalfold."""

@@ -1,7 +1,5 @@
 // What the machine allows without redat. Prints one number: microseconds one way, connects a second, or MiB a
 // second.
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -18,12 +16,11 @@
 #include <vector>
 
 #include "tools/compare/bare_cipher.h"
-#include "tools/compare/pair.h"
+#include "tools/compare/loopback.h"
 
 namespace redat::compare {
 namespace {
 
-using tools::UniqueFd;
 using Clock = std::chrono::steady_clock;
 
 constexpr size_t kHeld = 1000;  // As `datperf connect` does by default.
@@ -75,48 +72,6 @@ double process_vm(uint64_t count, std::array<unsigned, 2> cpus) {
   };
   return ping_pong(pair, count, send, [&](uint64_t turn) { in->await(turn); });
 }
-
-UniqueFd tcp_socket(int flags) {
-  UniqueFd made(check_errno(socket(AF_INET, SOCK_STREAM | flags, 0), "socket"));
-  const int on = 1;
-  check_errno(setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on), "setsockopt");
-  // As redat does on loopback.
-  check_errno(setsockopt(made.get(), IPPROTO_TCP, TCP_CONGESTION, "reno", 4), "setsockopt");
-  return made;
-}
-
-class Loopback {
- public:
-  // Accepted sockets inherit TCP_NODELAY.
-  explicit Loopback(int flags) : listener_(tcp_socket(flags)), flags_(flags) {
-    address_.sin_family = AF_INET;
-    address_.sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    socklen_t length = sizeof address_;
-    check_errno(bind(listener(), address(), length), "bind");
-    check_errno(getsockname(listener(), address(), &length), "getsockname");
-    check_errno(listen(listener(), SOMAXCONN), "listen");
-  }
-
-  int listener() const { return listener_.get(); }
-  UniqueFd dial() {
-    UniqueFd made = tcp_socket(flags_);
-    if (connect(made.get(), address(), sizeof address_) < 0 && errno != EINPROGRESS)
-      check_errno(-1, "connect");
-    return made;
-  }
-  // Empty if none is waiting.
-  UniqueFd answer() const {
-    const int fd = accept4(listener(), nullptr, nullptr, flags_);
-    return fd < 0 && errno == EAGAIN ? UniqueFd() : UniqueFd(check_errno(fd, "accept"));
-  }
-
- private:
-  sockaddr* address() { return reinterpret_cast<sockaddr*>(&address_); }
-
-  UniqueFd listener_;
-  int flags_;
-  sockaddr_in address_{};
-};
 
 // False if the call would have blocked. Eight bytes on an otherwise empty connection move whole.
 bool moved_word(ssize_t result, const char* call) {
@@ -263,18 +218,11 @@ int main(int argc, char** argv) {
                                                             {"tcp-latency", tcp_latency},
                                                             {"tcp-sealed", tcp_sealed},
                                                             {"tcp-connect", tcp_connect}};
-  if (argc != 5 || !floors.contains(argv[1]) || std::atoll(argv[2]) <= 0) {
-    std::fputs(
-        "usage: compare-floor cache-line|process-vm|tcp-latency|tcp-sealed|tcp-connect COUNT CPU CPU\n",
-        stderr);
-    return 2;
-  }
-  try {
-    const auto cpu = [argv](int index) { return static_cast<unsigned>(std::stoul(argv[index])); };
-    std::printf("%.6f\n", floors.at(argv[1])(std::stoull(argv[2]), {cpu(3), cpu(4)}));
+  const char* const usage = "cache-line|process-vm|tcp-latency|tcp-sealed|tcp-connect COUNT";
+  return run_program(argc, argv, 2, usage, [&](std::array<unsigned, 2> cpus) {
+    if (!floors.contains(argv[1]) || std::atoll(argv[2]) <= 0)
+      throw std::runtime_error(std::string("it takes ") + usage);
+    std::printf("%.6f\n", floors.at(argv[1])(std::stoull(argv[2]), cpus));
     return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "compare-floor: %s\n", error.what());
-    return 1;
-  }
+  });
 }

@@ -89,17 +89,12 @@ void measure(const std::string& adapter, int writes, std::array<unsigned, 2> cpu
 }  // namespace redat::compare
 
 int main(int argc, char** argv) {
-  const int writes = argc == 5 ? std::atoi(argv[2]) : 0;
-  if (writes <= 0 || writes > static_cast<int>(redat::compare::kMostWrites)) {
-    std::fputs("usage: compare-overlap ADAPTER WRITES CPU CPU\n", stderr);
-    return 2;
-  }
-  try {
-    const auto cpu = [argv](int index) { return static_cast<unsigned>(std::stoul(argv[index])); };
-    redat::compare::measure(argv[1], writes, {cpu(3), cpu(4)});
+  using namespace redat::compare;
+  return run_program(argc, argv, 2, "ADAPTER WRITES", [argv](std::array<unsigned, 2> cpus) {
+    const int writes = std::stoi(argv[2]);
+    if (writes <= 0 || writes > static_cast<int>(kMostWrites))
+      throw std::runtime_error("WRITES is from 1 to 256");
+    measure(argv[1], writes, cpus);
     return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "compare-overlap: %s\n", error.what());
-    return 1;
-  }
+  });
 }

@@ -5,15 +5,17 @@ import math
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from statistics import median
 
 from contenders import CALLS, MIB
 from programs import Failure
 from results import Results
-from rows import OURS, TRANSPORTS, Row
+from rows import OURS, TRANSPORTS, Row, all_rows
 
 BEGIN = "<!-- begin: written by ./dev compare -->"
 END = "<!-- end: written by ./dev compare -->"
-PLOTS = ("latency", "bandwidth")
+PLOTS = {"latency": "ping-pong", "bandwidth": "stream"}
+DISTANCES = {"near": False, "far": True}
 
 
 def number(value: float) -> str:
@@ -48,68 +50,90 @@ def table(headings: list[str], lines: Iterable[list[str]]) -> str:
 
 
 def target_line(results: Results, row: Row) -> list[str]:
-    references = results.present(row, row.rivals | row.shown)
+    references = {name: results.figure(row, name) for name in results.present(row, row.rivals | row.shown)}
     ours = quantity(results.figure(row), row.unit)
-    if row.unit == "µs":
+    if row.plain:
+        references = {row.plain: results.figure(row, name="reference")}
+    elif row.unit == "µs":
         ours += f", p99 {number(results.figure(row, name='p99'))}"
-    bound = "≤" if row.lower_is_better else "≥"
+    has_ratio = row.rivals or row.plain
+    bound = f"{'≤' if row.lower_is_better else '≥'}{row.limit or 0:g}" + ("" if has_ratio else f" {row.unit}")
     return [
         f"`{row.name}`",
         row.work,
         ours,
         "–".join(quantity(value, row.unit).split()[0] for value in results.spread(row)),
-        "; ".join(f"{name} {quantity(results.figure(row, name), row.unit)}" for name in references),
-        f"{results.score(row):.2f}" if row.rivals else "",
-        f"{bound}{row.limit:g}" + ("" if row.rivals else f" {row.unit}"),
-        "yes" if results.met(row) else "**no**",
+        "; ".join(f"{name} {quantity(value, row.unit)}" for name, value in references.items()),
+        f"{results.score(row):.2f}" if has_ratio else "",
+        *(("", "") if row.limit is None else (bound, "yes" if results.met(row) else "**no**")),
     ]
 
 
-def sweep_table(results: Results, rows: list[Row]) -> str:
-    def cell(row: Row | None) -> str:
-        if row is None:
-            return ""
-        ratio = f"{results.score(row):.2f}"
-        return f"{number(results.figure(row))} " + (f"({ratio})" if results.met(row) else f"(**{ratio}**)")
+def loop_table(results: Results, rows: list[Row]) -> str:
+    """Of one transport."""
+    def pair(row: Row, contender: str, over: str | None = None) -> str:
+        cells = []
+        for far in DISTANCES.values():
+            value, divisor = (results.at_distance(row, name, far) if name else 1 for name in (contender, over))
+            if value is None or divisor is None:
+                cells.append("–")
+            elif over:
+                ratio = value / divisor
+                behind = contender == OURS and "UCX" in over and (ratio > 1 if row.lower_is_better else ratio < 1)
+                cells.append(f"**{ratio:.2f}**" if behind else f"{ratio:.2f}")
+            else:
+                cells.append(number(value / 1e6 if row.unit == "/s" else value))
+        return " / ".join(cells)
 
-    headings = {row.name: f"{row.work}, {row.unit}" for row in rows}
-    found = {(row.name, row.size): row for row in rows}
-    sizes = sorted({row.size for row in rows if row.size})
-    lines = ([size_label(size), *(cell(found.get((name, size))) for name in headings)] for size in sizes)
-    behind = sum(not results.met(row) for row in rows)
-    return (f"Each cell is redat's figure, and its ratio to the best peer's. Bold marks those more than a tenth behind: {behind} of {len(rows)}."
-            f"\n\n{table(['Size', *headings.values()], lines)}")
+    assert rows[0].loop
+    peers = [name for name in results.present(rows[0], rows[0].loop.programs) if name not in (OURS, "RDMA write")]
+    lines = ([row.work.partition(", ")[2], size_label(row.loop.size),
+              f"{pair(row, OURS)} {'M/s' if row.unit == '/s' else row.unit}",
+              *(pair(row, OURS, peer) for peer in peers), pair(row, "RDMA write", OURS)] for row in rows if row.loop)
+    return table(["Sends", "Size", OURS, *(f"Over {peer}" for peer in peers), "Writes over sends"], lines)
+
+
+def earlier_table(results: Results) -> str | None:
+    """Results that an earlier release stored may have rows that are measured no more."""
+    known = {row.key for row in all_rows()}
+    lines = [[f"`{literal(key)}`", literal(name), number(median(sample["value"] for sample in samples))]
+             for key, contenders in results.samples.items() if key not in known for name, samples in contenders.items()]
+    if not lines:
+        return None
+    return ("Latencies are in µs, rates in messages a second, and bandwidths in MiB/s.\n\n"
+            + table(["Row", "Program", "Median"], lines))
 
 
 def instruction_table(results: Results, rows: list[Row]) -> str:
     def cell(row: Row, name: str, call: str) -> str:
         count = round(results.figure(row, name, call))
-        limits = [results.figure(row, rival, call) for rival in row.rivals] or [row.budget.get(call, math.inf)]
+        limits = [results.figure(row, rival, call) for rival in row.rivals] or [math.inf]
         return f"**{count:,}**" if name == OURS and count > min(limits) else f"{count:,}"
 
     lines = []
     for row in rows:
         lines += ([f"{name}, {row.work}", *(cell(row, name, call) for call in CALLS)] for name in row.contenders)
-        if row.budget:
-            lines.append([f"target, {row.work}", *(str(row.budget.get(call, "")) for call in CALLS)])
-    return f"Bold marks a count above its target, or above the stock provider's.\n\n{table(['Instructions to', *CALLS.values()], lines)}"
+    return f"Bold marks a count above the stock provider's.\n\n{table(['Instructions to', *CALLS.values()], lines)}"
 
 
 def tables(results: Results, rows: list[Row], plot_folder: str | None = None) -> str:
     rows = [row for row in rows if results.has(row)]
-    swept = [row for row in rows if row.size is not None]
     counted = [row for row in rows if row.unit == "instructions"]
-    targets = [target_line(results, row) for row in rows if row.size is None and row.limit is not None]
     parts = []
-    if targets:
-        parts.append(table(["Row", "Work", OURS, "Its rounds", "Beside it", "Ratio", "Target", "Met"], targets))
-    if swept:
-        parts.append("### Sizes")
-        if plot_folder:
-            parts += [f"![Send {test} by size, redat and its peers]({plot_folder}/{test}.svg)" for test in PLOTS]
-        parts.append(sweep_table(results, swept))
+    for transport, label in TRANSPORTS.items():
+        if loops := [row for row in rows if row.loop and row.name.startswith(transport)]:
+            parts += [f"### Sizes on {label}: near / far cores", loop_table(results, loops)]
+    if parts and plot_folder:
+        parts += [f"![Send {test} by size, redat and its peers]({plot_folder}/{test}.svg)" for test in PLOTS]
+    for heading, chosen in (("What programs do between messages", [row for row in rows if row.plain]),
+                            ("Other work", [row for row in rows if not (row.plain or row.loop or row in counted)])):
+        if chosen:
+            parts += [f"### {heading}", table(["Row", "Work", OURS, "Its rounds", "Beside it", "Ratio", "Target", "Met"],
+                                              (target_line(results, row) for row in chosen))]
     if counted:
         parts += ["### Instructions", instruction_table(results, counted)]
+    if earlier := earlier_table(results):
+        parts += ["### Rows of an earlier release", earlier]
     return "\n\n".join(parts)
 
 
@@ -121,16 +145,22 @@ def plot(results: Results, rows: list[Row], test: str) -> str:
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": OURS})
     figure = Figure(figsize=(10, 3.8), layout="constrained")
     for axes, (transport, label) in zip(figure.subplots(1, len(TRANSPORTS)), TRANSPORTS.items()):
-        swept = [row for row in rows if row.name == f"{transport}-sweep-{test}" and results.has(row)]
-        axes.set_title(f"{label}: send {test}")
+        swept = {row.loop.size: row for row in rows
+                 if row.loop and row.name == f"{transport}-{PLOTS[test]}" and results.has(row)}
+        sizes = list(swept)
         if not swept:
             continue
-        sizes = [row.size or 0 for row in swept]
-        for name, style in zip(results.present(swept[0], swept[0].contenders), ("o-", "s--", "^:", "x-.")):
-            axes.plot(sizes, [results.figure(row, name) for row in swept], style, markersize=4, label=name)
+        first = swept[sizes[0]]
+        usual = max(results.samples[first.key][OURS], key=lambda sample: sample["rounds"])
+        axes.set_title(f"{label}: send {test}, {'far' if usual['far'] else 'near'} cores")
+        names = [name for name in results.samples[first.key] if name != "RDMA write"]
+        for name, style in zip(sorted(names, key=lambda name: name != OURS), ("o-", "s--", "^:", "x-.", "d:")):
+            values = [(results.at_distance(row, name, bool(usual["far"])) or math.nan) * (size / MIB if row.unit == "/s" else 1)
+                      for size, row in swept.items()]
+            axes.plot(sizes, values, style, markersize=4, label=name)
         axes.set_xscale("log", base=2)
         axes.set_yscale("log")
-        axes.set_xticks(sizes[::3], [size_label(size) for size in sizes[::3]])
+        axes.set_xticks(sizes[::2], [size_label(size) for size in sizes[::2]])
         axes.yaxis.set_major_formatter(lambda value, _: f"{value:,g}")
         axes.set_xlabel("message size")
         axes.set_ylabel("µs one way (lower is better)" if test == "latency" else "MiB/s (higher is better)")
@@ -159,7 +189,7 @@ def replace_file(path: Path, text: str) -> None:
 
 def write_page(page: Path, results: Results, rows: list[Row]) -> None:
     before, after = split_page(page)
-    if any(row.size is not None and results.has(row) for row in rows):
+    if any(row.loop and results.has(row) for row in rows):
         for test in PLOTS:
             replace_file(page.with_suffix("") / f"{test}.svg", plot(results, rows, test))
     facts = results.setup | {"Measured": "; ".join(sorted(set(results.measured.values())))}

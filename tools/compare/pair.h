@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <csignal>
+#include <cstdio>
 #include <new>
 #include <stdexcept>
 
@@ -28,6 +30,8 @@ T& make_shared_with_child() {
 // Forks, and pins each of the two processes. The alarm ends one whose peer has failed.
 class Pair {
  public:
+  static constexpr unsigned kDeadlineSeconds = 120;
+
   explicit Pair(std::array<unsigned, 2> cpus) : peer_(getpid()) {
     const pid_t child = check_errno(fork(), "fork");
     client_ = child != 0;
@@ -54,10 +58,23 @@ class Pair {
   }
 
  private:
-  static constexpr unsigned kDeadlineSeconds = 120;
-
   pid_t peer_;
   bool client_ = false;
 };
+
+// The main() of a program that takes so many words, and then two CPUs.
+int run_program(int argc, char** argv, int words, const char* usage, const auto& body) {
+  if (argc != words + 3) {
+    std::fprintf(stderr, "usage: %s %s CPU CPU\n", program_invocation_short_name, usage);
+    return 2;
+  }
+  try {
+    const auto cpu = [&](int index) { return static_cast<unsigned>(std::stoul(argv[words + index])); };
+    return body({cpu(1), cpu(2)});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, error.what());
+    return 1;
+  }
+}
 
 }  // namespace redat::compare

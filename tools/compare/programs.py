@@ -44,7 +44,7 @@ def end_group(process: "subprocess.Popen[str]") -> None:
 
 
 @contextmanager
-def started(command: list[str], settings: Environment) -> Iterator["subprocess.Popen[str]"]:
+def started(command: list[str], settings: Environment, with_input: bool = False) -> Iterator["subprocess.Popen[str]"]:
     """Starts a process group, which does not outlive the block. The peers get no settings but ours."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("UCX_", "FI_"))}
     with ExitStack() as stack:
@@ -52,8 +52,9 @@ def started(command: list[str], settings: Environment) -> Iterator["subprocess.P
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
         unblock = partial(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
         try:
-            process = subprocess.Popen(command, env=inherited | settings, stdin=subprocess.DEVNULL, text=True,
-                                       errors="replace", stdout=subprocess.PIPE, stderr=subprocess.PIPE,
+            process = subprocess.Popen(command, env=inherited | settings, text=True, errors="replace",
+                                       stdin=subprocess.PIPE if with_input else subprocess.DEVNULL,
+                                       stdout=subprocess.PIPE, stderr=subprocess.PIPE,
                                        process_group=0, preexec_fn=unblock)
             stack.callback(end_group, stack.enter_context(process))
         except OSError as error:

@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 # A sample's times for a cache line between the two CPUs, taken just before it and just after.
 PROBES = ("line_before", "line_after")
 SAME_DISTANCE = 1.5
+FEWEST_ROUNDS = 5
 
 # By row key, then by contender: one sample a round.
 Samples = dict[str, dict[str, list[Sample]]]
@@ -28,6 +29,8 @@ class Results:
     def counted(self, row: Row, contender: str) -> list[Sample]:
         """The rounds in which the CPUs were at their usual near distance, or all if there are none."""
         samples = self.samples[row.key][contender]
+        if row.plain:
+            return samples
         probes = sorted(sample[probe] for rounds in self.samples[row.key].values() for sample in rounds
                         for probe in PROBES if probe in sample)
         if not probes:
@@ -40,7 +43,13 @@ class Results:
         """A neighbour can only slow a round, so this takes one of the best. Without probes, those may be luck."""
         samples = self.counted(row, contender)
         values = sorted((sample[name] for sample in samples), reverse=not row.lower_is_better)
-        return values[len(values) // 8] if PROBES[0] in samples[0] else median(values)
+        return values[len(values) // 8] if PROBES[0] in samples[0] and not row.plain else median(values)
+
+    def at_distance(self, row: Row, contender: str, far: bool) -> float | None:
+        """Of a loop. A few rounds may be luck."""
+        found = [sample["value"] for sample in self.samples[row.key].get(contender, [])
+                 if sample["far"] == far and sample["rounds"] >= FEWEST_ROUNDS]
+        return found[0] if found else None
 
     def spread(self, row: Row) -> tuple[float, float]:
         values = [sample["value"] for sample in self.counted(row, OURS)]
@@ -54,6 +63,8 @@ class Results:
 
     def score(self, row: Row) -> float:
         """What the row's limit applies to."""
+        if row.plain:
+            return median(sample["value"] / sample["reference"] for sample in self.samples[row.key][OURS])
         return self.figure(row) / (self.to_beat(row) if row.rivals else 1)
 
     def met(self, row: Row) -> bool:

@@ -5,18 +5,27 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from operator import methodcaller as run
 
-from contenders import MIB, Bench, Sample
+from contenders import MIB, Bench, Program, Sample
 from programs import Failure
 
 Contender = Callable[[Bench], Sample]
 
 OURS = "redat"
 TRANSPORTS = {"shm": "shm", "tcp": "TCP"}
-SWEEP_SIZES = [8 << step for step in range(20)]
-UNITS = {"latency": "µs", "rate": "/s", "bandwidth": "MiB/s"}
-# A small message on shm takes as long as the cores are apart, so it needs many chances to find them close.
-MANY_ROUNDS = 21
-SHM_INSTRUCTIONS = {"post_send": 220, "post_receive": 110, "receive_completion": 350, "empty_dequeue": 100}
+LOOP_SIZES = [8, 64, 512, 4 << 10, 16 << 10, 32 << 10, 64 << 10, 256 << 10, MIB, 4 * MIB]
+# Two figures that differ little need many chances to find the cores at one distance.
+MANY_ROUNDS = 15
+LOOP_PASSES = 150
+
+
+@dataclass(frozen=True)
+class Loop:
+    """A row that rounds.py measures."""
+
+    name: str
+    size: int
+    used: bool
+    programs: dict[str, Callable[[Bench], Program]]
 
 
 @dataclass(frozen=True)
@@ -26,26 +35,26 @@ class Row:
     name: str
     work: str
     unit: str
-    ours: Contender
+    ours: Contender | None
     rivals: dict[str, Contender] = field(default_factory=dict)
     limit: float | None = None
     shown: dict[str, Contender] = field(default_factory=dict)  # Beside them, and not judged against.
-    place: str = "host"  # Or "veth" or "guest".
+    place: str = "host"  # Or "loops", "veth" or "guest".
     rounds: int = 7
-    size: int | None = None  # Set in a sweep, whose rows share a name.
-    budget: dict[str, int] = field(default_factory=dict)  # Of instructions, by call.
+    loop: Loop | None = None
+    plain: str | None = None  # Of a pattern: what its samples' "reference" is. The limit is on the ratio to that.
 
     @property
     def contenders(self) -> dict[str, Contender]:
-        return {OURS: self.ours} | self.rivals | self.shown
+        return ({OURS: self.ours} if self.ours else {}) | self.rivals | self.shown
 
     @property
     def key(self) -> str:
-        return self.name if self.size is None else f"{self.name}/{self.size}"
+        return f"{self.name}/{self.loop.size}" if self.loop else self.name
 
     @property
     def lower_is_better(self) -> bool:
-        return self.unit in ("µs", "KiB", "instructions")
+        return self.unit in ("µs", "KiB", "instructions", "segments")
 
     def better(self, values: Iterable[float]) -> float:
         return min(values) if self.lower_is_better else max(values)
@@ -60,10 +69,6 @@ def ucx(transport: str, test: str, size: int, count: int, ucx_test: str) -> dict
             for age, name in enumerate(("UCX", "older UCX"))}
 
 
-def thread_safe_ucx(transport: str, test: str, count: int) -> dict[str, Contender]:
-    return {"thread-safe UCX": run("ucx", 0, transport, test, 8, count, "-t", ucx_test_for(test), "-M", "multi")}
-
-
 def sends(transport: str, test: str, size: int, count: int, *options: str) -> tuple[Contender, dict[str, Contender]]:
     rivals = ucx(transport, test, size, count, ucx_test_for(test))
     if test == "latency" and transport in TRANSPORTS:
@@ -76,33 +81,16 @@ def writes(transport: str, count: int, wait: str, *options: str) -> Contender:
 
 
 def shm_rows() -> list[Row]:
-    trips, messages = 200_000, 1_500_000
-    cache_line = {"bare cache line": run("floor", "cache-line", trips)}
     return [
-        Row("shm-latency", "shm, 8 B send, one way", "µs", *sends("shm", "latency", 8, trips), 1.15,
-            thread_safe_ucx("shm", "latency", trips) | cache_line, rounds=MANY_ROUNDS),
-        Row("shm-latency-4k", "shm, 4 KiB send, one way", "µs", *sends("shm", "latency", 4096, 50_000), 1.0,
-            rounds=MANY_ROUNDS),
-        Row("shm-rate", "shm, 8 B send rate", "/s", *sends("shm", "rate", 8, messages), 1.2,
-            thread_safe_ucx("shm", "rate", messages), rounds=MANY_ROUNDS),
-        Row("shm-rate-drained", "shm, 8 B send rate, each signalled, each window of 64 drained", "/s",
-            *sends("shm", "rate", 8, messages, "--window", "64", "--signal-every", "1", "--drain"), 0.8,
-            rounds=MANY_ROUNDS),
-        Row("shm-bandwidth", "shm, 1 MiB send", "MiB/s", *sends("shm", "bandwidth", MIB, 1500), 1.5),
-        Row("shm-write-polled", "shm, 8 B write, target polls memory and an EVD", "µs", writes("shm", trips, "poll"),
-            {"redat's send": run("transfer", "shm", "latency", 8, trips)}, 1.15, rounds=MANY_ROUNDS),
         Row("shm-write", "shm, 8 B write to heap memory, target makes no calls", "µs", writes("shm", 30_000, "memory"),
-            {"bare process_vm_writev": run("floor", "process-vm", 30_000)}, 1.25),
-        Row("shm-write-shared", "shm, 8 B write to SHARED_VIRTUAL memory", "µs",
-            writes("shm", trips, "memory", "--shared-memory"), ucx("shm", "latency", 8, trips, "ucp_put_lat"), 1.25,
-            cache_line, rounds=MANY_ROUNDS),
+            {"bare process_vm_writev": run("floor", "process-vm", 30_000)}, 1.25, rounds=MANY_ROUNDS),
     ]
 
 
 def tcp_rows() -> list[Row]:
     return [
         Row("tcp-latency", "TCP, 8 B send, one way", "µs", *sends("tcp", "latency", 8, 10_000), 1.0,
-            thread_safe_ucx("tcp", "latency", 10_000) | {"bare socket": run("floor", "tcp-latency", 10_000)}),
+            {"bare socket": run("floor", "tcp-latency", 10_000)}),
         Row("tcp-latency-1m", "TCP, 1 MiB send, one way", "µs", *sends("tcp", "latency", MIB, 200), 0.75),
         Row("tcp-rate", "TCP, 8 B send rate", "/s", *sends("tcp", "rate", 8, 50_000), 8.0),
         Row("tcp-bandwidth", "TCP, 1 MiB send", "MiB/s", *sends("tcp", "bandwidth", MIB, 600), 1.25),
@@ -153,25 +141,52 @@ def guest_rows() -> list[Row]:
     ]
 
 
-def sweep_count(transport: str, test: str, size: int) -> int:
-    """Every contender gets this count, which takes very roughly 30 ms."""
-    microseconds, bytes_per_microsecond = (0.15, 8000) if transport == "shm" else (5, 4000)
-    each = (microseconds + size / bytes_per_microsecond) * (3 if test == "latency" else 1)
-    return max(round(30_000 / each), 30)
+def loop_rows(transport: str) -> list[Row]:
+    programs: dict[str, Callable[[Bench], Program]] = {
+        OURS: run("loops", "send", transport), "RDMA write": run("loops", "write", transport),
+        "UCX": run("ucx_loops", 0, transport),
+        "UCX, no rendezvous": run("ucx_loops", 0, transport, UCX_RNDV_THRESH="inf")}
+    if transport == "tcp":
+        programs |= {"older UCX": run("ucx_loops", 1, transport), "bare socket": run("loops", "socket", transport)}
+
+    def row(name: str, work: str, unit: str, loop: str, size: int, used: bool = False) -> Row:
+        return Row(f"{transport}-{name}", f"{TRANSPORTS[transport]}, {work}", unit, None, place="loops",
+                   loop=Loop(loop, size, used, programs))
+
+    return [*(row("ping-pong", "one way", "µs", "latency", size) for size in LOOP_SIZES),
+            *(row("used", "one way, buffers written and read", "µs", "latency", size, True)
+              for size in (4 << 10, 64 << 10, MIB)),
+            *(row("stream", "stream", "/s" if size <= 64 else "MiB/s", "stream", size) for size in LOOP_SIZES)]
 
 
-def sweep_rows(transport: str, test: str) -> list[Row]:
-    return [Row(f"{transport}-sweep-{test}", f"{TRANSPORTS[transport]}, send {test}", UNITS[test],
-                *sends(transport, test, size, sweep_count(transport, test, size)),
-                1.1 if test == "latency" else 0.9, rounds=5, size=size) for size in SWEEP_SIZES]
+def pattern_rows(transport: str) -> list[Row]:
+    def row(name: str, work: str, amount: int, plain: str, limit: float | None, pattern: str = "", unit: str = "µs",
+            **settings: str) -> Row:
+        return Row(f"{transport}-{name}", f"{TRANSPORTS[transport]}, {work}", unit,
+                   run("pattern", pattern or name, transport, amount, **settings), limit=limit, rounds=5, plain=plain)
+
+    rows = [
+        row("after-computing", "one way after 4 ms of computing", 4000, "steady", 1.5),
+        row("bursts", "an exchange in bursts of 50 between phases of computing", 50, "steady", 2),
+        row("beside-computing", "one way, beside 2 threads that compute on the same 2 cores", 2, "alone", None),
+        row("crowded-core", "a round of 16 polling ranks on one core", 16, "if they yield", 1.5),
+        row("peers-300", "one way, 300 peers in turn on one EVD", 300, "200, in proportion", 1.1, "many-peers"),
+        row("peers-4000", "one way, 4,000 such peers", 4000, "200, in proportion", 1.1, "many-peers"),
+        row("whole-write", "a 32 KiB write", 32 << 10, "in pieces of 8 KiB", 1),
+        row("new-endpoint", "an endpoint beside 2 polling threads and 4,000 connections", 4000, "beside 40", 2),
+        row("registration", "1 MiB registered as before Linux 6.11, beside 4,000 connections", 4000, "beside 40", 1.5,
+            REDAT_PROCMAP_QUERY="off"),
+    ]
+    if transport == "tcp":
+        rows.append(row("segments", "a write, when two EVDs are polled", 10_000, "one EVD", 1.02, unit="segments"))
+    return rows
 
 
 def all_rows() -> list[Row]:
     rows = shm_rows() + tcp_rows()
     for transport, label in TRANSPORTS.items():
-        rows += scale_rows(transport) + sweep_rows(transport, "latency") + sweep_rows(transport, "bandwidth")
-        rows.append(Row(f"{transport}-instructions", label, "instructions", run("instructions", transport, 5000),
-                        rounds=3, budget=SHM_INSTRUCTIONS if transport == "shm" else {}))
+        rows += loop_rows(transport) + pattern_rows(transport) + scale_rows(transport)
+        rows.append(Row(f"{transport}-instructions", label, "instructions", run("instructions", transport, 5000), rounds=1))
     return rows + guest_rows()
 
 

@@ -10,13 +10,16 @@ import subprocess
 import sys
 import tempfile
 import unittest
+from contextlib import ExitStack
 from pathlib import Path
+from statistics import median
 
 TOOL = Path(__file__).resolve().parents[3] / "tools/compare"
 sys.path.insert(0, str(TOOL))
 import contenders  # noqa: E402
 import page  # noqa: E402
 import peers  # noqa: E402
+import rounds  # noqa: E402
 import rows  # noqa: E402
 from results import PROBES, Results, load  # noqa: E402
 
@@ -49,12 +52,9 @@ class Reading(unittest.TestCase):
 
 class Judging(unittest.TestCase):
     def test_ratio_of_medians_against_the_limit(self) -> None:
-        for name, ours, score, met in (("shm-latency", 11, 1.1, True), ("shm-latency", 12, 1.2, False),
-                                       ("shm-rate", 12, 1.2, True), ("shm-rate", 11, 1.1, False),
+        for name, ours, score, met in (("shm-write", 12, 1.2, True), ("shm-write", 13, 1.3, False),
                                        ("shm-threads", 17, 1.7, True), ("tcp-threads", 16, 1.6, False),
-                                       ("shm-memory", 24, 24, True), ("shm-memory", 25, 25, False),
-                                       ("tcp-sweep-latency/64", 12, 1.2, False),
-                                       ("tcp-sweep-bandwidth/64", 8, 0.8, False)):
+                                       ("shm-memory", 24, 24, True), ("shm-memory", 25, 25, False)):
             [row] = rows.select([name])
             medians = dict.fromkeys(row.contenders, 10) | {"redat": ours}
             results = Results({}, {row.key: {who: [{"value": value, "p99": 1} for value in (1000, median, 1)]
@@ -64,8 +64,8 @@ class Judging(unittest.TestCase):
             self.assertEqual("**" in page.tables(results, [row]), not met, name)
 
     def test_the_best_rival_counts_and_what_is_only_shown_does_not(self) -> None:
-        [row] = rows.select(["shm-latency"])
-        figures = {"redat": 6, "UCX tag_lat": 4, "older UCX tag_lat": 5, "libfabric": 3, "bare cache line": 1}
+        [row] = rows.select(["tcp-latency"])
+        figures = {"redat": 6, "UCX tag_lat": 4, "older UCX tag_lat": 5, "libfabric": 3, "bare socket": 1}
         results = Results({}, {row.key: {who: [{"value": value}] for who, value in figures.items()}})
         self.assertEqual(results.score(row), 2)
 
@@ -73,11 +73,24 @@ class Judging(unittest.TestCase):
         def rounds(*samples):
             return [dict(zip(("value", *PROBES), sample)) for sample in samples]
 
-        [row] = rows.select(["shm-latency"])
+        [row] = rows.select(["tcp-latency"])
         results = Results({}, {row.key: {
             "redat": rounds((2, 6, 6), (9, 27, 27), (8, 6, 27), (9, 27, 27)),
             "UCX tag_lat": rounds((0.1, 3, 3), (1, 7, 6), (1, 6, 7), (1, 6, 6))}})
         self.assertEqual(results.score(row), 2)
+
+    def test_a_pattern_is_judged_by_the_ratio_within_each_sample(self) -> None:
+        [row] = rows.select(["shm-bursts"])
+        samples = [{"value": value, "reference": reference} for value, reference in ((3, 1), (30, 20), (4, 4))]
+        self.assertEqual(Results({}, {row.key: {"redat": samples}}).score(row), 1.5)
+
+    def test_near_and_far_cores_are_shown_apart(self) -> None:
+        def rounds(near, far, far_rounds=9):
+            return [{"value": near, "far": 0, "rounds": 9}, {"value": far, "far": 1, "rounds": far_rounds}]
+
+        [row] = rows.select(["shm-ping-pong/8"])
+        results = Results({}, {row.key: {"redat": rounds(1, 6), "UCX": rounds(2, 4), "RDMA write": rounds(3, 6, 1)}})
+        self.assertRegex(page.tables(results, [row]), r"1.00 / 6.00 µs +\| 0.50 / \*\*1.50\*\* +\| 3.00 / – ")
 
     def test_peers_are_ordered_by_version_and_not_as_text(self) -> None:
         found = peers.distinct([peers.Peer(version, "", {}) for version in ("1.9.0", "1.22.0", "1.13.1", "1.9.0")])
@@ -118,20 +131,40 @@ class Running(unittest.TestCase):
         self.compare("--render")
         self.assertEqual(self.page.read_text(), text)
 
+    def test_each_loop_on_each_carrier(self) -> None:
+        bench = contenders.Bench(PROGRAMS, *CPUS[:2])
+        for program in (bench.loops("send", "shm"), bench.loops("write", "shm"), bench.loops("socket", "tcp"),
+                        (bench.program("ucx-loops"), contenders.UCX_TRANSPORTS["shm"])):
+            with self.subTest(program[0]), ExitStack() as stack:
+                driver = rounds.Driver(stack, program)
+                for name, size, used in (("latency", 8, False), ("latency", 4096, True), ("stream", 64, False)):
+                    self.assertGreater(min(driver.run(rows.Loop(name, size, used, {}), 3)), 0)
+                self.assertRaisesRegex(contenders.Failure, "a line must be", driver.run, rows.Loop("latency", 7, False, {}), 3)
+
+    def test_patterns(self) -> None:
+        bench = contenders.Bench(PROGRAMS, *CPUS[:2])
+        for name, amount in (("after-computing", 10), ("bursts", 2), ("beside-computing", 0), ("crowded-core", 3),
+                             ("many-peers", 2), ("whole-write", 16384), ("new-endpoint", 2), ("registration", 2)):
+            self.assertGreater(min(bench.pattern(name, "shm", amount).values()), 0, name)
+        self.assertGreaterEqual(bench.pattern("segments", "tcp", 100)["value"], 1)
+
     def test_overlap(self) -> None:
         self.assertGreater(contenders.Bench(PROGRAMS, *CPUS[:2]).overlap("tcp", 2)["value"], 0)
 
-    def test_results_of_the_first_release_keep_their_figures(self) -> None:
-        old = subprocess.run(["git", "-C", TOOL, "show", "c675443:docs/performance/results.json"], capture_output=True)
-        if old.returncode != 0 and "CI" not in os.environ:
-            self.skipTest("needs the git history")
+    def test_results_of_earlier_releases_keep_their_figures(self) -> None:
         self.stored.parent.mkdir()
-        self.stored.write_bytes(old.stdout)
-        results = load(self.stored)
-        self.assertEqual({row.key for row in rows.all_rows() if results.has(row)}, set(results.samples))
-        text = page.tables(results, rows.all_rows())
-        self.assertRegex(text, r"`shm-latency` .* 0.217 µs, p99 0.525 .* UCX tag_lat 0.191 µs")
-        self.assertRegex(text, r"stock provider, verbs \| 434 ")
+        for commit, stock_send in (("c675443", 434), ("46b9fe3", 432)):
+            old = subprocess.run(["git", "-C", TOOL, "show", f"{commit}:docs/performance/results.json"], capture_output=True)
+            if old.returncode != 0 and "CI" not in os.environ:
+                self.skipTest("needs the git history")
+            self.stored.write_bytes(old.stdout)
+            self.compare("--render")
+            text, results = self.page.read_text(), load(self.stored)
+            for key in results.samples:
+                self.assertTrue(key.endswith("-instructions") or f"`{key}`" in text, key)
+            usual = median(sample["value"] for sample in results.samples["shm-latency"]["UCX tag_lat"])
+            self.assertRegex(text, rf"`shm-latency` +\| UCX tag\\_lat +\| {page.number(usual)} ")
+            self.assertRegex(text, rf"stock provider, verbs \| {stock_send} ")
 
     def test_a_signal_ends_the_program_being_measured(self) -> None:
         folder = self.page.parent
@@ -140,7 +173,7 @@ class Running(unittest.TestCase):
         program.write_text("#!/bin/sh\ntrap 'echo asked; exit' TERM\nexec >alive\n(echo up; exec sleep 100) &\nwait\n")
         program.chmod(0o755)
         (folder / "compare-floor").symlink_to(PROGRAMS / "compare-floor")
-        command = ["env", "--default-signal", TOOL / "compare.py", "--programs", folder, "--only", "shm-rate", "--no-write"]
+        command = ["env", "--default-signal", TOOL / "compare.py", "--programs", folder, "--only", "shm-write", "--no-write"]
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
             with self.subTest(number.name), open(os.open(folder / "alive", os.O_RDONLY | os.O_NONBLOCK), "rb", 0) as alive:
                 def heard() -> bytes:
@@ -157,9 +190,9 @@ class Running(unittest.TestCase):
 
     def test_the_page_is_left_alone(self) -> None:
         self.assertIn("no row matches 'nope'", self.compare("--only", "nope", status=1))
-        self.assertIn("at least 21 rounds", self.compare("--only", "shm-rate", "--rounds", "1", status=1))
-        self.assertIn("unset REDAT_LOG", self.compare("--only", "shm-rate", status=1, REDAT_LOG="debug"))
-        self.assertIn("no figure for shm-rate", self.compare("--only", "shm-rate", "--programs", "/none", status=1))
+        self.assertIn("at least 15 rounds", self.compare("--only", "shm-write", "--rounds", "1", status=1))
+        self.assertIn("unset REDAT_LOG", self.compare("--only", "shm-write", status=1, REDAT_LOG="debug"))
+        self.assertIn("no figure for shm-write", self.compare("--only", "shm-write", "--programs", "/none", status=1))
         self.assertIn("`tcp-connect`", self.compare("--only", "tcp-connect", "--rounds", "1", "--no-write"))
         self.stored.parent.mkdir()
         self.stored.write_text('{"format_version": 2}')
