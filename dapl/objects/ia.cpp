@@ -263,8 +263,10 @@ void Ia::forget_return(Endpoint& endpoint) noexcept {
   if (returns_) returns_->endpoints.remove(endpoint);
 }
 
-// The caller may have changed its scheduling policy since the open.
-void Ia::on_handshake() { background_.outrank_caller(); }
+void Ia::on_handshake() {
+  background_.outrank_caller();  // whose scheduling policy may have changed since the open
+  engine().take_turn();  // or the background thread would take over from a caller that makes many connections
+}
 
 void Ia::count_creation(DAT_HANDLE_TYPE type) {
   for (const Counted& counted : kCounted) {

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cerrno>
 #include <cstdint>
 #include <cstring>
@@ -55,9 +57,28 @@ std::uint8_t pool_generation = 0;  // changes only in a new child
 // Throwing bad_alloc allocates too. That must fail, whereupon the run-time uses its reserve.
 constinit thread_local bool in_pool = false;
 
-struct Pool {
-  MappedPages pages;
-  std::pmr::unsynchronized_pool_resource blocks{{0, kLargestPooled}, &pages};
+// A list of free blocks for each size, with eight sizes to each doubling. The standard pool has one, from 1
+// KiB on, which would nearly double what a connection takes.
+class Pool {
+ public:
+  void* allocate(std::size_t size) {
+    void*& first = free_[rounded(size) / sizeof(Header)];
+    return first != nullptr ? std::exchange(first, *static_cast<void**>(first))
+                            : fresh_.allocate(rounded(size));
+  }
+  void deallocate(void* block, std::size_t size) {
+    *static_cast<void**>(block) = std::exchange(free_[rounded(size) / sizeof(Header)], block);
+  }
+
+ private:
+  static std::size_t rounded(std::size_t size) {
+    const std::size_t step = std::bit_floor(size) / 8;
+    return (size + step - 1) & -step;
+  }
+
+  MappedPages pages_;
+  std::pmr::monotonic_buffer_resource fresh_{2 * kLargestPooled, &pages_};
+  std::array<void*, kLargestPooled / sizeof(Header) + 1> free_{};
 };
 
 // Under pool_lock. It is used before any constructor runs, and after every destructor.
@@ -75,7 +96,7 @@ void* take_block(std::size_t size) noexcept {
   in_pool = true;
   void* block = nullptr;
   try {
-    block = pool().blocks.allocate(size);
+    block = pool().allocate(size);
   } catch (const std::bad_alloc&) {
     errno = ENOMEM;
   }
@@ -119,7 +140,7 @@ void __wrap_free(void* memory) {
     __wrap_munmap(header.block, header.block_size);
   } else if (header.generation == pool_generation) {
     const std::lock_guard held(pool_lock);
-    pool().blocks.deallocate(header.block, header.block_size);
+    pool().deallocate(header.block, header.block_size);
   }
 }
 

@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "tests/support/usage.h"
+#include "tools/compare/slow_timers.h"
 
 namespace redat::test {
 namespace {
@@ -101,6 +102,24 @@ TEST_P(Cost, ASmallWriteToATargetThatPollsNeedsNoSystemCall) {
   expect_true(calls < kWrites / 4, std::to_string(calls).c_str());
 }
 
+// The timers are put off, so only the target's own polls can send it.
+TEST_P(Cost, ATargetThatPollsAcknowledgesWithinAFewPolls) {
+  connect();
+  const Buffer source = a.buffer(8), sink = b.buffer(8);
+  compare::timer_delay_seconds = 600;
+  const std::shared_ptr<void> restore(nullptr, [](void*) { compare::timer_delay_seconds = 0; });
+  for (uint64_t id = 1; id <= 50; ++id) {
+    for (int poll = 0; poll < 32; ++poll) expect_empty(server.recv_evd);
+    client.write(source, sink.remote(), id);
+    DAT_EVENT event;
+    for (const auto deadline = Clock::now() + kPatience;
+         dat_evd_dequeue(client.request_evd, &event) != DAT_SUCCESS;) {
+      expect_empty(server.recv_evd);
+      REQUIRE(Clock::now() < deadline);
+    }
+  }
+}
+
 TEST_P(Cost, ASlowReceiverCostsTheWireOneWindowAtMost) {
   if (is_shm()) GTEST_SKIP() << "its bytes cross no socket";
   const Buffer message = a.buffer(16 * kKiB).fill(1);
@@ -120,7 +139,7 @@ TEST_P(Cost, ASlowReceiverCostsTheWireOneWindowAtMost) {
   }
 }
 
-TEST_P(Cost, AReceiverThatCatchesUpIsNoLongerAskedForCredit) {
+TEST_P(Cost, AReceiveThatIsPostedJustInTimeIsNotAskedFor) {
   connect();
   client.send({}, 0);
   std::this_thread::sleep_for(kQuiet);
@@ -132,8 +151,8 @@ TEST_P(Cost, AReceiverThatCatchesUpIsNoLongerAskedForCredit) {
     server.received(id);
     client.completed(id);
   }
-  // A head and an acknowledgement each. Asking would double that.
-  expect_true(bytes_sent - before <= 101 * 32, std::to_string(bytes_sent - before).c_str());
+  // A head each, and two acknowledgements at most. Asking would add two more.
+  expect_true(bytes_sent - before <= 100 * 48, std::to_string(bytes_sent - before).c_str());
 }
 
 TEST_P(Cost, AnSrqPostWakesOneSender) {
@@ -330,6 +349,10 @@ ssize_t process_vm_writev(pid_t pid, const iovec* local, unsigned long locals, c
                           unsigned long remotes, unsigned long flags) noexcept {
   ++redat::test::direct_writes;
   return syscall(SYS_process_vm_writev, pid, local, locals, remote, remotes, flags);
+}
+ssize_t pwritev(int fd, const iovec* parts, int count, off_t offset) {
+  ++redat::test::direct_writes;
+  return syscall(SYS_pwritev, fd, parts, count, offset, 0L);
 }
 ssize_t process_vm_readv(pid_t pid, const iovec* local, unsigned long locals, const iovec* remote,
                          unsigned long remotes, unsigned long flags) noexcept {

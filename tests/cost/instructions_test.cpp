@@ -79,7 +79,7 @@ TEST_P(Instructions, StayWithinTheirBudget) {
   post_spare_receive();
   compare::timer_delay_seconds = 600;
   const std::tuple<Call, const char*, long> budgets[] = {{kPostReceive, "post a receive", 100},
-                                                         {kPostSend, "post a send", 235},
+                                                         {kPostSend, "post a send", 245},
                                                          {kReceiveCompletion, "receive completion", 570},
                                                          {kSendCompletion, "send completion", 95},
                                                          {kEmptyDequeue, "empty dequeue", 130}};

@@ -46,7 +46,7 @@ TEST_P(CrossMemory, TheLastWordOfAWriteLandsWholeHoweverItsSourceIsSplit) {
   }
 }
 
-// Runs the process until it is about to enter process_vm_writev, past every check of its own.
+// Runs the process until it is about to enter the kernel for a copy, past every check of its own.
 void suspend_before_copy(pid_t writer) {
   require_system(ptrace(PTRACE_SEIZE, writer, 0, PTRACE_O_TRACESYSGOOD), "ptrace");
   require_system(ptrace(PTRACE_INTERRUPT, writer, 0, 0), "ptrace");
@@ -55,13 +55,14 @@ void suspend_before_copy(pid_t writer) {
     __ptrace_syscall_info call{};
     REQUIRE(waitpid(writer, nullptr, 0) == writer && Clock::now() < deadline);
     require_system(ptrace(PTRACE_GET_SYSCALL_INFO, writer, sizeof call, &call), "ptrace");
-    if (call.op == PTRACE_SYSCALL_INFO_ENTRY && call.entry.nr == SYS_process_vm_writev) return;
+    if (call.op == PTRACE_SYSCALL_INFO_ENTRY &&
+        (call.entry.nr == SYS_process_vm_writev || call.entry.nr == SYS_pwritev))
+      return;
   }
 }
 
 // The new program maps a page at the same address as the old one.
-TEST_P(CrossMemory, ASuspendedWriterDoesNotReachTheProgramThatItsTargetHasBecome) {
-  if (GetParam() != "redat-shm") GTEST_SKIP() << "only shm copies across processes";
+void write_across_exec(const Target& target, size_t size) {
   constexpr size_t kPage = 4 * kKiB;
   constexpr uintptr_t kAddress = 0x100000000;
   Peer victim(target.near, [](Parent& parent) {
@@ -89,14 +90,16 @@ TEST_P(CrossMemory, ASuspendedWriterDoesNotReachTheProgramThatItsTargetHasBecome
     endpoint.connect(parent.get<Contact>());
     endpoint.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
     const auto remote = parent.get<DAT_RMR_TRIPLET>();
-    const Buffer source = side.buffer(kPage).fill(1);
+    const Buffer source = side.buffer(remote.segment_length).fill(1);
     parent.signal();
     do {
       endpoint.write(source, remote, 1);
     } while (completion_of(next_event(endpoint.request_evd)).status == DAT_DTO_SUCCESS);
   });
   writer.put(victim.get<Contact>());
-  writer.put(victim.get<DAT_RMR_TRIPLET>());
+  auto remote = victim.get<DAT_RMR_TRIPLET>();
+  remote.segment_length = size;
+  writer.put(remote);
   writer.await();
   suspend_before_copy(writer.pid());
   victim.signal();
@@ -105,6 +108,11 @@ TEST_P(CrossMemory, ASuspendedWriterDoesNotReachTheProgramThatItsTargetHasBecome
   writer.finish();
   victim.signal();
   victim.finish();
+}
+
+TEST_P(CrossMemory, ASuspendedWriterDoesNotReachTheProgramThatItsTargetHasBecome) {
+  if (GetParam() != "redat-shm") GTEST_SKIP() << "only shm copies across processes";
+  for (const size_t size : {size_t{64}, 4 * kKiB}) write_across_exec(target, size);
 }
 
 ON_EVERY_ADAPTER(CrossMemory);

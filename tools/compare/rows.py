@@ -165,11 +165,15 @@ def pattern_rows(transport: str) -> list[Row]:
         return Row(f"{transport}-{name}", f"{TRANSPORTS[transport]}, {work}", unit,
                    run("pattern", pattern or name, transport, amount, **settings), limit=limit, rounds=5, plain=plain)
 
+    def on_tcp(limit: float) -> float | None:
+        """On shm the plain case takes too little time for a ratio to say much."""
+        return limit if transport == "tcp" else None
+
     rows = [
         row("after-computing", "one way after 4 ms of computing", 4000, "steady", 1.5),
-        row("bursts", "an exchange in bursts of 50 between phases of computing", 50, "steady", 2),
+        row("bursts", "an exchange in bursts of 50 between phases of computing", 50, "steady", on_tcp(2)),
         row("beside-computing", "one way, beside 2 threads that compute on the same 2 cores", 2, "alone", None),
-        row("crowded-core", "a round of 16 polling ranks on one core", 16, "if they yield", 1.5),
+        row("crowded-core", "a round of 16 polling ranks on one core", 16, "if they yield", on_tcp(1.5)),
         row("peers-300", "one way, 300 peers in turn on one EVD", 300, "200, in proportion", 1.1, "many-peers"),
         row("peers-4000", "one way, 4,000 such peers", 4000, "200, in proportion", 1.1, "many-peers"),
         row("whole-write", "a 32 KiB write", 32 << 10, "in pieces of 8 KiB", 1),

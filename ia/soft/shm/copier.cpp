@@ -19,7 +19,7 @@ bool sleeps_elsewhere(const std::string& task) {
   const std::string text = read_file(task + "/syscall").value_or("");
   long call = 0;
   return std::from_chars(text.data(), text.data() + text.size(), call).ec == std::errc() &&
-         call != SYS_process_vm_readv && call != SYS_process_vm_writev;
+         call != SYS_process_vm_readv && call != SYS_process_vm_writev && call != SYS_pwritev;
 }
 
 // A cgroup freezes a thread on its way out of the kernel, where it still shows its last system call.

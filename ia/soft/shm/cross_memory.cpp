@@ -1,5 +1,6 @@
 #include "ia/soft/shm/cross_memory.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -7,6 +8,7 @@
 #include "ia/os/cancellation.h"
 #include "ia/os/error.h"
 #include "ia/os/log.h"
+#include "ia/os/survive.h"
 #include "ia/soft/shm/copier.h"
 
 namespace redat::ia::shm {
@@ -87,22 +89,54 @@ bool CrossMemory::perform(const Work& work) {
   if ((exported.rights.load(acquire) & right) == 0 ||
       !within(work.remote_address, work.length, origin, exported.length.load(acquire)))
     return false;
-  if (!settings_.cma || !settings_.cma->allowed()) {
+  const bool by_file = work.op == Op::write && work.length <= kMostInline && (file_ || open_file());
+  if (!by_file && (!settings_.cma || !settings_.cma->allowed())) {
     give_up_cma(EPERM);
     return false;
   }
   // One copy promises no order within itself, so the tail is a part of its own.
-  std::byte* const address = pointer(exported.address.load(acquire) + work.remote_address - origin);
+  const std::uint64_t target = exported.address.load(acquire) + work.remote_address - origin;
   const std::uint32_t tail = std::min(work.length, soft::kTailSize), body = work.length - tail;
-  mine_->vector = {{{pointer(theirs_->sentinel.load(relaxed)), 1}, {address, body}, {address + body, tail}}};
+  std::array<std::byte, kMostInline> bytes;
+  if (by_file) {
+    Cursor(work.segments().data()).gather(bytes.data(), work.length);
+    mine_->vector = {{{bytes.data(), body != 0 ? body : tail}, {bytes.data() + body, body != 0 ? tail : 0}}};
+  } else {
+    mine_->vector = {{{pointer(theirs_->sentinel.load(relaxed)), 1},
+                      {pointer(target), body},
+                      {pointer(target + body), tail}}};
+  }
   mine_->copier.store(own_thread(), relaxed);  // released by the next store
 
   mine_->key_in_use.store(work.remote_key);
-  const bool done = exported.key.load() == work.remote_key && copy_by_cma(work);
+  const bool done = exported.key.load() == work.remote_key &&
+                    (by_file ? uncancelled(pwritev, file_.get(), mine_->vector.data(), 2,
+                                           static_cast<off_t>(target)) == work.length
+                             : copy_by_cma(work));
   mine_->key_in_use.store(0, std::memory_order_release);
   Shared<std::uint64_t>& sum = mine_->accessed[work.op == Op::read ? 1 : 0];
   if (done) sum.store(sum.load(relaxed) + work.length, relaxed);
   return done;
+}
+
+// The sentinel shows that the file is of the program that connected, and that the kernel lets us write
+// through it.
+bool CrossMemory::open_file() {
+  constexpr int kMostFiles = 16;
+  if (!file_works_ || settings_.memory_files >= kMostFiles) return false;
+  const Uncancellable held;
+  survive([this] {
+    file_ = Fd::attempt(open, ("/proc/" + std::to_string(peer_) + "/mem").c_str(), O_WRONLY | O_CLOEXEC);
+  });
+  if (file_) ++settings_.memory_files;
+  file_works_ = file_ && pwrite(file_.get(), "", 1, static_cast<off_t>(theirs_->sentinel.load(relaxed))) == 1;
+  if (!file_works_) close_file();
+  return file_works_;
+}
+
+void CrossMemory::close_file() noexcept {
+  if (file_) --settings_.memory_files;
+  file_.reset();
 }
 
 // The kernel copies each segment and each page apart, so the tail goes through one word of our own.

@@ -28,11 +28,13 @@ struct Settings {
   bool under_memcheck = false;       // which takes what another process writes for uninitialised
   Sentinel sentinel{};
   Ptracer ptracer{};
+  mutable std::atomic<int> memory_files{0};  // that the adapter has open
 };
 
 class CrossMemory {
  public:
   explicit CrossMemory(const Settings& settings) : settings_(settings) {}
+  ~CrossMemory() { close_file(); }
 
   // `peer` is 0 if it is outside our pid namespace.
   void attach(Side& mine, Side& theirs, const soft::Stream& stream, pid_t peer);
@@ -49,10 +51,16 @@ class CrossMemory {
   // The initiator's side. Carries out a write or a read, or returns false so that it goes as frames, whose
   // target judges it.
   bool perform(const Work& work);
+  // A small write goes through the peer's /proc/PID/mem, in half the time: that file stays with the program
+  // that was running at its open, so it needs no sentinel, and no filter kills for a write. Close it soon,
+  // since it outlasts a change of user, and descriptors are scarce.
+  bool has_file() const { return static_cast<bool>(file_); }
+  void close_file() noexcept;
 
  private:
   bool peer_uses_cma() const { return cma_ && theirs_->refuses_cma.load(relaxed) == 0; }
   bool peer_is_observable() noexcept;
+  bool open_file();
   bool copy_by_cma(const Work& work);
   void give_up_cma(int error);
 
@@ -61,6 +69,8 @@ class CrossMemory {
   Side* theirs_ = nullptr;
   const soft::Stream* stream_ = nullptr;
   pid_t peer_ = 0;
+  Fd file_;
+  bool file_works_ = true;
   bool cma_ = false;
   bool hung_up_ = false;
   std::optional<bool> observable_;

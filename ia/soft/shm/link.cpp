@@ -25,8 +25,9 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
 
   // The first way calls nothing, and so saves no register.
   void request_posted(const Work& work) override {
-    if (work.op != Op::send || work.length > kLine || !send_whole(work)) [[unlikely]] {
-      return post_other(work);
+    const bool by_ring = work.op == Op::send || theirs_->awake.load(relaxed) != kPassive;
+    if (!by_ring || work.length > kLine || !send_whole(work)) [[unlikely]] {
+      return post_other(work, by_ring);
     }
     push();
   }
@@ -81,6 +82,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
     publish();
     mine_->closed.store(1U + bye.length);
     host_.keys.remove_exporter(*this);
+    cross_memory_.close_file();
     mapping_.unmap();
   }
 
@@ -261,8 +263,8 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
                   });
   }
 
-  [[gnu::noinline]] void post_other(const Work& work) {
-    if (work.op != Op::send && theirs_->awake.load(relaxed) == kPassive) return access_directly(work);
+  [[gnu::noinline]] void post_other(const Work& work, bool by_ring) {
+    if (!by_ring) return access_directly(work);
     work.length <= soft::kLargeCopy&& send_whole(work) ? push() : send_request();
   }
 
@@ -317,6 +319,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
                         protocol_.complete_unsent();
                         return true;
                       });
+    if (protocol_.is_open() && cross_memory_.has_file() && !timer_.running()) keep_up_later();
     if (!done) send_request();
   }
 
@@ -342,7 +345,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
     return (written | read) != 0;
   }
 
-  // Runs while the peer copies by itself, or the ring has spread. It gives back the pages that a burst has
+  // Runs while either side copies by itself, or the ring has spread. It gives back the pages that a burst has
   // touched; the reader takes zeros for the lack of a record. A page above 4 KiB could hold records too.
   void keep_up_later() noexcept {
     survive([this] {
@@ -350,6 +353,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
         const std::span<std::byte> unused =
             writer_.has_spread() ? writer_.take_unused() : std::span<std::byte>();
         if (!unused.empty() && getpagesize() <= 4096) madvise(unused.data(), unused.size(), MADV_REMOVE);
+        cross_memory_.close_file();
         if (count_accesses() || writer_.has_spread()) return keep_up_later();
         std::uint32_t passive = kPassive;
         mine_->awake.compare_exchange_strong(passive, kAsleep);

@@ -88,7 +88,8 @@ class TcpLink final : public soft::FramedLink {
         send_output();
         found |= output_.size() != before;
       }
-      found |= respond();
+      if (found || protocol_.has_output())
+        found |= respond();  // or each poll would put off the acknowledgement
       if (!found || !protocol_.is_open()) return found;
       push();
       if (static_cast<std::int16_t>(protocol_.receives_used() - announced_) > 0) leave_last_word();

@@ -80,7 +80,7 @@ class Judging(unittest.TestCase):
         self.assertEqual(results.score(row), 2)
 
     def test_a_pattern_is_judged_by_the_ratio_within_each_sample(self) -> None:
-        [row] = rows.select(["shm-bursts"])
+        [row] = rows.select(["tcp-bursts"])
         samples = [{"value": value, "reference": reference} for value, reference in ((3, 1), (30, 20), (4, 4))]
         self.assertEqual(Results({}, {row.key: {"redat": samples}}).score(row), 1.5)
 
