@@ -123,13 +123,8 @@ class TcpLink final : public soft::FramedLink {
     return true;
   }
 
-  // After a large payload another is likely, and little of it should be copied.
   soft::Stream::Delivered receive_copied() {
-    const std::span<std::byte> scratch = engine().scratch();
-    const auto delivered = stream_.deliver(after_large_payload_ ? scratch.first(kUncopiedFrom / 2) : scratch,
-                                           [this](Bytes bytes) { protocol_.take(bytes); });
-    if (delivered.result.bytes > 0) after_large_payload_ = false;
-    return delivered;
+    return stream_.deliver(engine().scratch(), [this](Bytes bytes) { protocol_.take(bytes); });
   }
 
   soft::Stream::Delivered receive_direct(std::uint32_t size) {
@@ -141,7 +136,6 @@ class TcpLink final : public soft::FramedLink {
     const auto placed = static_cast<std::uint32_t>(std::min<std::size_t>(result.bytes, size));
     if (placed != 0) protocol_.on_direct(placed);
     protocol_.take(next_head.first(result.bytes - placed));
-    after_large_payload_ = true;
     return {result, result.bytes == size + next_head.size()};
   }
 
@@ -241,7 +235,6 @@ class TcpLink final : public soft::FramedLink {
   Common& common_;
   Output output_;
   Input input_ = Input::flowing;
-  bool after_large_payload_ = false;
   bool writable_ = false;
   bool expects_frames_ = false;  // the peer does, from us
   bool multipath_ = false;
