@@ -79,6 +79,7 @@ void Connection::adopt(std::unique_ptr<ia::Link> link) {
 
 void Connection::show_ends(const ia::LinkInfo& ends) {
   local_ = ends.local;
+  if (remote_.address.is_wildcard()) remote_.address = ends.remote;  // a LID alone leaves the GID open
   published_.set_local(local_.get());
   published_.set_remote(remote_.address.get(), remote_.qualifier);
   published_.set_transport(ends.transport);
@@ -128,9 +129,8 @@ void Connection::apply(Cause cause, const ia::Ending& ending) {
   const ia::EnsureLocked shared_state(context_.lock);
   // Accept data outlives the connection: only a reject, which follows a reset, replaces it. This one step can
   // fail.
-  if (!ending.private_data.empty() && ending.private_data.data() != peer_data_.data())
-    peer_data_.assign(ending.private_data.begin(), ending.private_data.end());
-  const ia::Bytes data(peer_data_.data(), ending.private_data.size());
+  peer_data_.assign(ending.private_data);
+  const ia::Bytes data = peer_data_.bytes();
   if (must_postpone(next.action)) {
     postponed_.emplace(cause, ia::ending_of(ending.why, ending.status, ending.reason, data));
     return;

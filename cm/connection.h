@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cm/attempt.h"
+#include "cm/private_data.h"
 #include "cm/context.h"
 #include "cm/state_table.h"
 
@@ -35,8 +36,8 @@ class Connection final : private ia::LinkOwner {
   State state() const { return state_; }
   ia::Link* link() const { return link_.get(); }
   state::EndpointSlot& published() { return published_; }
-  ia::Address& local() { return local_; }
-  Destination& remote() { return remote_; }
+  const ia::Address& local() const { return local_; }
+  const Destination& remote() const { return remote_; }
 
   // Throws DAT_INVALID_STATE if the table has no row for the call.
   void require(Cause call) const;
@@ -86,7 +87,7 @@ class Connection final : private ia::LinkOwner {
   std::optional<std::pair<Cause, ia::Ending>> postponed_;
   ia::Address local_;
   Destination remote_;
-  std::vector<std::byte> peer_data_;
+  PrivateData peer_data_;
 };
 
 }  // namespace redat::cm

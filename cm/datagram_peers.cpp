@@ -14,23 +14,21 @@ class DatagramPeers::Exchange final : private ia::LookupOwner {
   ~Exchange() { close_lookup(); }
 
   std::uint64_t id() const { return id_; }
-  bool running() const { return attempt_ != nullptr; }
+  bool running() const { return attempt_ || lookup_; }
 
   void connect(const ia::Address& remote, DAT_TIMEOUT timeout, ia::Bytes private_data) {
     remote_ = remote;
     attempt_ = std::make_unique<Attempt>(
         peers_.context_.engine, timeout, private_data,
-        [this](ia::Bytes data) { lookup_ = peers_.datagrams_->look_up(*this, remote_, data); },
+        [this](ia::Bytes data) { lookup_ = peers_.context_.adapter.look_up(*this, *peers_.datagrams_, remote_, data); },
         [this] { return lookup_ ? lookup_->unreached() : nullptr; },
         [this](Cause, const ia::Ending& ending) { give_up(ending); });
   }
 
-  void succeed(DAT_IB_EXT_TYPE type, const DAT_IB_ADDR_HANDLE& peer, ia::Bytes private_data) {
-    peers_.connection_.apply(Cause::peer_found);
-    DAT_IB_EXTENSION_EVENT_DATA extension{};
-    extension.type = type;
-    extension.remote_ah = peer;
-    report(DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED, extension, private_data);
+  void accept(PendingRequest& request, ia::Bytes private_data) {
+    remote_ = request.ends().remote;
+    private_data_.assign(request.private_data());
+    lookup_ = request.transport().accept_datagram(*this, *peers_.datagrams_, private_data);
   }
 
   void give_up(const ia::Ending& ending) {
@@ -48,20 +46,25 @@ class DatagramPeers::Exchange final : private ia::LookupOwner {
 
  private:
   void on_found(const DAT_IB_ADDR_HANDLE& peer, ia::Bytes private_data) override {
-    succeed(DAT_IB_UD_REMOTE_AH, peer, private_data);
+    peers_.connection_.apply(Cause::peer_found);
+    DAT_IB_EXTENSION_EVENT_DATA extension{};
+    extension.type = attempt_ ? DAT_IB_UD_REMOTE_AH : DAT_IB_UD_PASSIVE_REMOTE_AH;
+    extension.remote_ah = peer;
+    // Programs tell their callers apart by the request's data.
+    report(DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED, extension, attempt_ ? private_data : private_data_.bytes());
   }
 
   void on_ended(const ia::Ending& ending) override {
-    if (attempt_->schedule_retry(ending)) return close_lookup();
+    if (attempt_ && attempt_->schedule_retry(ending)) return close_lookup();
     give_up(ending);
   }
 
   void report(DAT_IB_EVENT_NUMBER event, DAT_IB_EXTENSION_EVENT_DATA extension, ia::Bytes private_data) {
-    private_data_.assign(private_data.begin(), private_data.end());
+    private_data_.assign(private_data);
     close_lookup();
     attempt_.reset();
     extension.context.as_64 = id_;
-    peers_.owner_.on_peer_event(event, extension, private_data_);
+    peers_.owner_.on_peer_event(event, extension, private_data_.bytes());
   }
 
   void close_lookup() noexcept {
@@ -75,7 +78,7 @@ class DatagramPeers::Exchange final : private ia::LookupOwner {
   ia::Address remote_;
   std::unique_ptr<ia::Lookup> lookup_;
   std::unique_ptr<Attempt> attempt_;
-  std::vector<std::byte> private_data_;
+  PrivateData private_data_;
 };
 
 DatagramPeers::DatagramPeers(const Context& context, Connection& connection, DatagramOwner& owner,
@@ -109,14 +112,12 @@ void DatagramPeers::accept(PendingRequest& request, ia::Bytes private_data) {
     connection_.apply(Cause::reject);
     return exchange.give_up(ia::ending_of(ia::EndReason::failed, 0, "an operator had rejected the request"));
   }
-  DAT_IB_ADDR_HANDLE peer{};
   try {
-    peer = request.transport().accept_datagram(*datagrams_, private_data);
+    exchange.accept(request, private_data);
   } catch (...) {
     exchanges_.erase(entry);
     throw;
   }
-  exchange.succeed(DAT_IB_UD_PASSIVE_REMOTE_AH, peer, request.private_data());
 }
 
 bool DatagramPeers::release(std::uint64_t context) {

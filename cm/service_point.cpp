@@ -25,10 +25,11 @@ PendingRequest::PendingRequest(const Context& context, std::uint64_t service_poi
                                std::unique_ptr<ia::Request>& request)
     : context_(context),
       ends_(request->info),
+      caller_(context.adapter.for_program(ends_.remote)),
       private_data_(request->private_data),
       datagram_(request->datagram),
       published_(std::in_place, context.publisher, service_point, state::make_address(ends_.local.get()),
-                 state::make_address(ends_.remote.get()), private_data_.size(), ends_.transport),
+                 state::make_address(ends_.remote.get()), private_data_.bytes().size(), ends_.transport),
       id_(published_->id()),
       request_(std::move(request)) {}
 
@@ -57,13 +58,12 @@ std::unique_ptr<ServicePoint> ServicePoint::on_any(const Context& context, Servi
   static std::atomic<std::uint64_t> count{0};
   const ia::Ports ports = context.adapter.capabilities().ports;
   // Other threads count too, and must not make this one skip a port.
-  // Each process starts elsewhere, or many would try the same ports, and take one that another has just
-  // freed.
-  const std::uint64_t first = count++ + static_cast<std::uint64_t>(getpid()) * 1021 % 4096;
+  // Many processes would otherwise try the same ports, and take one that another has just freed.
+  const std::uint64_t first = count++ + (ports.scattered ? static_cast<std::uint64_t>(getpid()) * 1021 % 4096 : 0);
   for (unsigned tried = 0; tried < ports.choices(); ++tried, ++count) {
     const std::uint16_t choice = ports.choice(first + tried);
     const DAT_CONN_QUAL qualifier = ports.range ? ports.unshifted(choice) : choice;
-    const Destination where{context.adapter.address().with_port(ia::port_of(qualifier)), qualifier};
+    const Destination where{context.adapter.address().with_port(ports.port_of(qualifier)), qualifier};
     PortClaim claim(where.address);
     if (!claim.is_alone()) continue;
     try {

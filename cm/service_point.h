@@ -2,10 +2,10 @@
 
 #include <memory>
 #include <string_view>
-#include <vector>
 
 #include "cm/context.h"
 #include "cm/port_claim.h"
+#include "cm/private_data.h"
 
 namespace redat::cm {
 
@@ -16,8 +16,9 @@ class PendingRequest {
   PendingRequest(const Context& context, std::uint64_t service_point, std::unique_ptr<ia::Request>& request);
 
   std::uint64_t id() const { return id_; }
-  ia::LinkInfo& ends() { return ends_; }
-  std::vector<std::byte>& private_data() { return private_data_; }
+  const ia::LinkInfo& ends() const { return ends_; }
+  ia::Address& caller() { return caller_; }  // as the program knows it
+  ia::Bytes private_data() const { return private_data_.bytes(); }
   bool datagram() const { return datagram_; }
 
   // False once an operator has rejected it behind the application's back.
@@ -30,7 +31,8 @@ class PendingRequest {
  private:
   const Context& context_;
   ia::LinkInfo ends_;
-  std::vector<std::byte> private_data_;
+  ia::Address caller_;
+  PrivateData private_data_;
   bool datagram_;
   std::optional<state::RequestSlot> published_;
   std::uint64_t id_;

@@ -36,6 +36,8 @@ struct Entry {
   int line = 0;
 
   Vendor vendor() const;
+  // The value of the option `cm` that does what the line's stock library did. Empty for another library.
+  std::string_view stock_manager() const;
   // Whether the library of this API version offers the line. Kernel and nondefault lines are valid, but not
   // offered.
   bool offered(std::uint32_t major = 2) const { return version.major == major && !kernel && is_default; }
@@ -49,6 +51,7 @@ struct Problem {
   std::string field;
   std::string message;  // safe to print
   std::string name;     // the line's first field, as written
+  bool names_key = false;
 };
 
 struct File {
@@ -70,6 +73,9 @@ std::string override_path();
 
 // Of ASCII alone: the program's locale must not change what the file means.
 std::string lower_case(std::string text);
+
+// Whether the text has the option key_file, however malformed.
+bool names_key(const std::string& text);
 
 inline constexpr std::string_view kWhiteSpace = " \t\r\n";
 // Without these characters at either end.

@@ -3,6 +3,7 @@
 #include <arpa/inet.h>
 #include <net/if.h>
 
+#include <algorithm>
 #include <charconv>
 #include <stdexcept>
 
@@ -49,6 +50,11 @@ void Options::set(std::string_view key, std::string_view value) {
   const std::string word = lower_case(std::string(trimmed(value)));
   if (key == "transport") {
     transport = word;
+  } else if (key == "cm") {
+    constexpr std::array<std::string_view, 4> kNames{"rdma", "socket", "socket-1.2", "datagram"};
+    const auto* const found = std::ranges::find(kNames, word);
+    if (found == kNames.end()) throw std::invalid_argument("expected rdma, socket, socket-1.2 or datagram");
+    manager = static_cast<Manager>(found - kNames.begin());
   } else if (key == "key_file") {
     // Else a slip of the space bar would switch encryption off.
     if (value.empty()) throw std::invalid_argument("expected a path");
@@ -64,7 +70,7 @@ void Options::set(std::string_view key, std::string_view value) {
     port_offset = *offset;
   } else {
     throw std::invalid_argument(
-        "expected transport=NAME, key_file=PATH, multipath=on, ports=LOW-HIGH or port_offset=N");
+        "expected transport=NAME, cm=NAME, key_file=PATH, multipath=on, ports=LOW-HIGH or port_offset=N");
   }
 }
 

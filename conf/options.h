@@ -16,8 +16,12 @@ struct PortRange {
   unsigned size() const { return high - low + 1U; }
 };
 
+// How a verbs adapter sets its connections up.
+enum class Manager : std::uint8_t { rdma, socket, socket_1_2, datagram };
+
 struct Options {
   std::string transport;
+  Manager manager = Manager::rdma;
   std::string key_file;
   // redat chose the adapter, and nothing has said which key: on a network it takes the user's. No word sets
   // it.

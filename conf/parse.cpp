@@ -128,10 +128,16 @@ const char* read_field(std::size_t column, const std::string& text, Entry& entry
   }
 }
 
+std::string_view stem_of(std::string_view library) {
+  const std::string_view file = library.substr(library.rfind('/') + 1);
+  return file.substr(0, file.find(".so"));
+}
+
 void read_line(Line line, File& file) {
   const auto skip = [&](std::size_t column, std::string message) {
     file.problems.push_back({line.number, kColumnNames[std::min<std::size_t>(column, kPlatformParams)],
-                             std::move(message), line.fields.front().text});
+                             std::move(message), line.fields.front().text,
+ std::ranges::any_of(line.fields, [](const auto& field) { return names_key(field.text); })});
   };
   join_bare_port(line.fields);
 
@@ -151,12 +157,15 @@ void read_line(Line line, File& file) {
 }  // namespace
 
 Vendor Entry::vendor() const {
-  const std::string_view file = std::string_view(library).substr(library.rfind('/') + 1);
-  const std::string_view stem = file.substr(0, file.find(".so"));
-  if (stem == "libredat") return Vendor::redat;
-  if (stem == "libdaplofa" || stem == "libdaploscm" || stem == "libdaploucm") return Vendor::stock;
-  if (version.major == 1 && (stem == "libdaplcma" || stem == "libdaplscm")) return Vendor::stock;
-  return Vendor::other;
+  if (stem_of(library) == "libredat") return Vendor::redat;
+  return stock_manager().empty() ? Vendor::other : Vendor::stock;
+}
+
+std::string_view Entry::stock_manager() const {
+  const std::string_view stem = stem_of(library);
+  if (stem == "libdaplofa" || (stem == "libdaplcma" && version.major == 1)) return "rdma";
+  if (stem == "libdaplscm" && version.major == 1) return "socket-1.2";
+  return stem == "libdaploscm" ? "socket" : stem == "libdaploucm" ? "datagram" : "";
 }
 
 File parse(std::string_view text) {
@@ -168,6 +177,8 @@ File parse(std::string_view text) {
   for (Line& line : split_lines(text)) read_line(std::move(line), file);
   return file;
 }
+
+bool names_key(const std::string& text) { return lower_case(text).find("key_file") != std::string::npos; }
 
 std::string_view trimmed(std::string_view text, std::string_view these) {
   const std::size_t first = text.find_first_not_of(these);

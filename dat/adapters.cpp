@@ -163,9 +163,10 @@ DAT_RETURN list_providers(conf::Version served, Chooser choose, DAT_COUNT capaci
     for (Key& key : self_registered_adapters(served.major)) {
       if (std::find(keys.begin(), keys.end(), key) == keys.end()) keys.push_back(std::move(key));
     }
+    const std::size_t offered = keys.size();
     listing.selected = keep_selected(keys);
-    // REDAT_ADAPTERS names what the user wants, but a forced name stands in for redat's choice.
-    const bool chosen = !listing.selected || !setting("REDAT_ADAPTER").empty();
+    // REDAT_ADAPTERS names what the user wants, but not by leaving all. A forced name stands in for redat's choice.
+    const bool chosen = keys.size() == offered || !setting("REDAT_ADAPTER").empty();
     if (choose != nullptr) choose(listing, [&](const Key& key) { return opens(served, key, chosen); });
     // Programs size their array from the count that such a refusal leaves.
     *count = static_cast<DAT_COUNT>(keys.size());

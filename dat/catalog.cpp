@@ -70,7 +70,7 @@ Source to_source(const conf::Entry& entry) {
     return {std::move(key), entry.library, entry.ia_params + '\n' + entry.platform_params, true};
   }
   if (vendor == conf::Vendor::stock && !keep_stock()) {
-    return {std::move(key), kOwnProvider, entry.ia_params + '\n', true};
+    return {std::move(key), kOwnProvider, entry.ia_params + "\ncm=" + std::string(entry.stock_manager()) + "\n" REDAT_STOCK_LINE, true};
   }
   return {std::move(key), entry.library, entry.ia_params, false};
 }
@@ -167,7 +167,7 @@ std::vector<Source> offered_lines(const Files& files, std::uint32_t major) {
   return sources;
 }
 
-// An operator who names an adapter need not know which API the program uses.
+// Who names an adapter need not know which API the program uses, and some programs try DAT 1.2 first.
 std::vector<Source> lines_of_any_version(const Files& files, const Request& request) {
   std::vector<Source> sources;
   for (const conf::File& file : files) {
@@ -205,7 +205,7 @@ std::vector<Source> sources_named(const Request& request) {
   if (request.chosen && !request.replaced) {
     for (Source& source : named) source.parameters += "\n" REDAT_CHOSEN;
   }
-  if (named.empty() && request.replaced) named = lines_of_any_version(*files, request);
+  if (named.empty() && (request.replaced || request.served.major == 1)) named = lines_of_any_version(*files, request);
   if (!named.empty()) return named;
   for (const conf::File& file : *files) {
     const std::string reason = why_not_offered(file, request.key.name);
@@ -226,18 +226,32 @@ bool is_verbs(const conf::Options& options) {
   return options.transport.empty() || options.transport == "verbs";
 }
 
-// The line with a key that the program would have opened without REDAT_ADAPTER. A program that takes its name
-// from the listing asks for the forced adapter itself, and would have got any of the lines.
+// Whether the program would have opened a line of this name without REDAT_ADAPTER. A program that takes its
+// name from the listing asks for the forced adapter itself, and would have got any of the lines.
+bool is_replaced(const std::string& name, const Request& request) {
+  return name == request.replaced || (request.chosen && request.replaced == request.key.name);
+}
+
 const conf::Entry* keyed_line(const Files& files, const Request& request) {
-  const bool any_name = request.chosen && request.replaced == request.key.name;
   for (const conf::File& file : files) {
     for (const conf::Entry& entry : file.entries) {
-      if (entry.offered(request.served.major) && entry.vendor() == conf::Vendor::redat &&
-          (any_name || entry.name == request.replaced) && !options_of(entry.platform_params).key_file.empty())
+      if (entry.offered(request.served.major) && is_replaced(entry.name, request) &&
+          conf::names_key(entry.platform_params) && !options_of(entry.platform_params).key_file.empty())
         return &entry;
     }
   }
   return nullptr;
+}
+
+// A slip in a line that demands a key must not let something else open in its place, without one.
+void check_no_keyed_line_is_skipped(const Files& files, const Request& request) {
+  if (!setting("REDAT_KEY_FILE").empty()) return;
+  for (const conf::File& file : files) {
+    for (const conf::Problem& problem : file.problems) {
+      if (problem.names_key && (problem.name == request.key.name || is_replaced(problem.name, request)))
+        throw Failure{kNotFound, describe(file, problem) + ". It demands a key, so nothing opens in its place"};
+    }
+  }
 }
 
 conf::Options options_of(const Source& source) {
@@ -261,7 +275,7 @@ Listing list_adapters(conf::Version served) {
   std::set<Key> seen;
   std::set<std::string> configured;
   for (Source& source : offered_lines(*dat_conf(), served.major)) {
-    source.key.thread_safe |= source.is_redat;
+    source.key.thread_safe |= source.is_redat && !source.parameters.ends_with("\n" REDAT_STOCK_LINE);
     configured.insert(source.key.name);
     if (seen.insert(source.key).second) listing.keys.push_back(source.key);
   }
@@ -284,7 +298,8 @@ std::vector<Source> find_sources(const Request& request) {
   std::erase_if(named, [&](const Source& source) { return !serves(source, request.key); });
   if (named.empty()) throw Failure{kNotFound, mismatch(first, request.key)};
   const auto files = dat_conf();
-  const conf::Entry* const line = request.replaced ? keyed_line(*files, request) : nullptr;
+  check_no_keyed_line_is_skipped(*files, request);
+  const conf::Entry* const line = keyed_line(*files, request);
   conf::Options demanded = line != nullptr ? options_of(line->platform_params) : conf::Options();
   std::vector<Source> usable;
   for (Source& source : named) {

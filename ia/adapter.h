@@ -34,6 +34,7 @@ struct Capabilities {
 
   DAT_COUNT max_endpoints = 0;
   DAT_COUNT max_queue_depth = 0;
+  DAT_COUNT max_completions = 0;  // of a device's queue
   DAT_COUNT max_segments = 0;
   DAT_COUNT max_read_segments = 0;
   DAT_COUNT max_reads_in = 0;
@@ -56,6 +57,7 @@ struct Capabilities {
   bool immediate_data = false;
   bool connections = true;
   bool datagrams = false;
+  bool stock_datagrams = false;  // a stock peer can answer them
   bool movable_links = false;  // Link::move_to, by which threads get a shard each
   bool multipath = false;
   bool tells_starving = false;  // WorkOwner::on_starving
@@ -90,6 +92,7 @@ struct AdapterContext {
   std::string device;  // an interface, an address, a host name or a verbs device
   unsigned port = 0;   // the second word of the dat.conf field
   conf::Options options{};
+  bool query_only = false;  // only capabilities() and address() will be called, and a port may be down
 };
 
 // Made, called and destroyed under the main shard's lock, unless a function says otherwise. It outlives all
@@ -101,6 +104,9 @@ class Adapter {
 
   virtual const Capabilities& capabilities() = 0;
   virtual const Address& address() const = 0;
+  // These convert from and to what programs pass to one another. The first throws if it leads nowhere.
+  virtual Address from_program(const sockaddr* given) const;
+  virtual Address for_program(const Address& address) const { return address; }
 
   virtual std::unique_ptr<Zone> create_zone() = 0;
   // Null if a device checks a region's pages by itself. Shared, since the check runs with no lock held.
@@ -132,6 +138,8 @@ class Adapter {
   virtual void before_fork() noexcept {}
 
   virtual std::unique_ptr<Datagrams> create_datagrams(WorkOwner& work) = 0;
+  virtual std::unique_ptr<Lookup> look_up(LookupOwner& owner, Datagrams& endpoint, const Address& remote,
+                                          Bytes private_data) = 0;
   // Throws if this adapter did not hand out the handle. Handles not freed go with their zone.
   virtual void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) = 0;
 };

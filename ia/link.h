@@ -220,7 +220,7 @@ class Link : public Retirable {
   virtual void close() noexcept = 0;
 };
 
-// Told what becomes of a datagram endpoint's attempt to find a peer; never from inside Datagrams::look_up.
+// Told what becomes of a datagram endpoint's attempt to find a peer; never from inside Adapter::look_up.
 class LookupOwner {
  public:
   virtual void on_found(const DAT_IB_ADDR_HANDLE& peer, Bytes private_data) = 0;
@@ -244,7 +244,6 @@ class Datagrams {
  public:
   virtual ~Datagrams() = default;
   virtual LinkInfo info() const = 0;
-  virtual std::unique_ptr<Lookup> look_up(LookupOwner& owner, const Address& remote, Bytes private_data) = 0;
 
   // Copies what it needs of `peer` into the entry (remote_address, remote_key, immediate, operand and swap
   // are free for that) before the push. Throws if this adapter did not hand out the handle.
@@ -267,7 +266,8 @@ class Request {
 
   // If the requester has gone, this still succeeds, and the link then ends.
   virtual std::unique_ptr<Link> accept(LinkOwner& owner, WorkOwner& work, Bytes data) = 0;
-  virtual DAT_IB_ADDR_HANDLE accept_datagram(Datagrams& endpoint, Bytes data) = 0;
+  // Null if the owner has been told already.
+  virtual std::unique_ptr<Lookup> accept_datagram(LookupOwner& owner, Datagrams& endpoint, Bytes data) = 0;
   virtual void reject(Bytes data) = 0;
 };
 

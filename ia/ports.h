@@ -8,6 +8,13 @@ namespace redat::ia {
 struct Ports {
   std::optional<conf::PortRange> range;  // of those that the library chooses
   std::uint16_t offset = 0;
+  bool low_bits = false;   // a large qualifier is cut to 16 bits
+  bool scattered = false;  // each process starts its choices elsewhere
+
+  // Both mappings are the stock library's.
+  std::uint16_t port_of(std::uint64_t qualifier) const {
+    return static_cast<std::uint16_t>(qualifier <= 65535 || low_bits ? qualifier : 33534 + qualifier % 32001);
+  }
 
   // Past 65535 it goes on at 1024. Port 0, which leaves the choice to the kernel, stays.
   std::uint16_t shifted(std::uint16_t port) const {

@@ -23,6 +23,7 @@ struct Transport {
   std::unique_ptr<Adapter> (*open)(const AdapterContext& context);
   std::vector<BuiltIn> (*built_ins)();
   int rank = 0;  // the lowest is listed first, and serves the lines that name no transport
+  std::string_view stock_settings = "DAPL_DBG_";  // the prefix of those that a site may expect to work on it
 };
 
 struct TransportEntry {

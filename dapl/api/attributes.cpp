@@ -46,7 +46,12 @@ void make_named_attributes(Ia& ia, const ia::Capabilities& device) {
   std::vector<std::string> text;
   std::vector<DAT_NAMED_ATTR> named;
   text.reserve(std::size(attributes));
-  for (const auto& [name, value] : attributes) named.push_back({name, text.emplace_back(value).c_str()});
+  for (const auto& [name, value] : attributes) {
+    // Programs go by whether these are there at all.
+    const bool stock_lacks = name == std::string_view(DAT_IB_ATTR_COUNTERS) ||
+                             (name == std::string_view(DAT_IB_ATTR_UD) && !device.stock_datagrams);
+    if (!stock_lacks || !ia.is_stock_line()) named.push_back({name, text.emplace_back(value).c_str()});
+  }
   ia.attribute_text = std::move(text);
   ia.named_attributes = std::move(named);
 }
@@ -123,6 +128,23 @@ void describe_provider(Ia& ia, const ia::Capabilities& device, DAT_PROVIDER_ATTR
   out.provider_specific_attr = ia.named_attributes.data();
 }
 
+// Where the stock library said something else on this line, a program may have come to rely on it.
+void describe_as_stock(const ia::Capabilities& device, DAT_IA_ATTR& out) {
+  out.max_evd_qlen = std::min(out.max_evd_qlen, device.max_completions);
+  out.max_rdma_read_in = device.max_reads_in;
+  out.max_rdma_read_out = device.max_reads_out;
+  out.max_srqs = out.max_ep_per_srq = out.max_recv_per_srq = 0;
+}
+
+void describe_as_stock(const Ia& ia, DAT_PROVIDER_ATTR& out) {
+  set_name(out.provider_name, ia.provider().name);
+  out.provider_version_major = ia.info().dapl_version_major;
+  out.provider_version_minor = ia.info().dapl_version_minor;
+  out.optimal_buffer_alignment = 256;
+  out.srq_supported = out.srq_ep_pz_difference_supported = DAT_FALSE;
+  out.srq_watermarks_supported = out.srq_info_supported = 0;
+}
+
 }  // namespace
 
 void query_attributes(Ia& ia, DAT_IA_ATTR_MASK adapter_mask, DAT_IA_ATTR* adapter,
@@ -132,6 +154,9 @@ void query_attributes(Ia& ia, DAT_IA_ATTR_MASK adapter_mask, DAT_IA_ATTR* adapte
   const ia::Capabilities& device = ia.adapter().capabilities();
   if (provider_mask != 0) describe_provider(ia, device, *provider);
   if (adapter_mask != 0) describe_adapter(ia, device, *adapter);
+  if (!ia.is_stock_line()) return;
+  if (provider_mask != 0) describe_as_stock(ia, *provider);
+  if (adapter_mask != 0) describe_as_stock(device, *adapter);
 }
 
 }  // namespace redat::dapl

@@ -22,17 +22,9 @@ Evd& request_evd(Ia& ia, DAT_EVD_HANDLE handle) {
 }
 
 // `position` is that of the qualifier.
-cm::Destination destination(const ia::Address& host, DAT_CONN_QUAL qualifier, int position) {
+cm::Destination destination(Ia& ia, const ia::Address& host, DAT_CONN_QUAL qualifier, int position) {
   check_argument(qualifier != 0, position, "0 is not a qualifier");
-  return {host.with_port(ia::port_of(qualifier)), qualifier};
-}
-
-ia::Address checked_address(const sockaddr* given) {
-  const auto address = ia::Address::from(given);
-  if (!address)
-    ia::fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED,
-             "the address is null, or neither IPv4 nor IPv6");
-  return *address;
+  return {host.with_port(ia.capabilities().ports.port_of(qualifier)), qualifier};
 }
 
 // `position` is that of the size.
@@ -57,7 +49,7 @@ Sp& create_psp(Ia& ia, const std::optional<cm::Destination>& where, DAT_EVD_HAND
 DAT_RETURN psp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qualifier, DAT_EVD_HANDLE evd, DAT_PSP_FLAGS flags,
                       DAT_PSP_HANDLE* result) {
   const Locked<Ia> ia(handle);
-  create_psp(*ia, destination(ia->adapter().address(), qualifier, 2), evd, flags, result);
+  create_psp(*ia, destination(*ia, ia->adapter().address(), qualifier, 2), evd, flags, result);
   return DAT_SUCCESS;
 }
 
@@ -87,7 +79,7 @@ DAT_RETURN rsp_create(DAT_IA_HANDLE handle, DAT_CONN_QUAL qualifier, DAT_EP_HAND
   DAT_RSP_HANDLE& out = required(result, 5);
   endpoint.connection().require(cm::Cause::reserve);
   endpoint.leave_for_handshake();
-  const Sp::Options options{.where = destination(ia->adapter().address(), qualifier, 2),
+  const Sp::Options options{.where = destination(*ia, ia->adapter().address(), qualifier, 2),
                             .reserved = &endpoint};
   out = ia->create<Sp>(DAT_HANDLE_TYPE_RSP, evd, options).handle();
   return DAT_SUCCESS;
@@ -112,13 +104,14 @@ DAT_RETURN csp_create(DAT_IA_HANDLE handle, DAT_COMM* given, DAT_IA_ADDRESS_PTR 
     ia::fail(DAT_COMM_NOT_SUPPORTED, DAT_NO_SUBTYPE,
              "only a TCP stream in the adapter's address family is served");
   }
-  const ia::Address address = checked_address(&required(given_address, 3));
+  const std::optional<ia::Address> given_ip = ia::Address::from(&required(given_address, 3));
+  const ia::Address address = given_ip ? *given_ip : ia->adapter().from_program(given_address);
   if (!address.is_wildcard() && !address.same_host(own)) {
     ia::fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED, "the address is not the adapter's");
   }
   try {
     out = ia->create<Sp>(DAT_HANDLE_TYPE_CSP, evd,
-                         Sp::Options{.where = destination(own, address.port(), 3), .comm = comm})
+                         Sp::Options{.where = destination(*ia, own, address.port(), 3), .comm = comm})
               .handle();
   } catch (const ia::Error& error) {
     if (DAT_GET_TYPE(error.code()) != DAT_CONN_QUAL_IN_USE) throw;
@@ -143,10 +136,9 @@ DAT_RETURN sp_free(DAT_HANDLE handle) {
 
 DAT_RETURN cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM* result) {
   const Locked<Cr> cr(handle);
-  ia::Address& remote = cr->request().ends().remote;
-  std::vector<std::byte>& data = cr->request().private_data();
+  const ia::Bytes data = cr->request().private_data();
   query_result(bits(mask), DAT_CR_FIELD_ALL, result) = {
-      remote.get(), remote.port(), static_cast<DAT_COUNT>(data.size()), readable(data),
+      cr->request().caller().get(), cr->request().ends().remote.port(), static_cast<DAT_COUNT>(data.size()), readable(data),
       cr->endpoint() != nullptr ? cr->endpoint()->handle() : DAT_HANDLE_NULL};
   return DAT_SUCCESS;
 }
@@ -200,8 +192,6 @@ void connect(Endpoint& endpoint, const cm::Destination& remote, DAT_TIMEOUT time
   check_argument(timeout != 0, position, "the timeout is 0");
   const ia::Bytes request =
       checked_data(size, data, endpoint.ia().capabilities().max_private_data, position + 1);
-  if (remote.address.is_wildcard())
-    ia::fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED, "the address is all zeros");
   endpoint.connect(remote, timeout, request);
   endpoint.ia().on_handshake();
 }
@@ -216,7 +206,7 @@ DAT_RETURN ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_CONN
   const bool required = (flags & DAT_CONNECT_MULTIPATH_REQUIRED_FLAG) != 0;
   require_capability(!required || (endpoint.ia().capabilities().multipath && !endpoint->is_datagram()),
                      "multipath");
-  cm::Destination remote = destination(checked_address(address), qualifier, 3);
+  cm::Destination remote = destination(endpoint.ia(), endpoint.ia().adapter().from_program(address), qualifier, 3);
   if (bits(flags) != 0) remote.multipath = required ? ia::Multipath::required : ia::Multipath::requested;
   connect(*endpoint, remote, timeout, size, data, 4);
   return DAT_SUCCESS;
@@ -236,8 +226,8 @@ DAT_RETURN ep_dup_connect(DAT_EP_HANDLE handle, DAT_EP_HANDLE model_handle, DAT_
 DAT_RETURN ep_common_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR given, DAT_TIMEOUT timeout,
                              DAT_COUNT size, DAT_PVOID data) {
   const Locked<Endpoint> endpoint(handle);
-  const ia::Address address = checked_address(given);
-  connect(*endpoint, destination(address, address.port(), 2), timeout, size, data, 3);
+  const ia::Address address = endpoint.ia().adapter().from_program(given);
+  connect(*endpoint, destination(endpoint.ia(), address, address.port(), 2), timeout, size, data, 3);
   return DAT_SUCCESS;
 }
 

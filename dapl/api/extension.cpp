@@ -96,7 +96,7 @@ DAT_RETURN open_query(const char* name, Arguments& arguments) {
   auto* const provider = arguments.next<DAT_PROVIDER_ATTR*>();
 
   DAT_EVD_HANDLE no_evd = DAT_EVD_ASYNC_EXISTS;
-  DAT_IA_HANDLE handle = Ia::open(name, 0, no_evd);
+  DAT_IA_HANDLE handle = Ia::open(name, 0, no_evd, true);
   try {
     query_attributes(*Locked<Ia>(handle), adapter_mask, adapter, provider_mask, provider, 3);
   } catch (...) {
@@ -105,6 +105,11 @@ DAT_RETURN open_query(const char* name, Arguments& arguments) {
   }
   result = handle;
   return DAT_SUCCESS;
+}
+
+// The stock library has one answer to every operation that it lacks.
+void refuse_as_stock(const Ia& ia) {
+  if (ia.is_stock_line()) ia::fail(DAT_NOT_IMPLEMENTED, DAT_NO_SUBTYPE, "the extension operation is not served");
 }
 
 void run_control(DAT_HANDLE handle, DAT_EXTENDED_OP op, Arguments& arguments) {
@@ -125,6 +130,7 @@ void run_control(DAT_HANDLE handle, DAT_EXTENDED_OP op, Arguments& arguments) {
       // Connection counters always run. The other groups are the port's, which datctl reads from the fabric.
       const Locked<Ia> ia(handle);
       const auto group = arguments.next<unsigned>();
+      if (group != DCNT_IA_CM) refuse_as_stock(*ia);
       check_argument(group <= DCNT_IA_DIAG, 3, "unknown group of counters");
       return require_capability(group == DCNT_IA_CM, "link and diagnostic counters");
     }
@@ -140,6 +146,7 @@ void run_control(DAT_HANDLE handle, DAT_EXTENDED_OP op, Arguments& arguments) {
       return Ia::close(handle, false);
     default: {
       const LockedObject object(handle);
+      refuse_as_stock(object.ia());
       require_capability(op < DAT_IB_COLLECTIVE_CREATE_MEMBER_OP || op > DAT_IB_COLLECTIVE_BARRIER_OP,
                          "collective offload");
       invalid_argument(2, "unknown extension operation");

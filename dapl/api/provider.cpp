@@ -68,6 +68,7 @@ Parameters parameters_in(const std::string& instance) {
     ia::fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1, error.what());
   }
   parameters.options.key_by_default = fields[2] == REDAT_CHOSEN;
+  parameters.stock_line = fields[2] == REDAT_STOCK_LINE;
   return parameters;
 }
 

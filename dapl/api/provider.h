@@ -12,6 +12,7 @@ struct Parameters {
   std::string device;
   unsigned port = 0;
   conf::Options options;
+  bool stock_line = false;  // the program sees what the stock library showed it
 };
 
 // One adapter name that a registry has initialised. Never freed, since handles point at its table.

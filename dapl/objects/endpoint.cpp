@@ -155,9 +155,12 @@ void Endpoint::describe(DAT_EP_PARAM& param) {
   param.ep_state = cm::info(connection_.state()).dat;
   param.comm = {connection_.local().family(), datagram_ ? SOCK_DGRAM : SOCK_STREAM,
                 datagram_ ? IPPROTO_UDP : IPPROTO_TCP};
-  param.local_ia_address_ptr = connection_.local().get();
+  if (!queried_ends_) queried_ends_ = std::make_unique<std::array<ia::Address, 2>>();
+  *queried_ends_ = {ia().adapter().for_program(connection_.local()),
+                    ia().adapter().for_program(connection_.remote().address)};
+  param.local_ia_address_ptr = queried_ends_->front().get();
   param.local_port_qual = connection_.local().port();
-  param.remote_ia_address_ptr = connection_.remote().address.get();
+  param.remote_ia_address_ptr = queried_ends_->back().get();
   param.remote_port_qual = connection_.remote().qualifier;
   param.pz_handle = pz_.handle();
   param.recv_evd_handle = receive_evd_.handle();

@@ -79,7 +79,7 @@ void Evd::reallocate(std::uint32_t capacity) {
   } catch (const std::bad_alloc&) {
     // Reported as an overflow.
   }
-  if (std::exchange(overflowed_at_, head_) == head_) return false;
+  if (std::exchange(overflow_reported_, true)) return false;
   ia::log(ia::Level::error, "EVD ", id(), " overflowed at ", size(), " events, and loses the next");
   ia().raise_async(DAT_ASYNC_ERROR_EVD_OVERFLOW, handle(), DAT_EVD_OVERFLOW_ERROR);
   return false;
@@ -88,6 +88,7 @@ void Evd::reallocate(std::uint32_t capacity) {
 [[gnu::noinline]] Evd::Queued* Evd::reserve(std::uint32_t number) noexcept {
   if (head_ == tail_) head_ = tail_ = 0;
   if (tail_ - head_ > mask_ && !grow()) return nullptr;
+  overflow_reported_ = false;
   Queued& entry = entries_[tail_ & mask_];
   // Extension numbers lie outside the enum.
   static_assert(sizeof number == sizeof entry.event.event_number);
@@ -99,6 +100,7 @@ void Evd::reallocate(std::uint32_t capacity) {
 }
 
 [[gnu::noinline]] void Evd::add_behind(Run run) noexcept {
+  if (tail_ - head_ <= mask_) overflow_reported_ = false;
   while (tail_ - head_ + run.count > mask_ + 1) {
     if (!grow()) run.count = mask_ + 1 - (tail_ - head_);
   }

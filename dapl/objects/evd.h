@@ -152,7 +152,7 @@ class Evd final : public Object, public ia::SolicitedStream {
   std::uint32_t unwaitable_count_ = 0;
   bool enabled_ = true;
   bool waitable_ = true;
-  std::optional<std::uint32_t> overflowed_at_;  // the head then; it is reported again once that has moved
+  bool overflow_reported_ = false;  // since an event last found room
 };
 
 }  // namespace redat::dapl

@@ -15,6 +15,7 @@
 #include "ia/os/settings.h"
 #include "ia/progress/yield.h"
 #include "ia/transport.h"
+#include "state/job.h"
 
 namespace redat::dapl {
 namespace {
@@ -91,7 +92,7 @@ Ia::~Ia() {
   callbacks_->stop();
 }
 
-DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd) {
+DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd, bool query_only) {
   ia::read_log_setting();
   ia::Yield::enabled = ia::switch_setting("REDAT_YIELD").value_or(true);
   ia::Lock::allow_owners();
@@ -111,12 +112,13 @@ DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE&
   shards.reset();
   self.reset(new Ia(provider, shards));
   try {
+    self->query_only_ = query_only;
     self->start();
     if (async_evd == DAT_HANDLE_NULL) {
       Evd& evd = self->create<Evd>(async_length, DAT_EVD_ASYNC_FLAG, nullptr);
       ++evd.users;
       provider.async_evd = evd.handle();
-    } else if (supplied || provider.async_evd != DAT_HANDLE_NULL) {
+    } else if (!query_only && (supplied || provider.async_evd != DAT_HANDLE_NULL)) {
       self->callbacks_->start();
     }
   } catch (...) {
@@ -139,22 +141,27 @@ DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE&
 void Ia::start() {
   const ia::StandardStreamGuard guard;  // rdma-core and the resolver make descriptors of their own
   engines_.emplace_back(shards_.main().lock, background_);
-  background_.start(
-      [handle = handle()] { if_still_there<Ia>(handle, [](Ia& ia) { ia.adapter_->on_user_changed(); }); });
-  const auto [device, port, options] = parameters_to_open(provider_);
+  if (!query_only_) {
+    background_.start(
+        [handle = handle()] { if_still_there<Ia>(handle, [](Ia& ia) { ia.adapter_->on_user_changed(); }); });
+  }
+  const auto [device, port, options, stock_line] = parameters_to_open(provider_);
+  stock_line_ = stock_line;
   const ia::Transport& transport = ia::transport_named(options.transport);
-  adapter_ = transport.open(
-      {engine(), shards_.main().lock, regions_, *this, device, port, ia::with_environment(options)});
+  adapter_ = transport.open({engine(), shards_.main().lock, regions_, *this, device, port,
+                             ia::with_environment(options), query_only_});
+  if (!query_only_ && state::rank_plus_one_in_environment() <= 1)
+    ia::report_idle_settings(transport.stock_settings, provider_.name);
   capabilities_ = adapter_->capabilities();
-  address_ = adapter_->address();
-  publisher_.emplace(provider_.name, transport.name, address_.host_text(),
-                     ia::switch_setting("REDAT_ADMIN").value_or(true),
+  address_ = adapter_->for_program(adapter_->address());
+  publisher_.emplace(provider_.name, transport.name, adapter_->address().host_text(),
+                     !query_only_ && ia::switch_setting("REDAT_ADMIN").value_or(true),
                      state::ApiVersion{static_cast<uint16_t>(info_.dapl_version_major),
                                        static_cast<uint16_t>(info_.dapl_version_minor)});
   cm_.emplace(cm::Context{engine(), shards_.main().lock, *adapter_, *publisher_});
   administration_.emplace(*this, *publisher_, operator_requests_);
   ia::log(ia::Level::info, "opened ", provider_.name, ": transport ", transport.name, ", address ",
-          address_.host_text());
+          adapter_->address().host_text());
 }
 
 void Ia::close(DAT_IA_HANDLE handle, bool graceful) {

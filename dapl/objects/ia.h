@@ -25,7 +25,7 @@ class Ia final : public Object, private ia::AdapterOwner {
   static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_IA;
 
   // Both without any lock. `async_evd` is as in dat_ia_open.
-  static DAT_IA_HANDLE open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd);
+  static DAT_IA_HANDLE open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd, bool query_only = false);
   static void close(DAT_IA_HANDLE handle, bool graceful);
   ~Ia() override;
 
@@ -38,12 +38,14 @@ class Ia final : public Object, private ia::AdapterOwner {
   Shards& shards() const { return shards_; }
   const Provider& provider() const { return provider_; }
   const DAT_PROVIDER_INFO& info() const { return info_; }
+  bool is_stock_line() const { return stock_line_; }
   ia::Address& address() { return address_; }
   // The handle as the application knows it.
   DAT_IA_HANDLE public_handle() const;
 
   template <typename T, typename... Arguments>
   T& create(Arguments&&... arguments) {
+    if (query_only_) ia::fail(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA, "the adapter is open only for a query");
     std::list<std::unique_ptr<Object>> place(1);
     auto object = std::make_unique<T>(*this, std::forward<Arguments>(arguments)...);
     T& result = *object;
@@ -127,6 +129,8 @@ class Ia final : public Object, private ia::AdapterOwner {
   std::array<std::list<std::unique_ptr<Object>>, DAT_HANDLE_TYPE_EXTENSION_BASE> objects_;
   DAT_EVD_HANDLE async_evd_ = DAT_HANDLE_NULL;  // may be another adapter's, and may have gone with it
   bool out_of_scope_ = false;
+  bool query_only_ = false;  // it has no threads
+  bool stock_line_ = false;
   std::atomic<int> waiting_ = 0;
 };
 

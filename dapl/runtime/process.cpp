@@ -55,20 +55,14 @@ void after_fork_in_child() {
 }
 
 // A thread may be stopped for good inside a call, or exit() may come from a signal handler.
-bool lock_soon(auto& lock) {
-  const auto deadline = ia::Clock::now() + std::chrono::milliseconds(200);
-  while (!lock.try_lock()) {
-    if (ia::Clock::now() > deadline) return false;
-    sched_yield();
-  }
-  return true;
-}
-
 [[gnu::destructor]] void at_exit() {
-  if (!lock_soon(process_lock())) return;
+  const auto soon = [] { return ia::Clock::now() + std::chrono::milliseconds(200); };
+  for (const auto deadline = soon(); !process_lock().try_lock(); sched_yield()) {
+    if (ia::Clock::now() > deadline) return;
+  }
   for (std::size_t index = 0; adapters != nullptr && index < adapters->size(); ++index) {
     Shards& shards = (*adapters)[index];
-    if (!lock_soon(shards)) continue;
+    if (!shards.try_lock_until(soon())) continue;
     if (shards.main().ia != nullptr) shards.main().ia->before_exit();
     shards.unlock();
   }

@@ -16,18 +16,19 @@ void Shards::lock(void (ia::Lock::*lock_one)()) {
   }
 }
 
-bool Shards::try_lock() {
+bool Shards::try_lock_until(ia::Clock::time_point deadline) {
+  const auto take = [deadline](Shard& shard) { return shard.lock.lock_at_exit(deadline); };
   const std::size_t count = count_;
   std::size_t taken_so_far = 1;
-  while (taken_so_far < count && shards_[taken_so_far].lock.try_lock_at_exit()) ++taken_so_far;
-  if (taken_so_far < count || !main().lock.try_lock_at_exit()) {
+  while (taken_so_far < count && take(shards_[taken_so_far])) ++taken_so_far;
+  if (taken_so_far < count || !take(main())) {
     while (--taken_so_far > 0) shards_[taken_so_far].lock.unlock();
     return false;
   }
   locked_ = taken_so_far;
   if (count == count_) return true;
   unlock();
-  return false;
+  return try_lock_until(deadline);
 }
 
 void Shards::unlock(void (ia::Lock::*unlock_one)()) {

@@ -38,7 +38,7 @@ class Shards {
 
   void lock() { lock(&ia::Lock::lock); }
   void unlock() { unlock(&ia::Lock::unlock); }
-  bool try_lock();  // at exit
+  bool try_lock_until(ia::Clock::time_point deadline);  // at exit
   void lock(void (ia::Lock::*lock_one)());
   void unlock(void (ia::Lock::*unlock_one)());
 

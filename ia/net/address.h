@@ -20,6 +20,8 @@ class Address {
 
   // Empty for another family. Reads only the bytes that the family has. An IPv4-mapped address becomes IPv4.
   static std::optional<Address> from(const sockaddr* address);
+  // All 28 bytes as they are.
+  explicit Address(const sockaddr_in6& address) : storage_(address) {}
   // A numeric address, a subnet, an interface name or a host name, tried in that order. A subnet that is
   // malformed, or holds no address of this host, throws. IPv4 is preferred, because
   // legacy programs pass on only 16 bytes of an address.
@@ -28,6 +30,7 @@ class Address {
   int family() const { return storage_.sin6_family; }
   const sockaddr* get() const { return reinterpret_cast<const sockaddr*>(&storage_); }
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage_); }
+  const sockaddr_in6& as_ipv6() const { return storage_; }
   socklen_t size() const { return family() == AF_INET ? sizeof(sockaddr_in) : sizeof(sockaddr_in6); }
   std::uint16_t port() const { return ntohs(storage_.sin6_port); }
   Address with_port(std::uint16_t port) const;
@@ -64,10 +67,5 @@ std::vector<Interface> interfaces();
 
 // Whether one subnet of this host holds both.
 bool are_on_own_subnet(const Address& one, const Address& other);
-
-// The stock library's mapping, which every transport follows.
-constexpr std::uint16_t port_of(DAT_CONN_QUAL qualifier) {
-  return static_cast<std::uint16_t>(qualifier <= 65535 ? qualifier : 33534 + qualifier % 32001);
-}
 
 }  // namespace redat::ia

@@ -1,6 +1,7 @@
 #include "ia/os/settings.h"
 
 #include <strings.h>
+#include <unistd.h>
 
 #include <array>
 #include <atomic>
@@ -13,43 +14,62 @@
 namespace redat::ia {
 namespace {
 
+// Lock-free, so that a fork cannot catch it half done.
+class Seen {
+ public:
+  bool first_time(std::string_view text) {
+    const std::size_t hash = std::hash<std::string_view>{}(text) | 1U;
+    for (auto& entry : hashes_) {
+      std::size_t found = 0;
+      if (entry.compare_exchange_strong(found, hash)) return true;
+      if (found == hash) return false;
+    }
+    return false;
+  }
+
+ private:
+  std::array<std::atomic<std::size_t>, 128> hashes_{};
+};
+
+constinit Seen warnings, names_read;
+
 const char* value_of(const char* name) {
   const char* value = secure_getenv(name);
+  if (value != nullptr) names_read.first_time(name);
   return value != nullptr && *value != '\0' ? value : nullptr;
 }
 
-// Lock-free, so that a fork cannot catch it half done.
-bool first_time(const std::string& message) {
-  static std::array<std::atomic<std::size_t>, 128> seen;
-  const std::size_t hash = std::hash<std::string>{}(message) | 1U;
-  for (auto& entry : seen) {
-    std::size_t found = 0;
-    if (entry.compare_exchange_strong(found, hash)) return true;
-    if (found == hash) return false;
-  }
-  return false;
-}
-
 Level level_in_environment() {
+  // The stock mask: 1 is errors, 2 warnings, and every higher bit traces some part of the library.
+  const long mask = integer_setting("DAPL_DBG_TYPE", 0, 0xffffffff).value_or(0);
   if (const char* name = value_of("REDAT_LOG")) {
     if (const auto level = level_named(name)) return *level;
     report_unusable_setting("REDAT_LOG", "expected off, error, warning, info or debug");
   }
-  // The stock mask: 1 is errors, 2 warnings, and every higher bit traces some part of the library.
-  const long mask = integer_setting("DAPL_DBG_TYPE", 0, 0xffffffff).value_or(0);
   return mask > 3 ? Level::debug : mask > 1 ? Level::warning : mask == 1 ? Level::error : Level::off;
 }
 
 }  // namespace
 
 void warn_once(const std::string& message) {
-  if (first_time(message)) write_log(Level::warning, message);
+  if (warnings.first_time(message)) write_log(Level::warning, message);
 }
 
 void report_unusable_setting(const char* name, const std::string& why) {
   const char* value = value_of(name);
   if (value == nullptr) return;
   warn_once(std::string(name) + "=" + value + " is ignored: " + why);
+}
+
+void report_idle_settings(std::string_view prefix, std::string_view adapter) {
+  std::string names;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text(*entry), name = text.substr(0, text.find('='));
+    if (name.starts_with(prefix) && name.size() + 1 < text.size() && names_read.first_time(name))
+      names.append(names.empty() ? "" : ", ").append(name);
+  }
+  if (!names.empty() && warnings.first_time("idle settings"))
+    write_log(Level::warning, "these settings have no effect on " + std::string(adapter) + ": " + names);
 }
 
 std::optional<long> integer_setting(const char* name, long least, long most) {
@@ -98,11 +118,6 @@ void read_log_setting() {
   static std::atomic<Level> last_read{Level::off};
   const Level level = level_in_environment();
   if (last_read.exchange(level) != level) log_level = level;
-  if (integer_setting("DAPL_DBG_DEST", 0, 3).value_or(1) != 1) {
-    report_unusable_setting("DAPL_DBG_DEST", "the log goes to standard error");
-  }
-  report_unusable_setting("DAPL_DBG_LEVEL", "use REDAT_LOG");
-  report_unusable_setting("DAPL_DBG_SYS_MEM", "free memory is not watched");
 }
 
 std::chrono::seconds keepalive_setting() {
@@ -111,6 +126,10 @@ std::chrono::seconds keepalive_setting() {
   if (seconds != 1) return std::chrono::seconds(seconds);
   report_unusable_setting("REDAT_KEEPALIVE", "expected 0, or at least 2 seconds");
   return std::chrono::seconds(kDefault);
+}
+
+std::chrono::seconds handshake_timeout_setting() {
+  return std::chrono::seconds(integer_setting("REDAT_HANDSHAKE_TIMEOUT", 1, 86400).value_or(30));
 }
 
 }  // namespace redat::ia

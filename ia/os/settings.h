@@ -3,6 +3,7 @@
 #include <chrono>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "conf/options.h"
 
@@ -21,10 +22,15 @@ void warn_once(const std::string& message);
 // Says once, if the variable is set, that it has no effect and why.
 void report_unusable_setting(const char* name, const std::string& why);
 
+// Names, in one line for the whole process, the variables with this prefix that nothing has read.
+void report_idle_settings(std::string_view prefix, std::string_view adapter);
+
 // Sets the log level from REDAT_LOG or DAPL_DBG_TYPE.
 void read_log_setting();
 
 // How long a silent host may take to be noticed; zero for never.
 std::chrono::seconds keepalive_setting();
+// How long a client may take over each step of a handshake.
+std::chrono::seconds handshake_timeout_setting();
 
 }  // namespace redat::ia

@@ -228,6 +228,7 @@ void Engine::on_alarm() {
   // What has already arrived wins over a deadline, even if this process was stopped until after it.
   if (reactor_.timer_due()) look();
   reactor_.run_timers();
+  announce_backlog();  // the look may have taken an earlier announcement
 }
 
 void Engine::retire(std::unique_ptr<Retirable> object) noexcept {

@@ -107,12 +107,11 @@ bool Lock::take_from_owner(Purpose purpose, Time deadline) {
   return true;
 }
 
-bool Lock::try_lock_at_exit() {
-  return !is_held() && (try_lock() || take_from_owner(Purpose::call, std::chrono::steady_clock::now() +
-                                                                         std::chrono::milliseconds(200)));
+bool Lock::lock_at_exit(Time deadline) {
+  return !is_held() && !ForeignCall::active() && (try_lock() || lock_contended(Purpose::call, deadline));
 }
 
-void Lock::lock_contended(Purpose purpose) {
+bool Lock::lock_contended(Purpose purpose, Time deadline) {
   const bool for_registration = purpose == Purpose::registration;
   for (const ForeignCall* call = ForeignCall::innermost_; call != nullptr; call = call->outer_) {
     if (call->lock_ != this || call->unlocked_ || for_registration) continue;
@@ -121,9 +120,9 @@ void Lock::lock_contended(Purpose purpose) {
   }
   // Most holders are gone within a microsecond, which is far less than a sleep costs.
   for (int spin = 0; spin < 64; ++spin) {
-    if (take_from_owner(purpose)) return;
+    if (take_from_owner(purpose, deadline)) return true;
     cpu_relax();
-    if (state_.load(std::memory_order_relaxed) == 0 && try_lock()) return;
+    if (state_.load(std::memory_order_relaxed) == 0 && try_lock()) return true;
   }
   // Sequentially consistent against open(): either we see it open, or it sees us.
   if (for_registration) ++registrations_waiting_;
@@ -131,7 +130,7 @@ void Lock::lock_contended(Purpose purpose) {
   // its wait, since there might be nobody else to take it.
   for (bool slept = false;;) {
     std::uint32_t seen = state_.load();
-    if (take_from_owner(purpose)) {
+    if (take_from_owner(purpose, deadline)) {
       while (!state_.compare_exchange_weak(seen, (seen & ~kStarving) | kSleepers)) continue;
       break;
     }
@@ -139,13 +138,16 @@ void Lock::lock_contended(Purpose purpose) {
       if (state_.compare_exchange_weak(seen, kHeld | kSleepers)) break;
     } else if (for_registration && (seen & (kOpen | kEntered)) == kOpen) {
       if (state_.compare_exchange_weak(seen, (seen & ~kStarving) | kSleepers | kEntered)) break;
+    } else if (deadline != Time::max() && std::chrono::steady_clock::now() > deadline) {
+      if (state_.compare_exchange_weak(seen, (seen & ~kStarving) | kSleepers)) return false;
     } else {
-      sleep_on(seen, slept && may_ask_for_hand_over() ? kSleepers | kStarving : kSleepers);
+      sleep_on(seen, slept && may_ask_for_hand_over() ? kSleepers | kStarving : kSleepers, deadline != Time::max());
       slept = true;
     }
   }
   if (for_registration) --registrations_waiting_;
   held_ = this;
+  return true;
 }
 
 // The lock lies idle until the sleeper runs, so a crowd must not make every unlock a hand-over.
@@ -162,9 +164,10 @@ void Lock::unlock_contended() {
   futex_wake(state_);
 }
 
-void Lock::sleep_on(std::uint32_t seen, std::uint32_t flags) {
+void Lock::sleep_on(std::uint32_t seen, std::uint32_t flags, bool briefly) {
+  constexpr timespec kBrief{0, 10'000'000};
   if (state_.compare_exchange_strong(seen, seen | flags) && owner_ == nobody())
-    syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, seen | flags, nullptr);
+    syscall(SYS_futex, &state_, FUTEX_WAIT_PRIVATE, seen | flags, briefly ? &kBrief : nullptr);
 }
 
 void Lock::lock_for_registration() {

@@ -84,7 +84,7 @@ class Lock {
   }
 
   // For exit(), which may come while a holder is stopped for good, or from a signal handler inside a call.
-  bool try_lock_at_exit();
+  bool lock_at_exit(std::chrono::steady_clock::time_point deadline);
 
   // Whether it is the last one that this thread has taken.
   bool is_held() const {
@@ -140,10 +140,10 @@ class Lock {
   static ThreadRecord* nobody() { return reinterpret_cast<ThreadRecord*>(alignof(ThreadRecord)); }
 
   bool take_from_owner(Purpose purpose, Time deadline = Time::max());
-  void lock_contended(Purpose purpose);
+  bool lock_contended(Purpose purpose, Time deadline = Time::max());
   void unlock_contended();
   bool may_ask_for_hand_over();
-  void sleep_on(std::uint32_t seen, std::uint32_t flags = kSleepers);
+  void sleep_on(std::uint32_t seen, std::uint32_t flags = kSleepers, bool briefly = false);
 
   static inline constinit thread_local Lock* held_ = nullptr;
   std::atomic<ThreadRecord*> owner_{nobody()};

@@ -76,12 +76,13 @@ class SoftwareAdapter final : public Adapter, private LookupDialer {
               context.lock,
               MemoryKeys(context.regions, context.lock),
               local_address(context.device),
-              std::chrono::seconds(integer_setting("REDAT_HANDSHAKE_TIMEOUT", 1, 86400).value_or(30)),
+              handshake_timeout_setting(),
               context.options,
               {getpid(), state::rank_plus_one_in_environment()}},
         capabilities_(software_capabilities(name, host_.address)) {
     for (const SocketTransportFactory make : factories) transports_.push_back(make(host_));
     for (const auto& transport : transports_) transport->describe(capabilities_);
+    capabilities_.ports.scattered = true;
     for (std::size_t next = 1; next < transports_.size(); ++next)
       transports_[next - 1]->fallback = transports_[next].get();
   }
@@ -121,6 +122,10 @@ class SoftwareAdapter final : public Adapter, private LookupDialer {
 
   std::unique_ptr<Datagrams> create_datagrams(WorkOwner& work) override {
     return open_datagrams(host_, *this, work);
+  }
+  std::unique_ptr<Lookup> look_up(LookupOwner& owner, Datagrams& endpoint, const Address& remote,
+                                  Bytes private_data) override {
+    return soft::look_up(owner, endpoint, remote, private_data);
   }
   void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) override { host_.peers.remove(peer); }
 

@@ -1,5 +1,5 @@
-// The verbs transport: rdma_cm and libibverbs, on InfiniBand, RoCE and iWARP.
-#include <arpa/inet.h>
+#include "ia/verbs/adapter.h"
+
 #include <endian.h>
 
 #include <algorithm>
@@ -10,10 +10,7 @@
 
 #include "ia/transport.h"
 #include "ia/verbs/datagrams.h"
-#include "ia/verbs/link.h"
 #include "ia/verbs/ports.h"
-#include "ia/verbs/rdma_cm/listener.h"
-#include "ia/verbs/rdma_cm/wire.h"
 
 namespace redat::ia::verbs {
 namespace {
@@ -27,9 +24,7 @@ std::string guid_text(std::uint64_t big_endian) {
 }
 
 std::string gid_text(const ibv_gid& gid) {
-  std::array<char, INET6_ADDRSTRLEN> text{};
-  inet_ntop(AF_INET6, gid.raw, text.data(), text.size());
-  return text.data();
+  return guid_text(gid.global.subnet_prefix) + ":" + guid_text(gid.global.interface_id);
 }
 
 const char* state_text(ibv_port_state state) {
@@ -48,7 +43,6 @@ const char* state_text(ibv_port_state state) {
 
 void describe_hardware(const Device& device, Capabilities& result) {
   const ibv_device_attr& limits = device.limits();
-  result.provider_name = "CMA";  // programs compare it with their peer's, which may be the stock provider
   result.device_name = device.name();
   std::array<char, 16> vendor{};
   std::snprintf(vendor.data(), vendor.size(), "0x%06x", limits.vendor_id);
@@ -85,9 +79,7 @@ Capabilities capabilities_of(const Device& device) {
   result.max_shared_queues = limits.max_srq;
   result.max_shared_depth = std::min(limits.max_srq_wr, limits.max_cqe);
   result.max_shared_segments = limits.max_srq_sge;
-  result.max_reply_private_data =
-      static_cast<DAT_COUNT>(device.private_data_room(kRejectRoom) - kRejectMark.size());
-  result.max_private_data = iwarp ? result.max_reply_private_data : static_cast<DAT_COUNT>(kRequestRoom);
+  result.max_completions = limits.max_cqe;
   result.max_region_size = limits.max_mr_size;
   result.max_message_size = device.port().max_msg_sz;
   result.link_windows = device.has_window_type(IBV_MW_TYPE_2);
@@ -107,87 +99,62 @@ bool covers(const QueueSizes& larger, const QueueSizes& sizes) {
          sizes.receives <= larger.receives && sizes.receive_segments <= larger.receive_segments;
 }
 
-class VerbsAdapter final : public Adapter {
- public:
-  explicit VerbsAdapter(const AdapterContext& context)
-      : device_(context), capabilities_(capabilities_of(device_)) {
-    // Only iWARP's qualifiers are ports that a firewall sees.
-    if (device_.is_iwarp()) capabilities_.ports.range = context.options.ports;
-  }
-
-  const Capabilities& capabilities() override {
-    capabilities_.port_status = state_text(device_.lost() ? IBV_PORT_DOWN : device_.port().state);
-    return capabilities_;
-  }
-
-  const Address& address() const override { return device_.address(); }
-
-  std::unique_ptr<Zone> create_zone() override { return std::make_unique<VerbsZone>(device(), addresses_); }
-
-  std::unique_ptr<Registration> register_region(Region& region) override {
-    return std::make_unique<VerbsRegistration>(device(), region);
-  }
-
-  std::unique_ptr<Window> create_window(Zone& zone, bool for_link) override {
-    return std::make_unique<VerbsWindow>(device(), VerbsZone::of(&zone), for_link);
-  }
-
-  std::unique_ptr<SharedQueue> create_shared_queue(SharedQueueOwner& owner, Zone& zone, std::uint32_t depth,
-                                                   std::uint32_t max_segments) override {
-    return std::make_unique<VerbsSharedQueue>(device(), owner, VerbsZone::of(&zone), depth, max_segments);
-  }
-
-  void check_queues(const QueueSizes& sizes) override {
-    if (device_.lost() || covers(kModestQueues, sizes) || covers(tried_, sizes)) return;
-    QueuePair::try_sizes(device_, sizes);
-    tried_ = sizes;
-  }
-
-  std::unique_ptr<Listener> listen(ListenerOwner& owner, const Address& local) override {
-    return start_listener(device(), owner, local);
-  }
-
-  std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote, Bytes private_data,
-                                Multipath) override {
-    auto link = std::make_unique<VerbsLink>(device(), owner, work);
-    link->connect(remote, private_data);
-    device_.rely_on_standby();
-    return link;
-  }
-
-  void before_fork() noexcept override {
-    if (ForkGuard* const guard = device_.fork_guard()) guard->reset();
-  }
-
-  void on_user_changed() override {
-    if (ForkGuard* const guard = device_.fork_guard()) guard->on_user_changed();
-  }
-
-  std::unique_ptr<Datagrams> create_datagrams(WorkOwner& work) override {
-    return std::make_unique<VerbsDatagrams>(device(), work);
-  }
-
-  void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) override { addresses_.remove(peer); }
-
- private:
-  Device& device() {
-    device_.require_present();
-    return device_;
-  }
-
-  Device device_;
-  Capabilities capabilities_;
-  QueueSizes tried_{};
-  AddressBook addresses_;
-};
-
 std::unique_ptr<Adapter> open_adapter(const AdapterContext& context) {
   rdma();  // first, since installing a device would not help without it
-  return std::make_unique<VerbsAdapter>(context);
+  if (context.options.manager == conf::Manager::rdma) return open_with_rdma_cm(context);
+  return context.options.manager == conf::Manager::datagram ? open_with_datagram_cm(context)
+                                                            : open_with_socket_cm(context);
 }
 
 const TransportEntry registered(
-    {.name = "verbs", .open = open_adapter, .built_ins = list_built_ins, .rank = 0});
+    {.name = "verbs", .open = open_adapter, .built_ins = list_built_ins, .rank = 0, .stock_settings = "DAPL_"});
 
 }  // namespace
+
+VerbsAdapter::VerbsAdapter(const AdapterContext& context, const Site& site)
+    : device_(context, site), capabilities_(capabilities_of(device_)) {}
+
+Device& VerbsAdapter::present_device() {
+  device_.require_present();
+  return device_;
+}
+
+const Capabilities& VerbsAdapter::capabilities() {
+  capabilities_.port_status = state_text(device_.lost() ? IBV_PORT_DOWN : device_.port().state);
+  return capabilities_;
+}
+
+std::unique_ptr<Zone> VerbsAdapter::create_zone() { return std::make_unique<VerbsZone>(present_device(), addresses_); }
+
+std::unique_ptr<Registration> VerbsAdapter::register_region(Region& region) {
+  return std::make_unique<VerbsRegistration>(present_device(), region);
+}
+
+std::unique_ptr<Window> VerbsAdapter::create_window(Zone& zone, bool for_link) {
+  return std::make_unique<VerbsWindow>(present_device(), VerbsZone::of(&zone), for_link);
+}
+
+std::unique_ptr<SharedQueue> VerbsAdapter::create_shared_queue(SharedQueueOwner& owner, Zone& zone, std::uint32_t depth,
+                                                 std::uint32_t max_segments) {
+  return std::make_unique<VerbsSharedQueue>(present_device(), owner, VerbsZone::of(&zone), depth, max_segments);
+}
+
+void VerbsAdapter::check_queues(const QueueSizes& sizes) {
+  if (device_.lost() || covers(kModestQueues, sizes) || covers(tried_, sizes)) return;
+  QueuePair::try_sizes(device_, sizes);
+  tried_ = sizes;
+}
+
+void VerbsAdapter::before_fork() noexcept {
+  if (ForkGuard* const guard = device_.fork_guard()) guard->reset();
+}
+
+void VerbsAdapter::on_user_changed() {
+  if (ForkGuard* const guard = device_.fork_guard()) guard->on_user_changed();
+}
+
+std::unique_ptr<Datagrams> VerbsAdapter::create_datagrams(WorkOwner& work) {
+  return std::make_unique<VerbsDatagrams>(present_device(), work, address());
+}
+
 }  // namespace redat::ia::verbs

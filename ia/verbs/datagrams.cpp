@@ -6,7 +6,7 @@
 
 namespace redat::ia::verbs {
 
-VerbsDatagrams::VerbsDatagrams(Device& device, WorkOwner& work)
+VerbsDatagrams::VerbsDatagrams(Device& device, WorkOwner& work, const Address& local)
     : Dependent(device),
       work_(work),
       zone_(VerbsZone::of(work.zone)),
@@ -14,7 +14,7 @@ VerbsDatagrams::VerbsDatagrams(Device& device, WorkOwner& work)
       timer_(device.engine()) {
   QueuePairOwner& self = *this;
   pair_.emplace(device, self, work, IBV_QPT_UD);
-  info_ = {"verbs", device.address(), {}, pair_->number()};
+  info_ = {"verbs", local, {}, pair_->number()};
   if (const int error = start()) fail_verbs(error, "start a datagram queue pair");
 }
 
@@ -64,12 +64,6 @@ int VerbsDatagrams::start() {
   return 0;
 }
 
-std::unique_ptr<Lookup> VerbsDatagrams::look_up(LookupOwner& owner, const Address& remote,
-                                                Bytes private_data) {
-  device().rely_on_standby();
-  return start_lookup(device(), owner, *this, remote, private_data);
-}
-
 void VerbsDatagrams::address(Work& send, const DAT_IB_ADDR_HANDLE& peer) {
   const AddressHandle& handle = zone_.addresses().find(zone_, peer);
   // An earlier call may have been followed by no push.
@@ -95,7 +89,7 @@ void VerbsDatagrams::post_sends() {
     request.send_flags = IBV_SEND_SIGNALED;
     if (pair_->fits_inline(send)) request.send_flags |= IBV_SEND_INLINE;
     if (send.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG)) request.send_flags |= IBV_SEND_SOLICITED;
-    request.wr.ud = {peers_[next_request_ - work_.requests.head()].get(), send.remote_key, RDMA_UDP_QKEY};
+    request.wr.ud = {peers_[next_request_ - work_.requests.head()].get(), send.remote_key, device().queue_key()};
     if (pair_->post(request) != 0) {
       refused_request_ = next_request_;
       return restart_soon();

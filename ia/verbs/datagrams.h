@@ -14,13 +14,12 @@ namespace redat::ia::verbs {
 // A UD queue pair. Every send is signalled, so that its address handle can be let go.
 class VerbsDatagrams final : public Datagrams, Dependent, QueuePairOwner {
  public:
-  VerbsDatagrams(Device& device, WorkOwner& work);
+  VerbsDatagrams(Device& device, WorkOwner& work, const Address& local);
   ~VerbsDatagrams() override;
 
   const VerbsZone& zone() const { return zone_; }
 
   LinkInfo info() const override { return info_; }
-  std::unique_ptr<Lookup> look_up(LookupOwner& owner, const Address& remote, Bytes private_data) override;
   void address(Work& send, const DAT_IB_ADDR_HANDLE& peer) override;
   void request_posted() override;
   void receive_posted() override;
@@ -58,9 +57,5 @@ class VerbsDatagrams final : public Datagrams, Dependent, QueuePairOwner {
   std::optional<std::uint32_t> refused_receive_;
   Timer timer_;
 };
-
-// Finds the queue pair and the path of a remote datagram endpoint, with rdma_cm's service lookup (SIDR).
-std::unique_ptr<Lookup> start_lookup(Device& device, LookupOwner& owner, const VerbsDatagrams& endpoint,
-                                     const Address& remote, Bytes private_data);
 
 }  // namespace redat::ia::verbs

@@ -1,29 +1,25 @@
 #include "ia/verbs/device.h"
 
 #include <algorithm>
+#include <array>
+#include <cstdio>
 
 #include "ia/os/log.h"
-#include "ia/verbs/ports.h"
 #include "ia/verbs/queue_pair.h"
 
 namespace redat::ia::verbs {
 namespace {
 
-CmId bind_anchor(CmChannel& channel, Address address) {
-  // In a port space of its own, so that it takes no qualifier.
-  CmId id = channel.create_id(nullptr, RDMA_PS_IB);
-  const int error = foreign(rdma().rdma_bind_addr, id.get(), address.get()) == 0 ? 0 : errno;
-  if (error == 0 && id->verbs != nullptr) return id;
-  if (error == 0 || error == ENODEV || error == EADDRNOTAVAIL) {
-    fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
-         "no RDMA device of this host has the address " + address.host_text());
-  }
-  fail_verbs(error, "open the RDMA device of " + address.host_text());
+constexpr std::uint16_t kMembership = 0x8000;
+
+std::string partition_text(std::uint16_t key) {
+  std::array<char, 8> text{};
+  std::snprintf(text.data(), text.size(), "0x%04x", key);
+  return text.data();
 }
 
-Owned<ibv_context> open_context(const rdma_cm_id& anchor) {
-  Owned<ibv_context> context =
-      own(foreign(rdma().ibv_open_device, anchor.verbs->device), "open the RDMA device");
+Owned<ibv_context> open_context(ibv_device* device) {
+  Owned<ibv_context> context = own(foreign(rdma().ibv_open_device, device), "open the RDMA device");
   mark_for_fork(context->cmd_fd, true);
   adopt_descriptor(context->async_fd);
   return context;
@@ -64,33 +60,34 @@ Dependent::Dependent(Device& device) : device_(device) { device.dependents_.inse
 
 Dependent::~Dependent() { device_.dependents_.erase(this); }
 
-Device::Device(const AdapterContext& context)
+Device::Device(const AdapterContext& context, const Site& site)
     : engine_(context.engine),
       owner_(context.owner),
-      tuning_(Tuning::from_environment()),
-      address_(address_of(context.device, context.port)),
-      channel_(engine_, [this] { lose("was removed"); }),
-      anchor_(bind_anchor(channel_, address_)),
-      context_(open_context(*anchor_)),
+      tuning_(Tuning::from_environment(site.default_inline)),
+      site_(site),
+      context_(open_context(site.device)),
       limits_(limits_of(*context_)),
       driver_(driver_of(limits_)),
       window_types_(working_window_types(*context_, limits_)),
       avoids_most_retries_(driver_.retries_for_ever && can_limit_retries()),
-      port_number_(anchor_->port_num),
-      gid_(anchor_->route.addr.addr.ibaddr.sgid),
       completions_(engine_, *context_, static_cast<std::uint32_t>(limits_.max_cqe)),
       async_watch_(engine_),
       keepalive_timer_(engine_),
       loss_timer_(engine_) {
-  if (const int error = query_port(*context_, port_number_, port_)) {
-    fail_errno(error, "query the RDMA port");
-  }
+  refresh_port();
+  const std::string port = "port " + std::to_string(site_.port) + " of " + name();
   if (port_.state != IBV_PORT_ACTIVE && port_.state != IBV_PORT_ACTIVE_DEFER) {
-    fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE,
-         "port " + std::to_string(port_number_) + " of " + name() + " is not active: " +
-             (port_.state == IBV_PORT_DOWN ? "its link is down" : "no subnet manager has configured it"));
+    if (!context.query_only) {
+      fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNREACHABLE,
+           port + " is not active: " +
+               (port_.state == IBV_PORT_DOWN ? "its link is down" : "no subnet manager has configured it"));
+    }
+  } else if (!find_partition()) {
+    const std::uint16_t key = tuning_.partition.value_or(site_.partition.value_or(0));
+    fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
+         (site_.partition ? "the interface on " : "") + port + " is not in the partition " + partition_text(key) +
+             (tuning_.partition ? ", which DAPL_IB_PKEY asks for" : ""));
   }
-  if (const int error = find_partition()) fail_errno(error, "find the partition of " + address_.host_text());
   has_connections_ = QueuePair::is_supported(*this, IBV_QPT_RC);
   has_datagrams_ = !is_iwarp() && QueuePair::is_supported(*this, IBV_QPT_UD);
   reports_last_receive = !driver_.omits_last_receive;
@@ -105,58 +102,40 @@ Device::Device(const AdapterContext& context)
   });
 }
 
-// Returns 0 or an errno value.
-int Device::find_partition() {
-  if (!is_infiniband() || lost()) return 0;
-  const auto index_of = [this](std::uint16_t key) {
-    for (int index = 0; index < port_.pkey_tbl_len; ++index) {
-      std::uint16_t entry = 0;
-      if (foreign(rdma().ibv_query_pkey, context_.get(), port_number_, index, &entry) == 0 && entry == key)
-        return index;
-    }
-    return -1;
-  };
-  const std::uint16_t key = anchor_->route.addr.addr.ibaddr.pkey;
-  int index = index_of(key);
-  // The kernel's answer also covers a limited member of the partition.
-  if (index < 0 && rdma().rdma_init_qp_attr != nullptr) {
-    ibv_qp_attr attributes{};
-    attributes.qp_state = IBV_QPS_INIT;
-    int mask = 0;
-    if (rdma().rdma_init_qp_attr(anchor_.get(), &attributes, &mask) != 0) return errno;
-    index = attributes.pkey_index;
+// A key names the same partition for a full member and a limited one.
+bool Device::find_partition() {
+  const auto same = [](std::uint16_t one, std::uint16_t other) { return ((one ^ other) & ~kMembership) == 0; };
+  constexpr std::uint16_t kDefault = 0xffff;
+  if (!is_infiniband()) return same(tuning_.partition.value_or(kDefault), kDefault);
+  const std::optional<std::uint16_t> key = site_.partition ? site_.partition : tuning_.partition;
+  if (!key || lost()) return true;
+  if (!same(tuning_.partition.value_or(*key), *key)) return false;
+  int index = -1;
+  for (int tried = 0; tried < port_.pkey_tbl_len; ++tried) {
+    std::uint16_t entry = 0;
+    if (foreign(rdma().ibv_query_pkey, context_.get(), site_.port, tried, &entry) != 0) continue;
+    if (same(be16toh(entry), *key)) index = tried;
+    if (be16toh(entry) == *key) break;
   }
-  constexpr std::uint16_t kWithoutMembership = 0x7fff;
-  if (index < 0) index = index_of(key & htobe16(kWithoutMembership));
-  if (index < 0) return ENOENT;
+  if (index < 0) return false;
   const auto found = static_cast<std::uint16_t>(index);
-  if (std::exchange(partition_index_, found) == found) return 0;
+  if (std::exchange(partition_index_, found) == found) return true;
   for (Dependent* dependent : dependents_) dependent->on_partition_moved();
-  return 0;
+  return true;
 }
 
 void Device::require_present() const {
   if (lost()) fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_DEVICE, loss_);
 }
 
-CmId Device::create_id(CmHandler& handler, rdma_port_space space) {
-  require_present();
-  CmId id = channel_.create_id(&handler, space);
-  if (auto value = tuning_.type_of_service) {
-    if (rdma().rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_TOS, &*value, sizeof *value) != 0) {
-      fail_errno(errno, "set the type of service from DAPL_CM_TOS");
-    }
-  }
-  return id;
-}
-
 void Device::refresh_port() {
   ibv_port_attr current{};
-  if (!lost() && query_port(*context_, port_number_, current) == 0) {
+  if (!lost() && query_port(*context_, site_.port, current) == 0) {
     port_ = current;
   } else {
     port_.state = IBV_PORT_DOWN;
   }
+  if (!lost()) foreign(rdma().ibv_query_gid, context_.get(), site_.port, 0, &gid_);
 }
 
 void Device::start_keepalive() {
@@ -202,13 +181,14 @@ void Device::on_async_event(const ibv_async_event& event) {
     case IBV_EVENT_PORT_ERR:
     case IBV_EVENT_PORT_ACTIVE:
     case IBV_EVENT_LID_CHANGE:
+    case IBV_EVENT_GID_CHANGE:
     case IBV_EVENT_PKEY_CHANGE:
     case IBV_EVENT_SM_CHANGE:
       // Connections outlive a short outage, and those that do not will say so themselves.
-      if (event.element.port_num != port_number_) return;
+      if (event.element.port_num != site_.port) return;
       refresh_port();
       find_partition();
-      return log(Level::warning, "verbs: ", name(), ": ", rdma().ibv_event_type_str(event.event_type));
+      return log(event.event_type == IBV_EVENT_GID_CHANGE ? Level::debug : Level::warning, "verbs: ", name(), ": ", rdma().ibv_event_type_str(event.event_type));
     default:
       return log(Level::debug, "verbs: ", name(), ": ", rdma().ibv_event_type_str(event.event_type));
   }
@@ -225,8 +205,6 @@ void Device::lose(const std::string& what) {
   async_watch_.stop();
   // One at a time, since an owner that is told of one may destroy others.
   while (!dependents_.empty()) dependents_.extract(dependents_.begin()).value()->on_device_lost(loss_);
-  channel_.forget_disconnects();
-  anchor_.reset();
   owner_.on_adapter_event(DAT_ASYNC_ERROR_IA_CATASTROPHIC, loss_);
 }
 

@@ -13,13 +13,20 @@
 #include "ia/verbs/completions.h"
 #include "ia/verbs/drivers.h"
 #include "ia/verbs/fork_guard.h"
-#include "ia/verbs/rdma_cm/channel.h"
-#include "ia/verbs/rdma_cm/wire.h"
 #include "ia/verbs/tuning.h"
 
 namespace redat::ia::verbs {
 
 class Device;
+
+// Which port to open, and what its connection manager needs of it.
+struct Site {
+  ibv_device* device;
+  std::uint8_t port;
+  std::uint32_t queue_key;                   // of datagram endpoints
+  std::uint32_t default_inline;              // in bytes
+  std::optional<std::uint16_t> partition{};  // if the manager leaves no choice
+};
 
 // Holds an rdma_cm id or a queue pair, which it must give up when the device goes.
 class Dependent {
@@ -46,22 +53,21 @@ class Dependent {
 
 class Device {
  public:
-  explicit Device(const AdapterContext& context);
+  Device(const AdapterContext& context, const Site& site);
 
   Engine& engine() const { return engine_; }
   const Tuning& tuning() const { return tuning_; }
-  const Address& address() const { return address_; }
-  CmChannel& channel() { return channel_; }
   ibv_context& context() const { return *context_; }
   Completions& completions() { return completions_; }
   // Null where a fork is safe.
   ForkGuard* fork_guard() { return fork_guard_ ? &*fork_guard_ : nullptr; }
   const ibv_device_attr& limits() const { return limits_; }
   const Driver& driver() const { return driver_; }
-  std::uint8_t port_number() const { return port_number_; }
+  std::uint8_t port_number() const { return site_.port; }
+  std::uint32_t queue_key() const { return site_.queue_key; }
   const ibv_port_attr& port() const { return port_; }
   std::uint16_t partition_index() const { return partition_index_; }
-  const ibv_gid& gid() const { return gid_; }
+  const ibv_gid& gid() const { return gid_; }  // the first
   std::string name() const { return rdma().ibv_get_device_name(context_->device); }
 
   bool is_iwarp() const { return context_->device->transport_type == IBV_TRANSPORT_IWARP; }
@@ -75,22 +81,18 @@ class Device {
   bool has_windows() const { return has_window_type(IBV_MW_TYPE_1) || has_window_type(IBV_MW_TYPE_2); }
   // Whether the largest ACK retry count must give way to the next, so that a lost peer is noticed.
   bool avoids_most_retries() const { return avoids_most_retries_; }
-  // `infiniband` is the room in that message of the InfiniBand connection manager, which RoCE uses too.
-  std::size_t private_data_room(std::size_t infiniband) const { return is_iwarp() ? kIwarpRoom : infiniband; }
   // To append to the reason why a peer did not answer.
   const char* unreachable_hint() const {
     return is_infiniband() ? "; `datctl fabric path LID-OR-GID` asks the subnet why" : "";
-  }
-  bool owns(const rdma_cm_id& id) const {
-    return id.verbs != nullptr && id.verbs->device == context_->device;
   }
 
   bool lost() const { return !loss_.empty(); }
   void require_present() const;
 
-  // An id with the type of service that was asked for.
-  CmId create_id(CmHandler& handler, rdma_port_space space);
-  void add_parents(Parents& parents) const { parents.insert(parents.end(), {context_, channel_.handle()}); }
+  // Ends all that depends on it. `what` reads as "the device <what>".
+  void lose(const std::string& what);
+
+  void add_parents(Parents& parents) const { parents.push_back(context_); }
   // The program has begun a connect or a disconnect, whose further steps cannot wait for its next call.
   void rely_on_standby() {
     if (fork_guard_) fork_guard_->lift();
@@ -106,24 +108,20 @@ class Device {
   friend class Dependent;
 
   void refresh_port();
-  int find_partition();
+  bool find_partition();
   void on_async_event(const ibv_async_event& event);
   void lose_soon(const std::string& what);
-  void lose(const std::string& what);
 
   Engine& engine_;
   AdapterOwner& owner_;
   Tuning tuning_;
-  Address address_;
-  CmChannel channel_;
-  CmId anchor_;  // bound to the address; it hears of the device's removal when no other id exists
+  Site site_;
   std::shared_ptr<ibv_context> context_;
   ibv_device_attr limits_;
   const Driver& driver_;
   unsigned window_types_;
   bool avoids_most_retries_;
-  std::uint8_t port_number_;
-  ibv_gid gid_;
+  ibv_gid gid_{};
   ibv_port_attr port_{};
   std::uint16_t partition_index_ = 0;
   bool has_connections_ = false;

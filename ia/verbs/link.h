@@ -1,7 +1,8 @@
-// A connection: one rdma_cm id and one reliable queue pair. link.cpp has its beginning,
-// link_transfer.cpp the data path, and link_ending.cpp its end.
+// A connection: one reliable queue pair. link.cpp has its beginning, link_transfer.cpp the data path, and
+// link_ending.cpp its end. A connection manager derives from it, and adds the messages.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -9,30 +10,23 @@
 #include "ia/link.h"
 #include "ia/verbs/memory.h"
 #include "ia/verbs/queue_pair.h"
-#include "ia/verbs/rdma_cm/dialer.h"
 #include "ia/verbs/shared_queue.h"
 
 namespace redat::ia::verbs {
 
-class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
+class VerbsLink : public Link, protected Dependent, QueuePairOwner {
  public:
-  // One of connect() and accept() follows.
-  VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work);
+  LinkInfo info() const final { return info_; }
+  void request_posted(const Work& work) final;
+  void receive_posted() final;
+  std::uint32_t bind(Window& window, const Binding& binding) final;
+  void drain() final;
+  bool quiesce() noexcept final;
+  void close() noexcept final;
 
-  void connect(const Address& remote, Bytes private_data);
-  // Takes the id, unless it throws. `offer` is the request's parameters.
-  void accept(CmId& id, const rdma_conn_param& offer, Bytes private_data);
+ protected:
+  static constexpr std::uint8_t kMostRetries = 7;  // for a missing receive, this means for ever
 
-  LinkInfo info() const override { return info_; }
-  const char* unreached() const override;
-  void request_posted(const Work& work) override;
-  void receive_posted() override;
-  std::uint32_t bind(Window& window, const Binding& binding) override;
-  void drain() override;
-  bool quiesce() noexcept override;
-  void close() noexcept override;
-
- private:
   enum class State : std::uint8_t {
     dialing,
     accepting,
@@ -42,43 +36,64 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
     closed,
   };
 
+  // Fills in the attributes for the state that they name, and sets their mask. Returns 0 or an errno value.
+  using Path = std::function<int(ibv_qp_attr& attributes, int& mask)>;
+
+  VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work);
+
+  void prepare_queue_pair(State state);
+  // Takes the queue pair from the state `first` to that in which it can send. Returns 0 or an errno value.
+  int make_ready(ibv_qp_state first, const Path& path);
+  void establish(Bytes private_data);
+  void end(Ending ending);
+  void end_soon(Ending ending, Clock::duration delay = {});
+  // The peer has disconnected, or its process has ended.
+  void on_disconnected(int status);
+
+  // The peer's data has overtaken the last message of the handshake, which may also be lost.
+  virtual void on_early_data() = 0;
+  // The queue pair has gone. Tells the peer.
+  virtual void hang_up() noexcept = 0;
+  virtual void release_queue_pair() { pair_->destroy(last_); }
+  // On iWARP, data can overtake the reply, which is already queued.
+  virtual void catch_up() {}
+  // On iWARP, returns whether the queue pair may be stopped.
+  virtual bool try_to_close_stream(bool /*late*/) { return true; }
+
+  State state() const { return state_; }
+  bool was_established() const { return established_; }
+  bool peer_has_gone() const { return peer_gone_; }
+  void on_peer_gone() { peer_gone_ = true; }
+  void forbid_reads() { may_read_ = false; }
+  const WorkOwner& work() const { return work_; }
+  QueuePair& pair() { return *pair_; }
+  Owned<ibv_qp> abandon_queue_pair(Parents& parents) { return pair_->abandon(last_, work_, parents); }
+  void set_ends(const Address& local, const Address& remote) {
+    info_.local = local;
+    info_.remote = remote;
+  }
+
+ private:
   struct PendingBind {
     std::uint32_t sequence;
     std::shared_ptr<WindowBinding> bound;
   };
 
-  void on_cm_event(CmEvent& event) override;
-  void on_dialing_event(const CmEvent& event);
-  void on_queue_event(ibv_event_type event) override;
-  void on_device_lost(const std::string& reason) override;
-  bool on_keepalive() override;
-  bool holds_requests() const override;
+  void on_queue_event(ibv_event_type event) final;
+  void on_device_lost(const std::string& reason) final;
+  bool on_keepalive() final;
+  bool holds_requests() const final;
 
-  void prepare_queue_pair();
-  rdma_conn_param parameters(Bytes private_data, std::size_t limit, unsigned reads_in,
-                             unsigned reads_out) const;
-  int make_ready(const rdma_conn_param* accepted);
-  void send_request();
-  void on_connect_returned();
-  void take_queue_pair_back();
-  void establish(Bytes private_data);
-
-  void on_disconnected(int status);
-  void end_soon(Ending ending, Clock::duration delay = {});
   void fail_to(const char* what, int error);
-  void end(Ending ending);
   void report_end();
   bool try_to_stop();
-  bool try_to_close_stream(bool late);
   void check_on_stop();
   void destroy_queue_pair();
   void report_last_completions();
-  void abandon_queue_pair();
-  void hang_up() noexcept;
   std::optional<Ending> fault() const;
   void report_failures();
 
-  void on_completion(const ibv_wc& completion) override;
+  void on_completion(const ibv_wc& completion) final;
   void on_irregular_completion(const ibv_wc& completion);
   void on_sent(const ibv_wc& completion);
   void on_sent_in_any_order(std::uint32_t sequence);
@@ -121,17 +136,9 @@ class VerbsLink final : public Link, Dependent, CmHandler, QueuePairOwner {
   std::uint32_t signal_interval_;
   std::uint32_t stores_end_;  // one past the last read or atomic
 
-  CmId id_;
   LinkInfo info_;
-  std::optional<Dialer> dialer_;
-  std::vector<std::byte> request_data_;
-  bool requested_ = false;
 
   // On iWARP.
-  std::unique_ptr<Connector> connector_;
-  Watch connector_watch_;
-  bool stream_open_ = false;  // from the connect or accept until the kernel says that TCP is over
-  bool closing_ = false;
   bool may_read_ = true;
   std::uint8_t silent_periods_ = 0;
   std::uint32_t probed_at_ = 0;

@@ -13,6 +13,9 @@ bool is_fault(const std::optional<ibv_wc>& completion) {
 
 // On iWARP this event also ends a connection that has failed.
 void VerbsLink::on_disconnected(int status) {
+  peer_gone_ = true;
+  // Only a peer that saw the connection established can disconnect. Its last word was lost or overtaken.
+  if (state_ == State::accepting && !iwarp_) establish({});
   if (iwarp_) device().read_async_events();
   if (iwarp_ && device_complained_ && ending_) return end(*ending_);
   if (iwarp_ && status != 0)
@@ -26,7 +29,7 @@ void VerbsLink::on_disconnected(int status) {
 void VerbsLink::on_queue_event(ibv_event_type event) {
   if (state_ >= State::stopping) return;
   if (event == IBV_EVENT_COMM_EST) {
-    if (state_ == State::accepting) rdma().rdma_notify(id_.get(), event);
+    if (state_ == State::accepting) on_early_data();
     return;
   }
   if (event == IBV_EVENT_QP_LAST_WQE_REACHED) {
@@ -154,33 +157,11 @@ bool VerbsLink::try_to_stop() {
   return !awaits_shared_queue_ && (!awaits_sends_ || late);
 }
 
-// The error state would reset the TCP connection, and lose what has completed here but not yet arrived.
-bool VerbsLink::try_to_close_stream(bool late) {
-  if (!established_ || !stream_open_) return true;
-  if (!std::exchange(closing_, true)) {
-    pair_->move_to(IBV_QPS_SQD);
-    rdma().rdma_disconnect(id_.get());
-  }
-  return late;
-}
-
-void VerbsLink::abandon_queue_pair() {
-  auto remains = std::make_shared<Remains>();
-  pair_->abandon(last_, work_, *remains);
-  id_->context = nullptr;
-  remains->connector = std::move(connector_);
-  remains->id = std::move(id_);
-  destroy_in_background(std::move(remains));
-}
-
 // Also tells the peer.
 void VerbsLink::destroy_queue_pair() {
   state_ = State::stopped;
   own_bindings_.revoke();  // a window would hold on to the queue pair
-  connector_watch_.stop();
-  if (id_) id_->qp = nullptr;
-  survive([this] { stream_open_ && !device().lost() ? abandon_queue_pair() : pair_->destroy(last_); });
-  connector_.reset();
+  survive([this] { release_queue_pair(); });
   pair_.reset();
   hang_up();
 }
@@ -191,14 +172,6 @@ void VerbsLink::report_last_completions() {
   while (last_handled_ < last_.size()) on_irregular_completion(last_[last_handled_++]);
   // A notification may have gone with the queue.
   if (stream_ != nullptr && established_) stream_->on_solicited();
-}
-
-void VerbsLink::hang_up() noexcept {
-  // Destroying an id answers a disconnect and abandons a handshake.
-  if (id_ && established_ && !peer_gone_ && !iwarp_ && !device().lost()) {
-    device().channel().disconnect(std::move(id_));
-  }
-  id_.reset();
 }
 
 void VerbsLink::close() noexcept {

@@ -331,13 +331,11 @@ void VerbsLink::on_completion(const ibv_wc& completion) {
   if (state_ == State::stopping) return last_.push_back(completion);
   const bool flushed = completion.status == IBV_WC_WR_FLUSH_ERR;
   const bool shared = kind_of(completion) == Posted::shared_receive;
-  // Data can overtake the last message of the handshake, which may also be lost.
   if (state_ == State::accepting && !flushed) {
-    rdma().rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
+    on_early_data();
     establish({});
   }
-  // On iWARP it can also overtake the reply, whose data the owner needs. That event is already queued.
-  if (state_ == State::dialing && !flushed) device().channel().dispatch_all();
+  if (state_ == State::dialing && !flushed) catch_up();
   if (shared && state_ != State::closed) shared_->on_consumed();
 
   if (state_ == State::closed) return;

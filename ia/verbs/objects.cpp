@@ -20,7 +20,7 @@ void Release::operator()(ibv_context* context) const noexcept {
 
 void Release::operator()(rdma_event_channel* channel) const noexcept {
   mark_for_fork(channel->fd, false);
-  foreign(rdma().rdma_destroy_event_channel, channel);
+  foreign(rdmacm().rdma_destroy_event_channel, channel);
 }
 
 void fail_verbs(int error, const std::string& action) {
@@ -34,6 +34,10 @@ void fail_verbs(int error, const std::string& action) {
              " KiB, and both regions and queues count against it");
   }
   fail_errno(error, action);
+}
+
+Ending failed_call(int error, const std::string& action) {
+  return {EndReason::failed, error, "cannot " + action + ": " + errno_text(error)};
 }
 
 void adopt_descriptor(int fd) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "ia/link.h"
 #include "ia/os/error.h"
 #include "ia/progress/lock.h"
 #include "ia/verbs/rdma_core.h"
@@ -22,7 +23,7 @@ struct Release {
   void operator()(ibv_pd* domain) const noexcept { foreign(rdma().ibv_dealloc_pd, domain); }
   void operator()(ibv_qp* pair) const noexcept { foreign(rdma().ibv_destroy_qp, pair); }
   void operator()(ibv_srq* queue) const noexcept { foreign(rdma().ibv_destroy_srq, queue); }
-  void operator()(rdma_cm_id* id) const noexcept { foreign(rdma().rdma_destroy_id, id); }
+  void operator()(rdma_cm_id* id) const noexcept { foreign(rdmacm().rdma_destroy_id, id); }
   // These also take back the fork marks of their descriptors.
   void operator()(ibv_comp_channel* channel) const noexcept;
   void operator()(ibv_context* context) const noexcept;
@@ -42,6 +43,9 @@ inline int error_from(int result) {
 
 // As fail_errno, but names the memlock limit where that may be the cause.
 [[noreturn]] void fail_verbs(int error, const std::string& action);
+
+// The ending for a call that failed with an errno value. `action` reads as "cannot <action>".
+Ending failed_call(int error, const std::string& action);
 
 // Takes the result of a call that makes an object, or throws "cannot <action>" from errno.
 template <typename Object>

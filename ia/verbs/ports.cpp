@@ -138,6 +138,29 @@ Address address_of(const std::string& device, unsigned port) {
       (is_up(device) ? " has no address: rdma_cm needs an IP address" : " is not up: its link is down"));
 }
 
+DevicePort port_named(const std::string& device, unsigned port) {
+  const std::vector<std::string> devices = entries_of(kDevices);
+  if (std::ranges::find(devices, device) != devices.end()) {
+    std::vector<Port> ports = ports_of(device);
+    std::erase_if(ports, [&](const Port& one) { return port != 0 && one.number != port; });
+    if (ports.empty()) fail_address("the RDMA device " + device + " has no port " + std::to_string(port));
+    return {device, static_cast<std::uint8_t>(std::ranges::max(ports, {}, &Port::active).number)};
+  }
+  Interface named{device, {}};
+  if (devices.empty() || if_nametoindex(device.c_str()) == 0) {
+    const Address address = address_of(device, port);
+    for (const Interface& interface : interface_addresses()) {
+      if (interface.address.same_host(address)) named = interface;
+    }
+  }
+  for (const std::string& candidate : devices) {
+    for (const Port& one : ports_of(candidate)) {
+      if (one.carries(named)) return {candidate, static_cast<std::uint8_t>(one.number)};
+    }
+  }
+  fail_address("no RDMA device of this host has the interface or address " + device);
+}
+
 bool is_roce_v2(const std::string& device, unsigned port, int gid_index) {
   return line_of(kDevices + device + "/ports/" + std::to_string(port) + "/gid_attrs/types/" +
                  std::to_string(gid_index)) == "RoCE v2";

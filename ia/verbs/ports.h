@@ -14,6 +14,13 @@ std::vector<BuiltIn> list_built_ins();
 // The address that a dat.conf device and port stand for. Throws, naming the cause, if there is none.
 Address address_of(const std::string& device, unsigned port);
 
+struct DevicePort {
+  std::string device;
+  std::uint8_t number;
+};
+// The same, as a port. It needs no address, unless `device` is one.
+DevicePort port_named(const std::string& device, unsigned port);
+
 // The address to connect from: `own`, or one of the remote's family on the same interface. Throws if there is
 // none.
 Address source_for(const Address& own, const Address& remote);

@@ -103,7 +103,7 @@ int QueuePair::initialize() {
   attributes.qp_state = IBV_QPS_INIT;
   attributes.port_num = device_.port_number();
   attributes.pkey_index = device_.partition_index();
-  attributes.qkey = RDMA_UDP_QKEY;
+  attributes.qkey = device_.queue_key();
   attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
   if (device_.has_atomics()) attributes.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
   return modify(attributes, IBV_QP_STATE | IBV_QP_PORT | (device_.is_iwarp() ? 0 : IBV_QP_PKEY_INDEX) |
@@ -142,16 +142,16 @@ void QueuePair::destroy(std::vector<ibv_wc>& into) {
   collect(into);
 }
 
-void QueuePair::abandon(std::vector<ibv_wc>& into, const WorkOwner& work, Remains& remains) {
+Owned<ibv_qp> QueuePair::abandon(std::vector<ibv_wc>& into, const WorkOwner& work, Parents& parents) {
   collect(into);
   if (work.shared_queue != nullptr)
-    static_cast<const VerbsSharedQueue*>(work.shared_queue)->add_parents(remains.parents);
-  if (receive_room_) receive_room_->add_parents(remains.parents);
-  send_room_.add_parents(remains.parents);
-  VerbsZone::of(work.zone).add_parents(remains.parents);
-  device_.add_parents(remains.parents);
+    static_cast<const VerbsSharedQueue*>(work.shared_queue)->add_parents(parents);
+  if (receive_room_) receive_room_->add_parents(parents);
+  send_room_.add_parents(parents);
+  VerbsZone::of(work.zone).add_parents(parents);
+  device_.add_parents(parents);
   handle_->qp_context = nullptr;
-  remains.pair = std::move(handle_);
+  return std::move(handle_);
 }
 
 void QueuePair::on_async_event(ibv_event_type event) {

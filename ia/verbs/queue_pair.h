@@ -8,7 +8,6 @@
 
 #include "ia/link.h"
 #include "ia/os/cancellation.h"
-#include "ia/verbs/blocking.h"
 #include "ia/verbs/device.h"
 #include "ia/verbs/inline_copies.h"
 
@@ -100,8 +99,8 @@ class QueuePair {
   void collect(std::vector<ibv_wc>& into) { device_.completions().extract(number_, into); }
   // Some drivers erase a destroyed pair's completions and some still add to them, so it looks on both sides.
   void destroy(std::vector<ibv_wc>& into);
-  // In place of that, for a pair in the error state. The rest of it goes to `remains`.
-  void abandon(std::vector<ibv_wc>& into, const WorkOwner& work, Remains& remains);
+  // In place of that, for a pair in the error state. The caller destroys the result, and then its parents.
+  Owned<ibv_qp> abandon(std::vector<ibv_wc>& into, const WorkOwner& work, Parents& parents);
 
   void on_async_event(ibv_event_type event);
 

@@ -7,32 +7,44 @@
 namespace redat::ia::verbs {
 namespace {
 
-RdmaCore load() {
+#define REDAT_FIND(name, version) library.bind(#name, version, functions.name);
+
+Ibverbs load_ibverbs() {
   const ForeignCall scope;
   const StandardStreamGuard guard;
-  constexpr const char* kPurpose = "a verbs adapter";
-  const Library verbs("libibverbs.so.1", kPurpose);
-  const Library cm("librdmacm.so.1", kPurpose);
-  RdmaCore core;
-#define REDAT_FIND(name, version) verbs.bind(#name, version, core.name);
+  const Library library("libibverbs.so.1", "a verbs adapter");
+  Ibverbs functions;
   REDAT_IBVERBS_FUNCTIONS(REDAT_FIND)
-#undef REDAT_FIND
-#define REDAT_FIND(name, version) cm.bind(#name, version, core.name);
-  REDAT_RDMACM_FUNCTIONS(REDAT_FIND)
-#undef REDAT_FIND
-  if (cm.has("rdma_establish", "RDMACM_1.2")) {
-    cm.bind("rdma_establish", "RDMACM_1.2", core.rdma_establish);
-    cm.bind("rdma_init_qp_attr", "RDMACM_1.2", core.rdma_init_qp_attr);
+  if (library.has("ibv_is_fork_initialized", "IBVERBS_1.13")) {
+    REDAT_FIND(ibv_is_fork_initialized, "IBVERBS_1.13")
   }
-  if (verbs.has("ibv_is_fork_initialized", "IBVERBS_1.13"))
-    verbs.bind("ibv_is_fork_initialized", "IBVERBS_1.13", core.ibv_is_fork_initialized);
-  return core;
+  return functions;
 }
+
+Rdmacm load_rdmacm() {
+  const ForeignCall scope;
+  const StandardStreamGuard guard;
+  const Library library("librdmacm.so.1", "a verbs adapter");
+  Rdmacm functions;
+  REDAT_RDMACM_FUNCTIONS(REDAT_FIND)
+  if (library.has("rdma_establish", "RDMACM_1.2")) {
+    REDAT_FIND(rdma_establish, "RDMACM_1.2")
+    REDAT_FIND(rdma_init_qp_attr, "RDMACM_1.2")
+  }
+  return functions;
+}
+
+#undef REDAT_FIND
 
 }  // namespace
 
-const RdmaCore& rdma() {
-  static const RdmaCore loaded = load();
+const Ibverbs& rdma() {
+  static const Ibverbs loaded = load_ibverbs();
+  return loaded;
+}
+
+const Rdmacm& rdmacm() {
+  static const Rdmacm loaded = load_rdmacm();
   return loaded;
 }
 

@@ -1,4 +1,4 @@
-// The host's libibverbs and librdmacm, loaded when the first verbs adapter opens. Posting and polling are
+// The host's libibverbs and librdmacm, each loaded when the first adapter needs it. Posting and polling are
 // inline in their headers and go straight to the driver, so they are not here.
 #pragma once
 
@@ -30,8 +30,10 @@ namespace redat::ia::verbs {
   X(ibv_destroy_qp, "IBVERBS_1.1")           \
   X(ibv_destroy_srq, "IBVERBS_1.1")          \
   X(ibv_event_type_str, "IBVERBS_1.1")       \
+  X(ibv_free_device_list, "IBVERBS_1.1")     \
   X(ibv_get_async_event, "IBVERBS_1.1")      \
   X(ibv_get_cq_event, "IBVERBS_1.1")         \
+  X(ibv_get_device_list, "IBVERBS_1.1")      \
   X(ibv_get_device_name, "IBVERBS_1.1")      \
   X(ibv_modify_qp, "IBVERBS_1.1")            \
   X(ibv_open_device, "IBVERBS_1.1")          \
@@ -62,21 +64,27 @@ namespace redat::ia::verbs {
   X(rdma_resolve_route, "RDMACM_1.0")         \
   X(rdma_set_option, "RDMACM_1.0")
 
-struct RdmaCore {
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define REDAT_DECLARE(name, version) decltype(&::name) name = nullptr;
-  REDAT_IBVERBS_FUNCTIONS(REDAT_DECLARE)
-  REDAT_RDMACM_FUNCTIONS(REDAT_DECLARE)
-#undef REDAT_DECLARE
 
-  // Null before rdma-core 23, so on RHEL 7. There librdmacm has to start each queue pair itself.
-  decltype(&::rdma_establish) rdma_establish = nullptr;
-  decltype(&::rdma_init_qp_attr) rdma_init_qp_attr = nullptr;
+struct Ibverbs {
+  REDAT_IBVERBS_FUNCTIONS(REDAT_DECLARE)
   // Null before rdma-core 35.
   decltype(&::ibv_is_fork_initialized) ibv_is_fork_initialized = nullptr;
 };
 
-// Throws, naming what is missing, if they cannot be loaded. The first call uses the process's allocator.
-const RdmaCore& rdma();
+struct Rdmacm {
+  REDAT_RDMACM_FUNCTIONS(REDAT_DECLARE)
+  // Null before rdma-core 23, so on RHEL 7. There librdmacm has to start each queue pair itself.
+  decltype(&::rdma_establish) rdma_establish = nullptr;
+  decltype(&::rdma_init_qp_attr) rdma_init_qp_attr = nullptr;
+};
+
+#undef REDAT_DECLARE
+
+// Each throws, naming what is missing, if its library cannot be loaded. The first call uses the process's
+// allocator.
+const Ibverbs& rdma();
+const Rdmacm& rdmacm();
 
 }  // namespace redat::ia::verbs

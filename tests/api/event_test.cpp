@@ -114,6 +114,19 @@ TEST_P(Events, SoftwareEventsKeepOrderUntilFull) {
   expect_empty(a.async_evd);
 }
 
+TEST_P(Events, EachSpellOfOverflowIsReportedOnce) {
+  if (GetParam() != "redat-shm") return;  // the EVD is the same everywhere, and a million events take time
+  connect();
+  client.disconnect();
+  client.expect_final();
+  for (int spell = 0; spell < 2; ++spell) {
+    for (DAT_COUNT count = 0; count < a.limits.max_evd_qlen + 2; ++count) client.recv({}, 1);  // flushed at once
+    expect_event(a.async_evd, DAT_ASYNC_ERROR_EVD_OVERFLOW);
+    expect_empty(a.async_evd);
+    for (DAT_EVENT event; dat_evd_dequeue(client.recv_evd, &event) == DAT_SUCCESS;) continue;
+  }
+}
+
 TEST_P(Events, ATimeoutTakesNothingAndIsNotEarly) {
   GIVES(DAT_TIMEOUT_EXPIRED, try_wait(evd, 0));
   create();

@@ -95,8 +95,8 @@ TEST_P(PeerFailure, AKillReturnsEachCookieOnceAndSparesOtherEndpoints) {
 // The receiver polls, so its acknowledgement waits for a reply to ride on.
 TEST_P(PeerFailure, ASendSucceedsIfAndOnlyIfItWasReceivedBeforeAnExit) {
   if (target.is_verbs()) GTEST_SKIP() << "a device acknowledges by itself";
-  enum class Receive { announced, late, none };
-  for (const Receive receive : {Receive::announced, Receive::late, Receive::late, Receive::none}) {
+  enum class Receive { announced, late, after_the_sends, none };
+  for (const Receive receive : {Receive::announced, Receive::late, Receive::late, Receive::after_the_sends, Receive::none}) {
     Peer peer(target.far, [](Parent& parent) {
       Side side(parent.place);
       const Endpoint endpoint = side.endpoint();
@@ -111,6 +111,11 @@ TEST_P(PeerFailure, ASendSucceedsIfAndOnlyIfItWasReceivedBeforeAnExit) {
       DAT_EVENT event;
       for (int poll = 0; poll < 100; ++poll) expect_empty(endpoint.recv_evd);
       parent.signal();
+      if (when == Receive::after_the_sends) {
+        parent.await();
+        for (int poll = 0; poll < 1000; ++poll) expect_empty(endpoint.recv_evd);
+        endpoint.recv({}, 1);
+      }
       while (dat_evd_dequeue(endpoint.recv_evd, &event) != DAT_SUCCESS && Clock::now() < until) continue;
       _exit(0);
     });
@@ -119,8 +124,10 @@ TEST_P(PeerFailure, ASendSucceedsIfAndOnlyIfItWasReceivedBeforeAnExit) {
     peer.connect(client);
     peer.await();
     client.send({}, 1);
+    client.send({}, 2);
+    if (receive == Receive::after_the_sends) peer.signal();
     peer.finish();
-    SAME(expect_returned(client.request_evd, 1, 1), receive != Receive::none ? 1 : 0);
+    SAME(expect_returned(client.request_evd, 1, 2), receive != Receive::none ? 1 : 0);
   }
 }
 

@@ -107,6 +107,17 @@ TEST(ForcedAdapter, ItKeepsTheKeyOfTheLineThatItReplaces) {
   }).finish();
 }
 
+TEST(SkippedLine, NothingOpensInClearInThePlaceOfOneThatDemandsAKey) {
+  const std::string start = " u2.0 thredsafe default libredat.so.2 redat.1.0 \"lo 0\" \"transport=tcp key_file=/k\"\n";
+  const KeyFile lines("redat-tcp" + start + "site" + start +
+                      "site u2.0 threadsafe default libredat.so.2 redat.1.0 \"lo 0\" transport=tcp\n");
+  const Setting conf("DAT_OVERRIDE", lines.path);
+  expect_part(open_failure({"redat-tcp"}, {}), "demands a key");
+  expect_part(open_failure({"site"}, {}), "thredsafe");
+  expect_part(open_failure({"site"}, {{"REDAT_ADAPTER", "redat-soft"}}), "demands a key");
+  HOLDS(!is_keyed({"site"}, {{"REDAT_KEY_FILE", "none"}}));
+}
+
 TEST(LinesOfOneName, ALaterOneKeepsTheKeyOfAnEarlier) {
   const KeyFile key(key_of('1'));
   const std::string start = " u2.0 threadsafe default libredat.so.2 redat.1.0 ";

@@ -90,6 +90,17 @@ TEST_F(EngineTest, TheStandbyThreadServesAnArmedSourceAndArmsItAgain) {
   EXPECT_FALSE(engine.polling());
 }
 
+TEST_F(EngineTest, ATimerDoesNotSwallowTheNewsOfABacklog) {
+  Mailbox box(engine);
+  box.schedules = true;
+  Timer timer(engine);
+  for (int round = 0; round < 20; ++round) {
+    timer.start(std::chrono::microseconds(50 * round), [] {});
+    box.deliver(2000);
+    ASSERT_TRUE(comes_true([&] { return box.waiting == 0; }));
+  }
+}
+
 TEST_F(EngineTest, CallersThatPollNeedNoDoorbellAndAreRelievedWhenTheyStop) {
   Mailbox box(engine);
   start_polling(box);

@@ -145,7 +145,7 @@ TEST(Lock, EverySleeperWakesThoughAnOwnerCameBetween) {
 TEST(Lock, ItIsTakenFromAnOwnerThatHasExited) {
   Lock lock;
   std::jthread([&] { become_owner(lock); }).join();
-  EXPECT_TRUE(lock.try_lock_at_exit());
+  EXPECT_TRUE(lock.lock_at_exit(std::chrono::steady_clock::now() + std::chrono::seconds(10)));
   lock.unlock();
 }
 

@@ -1,5 +1,6 @@
 #include "tools/common/process.h"
 
+#include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
 
@@ -9,6 +10,10 @@
 #include <stdexcept>
 
 #include "tools/common/unique_fd.h"
+
+// glibc 2.17 lacks it.
+// NOLINTNEXTLINE(readability-redundant-declaration,readability-inconsistent-declaration-parameter-name)
+extern "C" [[gnu::weak]] int pthread_setattr_default_np(const pthread_attr_t* attributes) noexcept;
 
 namespace redat::tools {
 
@@ -35,6 +40,14 @@ void raise_descriptor_limit() {
   check_errno(getrlimit(RLIMIT_NOFILE, &limit), "getrlimit");
   limit.rlim_cur = limit.rlim_max;
   check_errno(setrlimit(RLIMIT_NOFILE, &limit), "setrlimit");
+}
+
+void limit_thread_stacks() {
+  constexpr std::size_t kUsual = 8 << 20;
+  pthread_attr_t attributes;
+  if (pthread_setattr_default_np == nullptr || pthread_attr_init(&attributes) != 0) return;
+  if (pthread_attr_setstacksize(&attributes, kUsual) == 0) pthread_setattr_default_np(&attributes);
+  pthread_attr_destroy(&attributes);
 }
 
 std::string explain(const std::exception& error) {

@@ -17,6 +17,10 @@ std::string host_name();
 // Lifts the soft limit on open descriptors to the hard one.
 void raise_descriptor_limit();
 
+// A new thread's stack is as large as the limit on the first one's, which a job may set above its limit on
+// memory. This keeps it to the usual size.
+void limit_thread_stacks();
+
 // The failure's words, and the limit to raise if the process ran into one.
 std::string explain(const std::exception& error);
 

@@ -267,6 +267,7 @@ class CommandLine {
 }  // namespace redat::datctl
 
 int main(int argc, char** argv) {
+  redat::tools::limit_thread_stacks();
   using namespace redat;
   try {
     return datctl::CommandLine().run(argc, argv);

@@ -138,6 +138,7 @@ int run(int argc, char** argv) {
 }  // namespace redat::datd
 
 int main(int argc, char** argv) {
+  redat::tools::limit_thread_stacks();
   using namespace redat::datd;
   try {
     return run(argc, argv);

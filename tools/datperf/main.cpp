@@ -232,6 +232,7 @@ int run(int argc, char** argv) {
 }  // namespace redat::datperf
 
 int main(int argc, char** argv) {
+  redat::tools::limit_thread_stacks();
   try {
     return redat::datperf::run(argc, argv);
   } catch (const std::exception& error) {

@@ -44,6 +44,7 @@ int launch(const Settings& settings) {
 }  // namespace redat::datrun
 
 int main(int argc, char** argv) {
+  redat::tools::limit_thread_stacks();
   using namespace redat::datrun;
   try {
     open_standard_streams();

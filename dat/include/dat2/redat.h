@@ -31,9 +31,11 @@ DAT_RETURN redat_list_adapters(void (*each)(void* context, const char* name, con
                                void* context);
 
 /* The calling thread's opens use this string in place of the one that dat_provider_init() got, until it
- * passes a null pointer. A third line, REDAT_CHOSEN, says that the program took the name from the listing. */
+ * passes a null pointer. A third line says that the program took the name from the listing (REDAT_CHOSEN),
+ * or that the adapter's line names a stock library (REDAT_STOCK_LINE). */
 void redat_provider_use(const char* instance);
 #define REDAT_CHOSEN "chosen"
+#define REDAT_STOCK_LINE "stock"
 
 /* The member "extension" of this provider's tables. They are of DAT 2.0, whichever version was asked for. */
 #define REDAT_TABLE_MARK ((DAT_PVOID)0x72656474)

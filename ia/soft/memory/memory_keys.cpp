@@ -64,12 +64,6 @@ class MemoryKeys::WindowKey final : public Window {
   std::uint32_t key_ = 0;
 };
 
-std::uint64_t random_bits() {
-  std::uint64_t bits = 0;
-  if (!fill_random(std::as_writable_bytes(std::span(&bits, 1)))) fail_errno(errno, "get random bytes");
-  return bits;
-}
-
 std::unique_ptr<Registration> MemoryKeys::register_region(Region& region) {
   region.context = region.local_key = unused_key();
   auto registration = std::make_unique<RegionKey>(*this, region);

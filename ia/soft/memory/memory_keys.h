@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "ia/memory.h"
+#include "ia/os/random.h"
 #include "ia/os/pages.h"
 #include "ia/progress/lock.h"
 #include "ia/work.h"
@@ -40,8 +41,6 @@ class Exporter {
   ~Exporter() = default;
 };
 
-// Unpredictable bits from the kernel.
-std::uint64_t random_bits();
 
 class MemoryKeys {
  public:

@@ -60,24 +60,6 @@ Ending refusal(const wire::Greeting& greeting) {
           "adapter has gone"};
 }
 
-Ending connect_failure(int error, const Address& remote) {
-  if (error == ECONNREFUSED) return {EndReason::no_listener, error, "nothing listens on " + remote.text()};
-  const bool no_path = error == ENETUNREACH || error == EHOSTUNREACH || error == ETIMEDOUT ||
-                       error == ENETDOWN || error == EHOSTDOWN || error == EINVAL || error == EACCES ||
-                       error == EPERM || error == EADDRNOTAVAIL;
-  return {no_path ? EndReason::unreachable : EndReason::refused, error,
-          "cannot reach " + remote.text() + ": " + errno_text(error)};
-}
-
-std::optional<Ending> start_connect(const Stream& stream, const Address& remote, Address& local) {
-  if (uncancelled(connect, stream.fd(), remote.get(), remote.size()) != 0 && errno != EINPROGRESS)
-    return connect_failure(errno, remote);
-  local = stream.local_address().value_or(local);
-  // With no listener, the kernel may pick the very port that we call, and connect the socket to itself.
-  if (local.port() == remote.port() && local.same_host(remote)) return connect_failure(ECONNREFUSED, remote);
-  return {};
-}
-
 GreetingReader::Result GreetingReader::read(const Stream& stream) {
   const iovec part{reinterpret_cast<std::byte*>(&greeting) + received_, sizeof greeting - received_};
   const auto [count, code] = stream.receive({&part, 1}, &passed);
@@ -161,7 +143,7 @@ bool ClientHandshake::advance_or_end() {
 // Returns EAGAIN until the socket has connected, then 0 or why it did not. A plain request goes at once.
 int ClientHandshake::use_connection() {
   if (authentication_ || objection_ != nullptr) {
-    if (const int error = stream_.connect_status()) return error;
+    if (const int error = connect_status(stream_.fd())) return error;
     if (authentication_ || objection_(stream_) != nullptr) return 0;
   }
   return send_greeting(stream_, request_);
@@ -183,7 +165,7 @@ bool ClientHandshake::authenticate() {
 bool ClientHandshake::advance() {
   if (undialed_) {
     Address local;
-    if (const auto failure = start_connect(stream_, *std::exchange(undialed_, {}), local)) {
+    if (const auto failure = start_connect(stream_.fd(), *std::exchange(undialed_, {}), local)) {
       end(*failure);
       return true;
     }

@@ -11,8 +11,6 @@ namespace redat::ia::soft {
 
 class Authentication;
 
-constexpr std::uint32_t kInputEdges = EPOLLIN | EPOLLRDHUP | EPOLLET;
-
 wire::Greeting make_greeting(wire::Kind kind, const Address& sender, Bytes data);
 Address sender_of(const wire::Greeting& greeting);
 // For the operator, in a connection's request or accept.
@@ -36,12 +34,6 @@ inline int send_greeting(const Stream& stream, const wire::Greeting& greeting, c
 // One that says no more than its flags, and what its reader makes of it.
 void send_refusal(const Stream& stream, std::uint16_t flags);
 Ending refusal(const wire::Greeting& greeting);
-
-// What an errno value from a connect means to the connection manager.
-Ending connect_failure(int error, const Address& remote);
-
-// Starts to connect, and gives the socket's own address.
-std::optional<Ending> start_connect(const Stream& stream, const Address& remote, Address& local);
 
 class GreetingReader {
  public:

@@ -142,21 +142,6 @@ bool Stream::peer_has_closed() const {
   return uncancelled(poll, &hang_up, nfds_t{1}, 0) > 0 && (hang_up.revents & POLLRDHUP) != 0;
 }
 
-int Stream::connect_status() const {
-  pollfd writable{fd(), POLLOUT, 0};
-  if (uncancelled(poll, &writable, nfds_t{1}, 0) <= 0) return EAGAIN;
-  int error = 0;
-  socklen_t size = sizeof error;
-  return getsockopt(fd(), SOL_SOCKET, SO_ERROR, &error, &size) == 0 ? error : errno;
-}
-
-std::optional<Address> Stream::local_address() const {
-  sockaddr_storage address{};
-  socklen_t size = sizeof address;
-  getsockname(fd(), reinterpret_cast<sockaddr*>(&address), &size);
-  return Address::from(reinterpret_cast<const sockaddr*>(&address));
-}
-
 void Stream::end_output() const { shutdown(fd(), SHUT_WR); }
 
 void Stream::abort() const { shutdown(fd(), SHUT_RDWR); }

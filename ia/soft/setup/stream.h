@@ -10,7 +10,7 @@
 #include <memory>
 #include <span>
 
-#include "ia/net/address.h"
+#include "ia/net/socket.h"
 #include "ia/os/fd.h"
 #include "ia/soft/tls/records.h"
 
@@ -88,10 +88,7 @@ class Stream {
   std::size_t unacknowledged() const;
   std::size_t unsent() const;
   bool peer_has_closed() const;
-  // 0 once connected, EAGAIN until then, or why it could not be.
-  int connect_status() const;
-  // Empty if the kernel does not tell.
-  std::optional<Address> local_address() const;
+  std::optional<Address> local_address() const { return local_address_of(fd()); }
 
   void end_output() const;
   // The peer, and our own next receive, see the end of the stream.

@@ -51,7 +51,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
   Fd offer() override {
     Fd file = Mapping::create_file();
     mapping_.map(file, false);
-    mapping_->salt.store((soft::random_bits() >> 2 | kRingSize) & -kRingSize,
+    mapping_->salt.store((random_bits() >> 2 | kRingSize) & -kRingSize,
                          relaxed);  // no stamp is then 0
     attach(0);
     return file;

@@ -19,7 +19,7 @@ constexpr std::size_t kSentinelSize = 4096;
 void* random_address() {
   const std::uintptr_t quarter =
       std::bit_ceil(reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) / 4);
-  return reinterpret_cast<void*>((quarter + soft::random_bits() % quarter) & ~std::uintptr_t{0xffff});
+  return reinterpret_cast<void*>((quarter + random_bits() % quarter) & ~std::uintptr_t{0xffff});
 }
 
 }  // namespace

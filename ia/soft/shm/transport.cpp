@@ -59,7 +59,7 @@ class ShmTransport final : public soft::SocketTransport {
       dialed.failure = {EndReason::busy, error,
                         "the listener on " + remote.text() + " is not taking requests"};
     } else if (is_local(remote)) {
-      dialed.failure = soft::connect_failure(error, remote);
+      dialed.failure = connect_failure(error, remote);
     } else {
       dialed.failure = {EndReason::unreachable, EHOSTUNREACH,
                         "shared memory does not reach " + remote.host_text() + ", which is another host"};
@@ -83,7 +83,7 @@ class ShmTransport final : public soft::SocketTransport {
  private:
   soft::Host& host_;
   const Settings settings_;
-  std::uint32_t dialed_ = static_cast<std::uint32_t>(soft::random_bits());
+  std::uint32_t dialed_ = static_cast<std::uint32_t>(random_bits());
 };
 
 const TransportEntry registered({

@@ -55,7 +55,7 @@ class TcpLink final : public soft::FramedLink {
   // Changing the events also reports the socket afresh, with any frames that came with the handshake.
   void open() override {
     marked_ = work_.requests.head();
-    watch_.start(stream_.fd(), soft::kInputEdges | EPOLLOUT,
+    watch_.start(stream_.fd(), kInputEdges | EPOLLOUT,
                  [this](std::uint32_t events) { return on_ready(events); });
     multipath_ = common_.has_multipath && is_multipath(stream_);
     if (!multipath_) return;
@@ -92,14 +92,21 @@ class TcpLink final : public soft::FramedLink {
         found |= respond();  // or each poll would put off the acknowledgement
       if (!found || !protocol_.is_open()) return found;
       push();
-      if (static_cast<std::int16_t>(protocol_.receives_used() - announced_) > 0) leave_last_word();
+      leave_last_word();
       return true;
     });
+  }
+
+  // It may place a message that was held.
+  void receive_posted() override {
+    FramedLink::receive_posted();
+    if (protocol_.is_open()) survive([this] { leave_last_word(); });
   }
 
   // For read_by_peer(), on the other side: a message has used a receive that was never announced. The kernel
   // sends this with the next frame, or when the process ends, so it costs no packet.
   void leave_last_word() {
+    if (static_cast<std::int16_t>(protocol_.receives_used() - announced_) <= 0) return;
     const wire::Frame ack = protocol_.ack();
     soft::store(output_.append(sizeof ack), ack);
     announced_ = ack.receives;

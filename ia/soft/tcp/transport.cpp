@@ -23,11 +23,6 @@ namespace {
 // IP_BIND_ADDRESS_NO_PORT, from Linux 4.2. Without it, each outgoing connection takes a port of its own.
 constexpr int kBindWithoutPort = 24;
 
-void switch_on(int socket, int level, int option) {
-  const int on = 1;
-  setsockopt(socket, level, option, &on, sizeof on);
-}
-
 // Unless it is set either way, it is there for the connects that ask for it.
 bool wants_multipath(const soft::Host& host) {
   return host.options.multipath.value_or(!host.address.is_loopback());
@@ -95,10 +90,10 @@ class TcpTransport final : public soft::SocketTransport {
     // An adapter on loopback may still call other hosts; routing then picks the source.
     if (!own.is_loopback() && own.family() == remote.family()) {
       switch_on(socket, IPPROTO_IP, kBindWithoutPort);
-      if (bind(socket, own.get(), own.size()) != 0) dialed.failure = soft::connect_failure(errno, remote);
+      if (bind(socket, own.get(), own.size()) != 0) dialed.failure = connect_failure(errno, remote);
     }
     if (!dialed.failure && !handshakes_)
-      dialed.failure = soft::start_connect(dialed.stream, remote, dialed.ends.local);
+      dialed.failure = start_connect(socket, remote, dialed.ends.local);
     return dialed;
   }
 

@@ -146,7 +146,7 @@ class UdpDatagrams final : public Datagrams, private Source {
         greeting.datagram_port, host.with_port(0));
   }
 
-  std::unique_ptr<Lookup> look_up(LookupOwner& owner, const Address& remote, Bytes private_data) override {
+  std::unique_ptr<Lookup> look_up(LookupOwner& owner, const Address& remote, Bytes private_data) {
     wire::Greeting request = make_greeting(wire::Kind::datagram_request, local_, private_data);
     Dialed dialed = dialer_.dial(remote, Multipath::unasked).second;
     introduce(request, dialed.handshakes != nullptr);
@@ -353,6 +353,10 @@ class UdpDatagrams final : public Datagrams, private Source {
 
 std::unique_ptr<Datagrams> open_datagrams(Host& host, LookupDialer& dialer, WorkOwner& work) {
   return std::make_unique<UdpDatagrams>(host, dialer, work);
+}
+
+std::unique_ptr<Lookup> look_up(LookupOwner& owner, Datagrams& endpoint, const Address& remote, Bytes private_data) {
+  return static_cast<UdpDatagrams&>(endpoint).look_up(owner, remote, private_data);
 }
 
 void introduce(const Datagrams& endpoint, wire::Greeting& greeting, bool encrypted) {

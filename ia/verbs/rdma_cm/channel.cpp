@@ -31,7 +31,7 @@ CmEvent copy_of(const rdma_cm_event& event) {
 
 CmChannel::CmChannel(Engine& engine, std::function<void()> on_removal)
     : on_removal_(std::move(on_removal)),
-      channel_(own(foreign(rdma().rdma_create_event_channel),
+      channel_(own(foreign(rdmacm().rdma_create_event_channel),
                    "open /dev/infiniband/rdma_cm (the rdma_ucm module)")),
       watch_(engine) {
   adopt_descriptor(channel_->fd);
@@ -44,14 +44,14 @@ CmChannel::CmChannel(Engine& engine, std::function<void()> on_removal)
 
 CmId CmChannel::create_id(CmHandler* handler, rdma_port_space space) {
   rdma_cm_id* id = nullptr;
-  if (foreign(rdma().rdma_create_id, channel_.get(), &id, handler, space) != 0)
+  if (foreign(rdmacm().rdma_create_id, channel_.get(), &id, handler, space) != 0)
     fail_errno(errno, "create an rdma_cm id");
   return CmId(id);
 }
 
 void CmChannel::disconnect(CmId id) noexcept {
   id->context = nullptr;
-  if (rdma().rdma_disconnect(id.get()) != 0) return;
+  if (rdmacm().rdma_disconnect(id.get()) != 0) return;
   try {
     rdma_cm_id* const key = id.get();
     disconnecting_.emplace(key, std::move(id));
@@ -62,12 +62,12 @@ void CmChannel::disconnect(CmId id) noexcept {
 
 bool CmChannel::dispatch_one() {
   rdma_cm_event* raw = nullptr;
-  if (foreign(rdma().rdma_get_cm_event, channel_.get(), &raw) != 0) return false;
+  if (foreign(rdmacm().rdma_get_cm_event, channel_.get(), &raw) != 0) return false;
   CmEvent event = copy_of(*raw);
   rdma_cm_id* const id = raw->id;
   // A request's id starts with its listener's context. An id with none may go once the event is acknowledged.
   auto* const handler = static_cast<CmHandler*>(id->context);
-  foreign(rdma().rdma_ack_cm_event, raw);
+  foreign(rdmacm().rdma_ack_cm_event, raw);
 
   if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) {
     id->context = nullptr;
@@ -76,7 +76,7 @@ bool CmChannel::dispatch_one() {
   if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
     on_removal_();
   } else if (handler != nullptr) {
-    log(Level::debug, "verbs: ", rdma().rdma_event_str(event.type), ", status ", event.status);
+    log(Level::debug, "verbs: ", rdmacm().rdma_event_str(event.type), ", status ", event.status);
     handler->on_cm_event(event);
   } else if (event.type != RDMA_CM_EVENT_ESTABLISHED && event.type != RDMA_CM_EVENT_ADDR_CHANGE) {
     disconnecting_.erase(id);

@@ -33,15 +33,11 @@ std::string reject_text(int status) {
 
 }  // namespace
 
-Ending failed_call(int error, const std::string& action) {
-  return {EndReason::failed, error, "cannot " + action + ": " + errno_text(error)};
-}
-
-Dialer::Dialer(const Device& device, rdma_cm_id& id, const Address& remote)
-    : device_(device),
-      local_(source_for(device.address(), remote)),
+Dialer::Dialer(RdmaCm& manager, rdma_cm_id& id, const Address& remote)
+    : manager_(manager),
+      local_(source_for(manager.address(), remote)),
       remote_(remote),
-      retries_left_(device.tuning().address.retries) {
+      retries_left_(manager.address_resolution.retries) {
   if (remote_.family() == AF_INET6) {
     // The scope that came with a link-local address is the peer's number for its interface.
     reinterpret_cast<sockaddr_in6*>(remote_.get())->sin6_scope_id =
@@ -51,15 +47,15 @@ Dialer::Dialer(const Device& device, rdma_cm_id& id, const Address& remote)
 }
 
 int Dialer::resolve_address(rdma_cm_id& id) {
-  return foreign(rdma().rdma_resolve_addr, &id, local_.get(), remote_.get(),
-                 device_.tuning().address.timeout_ms) == 0
+  return foreign(rdmacm().rdma_resolve_addr, &id, local_.get(), remote_.get(),
+                 manager_.address_resolution.timeout_ms) == 0
              ? 0
              : errno;
 }
 
 std::optional<Ending> Dialer::resolve_route(rdma_cm_id& id) {
   const StandardStreamGuard guard;  // on InfiniBand it may open a socket to ibacm
-  if (foreign(rdma().rdma_resolve_route, &id, device_.tuning().route.timeout_ms) == 0) return {};
+  if (foreign(rdmacm().rdma_resolve_route, &id, manager_.route_resolution.timeout_ms) == 0) return {};
   return unreachable(-errno, "there is no path to");
 }
 
@@ -67,10 +63,10 @@ std::optional<Ending> Dialer::on_event(rdma_cm_id& id, const CmEvent& event) {
   const auto may_retry = [&] { return event.status == -ETIMEDOUT && retries_left_-- > 0; };
   switch (event.type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
-      if (!device_.owns(id)) return unreachable(-ENETUNREACH, "another RDMA device has the route to");
+      if (!manager_.owns(id)) return unreachable(-ENETUNREACH, "another RDMA device has the route to");
       local_ = local_address(id);
       address_resolved_ = true;
-      retries_left_ = device_.tuning().route.retries;
+      retries_left_ = manager_.route_resolution.retries;
       return resolve_route(id);
     case RDMA_CM_EVENT_ADDR_ERROR:
       if (may_retry() && resolve_address(id) == 0) return {};
@@ -114,7 +110,7 @@ Ending Dialer::no_listener(int status) const {
 Ending Dialer::unreachable(int status, const std::string& what) const {
   std::string reason = what + " " + remote_.host_text();
   if (status < 0) reason += ": " + errno_text(-status);
-  return {EndReason::unreachable, status, reason + device_.unreachable_hint()};
+  return {EndReason::unreachable, status, reason + manager_.device().unreachable_hint()};
 }
 
 Ending Dialer::refusal(const rdma_cm_id& id, const CmEvent& event) const {
@@ -125,7 +121,7 @@ Ending Dialer::refusal(const rdma_cm_id& id, const CmEvent& event) const {
             data.subspan(kRejectMark.size())};
   }
   // iWARP drivers give either status for both, but only a listener can send data.
-  const bool vacant = device_.is_iwarp()
+  const bool vacant = manager_.device().is_iwarp()
                           ? (event.status == -ECONNREFUSED || event.status == -ECONNRESET) && data.empty()
                       : id.qp_type == IBV_QPT_UD ? event.status == kLookupNoService
                                                  : event.status == kRejectNoService;

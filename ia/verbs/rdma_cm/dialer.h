@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "ia/link.h"
-#include "ia/verbs/device.h"
+#include "ia/verbs/rdma_cm/adapter.h"
 
 namespace redat::ia::verbs {
 
@@ -12,7 +12,7 @@ namespace redat::ia::verbs {
 class Dialer {
  public:
   // Starts the first step, or throws.
-  Dialer(const Device& device, rdma_cm_id& id, const Address& remote);
+  Dialer(RdmaCm& manager, rdma_cm_id& id, const Address& remote);
 
   const Address& local() const { return local_; }
   const Address& remote() const { return remote_; }
@@ -32,14 +32,11 @@ class Dialer {
   Ending no_listener(int status) const;
   Ending refusal(const rdma_cm_id& id, const CmEvent& event) const;
 
-  const Device& device_;
+  RdmaCm& manager_;
   Address local_;
   Address remote_;
   int retries_left_;
   bool address_resolved_ = false;
 };
-
-// The ending for a call that failed with an errno value. `action` reads as "cannot <action>".
-Ending failed_call(int error, const std::string& action);
 
 }  // namespace redat::ia::verbs

@@ -1,12 +1,10 @@
-#include "ia/verbs/rdma_cm/listener.h"
-
 #include <endian.h>
 
 #include <cstring>
 
 #include "ia/os/log.h"
 #include "ia/verbs/datagrams.h"
-#include "ia/verbs/link.h"
+#include "ia/verbs/rdma_cm/link.h"
 #include "ia/verbs/ports.h"
 #include "ia/verbs/rdma_cm/wire.h"
 
@@ -50,18 +48,18 @@ ibv_ah_attr way_back(const Device& device, std::uint8_t port, const LookupHeader
   return path;
 }
 
-class VerbsRequest final : public Request, Dependent {
+class CmRequest final : public Request, Dependent {
  public:
-  VerbsRequest(Device& device, CmEvent& event)
-      : Dependent(device), id_(std::move(event.request)), offer_(event.connection) {
+  CmRequest(RdmaCm& manager, CmEvent& event)
+      : Dependent(manager.device()), manager_(manager), id_(std::move(event.request)), offer_(event.connection) {
     info = {"verbs", local_address(*id_), remote_address(*id_), offer_.qp_num};
     datagram = id_->qp_type == IBV_QPT_UD;
   }
 
   // Destroying an id refuses its request. On iWARP that would look like a missing listener without some data.
-  ~VerbsRequest() override {
+  ~CmRequest() override {
     constexpr std::array<std::byte, kRejectMark.size()> kNoMark{};
-    if (id_ && device().is_iwarp()) rdma().rdma_reject(id_.get(), kNoMark.data(), kNoMark.size());
+    if (id_ && device().is_iwarp()) rdmacm().rdma_reject(id_.get(), kNoMark.data(), kNoMark.size());
   }
 
   // False if the data is not a request that we understand.
@@ -79,40 +77,42 @@ class VerbsRequest final : public Request, Dependent {
   }
 
   std::unique_ptr<Link> accept(LinkOwner& owner, WorkOwner& work, Bytes data) override {
-    auto link = std::make_unique<VerbsLink>(device(), owner, work);
+    auto link = std::make_unique<CmLink>(manager_, owner, work);
     link->accept(id_, offer_, data);
     return link;
   }
 
-  DAT_IB_ADDR_HANDLE accept_datagram(Datagrams& endpoint, Bytes data) override {
+  std::unique_ptr<Lookup> accept_datagram(LookupOwner& owner, Datagrams& endpoint, Bytes data) override {
     device().require_present();
     rdma_conn_param answer = carrying(data, kLookupReplyRoom);
     answer.qp_num = endpoint.info().queue_pair;
     const VerbsZone& zone = static_cast<VerbsDatagrams&>(endpoint).zone();
     const DAT_IB_ADDR_HANDLE peer =
         zone.add_peer(way_back(device(), id_->port_num, header_), info.queue_pair, info.remote);
-    if (foreign(rdma().rdma_accept, id_.get(), &answer) != 0) {
+    if (foreign(rdmacm().rdma_accept, id_.get(), &answer) != 0) {
       const int error = errno;
       zone.addresses().remove(peer);
       fail_errno(error, "answer the request");
     }
     id_.reset();
-    return peer;
+    owner.on_found(peer, {});
+    return nullptr;
   }
 
   void reject(Bytes data) override {
-    const std::size_t room = datagram ? kLookupReplyRoom : device().private_data_room(kRejectRoom);
+    const std::size_t room = datagram ? kLookupReplyRoom : manager_.room(kRejectRoom);
     check_fits(data, room - kRejectMark.size());
     std::vector<std::byte> marked(kRejectMark.size() + data.size());
     std::copy(data.begin(), data.end(), std::copy(kRejectMark.begin(), kRejectMark.end(), marked.begin()));
     // This fails only if the requester has gone.
-    if (id_) rdma().rdma_reject(id_.get(), marked.data(), static_cast<std::uint8_t>(marked.size()));
+    if (id_) rdmacm().rdma_reject(id_.get(), marked.data(), static_cast<std::uint8_t>(marked.size()));
     id_.reset();
   }
 
  private:
   void on_device_lost(const std::string&) override { id_.reset(); }
 
+  RdmaCm& manager_;
   CmId id_;
   rdma_conn_param offer_;
   LookupHeader header_{};
@@ -120,18 +120,18 @@ class VerbsRequest final : public Request, Dependent {
 
 class PortSpaceListener final : Dependent, CmHandler {
  public:
-  PortSpaceListener(Device& device, ListenerOwner& owner, const Address& local, rdma_port_space space)
-      : Dependent(device), owner_(owner), local_(local), space_(space) {
+  PortSpaceListener(RdmaCm& manager, ListenerOwner& owner, const Address& local, rdma_port_space space)
+      : Dependent(manager.device()), manager_(manager), owner_(owner), local_(local), space_(space) {
     listen();
   }
 
  private:
   void listen() {
-    CmId id = device().create_id(*this, space_);
+    CmId id = manager_.create_id(*this, space_);
     const auto fail_call = [&](int error) { fail_errno(error, "listen at " + local_.text()); };
-    if (foreign(rdma().rdma_bind_addr, id.get(), local_.get()) != 0) fail_call(errno);
-    if (!device().owns(*id)) fail_call(EADDRNOTAVAIL);
-    if (foreign(rdma().rdma_listen, id.get(), device().is_iwarp() ? kIwarpBacklog : kBacklog) != 0)
+    if (foreign(rdmacm().rdma_bind_addr, id.get(), local_.get()) != 0) fail_call(errno);
+    if (!manager_.owns(*id)) fail_call(EADDRNOTAVAIL);
+    if (foreign(rdmacm().rdma_listen, id.get(), device().is_iwarp() ? kIwarpBacklog : kBacklog) != 0)
       fail_call(errno);
     id_ = std::move(id);
   }
@@ -143,7 +143,7 @@ class PortSpaceListener final : Dependent, CmHandler {
       return listen();
     }
     if (event.type != RDMA_CM_EVENT_CONNECT_REQUEST) return;
-    auto request = std::make_unique<VerbsRequest>(device(), event);
+    auto request = std::make_unique<CmRequest>(manager_, event);
     if (request->read(event.private_data())) return owner_.on_request(std::move(request));
     log(Level::warning, "verbs: refused a datagram request of an unknown format from ",
         request->info.remote.text());
@@ -151,17 +151,18 @@ class PortSpaceListener final : Dependent, CmHandler {
 
   void on_device_lost(const std::string&) override { id_.reset(); }
 
+  RdmaCm& manager_;
   ListenerOwner& owner_;
   Address local_;
   rdma_port_space space_;
   CmId id_;
 };
 
-class VerbsListener final : public Listener {
+class CmListener final : public Listener {
  public:
-  VerbsListener(Device& device, ListenerOwner& owner, const Address& local) {
-    if (device.has_connections()) connections_.emplace(device, owner, local, RDMA_PS_TCP);
-    if (device.has_datagrams()) lookups_.emplace(device, owner, local, RDMA_PS_UDP);
+  CmListener(RdmaCm& manager, ListenerOwner& owner, const Address& local) {
+    if (manager.device().has_connections()) connections_.emplace(manager, owner, local, RDMA_PS_TCP);
+    if (manager.device().has_datagrams()) lookups_.emplace(manager, owner, local, RDMA_PS_UDP);
   }
 
  private:
@@ -171,11 +172,12 @@ class VerbsListener final : public Listener {
 
 }  // namespace
 
-std::unique_ptr<Listener> start_listener(Device& device, ListenerOwner& owner, const Address& local) {
+// For connections and, where the device has datagrams, for lookups on the same port.
+std::unique_ptr<Listener> RdmaCm::listen(ListenerOwner& owner, const Address& local) {
   // A wildcard would take requests from every device, and the adapter's queues belong to one.
-  return std::make_unique<VerbsListener>(
-      device, owner,
-      local.is_wildcard() ? source_for(device.address(), local).with_port(local.port()) : local);
+  return std::make_unique<CmListener>(
+      *this, owner,
+      local.is_wildcard() ? source_for(address(), local).with_port(local.port()) : local);
 }
 
 }  // namespace redat::ia::verbs

@@ -9,17 +9,17 @@
 namespace redat::ia::verbs {
 namespace {
 
-class VerbsLookup final : public Lookup, Dependent, CmHandler {
+class CmLookup final : public Lookup, Dependent, CmHandler {
  public:
-  VerbsLookup(Device& device, LookupOwner& owner, const VerbsDatagrams& endpoint, const Address& remote,
+  CmLookup(RdmaCm& manager, LookupOwner& owner, const VerbsDatagrams& endpoint, const Address& remote,
               Bytes private_data)
-      : Dependent(device),
+      : Dependent(manager.device()),
         owner_(owner),
         zone_(endpoint.zone()),
         queue_pair_(endpoint.info().queue_pair),
         data_(private_data.begin(), private_data.end()),
-        id_(device.create_id(*this, RDMA_PS_UDP)),
-        dialer_(device, *id_, remote) {}
+        id_(manager.create_id(*this, RDMA_PS_UDP)),
+        dialer_(manager, *id_, remote) {}
 
   const char* unreached() const override { return asked_ ? nullptr : dialer_.unreached(); }
   void close() noexcept override { id_.reset(); }
@@ -53,7 +53,7 @@ class VerbsLookup final : public Lookup, Dependent, CmHandler {
     const Bytes prefix = std::as_bytes(std::span(&header, 1));
     data_.insert(data_.begin(), prefix.begin(), prefix.end());
     rdma_conn_param question = carrying(data_, kLookupRoom);
-    if (foreign(rdma().rdma_connect, id_.get(), &question) != 0) end(failed_call(errno, "send the request"));
+    if (foreign(rdmacm().rdma_connect, id_.get(), &question) != 0) end(failed_call(errno, "send the request"));
   }
 
   void on_answer(const CmEvent& event) {
@@ -83,10 +83,11 @@ class VerbsLookup final : public Lookup, Dependent, CmHandler {
 
 }  // namespace
 
-std::unique_ptr<Lookup> start_lookup(Device& device, LookupOwner& owner, const VerbsDatagrams& endpoint,
+std::unique_ptr<Lookup> RdmaCm::look_up(LookupOwner& owner, Datagrams& endpoint,
                                      const Address& remote, Bytes private_data) {
   check_fits(private_data, kLookupRoom - sizeof(LookupHeader));
-  return std::make_unique<VerbsLookup>(device, owner, endpoint, remote, private_data);
+  device().rely_on_standby();
+  return std::make_unique<CmLookup>(*this, owner, static_cast<VerbsDatagrams&>(endpoint), remote, private_data);
 }
 
 }  // namespace redat::ia::verbs

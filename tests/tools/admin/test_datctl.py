@@ -367,6 +367,11 @@ class Usage(AdminTest):
         self.assertNotEqual(done.returncode, 0)
         self.assertIn("ulimit", done.stderr)
 
+    def test_the_tools_run_where_a_stack_may_exceed_memory(self) -> None:
+        for tool, *arguments in (["datctl", "--local", "endpoints"], ["datrun", "-n", "2", "true"],
+                                 ["datperf", "latency", "--time", "0.01"]):
+            self.run_tool("prlimit", "--stack=4000000000", "--as=2000000000", BIN / tool, *arguments)
+
     def test_exit_codes(self) -> None:
         for arguments in ([], ["bogus"], ["show"], ["show", "17"], ["endpoints", "--state", "asleep"],
                           ["endpoints", "--pid", "x"], ["endpoints", "--id", "x"], ["endpoints", "--transport", "tpc"],
