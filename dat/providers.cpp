@@ -86,7 +86,7 @@ std::unique_ptr<Lease> Lease::from(const Source& source) {
     throw Failure{kNotFound, conf::quote(source.library) + " is not a DAT provider"};
   }
   {
-    const std::lock_guard lifecycle(lifecycle_lock());
+    const std::lock_guard whole_change(lifecycle_lock());
     if (lease->join(nullptr)) return lease;
     log_step("adapter " + conf::quote(source.key.name) + " is served by " + conf::quote(source.library) +
              " with " + conf::quote(source.parameters));
@@ -102,7 +102,7 @@ std::unique_ptr<Lease> Lease::from(const Source& source) {
 }
 
 bool Lease::join(DAT_PROVIDER_FINI_FUNC fini) {
-  const std::lock_guard lifecycle(lifecycle_lock());
+  const std::lock_guard whole_change(lifecycle_lock());
   const std::lock_guard lock(table_lock());
   const auto found = registrations.find(key_);
   if (found == registrations.end()) return false;
@@ -115,7 +115,7 @@ bool Lease::join(DAT_PROVIDER_FINI_FUNC fini) {
 
 Lease::~Lease() {
   if (table_ == nullptr) return;
-  const std::lock_guard lifecycle(lifecycle_lock());
+  const std::lock_guard whole_change(lifecycle_lock());
   std::unique_lock lock(table_lock());
   Registration& registration = registrations.find(key_)->second;
   const DAT_PROVIDER_FINI_FUNC fini = registration.fini;
@@ -138,7 +138,7 @@ std::string Lease::explain(DAT_RETURN code) const {
 }
 
 std::vector<Key> self_registered_adapters(std::uint32_t major) {
-  const std::lock_guard lifecycle(lifecycle_lock());
+  const std::lock_guard whole_change(lifecycle_lock());
   const std::lock_guard lock(table_lock());
   std::vector<Key> keys;
   for (const auto& [key, registration] : registrations) {

@@ -15,3 +15,15 @@ adapter_test(api.tcp_ipv6 api_test loopback-ipv6 SETTINGS DAT_OVERRIDE=${CMAKE_C
 adapter_test(api.tcp_veth api_test redat-tcp+veth SETTINGS REDAT_KEY_FILE=none)
 adapter_test(api.multipath api_test redat-soft+veth SETTINGS REDAT_MULTIPATH=on ${with_key})
 adapter_test(api.verbs api_test verbs LABELS guest LAUNCHER ${rxe_guest})
+
+# The other managers share the data path, so they get the suites that set connections up and end them.
+function(manager_test manager filter)
+  adapter_test(api.verbs_${manager} api_test redat-verbs-${manager} LABELS second_guest LAUNCHER ${rxe_guest} --guest
+    SETTINGS DAT_OVERRIDE=${PROJECT_SOURCE_DIR}/tests/verbs/managers.conf GTEST_FILTER=${filter})
+endfunction()
+set(setting_up Connection.*:Datagram.*:ServicePoint.*)
+manager_test(socket ${setting_up}:PeerFailure.*)
+# Its reject has no data.
+manager_test(socket-1.2 Connection.*-*.RejectCarries*:*.ManyAre*:*.BothSidesDisconnect*:*.DisconnectTheInstant*)
+# Its address is no IP address, and each adapter has its own 16-bit qualifiers.
+manager_test(datagram ${setting_up}-*.ThePortInTheAddress*:*Csp*:*.AQualifierHasOneOwner*:*.QualifiersMayExceed*)

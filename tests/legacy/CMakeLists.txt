@@ -38,7 +38,17 @@ legacy_test(veth LAUNCHER ${netns_pair} RUN soft_veth:dtest.plain,dtestcm.waitin
 legacy_test(encrypted LAUNCHER ${netns_pair} env ${with_key} RUN tcp_veth)
 
 legacy_test(verbs LAUNCHER ${rxe_guest} RUN verbs stock_registry_verbs:dtest.plain PROPERTIES LABELS guest)
-set(mixed_cases dtest.plain,dtest.write_stream,dtestcm.waiting,dapltest.transactions,reject)
+set(by_name dtest.plain,dtest.write_stream,dtestcm.waiting,dapltest.transactions,reject)
 legacy_test(with_stock LAUNCHER ${rxe_guest} --guest
-  RUN stock_provider:dtest.plain debian_conf:dtest.plain stock_client:${mixed_cases} stock_server:${mixed_cases}
+  RUN stock_provider:dtest.plain debian_conf:dtest.plain cma_stock_client:${by_name} cma_stock_server:${by_name}
+  PROPERTIES LABELS guest)
+set(by_name dtest.write_stream,dtestcm.waiting,reject)
+legacy_test(socket_cm LAUNCHER ${rxe_guest} --guest
+  RUN scm:dtest.write_stream,dtestx.datagrams,dtestx.query,dapltest.performance scm_stock_client:${by_name}
+      scm_stock_server:${by_name}
+  PROPERTIES LABELS guest)
+# The other programs connect by a host's name, which the datagram manager cannot.
+set(by_address dtest.write_stream,dtestcm.waiting,dtestx.datagrams)
+legacy_test(datagram_cm LAUNCHER ${rxe_guest} --guest env REDAT_TEST_SWITCH=$<TARGET_FILE:switch_model>
+  RUN ucm:${by_address},dtestx.query ucm_stock_client:${by_address} ucm_stock_server:${by_address}
   PROPERTIES LABELS guest)

@@ -53,9 +53,10 @@ def dtestx(bench, options, *expected):
 
 def dtestx_atomics_and_counters(bench):
     counted = r" Cntrs:[ 0]* [1-9]"
+    counters = ("IA" + counted, r"EP\[0\]" + counted, "DCNT_EP_POST_CMP_SWAP = 1\n", "DCNT_EP_POST_FETCH_ADD = 2\n",
+                "DTO_EVD" + counted, "CONN_EVD" + counted) if bench.client.has_counters else ()
     dtestx(bench, "-p", "RDMA_WRITE_WITH_IMMEDIATE_DATA test - PASSED", "CMP_SWAP test - PASSED",
-           "FETCH_ADD test - PASSED", "IA" + counted, r"EP\[0\]" + counted, "DCNT_EP_POST_CMP_SWAP = 1\n",
-           "DCNT_EP_POST_FETCH_ADD = 2\n", "DTO_EVD" + counted, "CONN_EVD" + counted, "immed/atomic test PASSED")
+           "FETCH_ADD test - PASSED", *counters, "immed/atomic test PASSED")
 
 
 def dtestx_datagrams(bench, options):
@@ -63,7 +64,7 @@ def dtestx_datagrams(bench, options):
 
 
 def dtestx_query(bench):
-    bench.start_client("dtestx -P {adapter} -q").finish("Local Address AF_INET ", "DAT_IB_RDMA_READ=TRUE")
+    bench.start_client("dtestx -P {adapter} -q").finish("Local Address AF_INET6? ", "DAT_IB_RDMA_READ=TRUE")
 
 
 def dtestsrq(bench, service, options):

@@ -1,5 +1,6 @@
 """Starts a DAT program, waits until it serves, and judges it by what it printed."""
 
+import contextlib
 import os
 import pty
 import re
@@ -30,6 +31,7 @@ class Side:
     environment: dict[str, str]
     libraries: set[Path]  # Every DAT library that the process must have mapped, and no other.
     launcher: list[str] = field(default_factory=list)
+    has_counters: bool = True  # A stock line offers none.
 
 
 class Process:
@@ -47,11 +49,11 @@ class Process:
         self._collector.start()
 
     def _collect(self, reader):
-        try:
-            while chunk := os.read(reader, 65536):
-                self._chunks.append(chunk)
-        except OSError:  # A terminal reports its end as EIO.
-            pass
+        # A terminal reports its end as EIO. Bytes written just before that may come only with a later read.
+        for _ in range(2):
+            with contextlib.suppress(OSError):
+                while chunk := os.read(reader, 65536):
+                    self._chunks.append(chunk)
         os.close(reader)
 
     @property

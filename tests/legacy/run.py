@@ -16,7 +16,6 @@ from harness import Bench, Failure, Side
 
 STOCK = Path("/usr/lib") / sys.implementation._multiarch
 STOCK_REGISTRY = (STOCK / "libdat2.so.2").resolve()
-STOCK_PROVIDER = (STOCK / "libdaplofa.so.2").resolve()
 
 
 def address_of(interface):
@@ -44,8 +43,25 @@ def setups(libraries, scratch):
     def across_veth(adapter):
         return ours(adapter), ours(adapter, ["ip", "netns", "exec", "right"]), "veth0"
 
-    # The client of dtest opens the name that its server has, so mixed pairs share Debian's name.
-    stock = Side("ofa-v2-ib0", {}, {STOCK_REGISTRY, STOCK_PROVIDER})
+    def on_stock_line(manager, library, device, under_stock):
+        """The client of dtest opens the name that its server has, so both sides of a mixed pair read one line."""
+        conf = scratch / f"{manager}.conf"
+        conf.write_text(f'site u2.0 nonthreadsafe default {library} dapl.2.0 "{device}" ""\n')
+
+        def side(settings, *mapped):
+            return Side("site", {"DAT_OVERRIDE": str(conf), **settings}, set(mapped), has_counters=False)
+
+        stock = side(under_stock, STOCK_REGISTRY, (STOCK / library).resolve())
+        alone, mixed = (side({**installed, **more}, registry, provider) for more in ({}, under_stock))
+        return {
+            manager: both(alone, "ib0"),
+            f"{manager}_stock_client": (mixed, stock, "ib0"),
+            f"{manager}_stock_server": (stock, mixed, "ib0"),
+            f"{manager}_stock": both(stock, "ib0"),
+        }
+
+    with_lids = {"LD_PRELOAD": os.environ.get("REDAT_TEST_SWITCH", "")}
+    kept = Side("ofa-v2-ib0", {**installed, "REDAT_STOCK": "keep"}, {registry, (STOCK / "libdaplofa.so.2").resolve()})
     return {
         "shm": both(ours("redat-shm"), "lo"),
         "tcp": both(ours("redat-tcp"), "lo"),
@@ -55,11 +71,11 @@ def setups(libraries, scratch):
         "verbs": both(ours(f"redat-verbs-{netdev}"), netdev),
         "stock_registry_shm": both(under_stock_registry("site-shm", "lo", "transport=shm"), "lo"),
         "stock_registry_verbs": both(under_stock_registry("site-ib", netdev, ""), netdev),
-        "stock_provider": both(Side("ofa-v2-ib0", {**installed, "REDAT_STOCK": "keep"}, {registry, STOCK_PROVIDER}), "ib0"),
+        "stock_provider": both(kept, "ib0"),
         "debian_conf": both(ours("ofa-v2-ib0"), "ib0"),
-        "stock_client": (ours("ofa-v2-ib0"), stock, "ib0"),
-        "stock_server": (stock, ours("ofa-v2-ib0"), "ib0"),
-        "stock": both(stock, "ib0"),
+        **on_stock_line("cma", "libdaplofa.so.2", "ib0 0", {}),
+        **on_stock_line("scm", "libdaploscm.so.2", "rxe0 1", {}),
+        **on_stock_line("ucm", "libdaploucm.so.2", "rxe0 1", with_lids),
     }
 
 

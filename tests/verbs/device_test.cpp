@@ -317,29 +317,16 @@ TEST_F(Settings, MaxInlineSetsWhichSendsAreCopiedAtOnce) {
   }
 }
 
-TEST_F(Settings, ThoseThatAreInvalidOrCannotBeHonouredAreReportedOnce) {
-  const std::array names{"DAPL_MAX_CM_RESPONSE_TIME",
-                         "DAPL_MAX_CM_RETRIES",
-                         "DAPL_IB_MTU",
-                         "DAPL_IB_PKEY",
-                         "DAPL_IB_SL",
-                         "DAPL_GLOBAL_ROUTING",
-                         "DAPL_HOP_LIMIT",
-                         "DAPL_TCLASS",
-                         "DAPL_UCM_RETRY",
-                         "DAPL_CM_TOS",
-                         "DAPL_ACK_RETRY",
-                         "DAPL_RNR_TIMER"};
-  std::vector<std::unique_ptr<Setting>> settings;
-  settings.reserve(names.size());
-  for (const char* name : names) settings.push_back(std::make_unique<Setting>(name, "256"));
+TEST_F(Settings, EachInvalidOneCostsALineAndAllIdleOnesOne) {
+  const Setting tos("DAPL_CM_TOS", "256"), retries("DAPL_ACK_RETRY", "256");
+  const Setting mtu("DAPL_IB_MTU", "256"), unknown("DAPL_NOTHING", "1");
   testing::internal::CaptureStderr();
   Side a({kAdapter});
   Side b({kAdapter});
   const std::string report = testing::internal::GetCapturedStderr();
-  SAME(std::count(report.begin(), report.end(), '\n'), names.size());
-  for (const std::string name : names)
-    expect_true(report.find(name + "=256 is ignored") != std::string::npos, name.c_str());
+  SAME(std::count(report.begin(), report.end(), '\n'), 3);
+  for (const char* part : {"DAPL_CM_TOS=256 is ignored", "DAPL_ACK_RETRY=256 is ignored", "DAPL_IB_MTU, DAPL_NOTHING"})
+    expect_true(report.find(part) != std::string::npos, part);
   const Pair pair(a, b);
   expect_delivery(a, pair.client, b, pair.server);
 }

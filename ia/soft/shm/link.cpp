@@ -250,12 +250,18 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
 
   // ---- Writing
 
+  // Compiled apart for a stream and a lone message, the record's layout folds away.
+  [[gnu::always_inline]] bool send_whole(const Work& work) {
+    return work_.requests.size() > 1 ? send_whole<true>(work) : send_whole<false>(work);
+  }
+
+  template <bool kInStream>
   [[gnu::always_inline]] bool send_whole(const Work& work) {
     return protocol_.send_whole(
         work, [this](const auto& head, const std::byte* from, std::uint32_t size)
                   __attribute__((always_inline)) {
                     return writer_.try_write(
-                        sizeof head, size, work_.requests.size() > 1,
+                        sizeof head, size, kInStream,
                         [&](std::byte * to, std::byte * payload) __attribute__((always_inline)) {
                           soft::copy_bytes(payload, from, size);
                           soft::store(to, head);

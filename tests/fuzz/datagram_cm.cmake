@@ -1,0 +1,1 @@
+redat_fuzz(datagram_cm LIBRARIES redat_verbs)

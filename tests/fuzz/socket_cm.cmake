@@ -1,0 +1,1 @@
+redat_fuzz(socket_cm LIBRARIES redat_verbs)
