@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "cm/attempt.h"
-#include "cm/private_data.h"
 #include "cm/context.h"
+#include "cm/private_data.h"
 #include "cm/state_table.h"
 
 namespace redat::cm {

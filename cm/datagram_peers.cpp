@@ -20,7 +20,9 @@ class DatagramPeers::Exchange final : private ia::LookupOwner {
     remote_ = remote;
     attempt_ = std::make_unique<Attempt>(
         peers_.context_.engine, timeout, private_data,
-        [this](ia::Bytes data) { lookup_ = peers_.context_.adapter.look_up(*this, *peers_.datagrams_, remote_, data); },
+        [this](ia::Bytes data) {
+          lookup_ = peers_.context_.adapter.look_up(*this, *peers_.datagrams_, remote_, data);
+        },
         [this] { return lookup_ ? lookup_->unreached() : nullptr; },
         [this](Cause, const ia::Ending& ending) { give_up(ending); });
   }
@@ -51,7 +53,8 @@ class DatagramPeers::Exchange final : private ia::LookupOwner {
     extension.type = attempt_ ? DAT_IB_UD_REMOTE_AH : DAT_IB_UD_PASSIVE_REMOTE_AH;
     extension.remote_ah = peer;
     // Programs tell their callers apart by the request's data.
-    report(DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED, extension, attempt_ ? private_data : private_data_.bytes());
+    report(DAT_IB_UD_CONNECTION_EVENT_ESTABLISHED, extension,
+           attempt_ ? private_data : private_data_.bytes());
   }
 
   void on_ended(const ia::Ending& ending) override {

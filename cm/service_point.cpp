@@ -59,7 +59,8 @@ std::unique_ptr<ServicePoint> ServicePoint::on_any(const Context& context, Servi
   const ia::Ports ports = context.adapter.capabilities().ports;
   // Other threads count too, and must not make this one skip a port.
   // Many processes would otherwise try the same ports, and take one that another has just freed.
-  const std::uint64_t first = count++ + (ports.scattered ? static_cast<std::uint64_t>(getpid()) * 1021 % 4096 : 0);
+  const std::uint64_t first =
+      count++ + (ports.scattered ? static_cast<std::uint64_t>(getpid()) * 1021 % 4096 : 0);
   for (unsigned tried = 0; tried < ports.choices(); ++tried, ++count) {
     const std::uint16_t choice = ports.choice(first + tried);
     const DAT_CONN_QUAL qualifier = ports.range ? ports.unshifted(choice) : choice;

@@ -135,9 +135,10 @@ std::string_view stem_of(std::string_view library) {
 
 void read_line(Line line, File& file) {
   const auto skip = [&](std::size_t column, std::string message) {
-    file.problems.push_back({line.number, kColumnNames[std::min<std::size_t>(column, kPlatformParams)],
-                             std::move(message), line.fields.front().text,
- std::ranges::any_of(line.fields, [](const auto& field) { return names_key(field.text); })});
+    file.problems.push_back(
+        {line.number, kColumnNames[std::min<std::size_t>(column, kPlatformParams)], std::move(message),
+         line.fields.front().text,
+         std::ranges::any_of(line.fields, [](const auto& field) { return names_key(field.text); })});
   };
   join_bare_port(line.fields);
 

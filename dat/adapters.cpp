@@ -140,6 +140,17 @@ DAT_RETURN open_adapter(conf::Version served, const char* name, conf::Version as
   return DAT_SUCCESS;
 }
 
+void check_may_be_ranked(const std::string& name) {
+  if (!was_offered(kOwnApi, name) || !setting("REDAT_ADAPTER").empty()) return;
+  const Listing listing = list_adapters(kOwnApi);
+  if (!listing.built_in.contains(name)) return;
+  for (const Key& key : listing.keys) {
+    if (!listing.built_in.contains(key.name) && opens(kOwnApi, key, true))
+      throw Failure{kNotFound, "it answers no open query while the line " + conf::quote(key.name) +
+                                   " of dat.conf opens"};
+  }
+}
+
 DAT_RETURN open_ia(conf::Version served, const char* name, DAT_COUNT async_evd_length,
                    DAT_EVD_HANDLE* async_evd, DAT_IA_HANDLE* ia, conf::Version asked,
                    DAT_BOOLEAN thread_safe) {
@@ -165,7 +176,8 @@ DAT_RETURN list_providers(conf::Version served, Chooser choose, DAT_COUNT capaci
     }
     const std::size_t offered = keys.size();
     listing.selected = keep_selected(keys);
-    // REDAT_ADAPTERS names what the user wants, but not by leaving all. A forced name stands in for redat's choice.
+    // REDAT_ADAPTERS names what the user wants, but not by leaving all. A forced name stands in for redat's
+    // choice.
     const bool chosen = keys.size() == offered || !setting("REDAT_ADAPTER").empty();
     if (choose != nullptr) choose(listing, [&](const Key& key) { return opens(served, key, chosen); });
     // Programs size their array from the count that such a refusal leaves.

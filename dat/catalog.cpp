@@ -70,7 +70,8 @@ Source to_source(const conf::Entry& entry) {
     return {std::move(key), entry.library, entry.ia_params + '\n' + entry.platform_params, true};
   }
   if (vendor == conf::Vendor::stock && !keep_stock()) {
-    return {std::move(key), kOwnProvider, entry.ia_params + "\ncm=" + std::string(entry.stock_manager()) + "\n" REDAT_STOCK_LINE, true};
+    return {std::move(key), kOwnProvider,
+            entry.ia_params + "\ncm=" + std::string(entry.stock_manager()) + "\n" REDAT_STOCK_LINE, true};
   }
   return {std::move(key), entry.library, entry.ia_params, false};
 }
@@ -205,7 +206,8 @@ std::vector<Source> sources_named(const Request& request) {
   if (request.chosen && !request.replaced) {
     for (Source& source : named) source.parameters += "\n" REDAT_CHOSEN;
   }
-  if (named.empty() && (request.replaced || request.served.major == 1)) named = lines_of_any_version(*files, request);
+  if (named.empty() && (request.replaced || request.served.major == 1))
+    named = lines_of_any_version(*files, request);
   if (!named.empty()) return named;
   for (const conf::File& file : *files) {
     const std::string reason = why_not_offered(file, request.key.name);
@@ -249,7 +251,8 @@ void check_no_keyed_line_is_skipped(const Files& files, const Request& request) 
   for (const conf::File& file : files) {
     for (const conf::Problem& problem : file.problems) {
       if (problem.names_key && (problem.name == request.key.name || is_replaced(problem.name, request)))
-        throw Failure{kNotFound, describe(file, problem) + ". It demands a key, so nothing opens in its place"};
+        throw Failure{kNotFound,
+                      describe(file, problem) + ". It demands a key, so nothing opens in its place"};
     }
   }
 }

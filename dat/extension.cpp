@@ -41,7 +41,10 @@ void query_provider(std::unique_ptr<Lease>& lease, va_list arguments) {
 
 DAT_RETURN open_query(va_list arguments) {
   const char* name = va_arg(arguments, const char*);
-  const auto step = [&](std::unique_ptr<Lease>& lease) { query_provider(lease, arguments); };
+  const auto step = [&](std::unique_ptr<Lease>& lease) {
+    check_may_be_ranked(name);
+    query_provider(lease, arguments);
+  };
   return open_adapter(kOwnApi, name, kOwnApi, DAT_THREADSAFE, std::cref(step));
 }
 

@@ -15,7 +15,8 @@ inline bool needs_translation(const DAT_PROVIDER* table) {
 
 // The sanitizer would compare the function's type with the slot's, which is of the other version.
 template <auto Slot, DAT_RETURN_SUBTYPE Blame, class... Arguments>
-__attribute__((noinline, no_sanitize("undefined"))) DAT_RETURN untranslated(DAT_HANDLE object, Arguments... arguments) {
+__attribute__((noinline, no_sanitize("undefined"))) DAT_RETURN untranslated(DAT_HANDLE object,
+                                                                            Arguments... arguments) {
   const DAT_PROVIDER* table = dat::table_of(object);
   if (table == nullptr) return failure_to_1_2(error(DAT_INVALID_HANDLE, Blame));
   if (table->*Slot == nullptr) return failure_to_1_2(error(DAT_NOT_IMPLEMENTED));

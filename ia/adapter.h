@@ -58,7 +58,7 @@ struct Capabilities {
   bool connections = true;
   bool datagrams = false;
   bool stock_datagrams = false;  // a stock peer can answer them
-  bool movable_links = false;  // Link::move_to, by which threads get a shard each
+  bool movable_links = false;    // Link::move_to, by which threads get a shard each
   bool multipath = false;
   bool tells_starving = false;  // WorkOwner::on_starving
 

@@ -138,8 +138,8 @@ DAT_RETURN cr_query(DAT_CR_HANDLE handle, DAT_CR_PARAM_MASK mask, DAT_CR_PARAM* 
   const Locked<Cr> cr(handle);
   const ia::Bytes data = cr->request().private_data();
   query_result(bits(mask), DAT_CR_FIELD_ALL, result) = {
-      cr->request().caller().get(), cr->request().ends().remote.port(), static_cast<DAT_COUNT>(data.size()), readable(data),
-      cr->endpoint() != nullptr ? cr->endpoint()->handle() : DAT_HANDLE_NULL};
+      cr->request().caller().get(), cr->request().ends().remote.port(), static_cast<DAT_COUNT>(data.size()),
+      readable(data), cr->endpoint() != nullptr ? cr->endpoint()->handle() : DAT_HANDLE_NULL};
   return DAT_SUCCESS;
 }
 
@@ -206,7 +206,8 @@ DAT_RETURN ep_connect(DAT_EP_HANDLE handle, DAT_IA_ADDRESS_PTR address, DAT_CONN
   const bool required = (flags & DAT_CONNECT_MULTIPATH_REQUIRED_FLAG) != 0;
   require_capability(!required || (endpoint.ia().capabilities().multipath && !endpoint->is_datagram()),
                      "multipath");
-  cm::Destination remote = destination(endpoint.ia(), endpoint.ia().adapter().from_program(address), qualifier, 3);
+  cm::Destination remote =
+      destination(endpoint.ia(), endpoint.ia().adapter().from_program(address), qualifier, 3);
   if (bits(flags) != 0) remote.multipath = required ? ia::Multipath::required : ia::Multipath::requested;
   connect(*endpoint, remote, timeout, size, data, 4);
   return DAT_SUCCESS;

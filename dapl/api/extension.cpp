@@ -107,9 +107,9 @@ DAT_RETURN open_query(const char* name, Arguments& arguments) {
   return DAT_SUCCESS;
 }
 
-// The stock library has one answer to every operation that it lacks.
+// The stock library has one answer to every operation that it lacks, and it has no class bits.
 void refuse_as_stock(const Ia& ia) {
-  if (ia.is_stock_line()) ia::fail(DAT_NOT_IMPLEMENTED, DAT_NO_SUBTYPE, "the extension operation is not served");
+  if (ia.is_stock_line()) throw ia::Error(DAT_NOT_IMPLEMENTED, "the extension operation is not served");
 }
 
 void run_control(DAT_HANDLE handle, DAT_EXTENDED_OP op, Arguments& arguments) {

@@ -139,7 +139,7 @@ class Endpoint final : public Object,
   ia::Engine* engine_ = &ia().engine();
   DAT_EP_ATTR attributes_{};
   std::unique_ptr<std::array<ia::Address, 2>> queried_ends_;  // dat_ep_query hands out pointers to them
-  std::uint32_t plain_request_flags_ = 0;  // those that a request may carry
+  std::uint32_t plain_request_flags_ = 0;                     // those that a request may carry
   // A post takes the short path while its queue keeps fewer entries than this; see choose_short_paths().
   std::uint32_t short_requests_ = 0;
   std::uint32_t short_receives_ = 0;

@@ -25,7 +25,8 @@ class Ia final : public Object, private ia::AdapterOwner {
   static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_IA;
 
   // Both without any lock. `async_evd` is as in dat_ia_open.
-  static DAT_IA_HANDLE open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd, bool query_only = false);
+  static DAT_IA_HANDLE open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd,
+                            bool query_only = false);
   static void close(DAT_IA_HANDLE handle, bool graceful);
   ~Ia() override;
 
@@ -45,7 +46,8 @@ class Ia final : public Object, private ia::AdapterOwner {
 
   template <typename T, typename... Arguments>
   T& create(Arguments&&... arguments) {
-    if (query_only_) ia::fail(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA, "the adapter is open only for a query");
+    if (query_only_)
+      ia::fail(DAT_INVALID_HANDLE, DAT_INVALID_HANDLE_IA, "the adapter is open only for a query");
     std::list<std::unique_ptr<Object>> place(1);
     auto object = std::make_unique<T>(*this, std::forward<Arguments>(arguments)...);
     T& result = *object;

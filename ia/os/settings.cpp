@@ -65,6 +65,7 @@ void report_idle_settings(std::string_view prefix, std::string_view adapter) {
   std::string names;
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     const std::string_view text(*entry), name = text.substr(0, text.find('='));
+    if (name.starts_with("DAPL_NETWORK_")) continue;  // an MPI sets these itself, whatever the line
     if (name.starts_with(prefix) && name.size() + 1 < text.size() && names_read.first_time(name))
       names.append(names.empty() ? "" : ", ").append(name);
   }

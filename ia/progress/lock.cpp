@@ -141,7 +141,8 @@ bool Lock::lock_contended(Purpose purpose, Time deadline) {
     } else if (deadline != Time::max() && std::chrono::steady_clock::now() > deadline) {
       if (state_.compare_exchange_weak(seen, (seen & ~kStarving) | kSleepers)) return false;
     } else {
-      sleep_on(seen, slept && may_ask_for_hand_over() ? kSleepers | kStarving : kSleepers, deadline != Time::max());
+      sleep_on(seen, slept && may_ask_for_hand_over() ? kSleepers | kStarving : kSleepers,
+               deadline != Time::max());
       slept = true;
     }
   }

@@ -106,8 +106,11 @@ std::unique_ptr<Adapter> open_adapter(const AdapterContext& context) {
                                                             : open_with_socket_cm(context);
 }
 
-const TransportEntry registered(
-    {.name = "verbs", .open = open_adapter, .built_ins = list_built_ins, .rank = 0, .stock_settings = "DAPL_"});
+const TransportEntry registered({.name = "verbs",
+                                 .open = open_adapter,
+                                 .built_ins = list_built_ins,
+                                 .rank = 0,
+                                 .stock_settings = "DAPL_"});
 
 }  // namespace
 
@@ -124,7 +127,9 @@ const Capabilities& VerbsAdapter::capabilities() {
   return capabilities_;
 }
 
-std::unique_ptr<Zone> VerbsAdapter::create_zone() { return std::make_unique<VerbsZone>(present_device(), addresses_); }
+std::unique_ptr<Zone> VerbsAdapter::create_zone() {
+  return std::make_unique<VerbsZone>(present_device(), addresses_);
+}
 
 std::unique_ptr<Registration> VerbsAdapter::register_region(Region& region) {
   return std::make_unique<VerbsRegistration>(present_device(), region);
@@ -134,9 +139,11 @@ std::unique_ptr<Window> VerbsAdapter::create_window(Zone& zone, bool for_link) {
   return std::make_unique<VerbsWindow>(present_device(), VerbsZone::of(&zone), for_link);
 }
 
-std::unique_ptr<SharedQueue> VerbsAdapter::create_shared_queue(SharedQueueOwner& owner, Zone& zone, std::uint32_t depth,
-                                                 std::uint32_t max_segments) {
-  return std::make_unique<VerbsSharedQueue>(present_device(), owner, VerbsZone::of(&zone), depth, max_segments);
+std::unique_ptr<SharedQueue> VerbsAdapter::create_shared_queue(SharedQueueOwner& owner, Zone& zone,
+                                                               std::uint32_t depth,
+                                                               std::uint32_t max_segments) {
+  return std::make_unique<VerbsSharedQueue>(present_device(), owner, VerbsZone::of(&zone), depth,
+                                            max_segments);
 }
 
 void VerbsAdapter::check_queues(const QueueSizes& sizes) {

@@ -89,7 +89,8 @@ void VerbsDatagrams::post_sends() {
     request.send_flags = IBV_SEND_SIGNALED;
     if (pair_->fits_inline(send)) request.send_flags |= IBV_SEND_INLINE;
     if (send.has(DAT_COMPLETION_SOLICITED_WAIT_FLAG)) request.send_flags |= IBV_SEND_SOLICITED;
-    request.wr.ud = {peers_[next_request_ - work_.requests.head()].get(), send.remote_key, device().queue_key()};
+    request.wr.ud = {peers_[next_request_ - work_.requests.head()].get(), send.remote_key,
+                     device().queue_key()};
     if (pair_->post(request) != 0) {
       refused_request_ = next_request_;
       return restart_soon();

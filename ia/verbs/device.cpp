@@ -85,8 +85,8 @@ Device::Device(const AdapterContext& context, const Site& site)
   } else if (!find_partition()) {
     const std::uint16_t key = tuning_.partition.value_or(site_.partition.value_or(0));
     fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
-         (site_.partition ? "the interface on " : "") + port + " is not in the partition " + partition_text(key) +
-             (tuning_.partition ? ", which DAPL_IB_PKEY asks for" : ""));
+         (site_.partition ? "the interface on " : "") + port + " is not in the partition " +
+             partition_text(key) + (tuning_.partition ? ", which DAPL_IB_PKEY asks for" : ""));
   }
   has_connections_ = QueuePair::is_supported(*this, IBV_QPT_RC);
   has_datagrams_ = !is_iwarp() && QueuePair::is_supported(*this, IBV_QPT_UD);
@@ -104,7 +104,9 @@ Device::Device(const AdapterContext& context, const Site& site)
 
 // A key names the same partition for a full member and a limited one.
 bool Device::find_partition() {
-  const auto same = [](std::uint16_t one, std::uint16_t other) { return ((one ^ other) & ~kMembership) == 0; };
+  const auto same = [](std::uint16_t one, std::uint16_t other) {
+    return ((one ^ other) & ~kMembership) == 0;
+  };
   constexpr std::uint16_t kDefault = 0xffff;
   if (!is_infiniband()) return same(tuning_.partition.value_or(kDefault), kDefault);
   const std::optional<std::uint16_t> key = site_.partition ? site_.partition : tuning_.partition;
@@ -188,7 +190,8 @@ void Device::on_async_event(const ibv_async_event& event) {
       if (event.element.port_num != site_.port) return;
       refresh_port();
       find_partition();
-      return log(event.event_type == IBV_EVENT_GID_CHANGE ? Level::debug : Level::warning, "verbs: ", name(), ": ", rdma().ibv_event_type_str(event.event_type));
+      return log(event.event_type == IBV_EVENT_GID_CHANGE ? Level::debug : Level::warning, "verbs: ", name(),
+                 ": ", rdma().ibv_event_type_str(event.event_type));
     default:
       return log(Level::debug, "verbs: ", name(), ": ", rdma().ibv_event_type_str(event.event_type));
   }

@@ -5,6 +5,8 @@
 namespace redat::ia::verbs {
 namespace {
 
+constexpr std::chrono::milliseconds kLastAcknowledgement{10};
+
 bool is_fault(const std::optional<ibv_wc>& completion) {
   return completion && completion->status != IBV_WC_WR_FLUSH_ERR;
 }
@@ -20,10 +22,11 @@ void VerbsLink::on_disconnected(int status) {
   if (iwarp_ && device_complained_ && ending_) return end(*ending_);
   if (iwarp_ && status != 0)
     return end({EndReason::failed, status, "the connection was lost: " + errno_text(std::abs(status))});
-  end({EndReason::peer_closed, status,
-       iwarp_ ? "the peer disconnected, or its process ended; some iWARP drivers say the same after a wrong "
-                "key or a missing receive"
-              : "the peer disconnected, or its process ended"});
+  Ending closed{EndReason::peer_closed, status, "the peer disconnected, or its process ended"};
+  if (iwarp_) closed.reason += "; some iWARP drivers say the same after a wrong key or a missing receive";
+  // This news takes another way than the acknowledgement of our last request, and may have overtaken it.
+  const bool awaits_acknowledgement = !iwarp_ && !ending_ && next_request_ != confirmed_;
+  awaits_acknowledgement ? end_soon(std::move(closed), kLastAcknowledgement) : end(std::move(closed));
 }
 
 void VerbsLink::on_queue_event(ibv_event_type event) {

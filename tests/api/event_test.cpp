@@ -120,7 +120,8 @@ TEST_P(Events, EachSpellOfOverflowIsReportedOnce) {
   client.disconnect();
   client.expect_final();
   for (int spell = 0; spell < 2; ++spell) {
-    for (DAT_COUNT count = 0; count < a.limits.max_evd_qlen + 2; ++count) client.recv({}, 1);  // flushed at once
+    for (DAT_COUNT count = 0; count < a.limits.max_evd_qlen + 2; ++count)
+      client.recv({}, 1);  // flushed at once
     expect_event(a.async_evd, DAT_ASYNC_ERROR_EVD_OVERFLOW);
     expect_empty(a.async_evd);
     for (DAT_EVENT event; dat_evd_dequeue(client.recv_evd, &event) == DAT_SUCCESS;) continue;

@@ -96,7 +96,8 @@ TEST_P(PeerFailure, AKillReturnsEachCookieOnceAndSparesOtherEndpoints) {
 TEST_P(PeerFailure, ASendSucceedsIfAndOnlyIfItWasReceivedBeforeAnExit) {
   if (target.is_verbs()) GTEST_SKIP() << "a device acknowledges by itself";
   enum class Receive { announced, late, after_the_sends, none };
-  for (const Receive receive : {Receive::announced, Receive::late, Receive::late, Receive::after_the_sends, Receive::none}) {
+  for (const Receive receive :
+       {Receive::announced, Receive::late, Receive::late, Receive::after_the_sends, Receive::none}) {
     Peer peer(target.far, [](Parent& parent) {
       Side side(parent.place);
       const Endpoint endpoint = side.endpoint();

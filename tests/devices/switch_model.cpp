@@ -26,7 +26,8 @@ ibv_context* ibv_open_device(ibv_device* device) {
   ibv_context* const context = in_libibverbs<decltype(ibv_open_device)>(__func__)(device);
   if (context == nullptr) return nullptr;
   drivers_query = verbs_get_ctx(context)->query_port;
-  verbs_get_ctx(context)->query_port = [](ibv_context* own, uint8_t number, ibv_port_attr* port, size_t size) {
+  verbs_get_ctx(context)->query_port = [](ibv_context* own, uint8_t number, ibv_port_attr* port,
+                                          size_t size) {
     const int error = drivers_query(own, number, port, size);
     port->lid = kLid;
     return error;

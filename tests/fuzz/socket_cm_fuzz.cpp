@@ -18,7 +18,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
       require((said->step == Step::request) == as_request, "the message is in turn");
       const Buffer written = dialect->write(*said, Address());
       const std::optional<Said> again = dialect->read(written.bytes(), as_request).said;
-      require(again && again->step == said->step && std::ranges::equal(again->private_data, said->private_data) &&
+      require(again && again->step == said->step &&
+                  std::ranges::equal(again->private_data, said->private_data) &&
                   again->offer.from.queue_pair == said->offer.from.queue_pair,
               "what was read can be written and read again");
     }

@@ -48,7 +48,7 @@ legacy_test(socket_cm LAUNCHER ${rxe_guest} --guest
       scm_stock_server:${by_name}
   PROPERTIES LABELS guest)
 # The other programs connect by a host's name, which the datagram manager cannot.
-set(by_address dtest.write_stream,dtestcm.waiting,dtestx.datagrams)
+set(by_address dtest.write_stream,dtestcm.waiting)
 legacy_test(datagram_cm LAUNCHER ${rxe_guest} --guest env REDAT_TEST_SWITCH=$<TARGET_FILE:switch_model>
-  RUN ucm:${by_address},dtestx.query ucm_stock_client:${by_address} ucm_stock_server:${by_address}
+  RUN ucm:${by_address},dtestx.datagrams,dtestx.query ucm_stock_client:${by_address} ucm_stock_server:${by_address}
   PROPERTIES LABELS guest)

@@ -108,7 +108,8 @@ TEST(ForcedAdapter, ItKeepsTheKeyOfTheLineThatItReplaces) {
 }
 
 TEST(SkippedLine, NothingOpensInClearInThePlaceOfOneThatDemandsAKey) {
-  const std::string start = " u2.0 thredsafe default libredat.so.2 redat.1.0 \"lo 0\" \"transport=tcp key_file=/k\"\n";
+  const std::string start =
+      " u2.0 thredsafe default libredat.so.2 redat.1.0 \"lo 0\" \"transport=tcp key_file=/k\"\n";
   const KeyFile lines("redat-tcp" + start + "site" + start +
                       "site u2.0 threadsafe default libredat.so.2 redat.1.0 \"lo 0\" transport=tcp\n");
   const Setting conf("DAT_OVERRIDE", lines.path);

@@ -95,6 +95,22 @@ TEST_F(BuiltIn, RedatAdapterAppliesToQueriesToo) {
   EXPECT_EQ(dat_ib_close_query(ia), DAT_SUCCESS);
 }
 
+TEST_F(BuiltIn, AListedOneAnswersNoOpenQueryWhileALineOpens) {
+  const auto answers = [](const char* name) {
+    DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
+    DAT_IA_ATTR attr = {};
+    return dat_ib_open_query(name, &ia, DAT_IA_FIELD_ALL, &attr, 0, nullptr) == DAT_SUCCESS &&
+           dat_ib_close_query(ia) == DAT_SUCCESS;
+  };
+  configure(redat_line("lab", "lo transport=tcp"));
+  list();
+  EXPECT_TRUE(answers("lab"));
+  EXPECT_FALSE(answers("redat-shm"));
+  EXPECT_THAT(redat_open_failure(), HasSubstr("lab"));
+  configure(redat_line("lab", "absent0 transport=tcp"));
+  EXPECT_TRUE(answers("redat-shm"));
+}
+
 TEST_F(BuiltIn, AnIaHandleIsNoOtherKindOfHandle) {
   DAT_IA_HANDLE ia = open("redat-shm");
   DAT_HANDLE_TYPE type = DAT_HANDLE_TYPE_EP;

@@ -51,7 +51,9 @@ class SimulatedFabric {
 
   // LIDs count from 1.
   Manager& add() { return managers_.emplace_back(*this, static_cast<std::uint16_t>(managers_.size() + 1)); }
-  void later(Clock::duration delay, std::function<void()> action) { agenda_.emplace(now_ + delay, std::move(action)); }
+  void later(Clock::duration delay, std::function<void()> action) {
+    agenda_.emplace(now_ + delay, std::move(action));
+  }
 
   // Until nothing is left to happen, or for so long.
   void run(Clock::duration longest = std::chrono::hours(1)) {

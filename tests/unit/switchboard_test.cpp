@@ -22,7 +22,8 @@ struct Job {
   Job(const Weather& weather, unsigned seed, std::size_t ranks, ibv_qp_type kind)
       : fabric(weather, seed), type(kind), requests(ranks) {
     listener = server.board.listen(kPort, [this](std::unique_ptr<Call> call, const Offer&, Bytes data) {
-      const std::size_t rank = std::stoul(std::string(reinterpret_cast<const char*>(data.data()), data.size()));
+      const std::size_t rank =
+          std::stoul(std::string(reinterpret_cast<const char*>(data.data()), data.size()));
       if (++requests[rank].raised > 1) return;
       requests[rank].acceptor.call = std::move(call);
       fabric.later(rank % 4 * 700ms, [this, rank] { answer(rank); });  // some are repeated meanwhile
@@ -30,7 +31,8 @@ struct Job {
     for (std::size_t rank = 0; rank < ranks; ++rank) {
       SimulatedFabric::Manager& manager = *clients.emplace_back(&fabric.add());
       Party& requester = requests[rank].requester;
-      requester.call = manager.board.dial(requester, server.at(kPort), manager.offer(type), bytes_of(std::to_string(rank)));
+      requester.call = manager.board.dial(requester, server.at(kPort), manager.offer(type),
+                                          bytes_of(std::to_string(rank)));
     }
   }
 
@@ -39,7 +41,8 @@ struct Job {
 
   void answer(std::size_t rank) {
     Party& acceptor = requests[rank].acceptor;
-    if (!is_rejected(rank)) return acceptor.call->accept(acceptor, server.offer(type), bytes_of(answer_to(rank)));
+    if (!is_rejected(rank))
+      return acceptor.call->accept(acceptor, server.offer(type), bytes_of(answer_to(rank)));
     acceptor.call->reject(bytes_of(answer_to(rank)));
     acceptor.call.reset();
   }
@@ -60,7 +63,8 @@ struct Job {
     }
     fabric.run();
     clients.push_back(&server);
-    for (const auto* manager : clients) ASSERT_TRUE(manager->board.calls_remembered() == 0 && manager->board.flushed());
+    for (const auto* manager : clients)
+      ASSERT_TRUE(manager->board.calls_remembered() == 0 && manager->board.flushed());
   }
 
   SimulatedFabric fabric;
@@ -74,7 +78,8 @@ struct Job {
 TEST(Switchboard, LostDoubledAndReorderedMessagesChangeNoOutcome) {
   for (unsigned seed = 1; seed <= 40; ++seed) {
     SCOPED_TRACE(seed);
-    Job job({.loss = 0.1, .doubling = 0.3, .longest_delay = 3s}, seed, 25, seed % 2 == 0 ? IBV_QPT_RC : IBV_QPT_UD);
+    Job job({.loss = 0.1, .doubling = 0.3, .longest_delay = 3s}, seed, 25,
+            seed % 2 == 0 ? IBV_QPT_RC : IBV_QPT_UD);
     job.fabric.run();
     job.expect_one_outcome_each();
     job.expect_all_forgotten();

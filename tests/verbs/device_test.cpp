@@ -319,13 +319,14 @@ TEST_F(Settings, MaxInlineSetsWhichSendsAreCopiedAtOnce) {
 
 TEST_F(Settings, EachInvalidOneCostsALineAndAllIdleOnesOne) {
   const Setting tos("DAPL_CM_TOS", "256"), retries("DAPL_ACK_RETRY", "256");
-  const Setting mtu("DAPL_IB_MTU", "256"), unknown("DAPL_NOTHING", "1");
+  const Setting mtu("DAPL_IB_MTU", "256"), unknown("DAPL_NOTHING", "1"), hint("DAPL_NETWORK_PPN", "2");
   testing::internal::CaptureStderr();
   Side a({kAdapter});
   Side b({kAdapter});
   const std::string report = testing::internal::GetCapturedStderr();
   SAME(std::count(report.begin(), report.end(), '\n'), 3);
-  for (const char* part : {"DAPL_CM_TOS=256 is ignored", "DAPL_ACK_RETRY=256 is ignored", "DAPL_IB_MTU, DAPL_NOTHING"})
+  for (const char* part :
+       {"DAPL_CM_TOS=256 is ignored", "DAPL_ACK_RETRY=256 is ignored", "DAPL_IB_MTU, DAPL_NOTHING"})
     expect_true(report.find(part) != std::string::npos, part);
   const Pair pair(a, b);
   expect_delivery(a, pair.client, b, pair.server);

@@ -44,8 +44,9 @@ class WithoutIpoib : public StockLine {
   void SetUp() override {
     StockLine::SetUp();
     if (IsSkipped()) return;
-    run_shell("ip netns add site; ip -n site link set lo up; ip -n site link add eth0 type dummy;"
-              "ip -n site address add 198.51.100.200/25 dev eth0; ip -n site link set eth0 up");
+    run_shell(
+        "ip netns add site; ip -n site link set lo up; ip -n site link add eth0 type dummy;"
+        "ip -n site address add 198.51.100.200/25 dev eth0; ip -n site link set eth0 up");
     site_ = Descriptor(open("/run/netns/site", O_RDONLY | O_CLOEXEC));
     run_shell("ip netns delete site");
     visit_.emplace(site_.get());
@@ -67,7 +68,9 @@ class Stranger {
     require_system(connect(socket_.get(), to.socket_address(), sizeof(sockaddr_in)), "connect");
   }
 
-  void say(std::string_view bytes) const { require_system(write(socket_.get(), bytes.data(), bytes.size()), "write"); }
+  void say(std::string_view bytes) const {
+    require_system(write(socket_.get(), bytes.data(), bytes.size()), "write");
+  }
   std::string hear_to_the_end() const {
     std::string bytes(512, 0);
     bytes.resize(require_system(recv(socket_.get(), bytes.data(), bytes.size(), MSG_WAITALL), "recv"));
@@ -104,6 +107,7 @@ TEST_F(StockLine, ShowsWhatItsLibraryShowed) {
     SAME(side.limits.max_rdma_read_in, side.limits.max_rdma_read_per_ep_in);
     SAME(side.attribute("DAT_IB_PROVIDER_NAME"), std::string(kind));
     SAME(side.attribute("DAT_IB_GID").size(), 39);
+    SAME(dat_extension_op(side.ia, 0x7777), DAT_NOT_IMPLEMENTED);
     SAME(side.attribute(DAT_IB_ATTR_COUNTERS), std::string());
     SAME(side.attribute(DAT_IB_ATTR_UD).empty(), line == std::string("cma"));
   }
@@ -128,7 +132,8 @@ TEST_F(StockLine, EachKindHasItsOwnQualifiersAndSoHasEachDatagramManager) {
     const Side& side = sides.emplace_back(Place{line});
     DAT_PSP_HANDLE made = nullptr;
     OK(dat_psp_create(side.ia, 100, side.evd(DAT_EVD_CR_FLAG), DAT_PSP_CONSUMER_FLAG, &made));
-    GIVES(DAT_CONN_QUAL_IN_USE, dat_psp_create(side.ia, 100, side.evd(DAT_EVD_CR_FLAG), DAT_PSP_CONSUMER_FLAG, &made));
+    GIVES(DAT_CONN_QUAL_IN_USE,
+          dat_psp_create(side.ia, 100, side.evd(DAT_EVD_CR_FLAG), DAT_PSP_CONSUMER_FLAG, &made));
   }
 }
 
@@ -212,7 +217,8 @@ TEST_F(StockLine, RequestsBeyondTheDatagramManagersQueueAreRepeated) {
   std::ranges::generate(endpoints, [&] { return a.endpoint(options); });
   for (const Endpoint& endpoint : endpoints) OK(endpoint.try_connect(listener, {}, DAT_TIMEOUT_INFINITE));
   for (int count = 0; count < kCount; ++count) b.endpoint({.depth = 1}).accept(expect_request(listener.evd));
-  for (int count = 0; count < kCount; ++count) expect_event(options.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
+  for (int count = 0; count < kCount; ++count)
+    expect_event(options.connect_evd, DAT_CONNECTION_EVENT_ESTABLISHED);
   expect_quiet(listener.evd);
 }
 

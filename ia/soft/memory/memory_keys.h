@@ -7,8 +7,8 @@
 #include <unordered_set>
 
 #include "ia/memory.h"
-#include "ia/os/random.h"
 #include "ia/os/pages.h"
+#include "ia/os/random.h"
 #include "ia/progress/lock.h"
 #include "ia/work.h"
 
@@ -40,7 +40,6 @@ class Exporter {
  protected:
   ~Exporter() = default;
 };
-
 
 class MemoryKeys {
  public:

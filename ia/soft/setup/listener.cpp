@@ -120,10 +120,11 @@ class Caller final : public Lobby::Client {
       return dropped("its greeting names no datagram endpoint");
     if (secrets_ && is_misled(greeting, stream_.local_address().value_or(ends_.local))) {
       send_refusal(stream_, wire::kMisled);
-      return turned_away({EndReason::refused, EKEYREJECTED, "the call was meant for another address or port"});
+      return turned_away(
+          {EndReason::refused, EKEYREJECTED, "the call was meant for another address or port"});
     }
-    owner_.on_request(
-        std::make_unique<SocketRequest>(transport_, std::move(stream_), ends_, greeting, std::move(secrets_)));
+    owner_.on_request(std::make_unique<SocketRequest>(transport_, std::move(stream_), ends_, greeting,
+                                                      std::move(secrets_)));
     return true;
   }
 

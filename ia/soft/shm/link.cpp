@@ -261,8 +261,8 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
         work, [this](const auto& head, const std::byte* from, std::uint32_t size)
                   __attribute__((always_inline)) {
                     return writer_.try_write(
-                        sizeof head, size, kInStream,
-                        [&](std::byte * to, std::byte * payload) __attribute__((always_inline)) {
+                        sizeof head, size,
+                        kInStream, [&](std::byte * to, std::byte * payload) __attribute__((always_inline)) {
                           soft::copy_bytes(payload, from, size);
                           soft::store(to, head);
                         });

@@ -92,8 +92,7 @@ class TcpTransport final : public soft::SocketTransport {
       switch_on(socket, IPPROTO_IP, kBindWithoutPort);
       if (bind(socket, own.get(), own.size()) != 0) dialed.failure = connect_failure(errno, remote);
     }
-    if (!dialed.failure && !handshakes_)
-      dialed.failure = start_connect(socket, remote, dialed.ends.local);
+    if (!dialed.failure && !handshakes_) dialed.failure = start_connect(socket, remote, dialed.ends.local);
     return dialed;
   }
 

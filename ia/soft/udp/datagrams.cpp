@@ -355,7 +355,8 @@ std::unique_ptr<Datagrams> open_datagrams(Host& host, LookupDialer& dialer, Work
   return std::make_unique<UdpDatagrams>(host, dialer, work);
 }
 
-std::unique_ptr<Lookup> look_up(LookupOwner& owner, Datagrams& endpoint, const Address& remote, Bytes private_data) {
+std::unique_ptr<Lookup> look_up(LookupOwner& owner, Datagrams& endpoint, const Address& remote,
+                                Bytes private_data) {
   return static_cast<UdpDatagrams&>(endpoint).look_up(owner, remote, private_data);
 }
 

@@ -20,7 +20,8 @@ class LookupDialer {
 
 std::unique_ptr<Datagrams> open_datagrams(Host& host, LookupDialer& dialer, WorkOwner& work);
 
-std::unique_ptr<Lookup> look_up(LookupOwner& owner, Datagrams& endpoint, const Address& remote, Bytes private_data);
+std::unique_ptr<Lookup> look_up(LookupOwner& owner, Datagrams& endpoint, const Address& remote,
+                                Bytes private_data);
 
 // Adds to a greeting what its reader needs to send to this endpoint.
 void introduce(const Datagrams& endpoint, wire::Greeting& greeting, bool encrypted);

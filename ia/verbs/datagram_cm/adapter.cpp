@@ -18,7 +18,9 @@ constexpr std::uint32_t kDatagramInline = 128;
 
 // A site may say how large its jobs are. Above a threshold, the defaults are more patient.
 bool is_large_job() {
-  const auto count = [](const char* name, long usual) { return integer_setting(name, 1, INT_MAX).value_or(usual); };
+  const auto count = [](const char* name, long usual) {
+    return integer_setting(name, 1, INT_MAX).value_or(usual);
+  };
   const std::int64_t product = std::int64_t{count("DAPL_NETWORK_NODES", 32)} * count("DAPL_NETWORK_PPN", 32);
   return count("DAPL_NETWORK_PROCESS_NUM", static_cast<long>(std::min<std::int64_t>(product, INT_MAX))) >
          count("DAPL_NETWORK_TRESHOLD", 1024);
@@ -55,7 +57,8 @@ class DatagramCm final : public StockAdapter, Switchboard::Network {
     }
     const int depth = setting<int>("DAPL_UCM_QP_SIZE", 1, INT_MAX).value_or(large_job ? 5000 : 500);
     if (!context.query_only) {
-      mailbox_.emplace(device(), routes(), std::min({depth, device().limits().max_qp_wr, device().limits().max_cqe}),
+      mailbox_.emplace(device(), routes(),
+                       std::min({depth, device().limits().max_qp_wr, device().limits().max_cqe}),
                        [this](Bytes datagram) { board_.receive(datagram); });
     }
     address_ = address_of(own_manager(), 0);
@@ -71,20 +74,28 @@ class DatagramCm final : public StockAdapter, Switchboard::Network {
 
   std::unique_ptr<Listener> listen(ListenerOwner& owner, const Address& local) override {
     device().require_present();
-    return board_.listen(local.port(), [this, &owner](std::unique_ptr<Call> call, const Offer& theirs, Bytes data) {
-      raise(owner, std::move(call), theirs, data);
-    });
+    return board_.listen(local.port(),
+                         [this, &owner](std::unique_ptr<Call> call, const Offer& theirs, Bytes data) {
+                           raise(owner, std::move(call), theirs, data);
+                         });
   }
 
-  std::unique_ptr<Call> dial(CallOwner& owner, const Address& remote, const Offer& own, Bytes private_data) override {
+  std::unique_ptr<Call> dial(CallOwner& owner, const Address& remote, const Offer& own,
+                             Bytes private_data) override {
     return board_.dial(owner, remote, own, private_data);
   }
 
-  bool flushed() const override { return device().lost() || !mailbox_ || (board_.flushed() && mailbox_->flushed()); }
+  bool flushed() const override {
+    return device().lost() || !mailbox_ || (board_.flushed() && mailbox_->flushed());
+  }
 
  private:
-  Record own_manager() const override { return routes().own_record(mailbox_ ? mailbox_->queue_pair() : 0, IBV_QPT_UD); }
-  int send(const Record& manager, Bytes datagram) noexcept override { return mailbox_->send(manager, datagram); }
+  Record own_manager() const override {
+    return routes().own_record(mailbox_ ? mailbox_->queue_pair() : 0, IBV_QPT_UD);
+  }
+  int send(const Record& manager, Bytes datagram) noexcept override {
+    return mailbox_->send(manager, datagram);
+  }
   Clock::time_point now() const override { return Clock::now(); }
 
   void wake_at(Clock::time_point when) noexcept override {

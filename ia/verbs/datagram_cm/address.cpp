@@ -42,13 +42,15 @@ Record folded(Record record) {
 
 [[noreturn]] void fail_address(const char* why) {
   fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_MALFORMED,
-       std::string(why) + ": on a datagram manager's line, a peer is reached only by what its dat_ia_query gave");
+       std::string(why) +
+           ": on a datagram manager's line, a peer is reached only by what its dat_ia_query gave");
 }
 
 }  // namespace
 
 Address address_of(const Record& manager, std::uint16_t port) {
-  return Address(sockaddr_in6{AF_INET6, htons(port), manager.lid, std::bit_cast<in6_addr>(manager.gid), manager.queue_pair});
+  return Address(sockaddr_in6{AF_INET6, htons(port), manager.lid, std::bit_cast<in6_addr>(manager.gid),
+                              manager.queue_pair});
 }
 
 Record manager_at(const Address& address) {
@@ -76,7 +78,8 @@ Record from_program(const sockaddr* given, bool has_lids, bool needs_gids) {
   const auto* const bytes = reinterpret_cast<const std::uint8_t*>(given);
   Record record{.type = IBV_QPT_UD};
   std::memcpy(static_cast<void*>(&record.lid), bytes + offsetof(Record, lid), sizeof record.lid);
-  std::memcpy(static_cast<void*>(&record.queue_pair), bytes + offsetof(Record, queue_pair), sizeof record.queue_pair);
+  std::memcpy(static_cast<void*>(&record.queue_pair), bytes + offsetof(Record, queue_pair),
+              sizeof record.queue_pair);
   if (!has_lids && record.lid != 0) {
     record.gid = gid_from(bytes + kUpperAt, bytes + (bytes[kMarkAt] == kMark ? kLowerAt : kLowerAgainAt));
     record.lid = 0;

@@ -26,7 +26,8 @@ std::byte* map_for_device(std::size_t size) {
 
 void Mailbox::Unmap::operator()(std::byte* pages) const noexcept { munmap(pages, size); }
 
-Mailbox::Mailbox(Device& device, const Routes& routes, std::uint32_t depth, std::function<void(Bytes)> deliver)
+Mailbox::Mailbox(Device& device, const Routes& routes, std::uint32_t depth,
+                 std::function<void(Bytes)> deliver)
     : device_(device),
       routes_(routes),
       deliver_(std::move(deliver)),

@@ -17,20 +17,31 @@ constexpr Clock::time_point kNever = Clock::time_point::max();
 bool carries_data(Step step) { return step <= Step::reject; }
 
 Record sender_of(const Header& header) {
-  return {.lid = header.from.lid, .queue_pair = header.from_manager, .gid = header.from.gid, .type = IBV_QPT_UD};
+  return {
+      .lid = header.from.lid, .queue_pair = header.from_manager, .gid = header.from.gid, .type = IBV_QPT_UD};
 }
 
 std::size_t digest_of(const Header& request, Bytes data) {
-  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(data.data()), data.size()}) ^ request.from.queue_pair;
+  return std::hash<std::string_view>{}({reinterpret_cast<const char*>(data.data()), data.size()}) ^
+         request.from.queue_pair;
 }
 
 }  // namespace
 
-enum class Switchboard::State : std::uint8_t { requesting, offered, accepting, connected, disconnecting, ended };
+enum class Switchboard::State : std::uint8_t {
+  requesting,
+  offered,
+  accepting,
+  connected,
+  disconnecting,
+  ended
+};
 
 struct Switchboard::Exchange {
   bool is_datagram() const { return header.from.is_datagram(); }
-  bool has_other_peer(const Header& heard) const { return header.to_id != 0 && header.to_id != heard.from_id; }
+  bool has_other_peer(const Header& heard) const {
+    return header.to_id != 0 && header.to_id != heard.from_id;
+  }
 
   Key key;
   Record peer;  // its manager
@@ -100,7 +111,8 @@ Switchboard::~Switchboard() = default;
 
 Switchboard::Key Switchboard::key_of(const Record& manager, std::uint16_t its_port, std::uint16_t own_port,
                                      std::uint32_t request_id) {
-  return {manager.lid, manager.lid != 0 ? Gid{} : manager.gid, manager.queue_pair, its_port, own_port, request_id};
+  return {manager.lid, manager.lid != 0 ? Gid{} : manager.gid, manager.queue_pair, its_port, own_port,
+          request_id};
 }
 
 std::unique_ptr<Listener> Switchboard::listen(std::uint16_t port, Raise raise) {
@@ -127,7 +139,9 @@ std::uint32_t Switchboard::next_id() {
 }
 
 Switchboard::Exchange& Switchboard::add(std::uint32_t id, const Key& key, const Record& peer, State state) {
-  Exchange& exchange = *exchanges_.emplace(id, std::make_unique<Exchange>(Exchange{key, peer, state, due_.end()})).first->second;
+  Exchange& exchange =
+      *exchanges_.emplace(id, std::make_unique<Exchange>(Exchange{key, peer, state, due_.end()}))
+           .first->second;
   exchange.header.from_id = id;
   try {
     exchange.due = due_.emplace_hint(due_.end(), kNever, &exchange);
@@ -148,7 +162,8 @@ void Switchboard::forget(Exchange& exchange) noexcept {
 
 // A stock peer tells calls apart by their two ports, so ours must differ from our listeners' and our other
 // calls' to that peer.
-std::unique_ptr<Call> Switchboard::dial(CallOwner& owner, const Address& remote, const Offer& own, Bytes private_data) {
+std::unique_ptr<Call> Switchboard::dial(CallOwner& owner, const Address& remote, const Offer& own,
+                                        Bytes private_data) {
   const Record peer = manager_at(remote);
   auto handle = std::make_unique<Handle>();
   std::vector<std::byte> data(private_data.begin(), private_data.end());
@@ -157,7 +172,8 @@ std::unique_ptr<Call> Switchboard::dial(CallOwner& owner, const Address& remote,
     const auto port = static_cast<std::uint16_t>(id);
     const Key key = key_of(peer, remote.port(), port, 0);
     const auto other = by_key_.find(key);
-    if (port == 0 || listeners_.contains(port) || (other != by_key_.end() && other->second->state != State::ended))
+    if (port == 0 || listeners_.contains(port) ||
+        (other != by_key_.end() && other->second->state != State::ended))
       continue;
     Exchange& exchange = add(id, key, peer, State::requesting);
     exchange.active = true;
@@ -175,13 +191,15 @@ std::unique_ptr<Call> Switchboard::dial(CallOwner& owner, const Address& remote,
     start_repeating(exchange, State::requesting);
     return handle;
   }
-  fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEP, "every port is taken by a connection to " + describe(peer));
+  fail(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_TEP,
+       "every port is taken by a connection to " + describe(peer));
 }
 
 void Switchboard::receive(Bytes datagram) {
   const auto header = Header::at_front_of(datagram);
   if (!header || header->version < kOldestVersion || header->version > kVersion ||
-      header->to_manager != network_.own_manager().queue_pair || !Offer{sender_of(*header)}.names_queue_pair())
+      header->to_manager != network_.own_manager().queue_pair ||
+      !Offer{sender_of(*header)}.names_queue_pair())
     return;
   // A stock sender leaves a stale length in a message that has no data.
   Bytes data = datagram.subspan(sizeof *header);
@@ -209,7 +227,8 @@ Switchboard::Exchange* Switchboard::find(const Header& header) {
   const Key key = key_of(sender_of(header), header.from_port, header.to_port, 0);
   if (header.to_id == 0) {
     const auto found = by_key_.find(key);
-    const bool fits = found != by_key_.end() && found->second->state == State::requesting && header.step() != Step::reply;
+    const bool fits =
+        found != by_key_.end() && found->second->state == State::requesting && header.step() != Step::reply;
     return fits ? found->second : nullptr;
   }
   const auto found = exchanges_.find(header.to_id);
@@ -224,7 +243,8 @@ void Switchboard::on_request(const Header& header, Bytes private_data) {
   const Record peer = sender_of(header);
   const Key key = key_of(peer, header.from_port, header.to_port, header.from_id);
   const std::size_t digest = digest_of(header, private_data);
-  if (const auto found = by_key_.find(key); found != by_key_.end() && found->second->request_digest == digest) {
+  if (const auto found = by_key_.find(key);
+      found != by_key_.end() && found->second->request_digest == digest) {
     Exchange& known = *found->second;
     if (known.state == State::offered) return;
     if (known.state == State::accepting) return void(say(known, Step::reply));
@@ -252,11 +272,13 @@ void Switchboard::on_answer(Exchange& exchange, const Header& header, Bytes priv
     if (step == Step::reject) return end(exchange, rejected_by(exchange.handle->remote, private_data));
     if (step == Step::refuse && header.from_id == 0) {
       return end(exchange, {EndReason::no_listener, 0,
-                            "nothing listens on port " + std::to_string(header.from_port) + " of " + describe(exchange.peer)});
+                            "nothing listens on port " + std::to_string(header.from_port) + " of " +
+                                describe(exchange.peer)});
     }
     if (step == Step::refuse) {
       return end(exchange, {EndReason::refused, 0,
-                            describe(exchange.peer) + " refused the request: its request queue is full, or it gave up"});
+                            describe(exchange.peer) +
+                                " refused the request: its request queue is full, or it gave up"});
     }
     exchange.peer = sender_of(header);
     exchange.header.to_id = header.from_id;
@@ -279,7 +301,8 @@ void Switchboard::on_disconnect(Exchange& exchange, const Header& header) {
   if (was == State::offered) return;
   if (was == State::requesting) exchange.header.to_id = header.from_id;
   say(exchange, Step::disconnected);
-  if (was == State::requesting) return end(exchange, {EndReason::refused, 0, "the peer left right after accepting"});
+  if (was == State::requesting)
+    return end(exchange, {EndReason::refused, 0, "the peer left right after accepting"});
   if (was != State::ended) end(exchange, {EndReason::peer_closed, 0, {}});
 }
 
@@ -297,7 +320,8 @@ void Switchboard::on_due(Exchange& exchange) {
     say(exchange, Step::disconnect);
   const int error = exchange.path_error != 0 ? exchange.path_error : ETIMEDOUT;
   try {
-    end(exchange, {EndReason::unreachable, error, "there is no answer from " + describe(exchange.peer) + ": " + errno_text(error)});
+    end(exchange, {EndReason::unreachable, error,
+                   "there is no answer from " + describe(exchange.peer) + ": " + errno_text(error)});
   } catch (const std::bad_alloc&) {
     end(exchange, out_of_memory());
   }
@@ -312,7 +336,8 @@ void Switchboard::hang_up(Exchange& exchange) noexcept {
   }
   if (exchange.state == State::offered) say(exchange, Step::refuse);
   const bool is_open = exchange.state == State::accepting || exchange.state == State::connected;
-  is_open && !exchange.is_datagram() ? start_repeating(exchange, State::disconnecting) : enter(exchange, State::ended);
+  is_open && !exchange.is_datagram() ? start_repeating(exchange, State::disconnecting)
+                                     : enter(exchange, State::ended);
 }
 
 // With no id of ours, and no queue pair. A stock requester takes the type for that of its own endpoint.
@@ -367,8 +392,9 @@ void Switchboard::repeat(Exchange& exchange) noexcept {
   exchange.path_error = say(exchange, requests ? Step::request : Step::reply);
   const auto first_wait = requests ? timing_.for_reply : timing_.for_ready;
   // After a stop, such as under a debugger, the sends that were missed are not made up all at once.
-  const Clock::time_point next = std::max(exchange.first_sent + first_wait * (1 << std::min(earlier, kMostDoublings)),
-                                          network_.now() + first_wait / 2);
+  const Clock::time_point next =
+      std::max(exchange.first_sent + first_wait * (1 << std::min(earlier, kMostDoublings)),
+               network_.now() + first_wait / 2);
   set_due(exchange, exchange.path_error != 0 ? network_.now() : next);
 }
 
@@ -376,7 +402,8 @@ void Switchboard::enter(Exchange& exchange, State state) noexcept {
   if (exchange.state == State::disconnecting) --disconnecting_;
   if (state == State::disconnecting) ++disconnecting_;
   exchange.state = state;
-  set_due(exchange, state == State::ended && exchange.handle == nullptr ? network_.now() + timing_.memory : kNever);
+  set_due(exchange,
+          state == State::ended && exchange.handle == nullptr ? network_.now() + timing_.memory : kNever);
 }
 
 void Switchboard::end(Exchange& exchange, const Ending& ending) {

@@ -61,7 +61,8 @@ class Switchboard {
 
   // The peer's LID or else its GID, its manager, its port and our port; and the id of a request that it made.
   using Key = std::tuple<std::uint16_t, Gid, std::uint32_t, std::uint16_t, std::uint16_t, std::uint32_t>;
-  static Key key_of(const Record& manager, std::uint16_t its_port, std::uint16_t own_port, std::uint32_t request_id);
+  static Key key_of(const Record& manager, std::uint16_t its_port, std::uint16_t own_port,
+                    std::uint32_t request_id);
 
   std::uint32_t next_id();
   Exchange& add(std::uint32_t id, const Key& key, const Record& peer, State state);

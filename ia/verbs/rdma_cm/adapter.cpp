@@ -34,7 +34,8 @@ Anchor::Anchor(const AdapterContext& context, std::function<void()> on_removal)
       id_(bind_anchor(channel_, bound_)) {}
 
 Site Anchor::site() const {
-  return {id_->verbs->device, id_->port_num, RDMA_UDP_QKEY, kDefaultInline, be16toh(id_->route.addr.addr.ibaddr.pkey)};
+  return {id_->verbs->device, id_->port_num, RDMA_UDP_QKEY, kDefaultInline,
+          be16toh(id_->route.addr.addr.ibaddr.pkey)};
 }
 
 void Anchor::drop_anchor() noexcept {
@@ -52,7 +53,8 @@ RdmaCm::RdmaCm(const AdapterContext& context)
   Capabilities& own = described();
   own.provider_name = "CMA";  // programs compare it with their peer's, which may be the stock provider
   own.max_reply_private_data = static_cast<DAT_COUNT>(room(kRejectRoom) - kRejectMark.size());
-  own.max_private_data = device().is_iwarp() ? own.max_reply_private_data : static_cast<DAT_COUNT>(kRequestRoom);
+  own.max_private_data =
+      device().is_iwarp() ? own.max_reply_private_data : static_cast<DAT_COUNT>(kRequestRoom);
   // Only iWARP's qualifiers are ports that a firewall sees.
   if (device().is_iwarp()) own.ports.range = context.options.ports;
 }

@@ -36,7 +36,9 @@ class RdmaCm final : Anchor, public VerbsAdapter, Dependent {
   CmChannel& channel() { return channel_; }
   // An id with the type of service that was asked for.
   CmId create_id(CmHandler& handler, rdma_port_space space);
-  bool owns(const rdma_cm_id& id) { return id.verbs != nullptr && id.verbs->device == device().context().device; }
+  bool owns(const rdma_cm_id& id) {
+    return id.verbs != nullptr && id.verbs->device == device().context().device;
+  }
   // `infiniband` is the room in that message of the InfiniBand connection manager, which RoCE uses too.
   std::size_t room(std::size_t infiniband) { return device().is_iwarp() ? kIwarpRoom : infiniband; }
 

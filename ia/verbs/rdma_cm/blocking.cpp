@@ -9,7 +9,8 @@ Connector::Connector(rdma_cm_id& id, const rdma_conn_param& offer) {
   private_data_.assign(data, data + offer.private_data_len);
   std::function<void()> call = [this, &id, parameters = offer]() mutable {
     parameters.private_data = private_data_.data();
-    error_.store(foreign(rdmacm().rdma_connect, &id, &parameters) == 0 ? 0 : errno, std::memory_order_release);
+    error_.store(foreign(rdmacm().rdma_connect, &id, &parameters) == 0 ? 0 : errno,
+                 std::memory_order_release);
     done_.set();
   };
   const ForeignCall allocating;

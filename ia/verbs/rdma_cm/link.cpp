@@ -20,7 +20,7 @@ CmLink::CmLink(RdmaCm& manager, LinkOwner& owner, WorkOwner& work)
     : VerbsLink(manager.device(), owner, work), manager_(manager), connector_watch_(device().engine()) {}
 
 rdma_conn_param CmLink::parameters(Bytes private_data, std::size_t limit, unsigned reads_in,
-                                      unsigned reads_out) const {
+                                   unsigned reads_out) const {
   rdma_conn_param result = carrying(private_data, manager_.room(limit));
   result.responder_resources = read_depth(reads_in, device().limits().max_qp_rd_atom);
   result.initiator_depth = read_depth(reads_out, device().limits().max_qp_init_rd_atom);
@@ -98,7 +98,8 @@ void CmLink::accept(CmId& id, const rdma_conn_param& offer, Bytes private_data) 
 
 int CmLink::follow_path(const rdma_conn_param* accepted) {
   // RoCE has no partitions, so the first state can only be wrong about the port.
-  const bool initialized = !device().is_iwarp() && !device().is_infiniband() && id_->port_num == device().port_number();
+  const bool initialized =
+      !device().is_iwarp() && !device().is_infiniband() && id_->port_num == device().port_number();
   return make_ready(initialized ? IBV_QPS_RTR : IBV_QPS_INIT, [&](ibv_qp_attr& attributes, int& mask) {
     if (rdmacm().rdma_init_qp_attr(id_.get(), &attributes, &mask) != 0) return errno;
     if (accepted != nullptr) {

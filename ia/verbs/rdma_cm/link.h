@@ -21,7 +21,8 @@ class CmLink final : public VerbsLink, CmHandler {
  private:
   void on_cm_event(CmEvent& event) override;
   void on_dialing_event(const CmEvent& event);
-  rdma_conn_param parameters(Bytes private_data, std::size_t limit, unsigned reads_in, unsigned reads_out) const;
+  rdma_conn_param parameters(Bytes private_data, std::size_t limit, unsigned reads_in,
+                             unsigned reads_out) const;
   int follow_path(const rdma_conn_param* accepted);
   void send_request();
   void on_connect_returned();

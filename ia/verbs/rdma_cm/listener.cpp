@@ -4,8 +4,8 @@
 
 #include "ia/os/log.h"
 #include "ia/verbs/datagrams.h"
-#include "ia/verbs/rdma_cm/link.h"
 #include "ia/verbs/ports.h"
+#include "ia/verbs/rdma_cm/link.h"
 #include "ia/verbs/rdma_cm/wire.h"
 
 namespace redat::ia::verbs {
@@ -51,7 +51,10 @@ ibv_ah_attr way_back(const Device& device, std::uint8_t port, const LookupHeader
 class CmRequest final : public Request, Dependent {
  public:
   CmRequest(RdmaCm& manager, CmEvent& event)
-      : Dependent(manager.device()), manager_(manager), id_(std::move(event.request)), offer_(event.connection) {
+      : Dependent(manager.device()),
+        manager_(manager),
+        id_(std::move(event.request)),
+        offer_(event.connection) {
     info = {"verbs", local_address(*id_), remote_address(*id_), offer_.qp_num};
     datagram = id_->qp_type == IBV_QPT_UD;
   }
@@ -176,8 +179,7 @@ class CmListener final : public Listener {
 std::unique_ptr<Listener> RdmaCm::listen(ListenerOwner& owner, const Address& local) {
   // A wildcard would take requests from every device, and the adapter's queues belong to one.
   return std::make_unique<CmListener>(
-      *this, owner,
-      local.is_wildcard() ? source_for(address(), local).with_port(local.port()) : local);
+      *this, owner, local.is_wildcard() ? source_for(address(), local).with_port(local.port()) : local);
 }
 
 }  // namespace redat::ia::verbs

@@ -12,7 +12,7 @@ namespace {
 class CmLookup final : public Lookup, Dependent, CmHandler {
  public:
   CmLookup(RdmaCm& manager, LookupOwner& owner, const VerbsDatagrams& endpoint, const Address& remote,
-              Bytes private_data)
+           Bytes private_data)
       : Dependent(manager.device()),
         owner_(owner),
         zone_(endpoint.zone()),
@@ -53,7 +53,8 @@ class CmLookup final : public Lookup, Dependent, CmHandler {
     const Bytes prefix = std::as_bytes(std::span(&header, 1));
     data_.insert(data_.begin(), prefix.begin(), prefix.end());
     rdma_conn_param question = carrying(data_, kLookupRoom);
-    if (foreign(rdmacm().rdma_connect, id_.get(), &question) != 0) end(failed_call(errno, "send the request"));
+    if (foreign(rdmacm().rdma_connect, id_.get(), &question) != 0)
+      end(failed_call(errno, "send the request"));
   }
 
   void on_answer(const CmEvent& event) {
@@ -83,11 +84,12 @@ class CmLookup final : public Lookup, Dependent, CmHandler {
 
 }  // namespace
 
-std::unique_ptr<Lookup> RdmaCm::look_up(LookupOwner& owner, Datagrams& endpoint,
-                                     const Address& remote, Bytes private_data) {
+std::unique_ptr<Lookup> RdmaCm::look_up(LookupOwner& owner, Datagrams& endpoint, const Address& remote,
+                                        Bytes private_data) {
   check_fits(private_data, kLookupRoom - sizeof(LookupHeader));
   device().rely_on_standby();
-  return std::make_unique<CmLookup>(*this, owner, static_cast<VerbsDatagrams&>(endpoint), remote, private_data);
+  return std::make_unique<CmLookup>(*this, owner, static_cast<VerbsDatagrams&>(endpoint), remote,
+                                    private_data);
 }
 
 }  // namespace redat::ia::verbs

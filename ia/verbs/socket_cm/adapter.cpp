@@ -21,9 +21,11 @@ std::optional<Address> own_address(const std::optional<std::string>& netdev) {
     return one.address.family() != AF_INET || (netdev ? one.name != netdev : one.address.is_loopback());
   });
   if (all.empty()) return {};
-  return std::ranges::max(all, {}, [](const Interface& one) {
-           return std::pair(one.has_carrier, one.name.find("ib") == std::string::npos);
-         }).address;
+  return std::ranges::max(all, {},
+                          [](const Interface& one) {
+                            return std::pair(one.has_carrier, one.name.find("ib") == std::string::npos);
+                          })
+      .address;
 }
 
 // A client until its request is whole.
@@ -32,7 +34,11 @@ class Caller final : public Lobby::Client {
   using Raise = std::function<void(Fd socket, const Address& remote, const Said& request)>;
 
   Caller(Lobby& lobby, Fd socket, const Address& remote, const Dialect& dialect, const Raise& raise)
-      : Client(lobby, socket.get(), remote), socket_(std::move(socket)), remote_(remote), dialect_(dialect), raise_(raise) {}
+      : Client(lobby, socket.get(), remote),
+        socket_(std::move(socket)),
+        remote_(remote),
+        dialect_(dialect),
+        raise_(raise) {}
 
  private:
   bool hear() override {
@@ -70,11 +76,13 @@ class SocketListener final : public Listener {
   SocketListener(StockAdapter& adapter, const Dialect& dialect, ListenerOwner& owner, const Address& local)
       : socket_(listen_at(dialect, local)),
         raise_([&adapter, &dialect, &owner, local](Fd socket, const Address& remote, const Said& request) {
-          auto call = std::make_unique<SocketCall>(adapter.device().engine(), dialect, std::move(socket), local, remote, request);
+          auto call = std::make_unique<SocketCall>(adapter.device().engine(), dialect, std::move(socket),
+                                                   local, remote, request);
           adapter.raise(owner, std::move(call), request.offer, request.private_data);
         }),
         lobby_(adapter.device().engine(), local, [this, &dialect](Fd socket, const sockaddr* peer) {
-          return std::make_unique<Caller>(lobby_, std::move(socket), Address::from(peer).value_or(Address()), dialect, raise_);
+          return std::make_unique<Caller>(lobby_, std::move(socket), Address::from(peer).value_or(Address()),
+                                          dialect, raise_);
         }) {
     lobby_.start(socket_);
   }
@@ -95,9 +103,11 @@ class SocketCm final : public StockAdapter {
     if (const auto address = own_address(netdev)) {
       address_ = *address;
     } else if (!context.query_only) {
-      fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
-           netdev ? "DAPL_SCM_NETDEV names " + *netdev + ", which is not up or has no IPv4 address"
-                  : "the socket connection manager needs an IPv4 address, and no interface but loopback has one");
+      fail(
+          DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
+          netdev
+              ? "DAPL_SCM_NETDEV names " + *netdev + ", which is not up or has no IPv4 address"
+              : "the socket connection manager needs an IPv4 address, and no interface but loopback has one");
     }
     Capabilities& own = described();
     own.max_private_data = static_cast<DAT_COUNT>(dialect.request_room);
@@ -114,8 +124,10 @@ class SocketCm final : public StockAdapter {
     return std::make_unique<SocketListener>(*this, dialect_, owner, local);
   }
 
-  std::unique_ptr<Call> dial(CallOwner& owner, const Address& remote, const Offer& own, Bytes private_data) override {
-    return std::make_unique<SocketCall>(device().engine(), dialect_, owner, address_, remote, own, private_data);
+  std::unique_ptr<Call> dial(CallOwner& owner, const Address& remote, const Offer& own,
+                             Bytes private_data) override {
+    return std::make_unique<SocketCall>(device().engine(), dialect_, owner, address_, remote, own,
+                                        private_data);
   }
 
  private:

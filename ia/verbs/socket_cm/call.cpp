@@ -64,7 +64,9 @@ SocketCall::~SocketCall() {
   if (state_ == State::requesting || state_ == State::accepting) shutdown(socket_.get(), SHUT_RDWR);
 }
 
-const char* SocketCall::unreached() const { return state_ == State::connecting ? "the host did not answer" : nullptr; }
+const char* SocketCall::unreached() const {
+  return state_ == State::connecting ? "the host did not answer" : nullptr;
+}
 
 void SocketCall::dial() {
   const Address destination = socket_address(dialect_, remote);
@@ -125,7 +127,8 @@ void SocketCall::hear_reply() {
 
 // A listener of version 7 hangs up on today's header, which is two bytes shorter than its own.
 void SocketCall::on_cut_off(int error) {
-  if (dialect_.has_long_headers && heard_.bytes().empty() && !std::exchange(request_.long_header, true)) return dial();
+  if (dialect_.has_long_headers && heard_.bytes().empty() && !std::exchange(request_.long_header, true))
+    return dial();
   end({EndReason::refused, error, remote.text() + " closed the connection during the handshake"});
 }
 

@@ -18,8 +18,8 @@ int receive_into(Buffer& buffer, const Fd& socket, std::size_t most = Buffer::kC
 class SocketCall final : public Call {
  public:
   // Makes a request.
-  SocketCall(Reactor& reactor, const Dialect& dialect, CallOwner& owner, const Address& own, const Address& peer,
-             const Offer& offer, Bytes private_data);
+  SocketCall(Reactor& reactor, const Dialect& dialect, CallOwner& owner, const Address& own,
+             const Address& peer, const Offer& offer, Bytes private_data);
   // Has had one.
   SocketCall(Reactor& reactor, const Dialect& dialect, Fd socket, const Address& own, const Address& peer,
              const Said& request);

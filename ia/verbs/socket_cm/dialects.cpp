@@ -10,11 +10,14 @@ constexpr std::size_t kLongHeaderExtra = 2;
 // It comes first in both dialects, so a stranger is known by two bytes.
 std::optional<std::uint16_t> version_in(Bytes bytes) {
   if (bytes.size() < 2) return {};
-  return static_cast<std::uint16_t>(std::to_integer<unsigned>(bytes[0]) << 8 | std::to_integer<unsigned>(bytes[1]));
+  return static_cast<std::uint16_t>(std::to_integer<unsigned>(bytes[0]) << 8 |
+                                    std::to_integer<unsigned>(bytes[1]));
 }
 
 Heard other_version(std::uint16_t version, const char* expected) {
-  return {{}, "the peer speaks version " + std::to_string(version) + " of the socket manager's protocol, not " + expected};
+  return {{},
+          "the peer speaks version " + std::to_string(version) + " of the socket manager's protocol, not " +
+              expected};
 }
 
 Heard too_much_data() { return {{}, "the private data's length is above the limit"}; }
@@ -52,7 +55,8 @@ Buffer write_dat2(const Said& said, const Address& own) {
   return buffer;
 }
 
-constexpr std::array kReady{std::byte{0}, std::byte{kVersion}, std::byte{0}, static_cast<std::byte>(Step::ready)};
+constexpr std::array kReady{std::byte{0}, std::byte{kVersion}, std::byte{0},
+                            static_cast<std::byte>(Step::ready)};
 
 struct Header12 {
   static constexpr std::uint16_t kVersion = 2;
@@ -76,14 +80,17 @@ Heard read_dat12(Bytes bytes, bool as_request) {
   Header12 header;
   if (bytes.size() < sizeof header) return {};
   std::memcpy(&header, bytes.data(), sizeof header);
-  if (!as_request && header.reason != 0) return {Said{header.reason == Header12::kRejected ? Step::reject : Step::refuse}};
+  if (!as_request && header.reason != 0)
+    return {Said{header.reason == Header12::kRejected ? Step::reject : Step::refuse}};
   if (header.data_size > (as_request ? Header12::kRequestRoom : Header12::kReplyRoom)) return too_much_data();
   if (bytes.size() < sizeof header + header.data_size) return {};
   // Neither the depth of reads nor the MTU is agreed.
-  const Offer offer{{.lid = header.lid, .queue_pair = header.queue_pair, .gid = header.gid, .type = IBV_QPT_RC},
-                    UINT8_MAX,
-                    IBV_MTU_1024};
-  return {Said{as_request ? Step::request : Step::reply, header.version, offer, bytes.subspan(sizeof header, header.data_size)}};
+  const Offer offer{
+      {.lid = header.lid, .queue_pair = header.queue_pair, .gid = header.gid, .type = IBV_QPT_RC},
+      UINT8_MAX,
+      IBV_MTU_1024};
+  return {Said{as_request ? Step::request : Step::reply, header.version, offer,
+               bytes.subspan(sizeof header, header.data_size)}};
 }
 
 Buffer write_dat12(const Said& said, const Address& own) {

@@ -22,7 +22,8 @@ class DeviceList {
            name + " is an iWARP device, which only rdma_cm can connect: use a line that names libdaplofa");
     }
     fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
-         "libibverbs cannot use " + name + ": its driver is not installed, or /dev/infiniband is out of reach");
+         "libibverbs cannot use " + name +
+             ": its driver is not installed, or /dev/infiniband is out of reach");
   }
 
  private:
@@ -64,7 +65,8 @@ class StockRequest final : public Request {
 
 }  // namespace
 
-StockAdapter::StockAdapter(const AdapterContext& context, const char* provider_name, std::uint32_t default_inline)
+StockAdapter::StockAdapter(const AdapterContext& context, const char* provider_name,
+                           std::uint32_t default_inline)
     : VerbsAdapter(context, NamedPort{port_named(context.device, context.port)}.site(default_inline)),
       routes_(device()) {
   Capabilities& own = described();
@@ -74,7 +76,8 @@ StockAdapter::StockAdapter(const AdapterContext& context, const char* provider_n
   own.ports.low_bits = true;
 }
 
-void StockAdapter::raise(ListenerOwner& owner, std::unique_ptr<Call> call, const Offer& theirs, Bytes private_data) {
+void StockAdapter::raise(ListenerOwner& owner, std::unique_ptr<Call> call, const Offer& theirs,
+                         Bytes private_data) {
   const Capabilities& own = described();
   if (device().lost() || !(theirs.from.is_datagram() ? own.datagrams : own.connections)) return;
   owner.on_request(std::make_unique<StockRequest>(*this, std::move(call), theirs, private_data));

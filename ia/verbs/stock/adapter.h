@@ -12,7 +12,8 @@ class StockAdapter : public VerbsAdapter {
  public:
   const Routes& routes() const { return routes_; }
   // Sends a request. Throws only for want of local resources, or for a qualifier that cannot be.
-  virtual std::unique_ptr<Call> dial(CallOwner& owner, const Address& remote, const Offer& own, Bytes private_data) = 0;
+  virtual std::unique_ptr<Call> dial(CallOwner& owner, const Address& remote, const Offer& own,
+                                     Bytes private_data) = 0;
   // Hands a request that has arrived to its service point.
   void raise(ListenerOwner& owner, std::unique_ptr<Call> call, const Offer& theirs, Bytes private_data);
 

@@ -38,7 +38,8 @@ class Call {
 };
 
 inline Ending rejected_by(const Address& remote, Bytes private_data) {
-  return {EndReason::rejected, 0, "the application at " + remote.text() + " rejected the request", private_data};
+  return {EndReason::rejected, 0, "the application at " + remote.text() + " rejected the request",
+          private_data};
 }
 
 inline Ending unfit_reply() {

@@ -57,8 +57,8 @@ class StockLink final : public VerbsLink, CallOwner {
       attributes.rq_psn = attributes.sq_psn = kFirstPacket;
       attributes.max_dest_rd_atomic = offer().reads_in;
       // With 0, a device would hold a read for ever, where the peer should refuse it.
-      attributes.max_rd_atomic =
-          static_cast<std::uint8_t>(std::max(std::min<std::uint32_t>(work().max_reads_out, theirs.reads_in), 1U));
+      attributes.max_rd_atomic = static_cast<std::uint8_t>(
+          std::max(std::min<std::uint32_t>(work().max_reads_out, theirs.reads_in), 1U));
       attributes.timeout = std::max(kAckTimeout, device().limits().local_ca_ack_delay);
       attributes.retry_cnt = attributes.rnr_retry = kMostRetries;
       mask = attributes.qp_state == IBV_QPS_RTR

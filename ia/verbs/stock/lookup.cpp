@@ -1,4 +1,5 @@
-// A call by which two datagram endpoints find each other. Each side's address handle comes with its last step.
+// A call by which two datagram endpoints find each other. Each side's address handle comes with its last
+// step.
 #include "ia/verbs/datagrams.h"
 #include "ia/verbs/stock/adapter.h"
 
@@ -17,7 +18,9 @@ class StockLookup final : public Lookup, Dependent, CallOwner {
     device().rely_on_standby();
   }
 
-  void ask(const Address& remote, Bytes private_data) { call_ = adapter_.dial(*this, remote, own_, private_data); }
+  void ask(const Address& remote, Bytes private_data) {
+    call_ = adapter_.dial(*this, remote, own_, private_data);
+  }
 
   void answer(std::unique_ptr<Call>& call, const Offer& theirs, Bytes private_data) {
     call->accept(*this, own_, private_data);
@@ -40,7 +43,8 @@ class StockLookup final : public Lookup, Dependent, CallOwner {
   void finish(bool confirms, Bytes private_data) {
     DAT_IB_ADDR_HANDLE peer{};
     try {
-      peer = zone_.add_peer(adapter_.routes().to(peer_), peer_.queue_pair, adapter_.for_program(call_->remote));
+      peer =
+          zone_.add_peer(adapter_.routes().to(peer_), peer_.queue_pair, adapter_.for_program(call_->remote));
     } catch (const std::exception& error) {
       return on_ended(ending_of(EndReason::failed, 0, error.what()));
     }
@@ -55,9 +59,7 @@ class StockLookup final : public Lookup, Dependent, CallOwner {
     owner_.on_ended(ending);
   }
 
-  void on_device_lost(const std::string& reason) override {
-    on_ended({EndReason::failed, ENODEV, reason});
-  }
+  void on_device_lost(const std::string& reason) override { on_ended({EndReason::failed, ENODEV, reason}); }
 
   StockAdapter& adapter_;
   LookupOwner& owner_;

@@ -15,8 +15,8 @@ namespace redat::ia::verbs::stock {
 
 constexpr std::uint16_t kVersion = 9;
 constexpr std::uint16_t kOldestVersion = 7;
-constexpr std::size_t kRoom = 68;          // for private data
-constexpr std::size_t kOldestRoom = 118;   // in version 7
+constexpr std::size_t kRoom = 68;         // for private data
+constexpr std::size_t kOldestRoom = 118;  // in version 7
 constexpr std::uint32_t kQueueKey = 0x78654321;
 constexpr std::uint32_t kFirstPacket = 1;  // the sequence number, which is not on the wire
 
@@ -26,7 +26,8 @@ class BigEndian {
  public:
   BigEndian() = default;
   BigEndian(Integer value) {  // NOLINT(google-explicit-constructor)
-    for (std::size_t index = sizeof value; index-- > 0; value >>= 8) bytes_[index] = static_cast<std::uint8_t>(value);
+    for (std::size_t index = sizeof value; index-- > 0; value >>= 8)
+      bytes_[index] = static_cast<std::uint8_t>(value);
   }
   operator Integer() const {  // NOLINT(google-explicit-constructor)
     Integer value = 0;

@@ -52,11 +52,14 @@ ibv_ah_attr Routes::to(const Record& peer) const {
   return path;
 }
 
-ibv_mtu Routes::own_mtu() const { return std::min(device_.port().active_mtu, largest_mtu_.value_or(IBV_MTU_4096)); }
+ibv_mtu Routes::own_mtu() const {
+  return std::min(device_.port().active_mtu, largest_mtu_.value_or(IBV_MTU_4096));
+}
 
 // A peer that offers none uses what the site has set, or else 2048.
 ibv_mtu Routes::mtu_with(const Offer& theirs) const {
-  return std::min(own_mtu(), theirs.mtu != 0 ? static_cast<ibv_mtu>(theirs.mtu) : largest_mtu_.value_or(IBV_MTU_2048));
+  return std::min(own_mtu(),
+                  theirs.mtu != 0 ? static_cast<ibv_mtu>(theirs.mtu) : largest_mtu_.value_or(IBV_MTU_2048));
 }
 
 }  // namespace redat::ia::verbs::stock
