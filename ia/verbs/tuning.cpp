@@ -11,10 +11,13 @@ constexpr int kTransmissions = 8;
 
 // A job must not run outside its partition for a slip in the value.
 std::optional<std::uint16_t> partition_setting() {
-  const auto key = setting<std::uint16_t>("DAPL_IB_PKEY", 0, 0xffff);
-  if (!key && text_setting("DAPL_IB_PKEY"))
+  const std::string text = text_setting("DAPL_IB_PKEY").value_or("0");
+  char* end = nullptr;
+  const unsigned long key = std::strtoul(text.c_str(), &end, 0);
+  if (*end != '\0' || key > UINT16_MAX)
     fail(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, "DAPL_IB_PKEY is not a partition key, such as 0x8001");
-  return key == 0 ? std::nullopt : key;
+  if (key == 0) return {};
+  return static_cast<std::uint16_t>(key);
 }
 
 }  // namespace
