@@ -39,6 +39,7 @@ Attempt::Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data
       unreached_(std::move(unreached)),
       give_up_(std::move(give_up)),
       private_data_(private_data.begin(), private_data.end()),
+      ends_at_(ia::Clock::now() + microseconds(timeout)),
       // Half of a short timeout is left for the last answer, so that it still reads "no listener".
       last_retry_(ia::Clock::now() + std::min(kPatience, microseconds(timeout / 2))),
       pause_(kFirstPause),

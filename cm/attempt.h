@@ -22,6 +22,7 @@ class Attempt {
   Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data, Dial dial, Unreached unreached,
           GiveUp give_up);
 
+  ia::Clock::time_point deadline() const { return ends_at_; }
   // False if the ending is final.
   bool schedule_retry(const ia::Ending& ending);
 
@@ -33,6 +34,7 @@ class Attempt {
   Unreached unreached_;
   GiveUp give_up_;
   std::vector<std::byte> private_data_;
+  ia::Clock::time_point ends_at_;
   ia::Clock::time_point last_retry_;
   ia::Clock::duration pause_;
   ia::Timer deadline_;

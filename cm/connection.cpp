@@ -6,6 +6,7 @@
 #include "ia/os/cancellation.h"
 #include "ia/os/error.h"
 #include "ia/os/log.h"
+#include "ia/os/survive.h"
 
 namespace redat::cm {
 namespace {
@@ -85,12 +86,22 @@ void Connection::show_ends(const ia::LinkInfo& ends) {
   published_.set_transport(ends.transport);
   published_.set_qp_number(ends.queue_pair);
   published_.set_peer(ends.peer);
+  published_.set_detour(ends.detour);
   published_.set_flag(state::kEncrypted, ends.encrypted);
+  if (ends.queue_pair != 0) published_.set_flag(state::kTellsStarving, false);  // a device does not
 }
 
 void Connection::on_established(ia::Bytes private_data) {
   attempt_.reset();
-  show_ends(link_->info());
+  const ia::LinkInfo ends = link_->info();
+  show_ends(ends);
+  if (ia::log_level >= ia::Level::debug) {
+    ia::survive([&] {
+      const std::string reason = state::explain(ends.detour);
+      ia::log(ia::Level::debug, "endpoint ", published_.id(), " uses ", ends.transport,
+              reason.empty() ? "" : ", ", reason);
+    });
+  }
   apply(Cause::established, {.reason = {}, .private_data = private_data});
 }
 

@@ -66,6 +66,9 @@ class Connection final : private ia::LinkOwner {
  private:
   void on_established(ia::Bytes private_data) override;
   void on_ended(const ia::Ending& ending) override;
+  ia::Clock::time_point deadline() const override {
+    return attempt_ ? attempt_->deadline() : LinkOwner::deadline();
+  }
   void on_replaced(std::unique_ptr<ia::Link> link) override;
   void on_quiet() override { resume(); }
   void on_network(const ia::NetworkReport& report) noexcept override;

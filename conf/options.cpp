@@ -55,6 +55,9 @@ void Options::set(std::string_view key, std::string_view value) {
     const auto* const found = std::ranges::find(kNames, word);
     if (found == kNames.end()) throw std::invalid_argument("expected rdma, socket, socket-1.2 or datagram");
     manager = static_cast<Manager>(found - kNames.begin());
+  } else if (key == "rdma") {
+    if (word.empty()) throw std::invalid_argument("expected a device, DEVICE:PORT or off");
+    rdma = word == kNoDevice ? word : std::string(trimmed(value));
   } else if (key == "key_file") {
     // Else a slip of the space bar would switch encryption off.
     if (value.empty()) throw std::invalid_argument("expected a path");
@@ -70,7 +73,8 @@ void Options::set(std::string_view key, std::string_view value) {
     port_offset = *offset;
   } else {
     throw std::invalid_argument(
-        "expected transport=NAME, cm=NAME, key_file=PATH, multipath=on, ports=LOW-HIGH or port_offset=N");
+        "expected transport=NAME, cm=NAME, rdma=DEVICE, key_file=PATH, multipath=on, ports=LOW-HIGH or "
+        "port_offset=N");
   }
 }
 

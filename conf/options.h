@@ -22,6 +22,7 @@ enum class Manager : std::uint8_t { rdma, socket, socket_1_2, datagram };
 struct Options {
   std::string transport;
   Manager manager = Manager::rdma;
+  std::string rdma;  // the device of transport=auto, as NAME or NAME:PORT, or kNoDevice; empty for the best
   std::string key_file;
   // redat chose the adapter, and nothing has said which key: on a network it takes the user's. No word sets
   // it.
@@ -37,13 +38,15 @@ struct Options {
 
 // As the value of REDAT_KEY_FILE: the user wants no key, whatever dat.conf says.
 inline constexpr std::string_view kNoKey = "none";
+inline constexpr std::string_view kNoDevice = "off";
 
 struct Override {
   const char* variable;
   std::string_view key;
 };
 
-inline constexpr std::array<Override, 4> kOverrides{{{"REDAT_KEY_FILE", "key_file"},
+inline constexpr std::array<Override, 5> kOverrides{{{"REDAT_KEY_FILE", "key_file"},
+                                                     {"REDAT_RDMA", "rdma"},
                                                      {"REDAT_MULTIPATH", "multipath"},
                                                      {"REDAT_PORTS", "ports"},
                                                      {"REDAT_PORT_OFFSET", "port_offset"}}};

@@ -268,6 +268,10 @@ conf::Options options_of(const Source& source) {
 bool carry_key_over(const conf::Options& demanded, Source& source) {
   const conf::Options own = options_of(source);
   if (!is_verbs(own) && own.key_file.empty()) source.parameters += " key_file=" + demanded.key_file;
+  // That line's traffic was encrypted, and a device's is not.
+  if (own.transport == "auto" && demanded.transport != "auto" && !is_verbs(demanded) &&
+      setting("REDAT_KEY_FILE") != conf::kNoKey)
+    source.parameters += " rdma=" + std::string(conf::kNoDevice);
   return !is_verbs(own) || is_verbs(demanded) || setting("REDAT_KEY_FILE") == conf::kNoKey;
 }
 

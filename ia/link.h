@@ -100,7 +100,8 @@ class WorkOwner {
   WorkQueue requests;
   WorkQueue receives;
   Zone* zone = nullptr;
-  SharedQueue* shared_queue = nullptr;
+  bool shares_receives = false;
+  SharedQueue* shared_queue = nullptr;          // the device's side of that SRQ
   SolicitedStream* solicited_stream = nullptr;  // null if every message wakes
   std::uint32_t max_reads_in = 0;
   std::uint32_t max_reads_out = 0;
@@ -170,6 +171,8 @@ class LinkOwner {
   virtual void on_replaced(std::unique_ptr<Link> link) = 0;
   // Link::quiesce(), which had returned false, would now return true.
   virtual void on_quiet() {}
+  // When the connect times out.
+  virtual Clock::time_point deadline() const { return Clock::time_point::max(); }
   virtual void on_network(const NetworkReport& /*report*/) noexcept {}
 
  protected:
@@ -183,6 +186,7 @@ struct LinkInfo {
   std::uint32_t queue_pair = 0;
   bool encrypted = false;
   state::Peer peer{};  // as far as it says
+  state::Detour detour{};
 };
 
 // One connection, from the first step of its handshake. It takes up the receives that are already queued.

@@ -28,6 +28,8 @@ constexpr bool within(std::uint64_t address, std::uint64_t length, std::uint64_t
 class Zone {
  public:
   virtual ~Zone() = default;
+  // The device's own zone. Null if a software adapter has none.
+  virtual Zone* on_device() { return this; }
 };
 
 // Makes a region usable for as long as it lives. Once it is destroyed no transfer touches the memory.

@@ -25,7 +25,7 @@ const std::vector<Transport>& transports() { return all(); }
 const Transport& transport_named(std::string_view name) {
   std::string choices;
   for (const Transport& transport : all()) {
-    if (name.empty() || transport.name == name) return transport;
+    if (name.empty() ? transport.rank == 0 : transport.name == name) return transport;
     choices += (choices.empty() ? "" : ", ") + std::string(transport.name);
   }
   fail(DAT_INVALID_PARAMETER, DAT_INVALID_ARG1,

@@ -22,7 +22,7 @@ struct Transport {
   std::string_view name;  // as in "transport=NAME"
   std::unique_ptr<Adapter> (*open)(const AdapterContext& context);
   std::vector<BuiltIn> (*built_ins)();
-  int rank = 0;  // the lowest is listed first, and serves the lines that name no transport
+  int rank = 0;  // the lowest is listed first; 0 serves the lines that name no transport
   std::string_view stock_settings = "DAPL_DBG_";  // the prefix of those that a site may expect to work on it
 };
 
@@ -33,7 +33,7 @@ struct TransportEntry {
 // By rank.
 const std::vector<Transport>& transports();
 
-// An empty name gives the first. Throws, naming the choices, if there is none.
+// An empty name gives that of rank 0. Throws, naming the choices, if there is none.
 const Transport& transport_named(std::string_view name);
 
 }  // namespace redat::ia

@@ -8,6 +8,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "state/detour.h"
+
 namespace redat::state {
 
 inline constexpr uint32_t kVersion = 1;
@@ -104,6 +106,8 @@ struct EndpointRecord {
   uint32_t retransmissions;
   Counter starving_since;    // a message has waited for a receive since then; or 0
   Counter unanswered_since;  // packets have been sent again, in vain, since then; or 0
+  Detour detour;
+  uint32_t reserved;
 };
 
 inline constexpr size_t kMostPaths = 5;

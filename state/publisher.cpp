@@ -210,6 +210,11 @@ void EndpointSlot::set_qp_number(uint32_t number) noexcept {
   cell().endpoint.qp_number = number;
 }
 
+void EndpointSlot::set_detour(Detour detour) noexcept {
+  const Change change(cell());
+  cell().endpoint.detour = detour;
+}
+
 void EndpointSlot::set_peer(Peer peer) noexcept {
   const Change change(cell());
   cell().endpoint.peer = peer;

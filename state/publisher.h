@@ -128,6 +128,7 @@ class EndpointSlot : public Slot {
   void set_transport(std::string_view transport) noexcept;
   void set_qp_number(uint32_t number) noexcept;
   void set_peer(Peer peer) noexcept;
+  void set_detour(Detour detour) noexcept;
   void set_flag(uint32_t flag, bool set) noexcept;
   void set_network(uint32_t retransmissions, std::chrono::nanoseconds unanswered_for) noexcept;
   void set_starving(bool starving) noexcept;

@@ -42,6 +42,7 @@ Endpoint::Endpoint(Ia& ia, const EndpointConfig& config, Srq* srq)
       srq_(srq),
       datagram_(asks_for_datagrams(config.attributes)) {
   max_length_ = datagram_ ? ia.capabilities().mtu : ia.capabilities().max_message_size;
+  shares_receives = srq != nullptr;
   if (srq != nullptr) shared_queue = srq->device_queue();
   connection_.published().set_flag(state::kSharedReceives, srq != nullptr);
   connection_.published().set_flag(state::kTellsStarving, ia.capabilities().tells_starving);

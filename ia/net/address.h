@@ -64,6 +64,8 @@ struct Interface {
 std::vector<Interface> interface_addresses();
 // Those with a carrier, each once, with the address that of_device() gives. Bridges come last.
 std::vector<Interface> interfaces();
+// For Address::of_device(): the interface of the default route, else the first that works, else loopback.
+std::string default_interface();
 
 // Whether one subnet of this host holds both.
 bool are_on_own_subnet(const Address& one, const Address& other);

@@ -223,4 +223,21 @@ std::vector<Interface> interfaces() {
   return result;
 }
 
+std::string default_interface() {
+  std::vector<Interface> working = interfaces();
+  std::erase_if(working, [](const Interface& one) {
+    return one.address.is_loopback() || preference(one.address) == 0;
+  });
+  // A line holds the interface, the destination, five more fields and the mask. The best route comes first.
+  std::istringstream routes(read_file(thread_proc_path("net/route")).value_or(""));
+  for (std::string line; std::getline(routes, line);) {
+    std::array<std::string, 8> fields;
+    std::istringstream words(line);
+    for (std::string& field : fields) words >> field;
+    if (fields.back() == "00000000" && std::ranges::count(working, fields.front(), &Interface::name) != 0)
+      return fields.front();
+  }
+  return working.empty() ? "127.0.0.1" : std::ranges::max(working, {}, rank_of).name;
+}
+
 }  // namespace redat::ia

@@ -61,27 +61,35 @@ Capabilities software_capabilities(std::string_view transport, const Address& ad
 // It takes its address handles with it.
 class SoftwareZone final : public Zone {
  public:
-  explicit SoftwareZone(Host& host) : host_(host) {}
+  explicit SoftwareZone(Host& host)
+      : host_(host),
+        on_device_(host.keys.offload() != nullptr ? host.keys.offload()->create_zone() : nullptr) {}
   ~SoftwareZone() override { host_.peers.remove_all(*this); }
+
+  Zone* on_device() override { return on_device_.get(); }
 
  private:
   Host& host_;
+  std::unique_ptr<Zone> on_device_;
 };
 
 class SoftwareAdapter final : public Adapter, private LookupDialer {
  public:
   SoftwareAdapter(const AdapterContext& context, std::string_view name,
-                  std::initializer_list<SocketTransportFactory> factories)
-      : host_{context.engine,
+                  std::initializer_list<SocketTransportFactory> factories, Offloading offloading)
+      : device_(std::move(offloading.device)),
+        host_{context.engine,
               context.lock,
-              MemoryKeys(context.regions, context.lock),
+              MemoryKeys(context.regions, context.lock, device_.get()),
               local_address(context.device),
               handshake_timeout_setting(),
               context.options,
-              {getpid(), state::rank_plus_one_in_environment()}},
+              {getpid(), state::rank_plus_one_in_environment()},
+              offloading.obstacle},
         capabilities_(software_capabilities(name, host_.address)) {
     for (const SocketTransportFactory make : factories) transports_.push_back(make(host_));
     for (const auto& transport : transports_) transport->describe(capabilities_);
+    if (device_) device_->narrow(capabilities_);
     capabilities_.ports.scattered = true;
     for (std::size_t next = 1; next < transports_.size(); ++next)
       transports_[next - 1]->fallback = transports_[next].get();
@@ -110,13 +118,19 @@ class SoftwareAdapter final : public Adapter, private LookupDialer {
   void stop_threads() noexcept override {
     if (tls::Handshakes* const handshakes = transports_.back()->handshakes()) handshakes->stop();
   }
-  void on_user_changed() override { listen_as_current_user(host_); }
+  void on_user_changed() override {
+    listen_as_current_user(host_);
+    if (device_) device_->on_user_changed();
+  }
+  void before_fork() noexcept override {
+    if (device_) device_->before_fork();
+  }
 
   std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote, Bytes private_data,
                                 Multipath multipath) override {
     auto [transport, dialed] = dial(remote, multipath);
     std::unique_ptr<SocketLink> link = transport->make_link(owner, work);
-    link->call(std::move(dialed), private_data, transport->fallback);
+    link->call(std::move(dialed), private_data, transport->fallback, multipath);
     return link;
   }
 
@@ -147,6 +161,7 @@ class SoftwareAdapter final : public Adapter, private LookupDialer {
   }
 
   std::shared_ptr<const Pages> pages_ = std::make_shared<Pages>();
+  std::unique_ptr<Offload> device_;
   Host host_;
   Capabilities capabilities_;
   std::vector<std::unique_ptr<SocketTransport>> transports_;
@@ -155,8 +170,9 @@ class SoftwareAdapter final : public Adapter, private LookupDialer {
 }  // namespace
 
 std::unique_ptr<Adapter> open_adapter(const AdapterContext& context, std::string_view transport,
-                                      std::initializer_list<SocketTransportFactory> transports) {
-  return std::make_unique<SoftwareAdapter>(context, transport, transports);
+                                      std::initializer_list<SocketTransportFactory> transports,
+                                      Offloading offloading) {
+  return std::make_unique<SoftwareAdapter>(context, transport, transports, std::move(offloading));
 }
 
 std::vector<BuiltIn> on_every_interface(const std::string& name) {

@@ -10,7 +10,8 @@ namespace redat::ia::soft {
 
 // An adapter that listens on all the transports, and connects over the first that reaches the peer.
 std::unique_ptr<Adapter> open_adapter(const AdapterContext& context, std::string_view transport,
-                                      std::initializer_list<SocketTransportFactory> transports);
+                                      std::initializer_list<SocketTransportFactory> transports,
+                                      Offloading offloading = {});
 
 // `name` on loopback, and `name`-INTERFACE for every interface.
 std::vector<BuiltIn> on_every_interface(const std::string& name);

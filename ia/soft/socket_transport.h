@@ -36,6 +36,7 @@ struct Host {
   std::chrono::seconds patience;  // for each step of a handshake that the client owes
   conf::Options options{};
   state::Peer process{};
+  state::Obstacle obstacle{};  // if it would use a device, but has none
   Ports ports{options.ports, options.port_offset};
   AddressBook<DatagramPeer> peers{};
   std::unordered_set<Acceptor*> acceptors{};

@@ -2,7 +2,7 @@
 pkg_check_modules(RDMA REQUIRED librdmacm libibverbs)
 redat_transport(verbs
   adapter.cpp completions.cpp datagrams.cpp device.cpp drivers.cpp fork_guard.cpp link.cpp link_ending.cpp
-  link_transfer.cpp memory.cpp objects.cpp ports.cpp queue_pair.cpp rdma_core.cpp shared_queue.cpp tuning.cpp
+  link_transfer.cpp memory.cpp named_port.cpp objects.cpp ports.cpp queue_pair.cpp rdma_core.cpp shared_queue.cpp tuning.cpp
   rdma_cm/adapter.cpp rdma_cm/blocking.cpp rdma_cm/channel.cpp rdma_cm/dialer.cpp rdma_cm/link.cpp
   rdma_cm/listener.cpp rdma_cm/lookup.cpp
   stock/adapter.cpp stock/link.cpp stock/lookup.cpp stock/message.cpp stock/routes.cpp

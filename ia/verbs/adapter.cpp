@@ -59,6 +59,29 @@ void describe_hardware(const Device& device, Capabilities& result) {
   result.mtu = 128U << device.port().active_mtu;
 }
 
+// Every driver takes these, where its own limits allow.
+constexpr QueueSizes kModestQueues{1024, 4, 1024, 4};
+
+bool covers(const QueueSizes& larger, const QueueSizes& sizes) {
+  return sizes.requests <= larger.requests && sizes.request_segments <= larger.request_segments &&
+         sizes.receives <= larger.receives && sizes.receive_segments <= larger.receive_segments;
+}
+
+std::unique_ptr<Adapter> open_adapter(const AdapterContext& context) {
+  rdma();  // first, since installing a device would not help without it
+  if (context.options.manager == conf::Manager::rdma) return open_with_rdma_cm(context);
+  return context.options.manager == conf::Manager::datagram ? open_with_datagram_cm(context)
+                                                            : open_with_socket_cm(context);
+}
+
+const TransportEntry registered({.name = "verbs",
+                                 .open = open_adapter,
+                                 .built_ins = list_built_ins,
+                                 .rank = 0,
+                                 .stock_settings = "DAPL_"});
+
+}  // namespace
+
 Capabilities capabilities_of(const Device& device) {
   const ibv_device_attr& limits = device.limits();
   const bool iwarp = device.is_iwarp();
@@ -90,29 +113,6 @@ Capabilities capabilities_of(const Device& device) {
   result.datagrams = device.has_datagrams();
   return result;
 }
-
-// Every driver takes these, where its own limits allow.
-constexpr QueueSizes kModestQueues{1024, 4, 1024, 4};
-
-bool covers(const QueueSizes& larger, const QueueSizes& sizes) {
-  return sizes.requests <= larger.requests && sizes.request_segments <= larger.request_segments &&
-         sizes.receives <= larger.receives && sizes.receive_segments <= larger.receive_segments;
-}
-
-std::unique_ptr<Adapter> open_adapter(const AdapterContext& context) {
-  rdma();  // first, since installing a device would not help without it
-  if (context.options.manager == conf::Manager::rdma) return open_with_rdma_cm(context);
-  return context.options.manager == conf::Manager::datagram ? open_with_datagram_cm(context)
-                                                            : open_with_socket_cm(context);
-}
-
-const TransportEntry registered({.name = "verbs",
-                                 .open = open_adapter,
-                                 .built_ins = list_built_ins,
-                                 .rank = 0,
-                                 .stock_settings = "DAPL_"});
-
-}  // namespace
 
 VerbsAdapter::VerbsAdapter(const AdapterContext& context, const Site& site)
     : device_(context, site), capabilities_(capabilities_of(device_)) {}
@@ -150,14 +150,6 @@ void VerbsAdapter::check_queues(const QueueSizes& sizes) {
   if (device_.lost() || covers(kModestQueues, sizes) || covers(tried_, sizes)) return;
   QueuePair::try_sizes(device_, sizes);
   tried_ = sizes;
-}
-
-void VerbsAdapter::before_fork() noexcept {
-  if (ForkGuard* const guard = device_.fork_guard()) guard->reset();
-}
-
-void VerbsAdapter::on_user_changed() {
-  if (ForkGuard* const guard = device_.fork_guard()) guard->on_user_changed();
 }
 
 std::unique_ptr<Datagrams> VerbsAdapter::create_datagrams(WorkOwner& work) {

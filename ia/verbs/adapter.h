@@ -8,6 +8,9 @@
 
 namespace redat::ia::verbs {
 
+// All but what depends on the connection manager.
+Capabilities capabilities_of(const Device& device);
+
 class VerbsAdapter : public Adapter {
  public:
   Device& device() { return device_; }
@@ -19,8 +22,8 @@ class VerbsAdapter : public Adapter {
   std::unique_ptr<SharedQueue> create_shared_queue(SharedQueueOwner& owner, Zone& zone, std::uint32_t depth,
                                                    std::uint32_t max_segments) final;
   void check_queues(const QueueSizes& sizes) final;
-  void before_fork() noexcept final;
-  void on_user_changed() final;
+  void before_fork() noexcept final { device_.before_fork(); }
+  void on_user_changed() final { device_.on_user_changed(); }
   std::unique_ptr<Datagrams> create_datagrams(WorkOwner& work) final;
   void free_address_handle(const DAT_IB_ADDR_HANDLE& peer) final { addresses_.remove(peer); }
 

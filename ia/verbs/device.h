@@ -97,6 +97,13 @@ class Device {
   void rely_on_standby() {
     if (fork_guard_) fork_guard_->lift();
   }
+  // As Adapter's.
+  void before_fork() noexcept {
+    if (fork_guard_) fork_guard_->reset();
+  }
+  void on_user_changed() {
+    if (fork_guard_) fork_guard_->on_user_changed();
+  }
   void start_keepalive();
   // Calls no owner, so it is safe anywhere.
   bool read_async_events();

@@ -18,7 +18,7 @@ constexpr auto kFirstMessageWait = 100ms;
 
 VerbsLink::VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work)
     : Dependent(device),
-      owner_(owner),
+      owner_(&owner),
       work_(work),
       shared_(static_cast<VerbsSharedQueue*>(work.shared_queue)),
       stream_(shared_ == nullptr ? work.solicited_stream : nullptr),
@@ -74,7 +74,7 @@ void VerbsLink::establish(Bytes private_data) {
     if (!may_send_) timer_.start(kFirstMessageWait, [this] { release_sends(); });
     if (iwarp_ && !passive) post_probe();
   }
-  owner_.on_established(private_data);
+  owner_->on_established(private_data);
 }
 
 }  // namespace redat::ia::verbs

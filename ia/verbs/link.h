@@ -19,7 +19,7 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   LinkInfo info() const final { return info_; }
   void request_posted(const Work& work) final;
   void receive_posted() final;
-  std::uint32_t bind(Window& window, const Binding& binding) final;
+  std::uint32_t bind(Window& window, const Binding& binding) override;
   void drain() final;
   bool quiesce() noexcept final;
   void close() noexcept final;
@@ -49,6 +49,14 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   void end_soon(Ending ending, Clock::duration delay = {});
   // The peer has disconnected, or its process has ended.
   void on_disconnected(int status);
+  void end_without_peer(Ending ending);
+  // While dialing, its answer establishes the connection. Returns 0 or an errno value.
+  int post_probe(ibv_wr_opcode opcode = IBV_WR_RDMA_WRITE);
+  // For a link that takes over another's connection.
+  void hand_to(LinkOwner& owner, const LinkInfo& ends) {
+    owner_ = &owner;
+    info_ = {info_.transport, ends.local, ends.remote, info_.queue_pair, false, ends.peer, ends.detour};
+  }
 
   // The peer's data has overtaken the last message of the handshake, which may also be lost.
   virtual void on_early_data() = 0;
@@ -112,10 +120,9 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   void release_sends();
   int post_request(const Work& work, std::uint32_t sequence);
   int post_bind(ibv_send_wr& request, std::uint32_t sequence);
-  int post_probe(ibv_wr_opcode opcode = IBV_WR_RDMA_WRITE);
   void watch_stream(bool heard);
 
-  LinkOwner& owner_;
+  LinkOwner* owner_;
   WorkOwner& work_;
   VerbsSharedQueue* const shared_;
   SolicitedStream* const stream_;  // if null, every message counts as solicited

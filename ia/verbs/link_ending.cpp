@@ -24,9 +24,14 @@ void VerbsLink::on_disconnected(int status) {
     return end({EndReason::failed, status, "the connection was lost: " + errno_text(std::abs(status))});
   Ending closed{EndReason::peer_closed, status, "the peer disconnected, or its process ended"};
   if (iwarp_) closed.reason += "; some iWARP drivers say the same after a wrong key or a missing receive";
-  // This news takes another way than the acknowledgement of our last request, and may have overtaken it.
+  end_without_peer(std::move(closed));
+}
+
+// This news takes another way than the acknowledgement of our last request, and may have overtaken it.
+void VerbsLink::end_without_peer(Ending ending) {
+  peer_gone_ = true;
   const bool awaits_acknowledgement = !iwarp_ && !ending_ && next_request_ != confirmed_;
-  awaits_acknowledgement ? end_soon(std::move(closed), kLastAcknowledgement) : end(std::move(closed));
+  awaits_acknowledgement ? end_soon(std::move(ending), kLastAcknowledgement) : end(std::move(ending));
 }
 
 void VerbsLink::on_queue_event(ibv_event_type event) {
@@ -80,7 +85,7 @@ void VerbsLink::report_end() {
   } catch (const std::bad_alloc&) {
     log(Level::error, "verbs: out of memory while a connection ended");
   }
-  if (state_ != State::closed && ending_) owner_.on_ended(*ending_);
+  if (state_ != State::closed && ending_) owner_->on_ended(*ending_);
 }
 
 std::optional<Ending> VerbsLink::fault() const {
@@ -136,7 +141,7 @@ void VerbsLink::check_on_stop() {
   if (!quiesce()) return;
   timer_.cancel();
   if (reporting_end_) report_end();
-  if (state_ != State::closed) owner_.on_quiet();
+  if (state_ != State::closed) owner_->on_quiet();
 }
 
 // Takes the next steps that need no wait. Returns whether the device has said all that it is going to.

@@ -336,6 +336,8 @@ void VerbsLink::on_completion(const ibv_wc& completion) {
     establish({});
   }
   if (state_ == State::dialing && !flushed) catch_up();
+  if (state_ == State::dialing && completion.status == IBV_WC_SUCCESS && kind_of(completion) == Posted::probe)
+    establish({});
   if (shared && state_ != State::closed) shared_->on_consumed();
 
   if (state_ == State::closed) return;

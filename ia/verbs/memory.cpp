@@ -1,5 +1,7 @@
 #include "ia/verbs/memory.h"
 
+#include <sys/mman.h>
+
 namespace redat::ia::verbs {
 namespace {
 
@@ -45,6 +47,17 @@ DAT_IB_ADDR_HANDLE VerbsZone::add_peer(ibv_ah_attr path, std::uint32_t queue_pai
                         own(foreign(rdma().ibv_create_ah, domain(), &path), "create an address handle"),
                         queue_pair, address);
 }
+
+// Before Linux 5.12, a write after a fork would move a shared page away from under the device.
+DevicePages::DevicePages(std::size_t size)
+    : start_(static_cast<std::byte*>(
+          mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))),
+      size_(size) {
+  if (start_ == MAP_FAILED) fail_errno(errno, "map a device's buffers");
+  madvise(start_, size, MADV_DONTFORK);
+}
+
+DevicePages::~DevicePages() { munmap(start_, size_); }
 
 void WindowBindings::add(const std::shared_ptr<WindowBinding>& bound) {
   if (bindings_.size() == bindings_.capacity()) {

@@ -16,12 +16,12 @@ namespace redat::ia::verbs {
 using AddressHandle = std::shared_ptr<ibv_ah>;
 using AddressBook = ia::AddressBook<AddressHandle>;
 
-class VerbsZone final : public Zone {
+class VerbsZone : public Zone {
  public:
   VerbsZone(Device& device, AddressBook& addresses);
   ~VerbsZone() override { addresses_.remove_all(*this); }
 
-  static VerbsZone& of(Zone* zone) { return *static_cast<VerbsZone*>(zone); }
+  static VerbsZone& of(Zone* zone) { return *static_cast<VerbsZone*>(zone->on_device()); }
   ibv_pd* domain() const { return domain_.get(); }
   void add_parents(Parents& parents) const { parents.push_back(domain_); }
   AddressBook& addresses() const { return addresses_; }
@@ -30,6 +30,21 @@ class VerbsZone final : public Zone {
  private:
   AddressBook& addresses_;
   std::shared_ptr<ibv_pd> domain_;
+};
+
+// Zeroed memory of redat's own that a device stores into.
+class DevicePages {
+ public:
+  explicit DevicePages(std::size_t size);
+  DevicePages(const DevicePages&) = delete;
+  ~DevicePages();
+
+  std::byte* get() const { return start_; }
+  std::size_t size() const { return size_; }
+
+ private:
+  std::byte* start_;
+  std::size_t size_;
 };
 
 // One binding of an RMR. Each has a device window of its own, because freeing a window is the only way to

@@ -19,6 +19,7 @@ struct Port {
   unsigned number = 0;
   bool active = false;
   std::vector<std::string> interfaces;
+  unsigned long gigabits = 0;
 
   bool carries(const Interface& interface) const {
     return std::find(interfaces.begin(), interfaces.end(), interface.name) != interfaces.end();
@@ -73,7 +74,8 @@ std::vector<Port> ports_of(const std::string& device) {
     const bool infiniband = line_of(port + "/link_layer") == "InfiniBand";
     ports.push_back({static_cast<unsigned>(std::strtoul(number.c_str(), nullptr, 10)),
                      line_of(port + "/state").ends_with("ACTIVE"),
-                     infiniband ? ipoib_interfaces(port) : ethernet_interfaces(port)});
+                     infiniband ? ipoib_interfaces(port) : ethernet_interfaces(port),
+                     std::strtoul(line_of(port + "/rate").c_str(), nullptr, 10)});
   }
   return ports;
 }
@@ -159,6 +161,25 @@ DevicePort port_named(const std::string& device, unsigned port) {
     }
   }
   fail_address("no RDMA device of this host has the interface or address " + device);
+}
+
+RankedPorts rank_ports(const std::string& wanted, const std::string& interface) {
+  RankedPorts result;
+  std::vector<std::tuple<bool, long, std::string, unsigned>> found;
+  for (const std::string& device : entries_of(kDevices)) {
+    for (const Port& port : ports_of(device)) {
+      if (!wanted.empty() && wanted != device && wanted != device + ':' + std::to_string(port.number))
+        continue;
+      result.any_inactive |= !port.active;
+      if (port.active)
+        found.emplace_back(!port.carries({interface, {}}), -static_cast<long>(port.gigabits), device,
+                           port.number);
+    }
+  }
+  std::ranges::sort(found);
+  for (const auto& [elsewhere, slowness, device, number] : found)
+    result.active.push_back({device, static_cast<std::uint8_t>(number)});
+  return result;
 }
 
 bool is_roce_v2(const std::string& device, unsigned port, int gid_index) {

@@ -21,6 +21,13 @@ struct DevicePort {
 // The same, as a port. It needs no address, unless `device` is one.
 DevicePort port_named(const std::string& device, unsigned port);
 
+struct RankedPorts {
+  std::vector<DevicePort> active;  // the best first: that of the interface, and then by rate
+  bool any_inactive = false;
+};
+// `wanted` is a device or DEVICE:PORT, or is empty for all.
+RankedPorts rank_ports(const std::string& wanted, const std::string& interface);
+
 // The address to connect from: `own`, or one of the remote's family on the same interface. Throws if there is
 // none.
 Address source_for(const Address& own, const Address& remote);

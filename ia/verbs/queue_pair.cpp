@@ -98,16 +98,21 @@ int QueuePair::move_to(ibv_qp_state state) {
   return modify(attributes, IBV_QP_STATE);
 }
 
+int describe_start(const Device& device, ibv_qp_type type, ibv_qp_attr& attributes) {
+  attributes.qp_state = IBV_QPS_INIT;
+  attributes.port_num = device.port_number();
+  attributes.pkey_index = device.partition_index();
+  attributes.qkey = device.queue_key();
+  attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
+  if (device.has_atomics()) attributes.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
+  return IBV_QP_STATE | IBV_QP_PORT | (device.is_iwarp() ? 0 : IBV_QP_PKEY_INDEX) |
+         (type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS);
+}
+
 int QueuePair::initialize() {
   ibv_qp_attr attributes{};
-  attributes.qp_state = IBV_QPS_INIT;
-  attributes.port_num = device_.port_number();
-  attributes.pkey_index = device_.partition_index();
-  attributes.qkey = device_.queue_key();
-  attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ;
-  if (device_.has_atomics()) attributes.qp_access_flags |= IBV_ACCESS_REMOTE_ATOMIC;
-  return modify(attributes, IBV_QP_STATE | IBV_QP_PORT | (device_.is_iwarp() ? 0 : IBV_QP_PKEY_INDEX) |
-                                (handle_->qp_type == IBV_QPT_UD ? IBV_QP_QKEY : IBV_QP_ACCESS_FLAGS));
+  const int mask = describe_start(device_, handle_->qp_type, attributes);
+  return modify(attributes, mask);
 }
 
 bool QueuePair::sends_flushed(std::uint32_t end, std::vector<ibv_wc>& into) {

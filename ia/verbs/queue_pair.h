@@ -117,4 +117,7 @@ class QueuePair {
   bool last_receive_seen_ = false;
 };
 
+// Fills in the step from RESET to INIT, and returns its mask.
+int describe_start(const Device& device, ibv_qp_type type, ibv_qp_attr& attributes);
+
 }  // namespace redat::ia::verbs

@@ -14,6 +14,9 @@ adapter_test(api.tcp_ipv6 api_test loopback-ipv6 SETTINGS DAT_OVERRIDE=${CMAKE_C
 # Some tests list the adapters, which would give this side, and not the other, the user's key.
 adapter_test(api.tcp_veth api_test redat-tcp+veth SETTINGS REDAT_KEY_FILE=none)
 adapter_test(api.multipath api_test redat-soft+veth SETTINGS REDAT_MULTIPATH=on ${with_key})
+adapter_test(api.auto_shm api_test redat-auto)
+adapter_test(api.auto_tcp api_test redat-auto+veth SETTINGS REDAT_RDMA=off)
+adapter_test(api.auto_verbs api_test redat-auto+veth LABELS guest LAUNCHER ${rxe_guest} --guest)
 adapter_test(api.verbs api_test verbs LABELS guest LAUNCHER ${rxe_guest})
 
 # The other managers share the data path, so they get the suites that set connections up and end them.

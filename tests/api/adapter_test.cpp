@@ -177,7 +177,9 @@ TEST_P(Adapter, ReportsItsProvider) {
        {provider.srq_watermarks_supported, provider.srq_info_supported, provider.ep_recv_info_supported}) {
     HOLDS(provider.srq_supported ? support > 0 : support >= 0);
   }
-  if (a.limits.max_rmrs > 0) SAME(provider.rmr_scope_supported, DAT_RMR_SCOPE_ANY);
+  const bool offloads = target.is_verbs() && GetParam().starts_with("redat-auto");
+  if (a.limits.max_rmrs > 0)
+    SAME(provider.rmr_scope_supported, offloads ? DAT_RMR_SCOPE_PZ : DAT_RMR_SCOPE_ANY);
   SAME(provider.ha_supported, DAT_FALSE);
   SAME(provider.ha_loadbalancing, DAT_HA_LB_NONE);
 }

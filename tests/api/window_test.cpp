@@ -21,6 +21,13 @@ class Window : public RemoteAccess {
     connect();
   }
 
+  bool has_endpoint_scope() const {
+    if (b.provider.rmr_scope_supported == DAT_RMR_SCOPE_ANY) return true;
+    excuse_functions(GetParam(), "for_ep");
+    excuse_functions(GetParam(), "invalidate");
+    return false;
+  }
+
   DAT_RETURN try_bind(const Endpoint& through, const Buffer& range, DAT_MEM_PRIV_FLAGS privileges,
                       DAT_COMPLETION_FLAGS flags = Endpoint::kPlain) {
     const DAT_LMR_TRIPLET triplet = range.local();
@@ -164,6 +171,7 @@ TEST_P(Window, BadBindsChangeNothing) {
 }
 
 TEST_P(Window, OneForAnEndpointServesThatEndpointAlone) {
+  SKIP_WITHOUT(has_endpoint_scope());
   OK(dat_rmr_create_for_ep(b.pz, &rmr));
   SAME(query().rmr_scope, DAT_RMR_SCOPE_EP);
   bind(range);
@@ -172,6 +180,7 @@ TEST_P(Window, OneForAnEndpointServesThatEndpointAlone) {
 }
 
 TEST_P(Window, ThePeerInvalidatesItWithASend) {
+  SKIP_WITHOUT(has_endpoint_scope());
   OK(dat_rmr_create_for_ep(b.pz, &rmr));
   bind(range);
   const Buffer message = b.buffer(8);
@@ -193,6 +202,7 @@ TEST_P(Window, ThePeerInvalidatesItWithASend) {
 }
 
 TEST_P(Window, ThePeerCannotInvalidateARegion) {
+  SKIP_WITHOUT(has_endpoint_scope());
   const Buffer kept = b.buffer(64);
   name = kept.remote();
   server.recv(b.buffer(8), 1);

@@ -35,7 +35,12 @@ legacy_test(soft RUN soft:dtest.plain,dtestcm,dtestx.datagrams,reject ${isolated
 legacy_test(stock_registry RUN stock_registry_shm:dtest.plain ${isolated})
 legacy_test(veth LAUNCHER ${netns_pair} RUN soft_veth:dtest.plain,dtestcm.waiting,reject)
 
-legacy_test(encrypted LAUNCHER ${netns_pair} env ${with_key} RUN tcp_veth)
+# On one host it takes shm. Between the two it takes TCP, with the user's key, or in the guest verbs.
+legacy_test(auto_shm LAUNCHER ${netns_pair} RUN auto:dtest.plain,dtestcm,dtestx,dapltest.transactions,reject)
+legacy_test(auto_tcp LAUNCHER ${netns_pair} RUN auto_veth)
+legacy_test(auto_verbs LAUNCHER ${rxe_guest} --guest ${netns_pair}
+  RUN auto_veth:dtest.write_stream,dtestcm.waiting,dtestx.atomics_and_counters,dapltest.transactions,reject
+  PROPERTIES LABELS guest)
 
 legacy_test(verbs LAUNCHER ${rxe_guest} RUN verbs stock_registry_verbs:dtest.plain PROPERTIES LABELS guest)
 set(by_name dtest.plain,dtest.write_stream,dtestcm.waiting,dapltest.transactions,reject)

@@ -30,7 +30,7 @@ def setups(libraries, scratch):
     netdev = os.environ.get("REDAT_TEST_NETDEV", "ib0")
 
     def ours(adapter, launcher=()):
-        return Side(adapter, installed, {registry, provider}, list(launcher))
+        return Side(adapter, {**installed, "XDG_CONFIG_HOME": str(scratch)}, {registry, provider}, list(launcher))
 
     def under_stock_registry(name, device, options):
         conf = scratch / f"{name}.conf"
@@ -66,8 +66,9 @@ def setups(libraries, scratch):
         "shm": both(ours("redat-shm"), "lo"),
         "tcp": both(ours("redat-tcp"), "lo"),
         "soft": both(ours("redat-soft"), "lo"),
-        "tcp_veth": across_veth("redat-tcp-veth0"),
         "soft_veth": across_veth("redat-soft-veth0"),
+        "auto": both(ours("redat-auto"), "veth0"),
+        "auto_veth": across_veth("redat-auto"),
         "verbs": both(ours(f"redat-verbs-{netdev}"), netdev),
         "stock_registry_shm": both(under_stock_registry("site-shm", "lo", "transport=shm"), "lo"),
         "stock_registry_verbs": both(under_stock_registry("site-ib", netdev, ""), netdev),

@@ -81,7 +81,10 @@ Target::Target(const std::string& name) : near{name}, far{name} {
 
 bool Target::needs_namespaces(const std::string& name) { return name.ends_with(kVethSuffix); }
 
-bool Place::is_verbs() const { return adapter.starts_with("redat-verbs") || adapter.starts_with("ofa-"); }
+bool Place::is_verbs() const {
+  const bool offloads = adapter.starts_with("redat-auto-") && std::getenv("REDAT_TEST_GUEST") != nullptr;
+  return offloads || adapter.starts_with("redat-verbs") || adapter.starts_with("ofa-");
+}
 
 void Target::cut_link() const {
   REQUIRE(near.network >= 0);
@@ -103,8 +106,8 @@ bool can_make_namespaces() {
 
 void prepare_for(const std::vector<std::string>& target_names) {
   const auto needs_no_interface = [](const std::string& name) {
-    return name == "redat-shm" || name == "redat-tcp" || name == "redat-soft" || name == "loopback-ipv6" ||
-           Target::needs_namespaces(name);
+    return name == "redat-auto" || name == "redat-shm" || name == "redat-tcp" || name == "redat-soft" ||
+           name == "loopback-ipv6" || Target::needs_namespaces(name);
   };
   if (std::all_of(target_names.begin(), target_names.end(), needs_no_interface) &&
       unshare(CLONE_NEWNET) == 0) {

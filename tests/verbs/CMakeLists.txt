@@ -1,7 +1,7 @@
 include(../support/launch.cmake)
 
 # These change devices and links, so they run in the guest even on a host that has an RDMA device, and last there.
-add_executable(verbs_test device_test.cpp stock_line_test.cpp transfer_test.cpp)
+add_executable(verbs_test auto_test.cpp device_test.cpp paths.cpp stock_line_test.cpp transfer_test.cpp)
 target_link_libraries(verbs_test PRIVATE test_main ${CMAKE_DL_LIBS})
 target_compile_definitions(verbs_test PRIVATE MANAGERS_CONF="${CMAKE_CURRENT_SOURCE_DIR}/managers.conf")
 set_target_properties(verbs_test PROPERTIES ENABLE_EXPORTS ON CXX_VISIBILITY_PRESET default)

@@ -22,6 +22,8 @@ struct Pair {
       : client(a.endpoint(options)), server(b.endpoint(options)) {
     establish(client, b.listen(), server, where);
   }
+  // Not yet connected.
+  Pair(const Endpoint& active, const Endpoint& passive) : client(active), server(passive) {}
 
   Endpoint client;
   Endpoint server;

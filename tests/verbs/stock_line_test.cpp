@@ -2,9 +2,7 @@
 #include "tests/verbs/guest.h"
 
 #include <arpa/inet.h>
-#include <dlfcn.h>
 #include <fcntl.h>
-#include <infiniband/verbs.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -13,21 +11,7 @@
 
 #include "tests/support/child.h"
 #include "tests/support/providers.h"
-
-namespace {
-std::mutex path_mutex;
-ibv_qp_attr last_path;
-}  // namespace
-
-// The provider finds this before libibverbs' own.
-int ibv_modify_qp(ibv_qp* pair, ibv_qp_attr* attributes, int mask) {
-  if ((mask & IBV_QP_AV) != 0) {
-    const std::lock_guard lock(path_mutex);
-    last_path = *attributes;
-  }
-  static void* const real = dlsym(dlopen("libibverbs.so.1", RTLD_NOW), __func__);
-  return reinterpret_cast<decltype(&ibv_modify_qp)>(real)(pair, attributes, mask);
-}
+#include "tests/verbs/paths.h"
 
 namespace redat::test {
 namespace {
@@ -144,8 +128,7 @@ TEST_F(StockLine, TheSitesSettingsReachThePath) {
     Side side({line});
     const Pair pair(side, side);
     expect_delivery(side, pair.client, side, pair.server);
-    const std::lock_guard lock(path_mutex);
-    const ibv_qp_attr path = std::exchange(last_path, {});
+    const ibv_qp_attr path = take_last_path();
     SAME(path.ah_attr.sl, 3);
     SAME(path.ah_attr.grh.traffic_class, 40);
     SAME(path.ah_attr.grh.hop_limit, 17);

@@ -232,6 +232,7 @@ void Describer::describe(const Cells& cells, const Cell& cell, v1::Endpoint& out
   if (const auto* evd = cells.evd(endpoint.connect_evd)) set_fill(*evd, *out.mutable_connect_evd());
 
   out.set_encrypted((endpoint.flags & state::kEncrypted) != 0);
+  out.set_transport_reason(state::explain(endpoint.detour));
   out.set_peer_pid(endpoint.peer.pid);
   if (endpoint.peer.rank_plus_one != 0) out.set_peer_rank(endpoint.peer.rank_plus_one - 1);
   out.set_retransmissions(endpoint.retransmissions);

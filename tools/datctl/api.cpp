@@ -31,7 +31,7 @@ Table::Row joined(Table::Row row, const Table::Row& rest) {
 admin::Failure bad_filter(const std::string& problem) { return {admin::Code::invalid_argument, problem}; }
 
 void check_transport(const std::string& name) {
-  constexpr std::array<std::string_view, 6> kKnown{"", "verbs", "shm", "tcp", "udp", "soft"};
+  constexpr std::array<std::string_view, 7> kKnown{"", "verbs", "shm", "tcp", "udp", "soft", "auto"};
   if (std::find(kKnown.begin(), kKnown.end(), name) != kKnown.end()) return;
   throw bad_filter("'" + name + "' is not a transport: use verbs, shm, tcp, udp or soft");
 }

@@ -27,7 +27,7 @@ _datctl() {
   case $previous in
     --config | --tls-ca | --tls-cert | --tls-key) compopt -o default ;;
     --transport) words="verbs shm tcp udp soft" ;;
-    --adapter) words="redat-shm redat-tcp redat-soft" ;;
+    --adapter) words="redat-auto redat-shm redat-tcp redat-soft" ;;
     --state) words="unconnected reserved active-connection-pending passive-connection-pending
       tentative-connection-pending completion-pending connected disconnect-pending disconnected
       unconfigured-unconnected unconfigured-reserved unconfigured-passive unconfigured-tentative" ;;

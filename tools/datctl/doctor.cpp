@@ -27,7 +27,7 @@ namespace redat::datctl {
 namespace {
 
 constexpr std::string_view kBuiltInPrefix = "redat-";
-constexpr const char* kUseSoftware = "or use a software adapter: datctl run --adapter redat-soft -- PROGRAM";
+constexpr const char* kUseSoftware = "or let redat choose: datctl run --adapter redat-auto -- PROGRAM";
 
 // What an adapter is made of, as its dat.conf line or its built-in name says.
 struct Recipe {
@@ -58,13 +58,14 @@ Recipe recipe_of(const conf::Entry& entry) {
 Recipe recipe_of(const std::string& built_in) {
   const std::string rest = built_in.substr(kBuiltInPrefix.size());
   const size_t dash = rest.find('-');
-  return {rest.substr(0, dash), dash == std::string::npos ? "127.0.0.1" : rest.substr(dash + 1), 0};
+  if (dash == std::string::npos) return {rest, rest == "auto" ? "" : "127.0.0.1", 0};
+  return {rest.substr(0, dash), rest.substr(dash + 1), 0};
 }
 
 std::string conf_line(const std::string& built_in) {
   const Recipe recipe = recipe_of(built_in);
   return built_in.substr(kBuiltInPrefix.size()) + " u2.0 threadsafe default libredat.so.2 redat.1.0 \"" +
-         recipe.device + " 0\" \"transport=" + recipe.transport + '"';
+         recipe.device + (recipe.device.empty() ? "" : " 0") + "\" \"transport=" + recipe.transport + '"';
 }
 
 bool library_is_missing(const Opening& opening) {
@@ -375,6 +376,8 @@ std::string report_json(const Findings& findings, const std::vector<std::string>
 
 std::string report_text(const Findings& findings, const std::vector<std::string>& lines) {
   std::string text = as_text(findings);
+  if (std::ranges::any_of(lines, [](const std::string& line) { return line.starts_with("auto "); }))
+    text += "\nTo run a program with no configuration: datctl run --adapter redat-auto -- PROGRAM\n";
   if (!lines.empty())
     text += "\nThese dat.conf lines work on this host. Put your program's adapter name first:\n";
   for (const std::string& line : lines) text.append(printable(line)).append("\n");

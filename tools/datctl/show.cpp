@@ -93,6 +93,8 @@ std::string describe(const v1::GetEndpointResponse& response) {
     table.add({"peer", "pid " + to_string(endpoint.peer_pid()) +
                            (endpoint.has_peer_rank() ? ", rank " + to_string(endpoint.peer_rank()) : "")});
   }
+  if (!endpoint.transport_reason().empty())
+    table.add({"why " + endpoint.transport(), endpoint.transport_reason()});
   table.add({"encrypted", endpoint.encrypted() ? "yes" : "no"});
   for (const v1::Path& path : endpoint.paths()) {
     table.add(

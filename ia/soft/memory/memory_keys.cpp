@@ -11,7 +11,8 @@ namespace redat::ia::soft {
 
 class MemoryKeys::RegionKey final : public Registration {
  public:
-  RegionKey(MemoryKeys& keys, const Region& registered) : region(registered), keys_(keys) {}
+  RegionKey(MemoryKeys& keys, const Region& registered, Pin pin)
+      : region(registered), keys_(keys), pin_(std::move(pin)) {}
   ~RegionKey() override {
     for (Exporter* const exporter : exporters) exporter->exported_regions.erase(region.context);
     keys_.grants_.erase(region.remote_key);
@@ -35,38 +36,45 @@ class MemoryKeys::RegionKey final : public Registration {
 
  private:
   MemoryKeys& keys_;
+  Pin pin_;  // goes last, since the device may then give its key to another region
 };
 
 class MemoryKeys::WindowKey final : public Window {
  public:
   WindowKey(MemoryKeys& keys, bool for_link) : keys_(keys), for_link_(for_link) {}
-  ~WindowKey() override { keys_.revoke(key_); }
+  ~WindowKey() override { keys_.revoke(pin_.key); }
 
   std::uint32_t bind(const Binding& binding, std::uint64_t link) {
-    std::uint32_t key = 0;
+    Pin pin;
     if (binding.length != 0) {
-      key = keys_.unused_key();
-      keys_.grants_[key] = {key,
-                            binding.rights,
-                            binding.zero_based ? 0 : binding.address,
-                            binding.address,
-                            binding.length,
-                            binding.region,
-                            for_link_ ? link : 0};
+      Region range = *binding.region;
+      range.address = binding.address;
+      range.length = binding.length;
+      range.rights = binding.rights;
+      pin = keys_.new_key(range);
+      keys_.grants_[pin.key] = {pin.key,
+                                binding.rights,
+                                binding.zero_based ? 0 : binding.address,
+                                binding.address,
+                                binding.length,
+                                binding.region,
+                                for_link_ ? link : 0};
     }
-    keys_.revoke(std::exchange(key_, key));
-    return key;
+    std::swap(pin_, pin);
+    keys_.revoke(pin.key);
+    return pin_.key;
   }
 
  private:
   MemoryKeys& keys_;
   bool for_link_;
-  std::uint32_t key_ = 0;
+  Pin pin_;
 };
 
 std::unique_ptr<Registration> MemoryKeys::register_region(Region& region) {
-  region.context = region.local_key = unused_key();
-  auto registration = std::make_unique<RegionKey>(*this, region);
+  Pin pin = new_key(region);
+  region.context = region.local_key = pin.key;
+  auto registration = std::make_unique<RegionKey>(*this, region, std::move(pin));
   if ((region.rights & kRemoteRights) != 0) {
     grants_[region.context] = {
         region.context, region.rights, region.origin, region.address, region.length, &region, 0};
@@ -83,11 +91,13 @@ std::uint32_t MemoryKeys::bind(Window& window, const Binding& binding, std::uint
   return static_cast<WindowKey&>(window).bind(binding, link);
 }
 
-std::uint32_t MemoryKeys::unused_key() const {
-  for (;;) {
-    const auto key = static_cast<std::uint32_t>(random_bits());
-    if (key != kInlineKey && !grants_.contains(key) && regions_.find(key) == nullptr) return key;
-  }
+Pin MemoryKeys::new_key(const Region& range) const {
+  const auto is_free = [this](std::uint32_t key) {
+    return key != kInlineKey && !grants_.contains(key) && regions_.find(key) == nullptr;
+  };
+  Pin pin = offload_ != nullptr ? offload_->pin(range, is_free) : Pin();
+  while (!is_free(pin.key)) pin.key = static_cast<std::uint32_t>(random_bits());
+  return pin;
 }
 
 bool MemoryKeys::writable(const Work& work, std::uint32_t length) const {

@@ -10,6 +10,7 @@
 #include "ia/os/pages.h"
 #include "ia/os/random.h"
 #include "ia/progress/lock.h"
+#include "ia/soft/offload.h"
 #include "ia/work.h"
 
 namespace redat::ia::soft {
@@ -44,8 +45,11 @@ class Exporter {
 class MemoryKeys {
  public:
   // Any shard may read the keys, and so they change only with every shard locked, except where it is said.
-  MemoryKeys(const RegionTable& regions, Lock& main_lock) : regions_(regions), main_lock_(main_lock) {}
+  MemoryKeys(const RegionTable& regions, Lock& main_lock, Offload* offload = nullptr)
+      : regions_(regions), main_lock_(main_lock), offload_(offload) {}
 
+  // Null without a device.
+  Offload* offload() const { return offload_; }
   std::uint64_t new_link_id() { return ++last_link_; }
 
   std::unique_ptr<Registration> register_region(Region& region);
@@ -101,10 +105,12 @@ class MemoryKeys {
   }
   void revoke(std::uint32_t key) noexcept;
   RegionKey* registration_of(DAT_LMR_CONTEXT region) const;
-  std::uint32_t unused_key() const;
+  // The device's key for the range, or else a random one.
+  Pin new_key(const Region& range) const;
 
   const RegionTable& regions_;
   Lock& main_lock_;
+  Offload* offload_;
   std::uint64_t last_link_ = 0;
   std::unordered_map<std::uint32_t, Grant> grants_;
   std::uint32_t revocations_ = 0;

@@ -18,7 +18,7 @@ void FramedLink::start(Bytes private_data) {
 }
 
 void FramedLink::receive_posted() {
-  if (!protocol_.is_open()) return;
+  if (!protocol_.is_open()) return SocketLink::receive_posted();
   turn([this] {
     protocol_.receive_posted();
     return respond();

@@ -201,6 +201,13 @@ void Protocol::run_read_or_atomic(const wire::Head& head) {
   }
   if (atomic && reinterpret_cast<std::uintptr_t>(address) % sizeof(std::uint64_t) != 0)
     return fail(0, "the peer's atomic is not aligned to 8 bytes", DAT_DTO_ERR_REMOTE_RESPONDER);
+  if (Offload* const device = keys_.offload();
+      atomic && device != nullptr && device->does_atomics_of(*work_.zone)) {
+    const std::optional<std::uint64_t> old = device->atomic(*work_.zone, head);
+    if (!old) return fail(0, "the device failed the peer's atomic", DAT_DTO_ERR_REMOTE_RESPONDER);
+    responses_.emplace_back(response).target.address = *old;
+    return;
+  }
   std::uint64_t& old = responses_.emplace_back(response).target.address;
   if (!atomic) return;
   const std::atomic_ref word(*reinterpret_cast<std::uint64_t*>(address));

@@ -29,6 +29,10 @@ constexpr std::uint16_t kNeedsKey = 4;
 constexpr std::uint16_t kWrongKey = 8;
 constexpr std::uint16_t kBusy = 16;  // it has made room for another client, and the requester may call again
 constexpr std::uint16_t kMisled = 32;  // the request was meant for another address or port
+// In a request or an accept: `queue_pair` may take the connection over.
+constexpr std::uint16_t kOffersDevice = 64;
+
+using QueuePair = std::array<std::byte, 40>;  // ia/auto/device_link.cpp has its fields
 
 // Each side sends one. After an accept, the requester sends kReady, and frames follow.
 struct Greeting {
@@ -49,9 +53,11 @@ struct Greeting {
   // Of a request inside TLS: where its sender has called. A key alone would not bind it to one listener.
   std::array<std::byte, 16> dialed_host{};
   std::uint16_t dialed_port = 0;
-  std::array<std::byte, 6> reserved{};
+  std::uint8_t obstacle = 0;  // a state::Obstacle: why there is no offer
+  std::array<std::byte, 5> reserved{};
+  QueuePair queue_pair{};
 };
-static_assert(sizeof(Greeting) == 328);
+static_assert(sizeof(Greeting) == 368);
 
 // With a key, a TLS handshake comes first, and everything else is inside its records. Its first byte:
 constexpr std::byte kTlsStart{22};
@@ -59,6 +65,10 @@ constexpr std::byte kTlsStart{22};
 constexpr std::byte kReady{'R'};
 // In its place, after kMayMove from both sides: the shared memory could not be mapped.
 constexpr std::byte kAskToMove{'M'};
+// In its place, after kOffersDevice from both sides: the devices reach each other, and carry the connection.
+constexpr std::byte kOnDevice{'V'};
+// All that follows that on the stream, from either side: an orderly end.
+constexpr std::byte kLeaving{'L'};
 
 enum class Type : std::uint8_t {
   // Requests, which are counted in order. The first two have no Target.

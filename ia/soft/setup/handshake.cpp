@@ -53,8 +53,8 @@ Ending refusal(const wire::Greeting& greeting) {
     return {EndReason::refused, EKEYREJECTED, "the peer has a key, and this side has none (REDAT_KEY_FILE)"};
   if ((greeting.flags & wire::kWrongKey) != 0)
     return {EndReason::refused, EKEYREJECTED,
-            "this side's key is not in the peer's key file: every host needs the same REDAT_KEY_FILE, or "
-            "else the same ~/.config/redat/key"};
+            "this side's key is not in the peer's key file: copy ~/.config/redat/key, or the file that "
+            "REDAT_KEY_FILE names, from one host to all the others"};
   return {EndReason::refused, 0,
           "the peer refused the request: its queue is full, its accept failed, or its service point or "
           "adapter has gone"};

@@ -35,7 +35,8 @@ class SocketRequest final : public Request {
 
   std::unique_ptr<Link> accept(LinkOwner& owner, WorkOwner& work, Bytes data) override {
     std::unique_ptr<SocketLink> link = transport_.make_link(owner, work);
-    link->answer(stream_, info, data, (request_.flags & wire::kMayMove) != 0 ? transport_.fallback : nullptr);
+    link->answer(stream_, info, request_, data,
+                 (request_.flags & wire::kMayMove) != 0 ? transport_.fallback : nullptr);
     return link;
   }
 

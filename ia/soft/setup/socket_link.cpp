@@ -16,6 +16,9 @@ constexpr const char* kTooManyInFlight =
 
 Bytes bytes_of(const std::uint64_t& token) { return std::as_bytes(std::span(&token, 1)); }
 
+// If the peer has gone meanwhile, the next read tells how.
+void say(const Stream& stream, std::byte word) { stream.send_message(Bytes(&word, 1)); }
+
 }  // namespace
 
 void SocketLink::or_end(const auto& step) {
@@ -26,13 +29,30 @@ void SocketLink::or_end(const auto& step) {
   }
 }
 
-void SocketLink::call(Dialed dialed, Bytes private_data, SocketTransport* fallback) {
+bool SocketLink::may_offer_device() const {
+  const bool chooses = host_.keys.offload() != nullptr || host_.obstacle != state::Obstacle::none;
+  return chooses && ends_.transport == std::string_view("tcp");
+}
+
+void SocketLink::hand_to_device(Bytes private_data) {
+  handshake_.reset();
+  watch_.stop();
+  std::unique_ptr<Link> link = device_->release(owner_, std::move(stream_));
+  owner_.on_replaced(std::move(link));
+  owner_.on_established(private_data);
+}
+
+void SocketLink::call(Dialed dialed, Bytes private_data, SocketTransport* fallback, Multipath multipath) {
   ends_ = dialed.ends;
   ends_.encrypted = dialed.handshakes != nullptr;
   fallback_ = fallback;
   wire::Greeting request = make_greeting(wire::Kind::request, ends_.local, private_data);
   add_process(host_, request);
   if (fallback != nullptr) request.flags = wire::kMayMove;
+  if (may_offer_device() && !dialed.failure) {
+    device_ = std::make_unique<DeviceOffer>(host_, work_, ends_);
+    device_->request(multipath, request);
+  }
   handshake_ = std::make_unique<ClientHandshake>(
       host_.engine, watch_, stream_, std::move(dialed), request,
       [this](GreetingReader& answer) { on_accepted(answer); },
@@ -42,20 +62,30 @@ void SocketLink::call(Dialed dialed, Bytes private_data, SocketTransport* fallba
 void SocketLink::on_accepted(GreetingReader& answer) {
   const std::uint16_t flags = fallback_ != nullptr ? answer.greeting.flags : 0;
   if ((flags & wire::kMove) != 0) return call_fallback(answer.greeting.port, data_of(answer.greeting), true);
-  // If the peer has gone meanwhile, the next read tells how.
-  const auto reply = [this](std::byte word) { stream_.send_message(Bytes(&word, 1)); };
   try {
     join(std::move(answer.passed));
   } catch (const std::exception& error) {
     if ((flags & wire::kMayMove) == 0) return owner_.on_ended(ending_of(EndReason::failed, 0, error.what()));
     log(Level::info, "trying the next transport to ", ends_.remote, ": ", error.what());
-    return reply(wire::kAskToMove);
+    return say(stream_, wire::kAskToMove);
   }
-  handshake_.reset();
   ends_.peer = process_of(answer.greeting);
   if (ends_.encrypted) ends_.local = stream_.local_address().value_or(ends_.local);
-  reply(wire::kReady);
-  start(data_of(answer.greeting));
+  if (!device_) return finish_call(data_of(answer.greeting));
+  device_->on_accepted(answer.greeting, owner_.deadline(), [this](bool works, Bytes private_data) {
+    or_end([&] {
+      if (!works) return finish_call(private_data);
+      say(stream_, wire::kOnDevice);
+      hand_to_device(private_data);
+    });
+  });
+}
+
+void SocketLink::finish_call(Bytes private_data) {
+  handshake_.reset();
+  if (device_) host_.engine.retire(std::move(device_));
+  say(stream_, wire::kReady);
+  start(private_data);
 }
 
 void SocketLink::on_call_ended(const Ending& ending) {
@@ -84,13 +114,20 @@ void SocketLink::call_fallback(std::uint16_t port, Bytes private_data, bool acce
   });
 }
 
-void SocketLink::answer(Stream& stream, const LinkInfo& ends, Bytes private_data, SocketTransport* fallback) {
+void SocketLink::answer(Stream& stream, const LinkInfo& ends, const wire::Greeting& request,
+                        Bytes private_data, SocketTransport* fallback) {
   ends_ = ends;
   fallback_ = fallback;
   answer_ = std::make_unique<Answer>(host_.engine);
   answer_->greeting = make_greeting(wire::Kind::accept, ends.local, private_data);
   add_process(host_, answer_->greeting);
   if (fallback != nullptr) answer_->greeting.flags = wire::kMayMove;
+  if (may_offer_device()) {
+    device_ = std::make_unique<DeviceOffer>(host_, work_, ends_);
+    device_->accept(request, answer_->greeting, [this](bool works, Bytes) {
+      if (works) hand_to_device({});
+    });
+  }
   stream_ = std::move(stream);
   try {
     watch_for_ready();
@@ -162,7 +199,11 @@ bool SocketLink::await_ready() {
                               error == EBADMSG ? kBadRecord : "the requester had given up or died"));
   } else if (word == wire::kReady) {
     answer_.reset();
+    if (device_) device_->on_declined();
+    device_.reset();
     start({});
+  } else if (word == wire::kOnDevice && device_) {
+    if (!device_->confirm()) owner_.on_ended(ending_of(EndReason::failed, 0, "the queue pair has failed"));
   } else if (word == wire::kAskToMove && fallback_ != nullptr) {
     or_end([this] { invite_to_fallback("the requester cannot map shared memory"); });
   } else {
@@ -181,6 +222,10 @@ void SocketLink::on_request(std::unique_ptr<Request> request) {
 
 void SocketLink::hang_up() noexcept {
   handshake_.reset();
+  if (device_) {
+    device_->withdraw();
+    host_.engine.retire(std::move(device_));  // this may be running inside it
+  }
   if (answer_) {
     answer_->deadline.cancel();
     answer_->retry.cancel();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "ia/soft/setup/device_offer.h"
 #include "ia/soft/setup/handshake.h"
 #include "ia/soft/setup/listener.h"
 
@@ -9,7 +10,8 @@ namespace redat::ia::soft {
 //
 // If either side cannot set up its half, and both have a fallback, the connection moves: the passive side
 // listens there on a port of the kernel's choice, the active side calls that port with a token, and each
-// hands its owner the new link. Neither application sees it.
+// hands its owner the new link. Neither application sees it. A device takes a TCP connection over likewise;
+// see DeviceOffer.
 class SocketLink : public Link, private ListenerOwner {
  public:
   LinkInfo info() const override { return ends_; }
@@ -17,9 +19,15 @@ class SocketLink : public Link, private ListenerOwner {
     return handshake_ && handshake_->awaits_host() ? "the host did not answer" : nullptr;
   }
 
+  void receive_posted() override {
+    if (device_) device_->receive_posted();
+  }
+
   // One of the two starts it. answer() takes the stream only by returning.
-  void call(Dialed dialed, Bytes private_data, SocketTransport* fallback = nullptr);
-  void answer(Stream& stream, const LinkInfo& ends, Bytes private_data, SocketTransport* fallback = nullptr);
+  void call(Dialed dialed, Bytes private_data, SocketTransport* fallback = nullptr,
+            Multipath multipath = Multipath::unasked);
+  void answer(Stream& stream, const LinkInfo& ends, const wire::Greeting& request, Bytes private_data,
+              SocketTransport* fallback = nullptr);
 
  protected:
   SocketLink(Host& host, LinkOwner& owner, WorkOwner& work)
@@ -54,6 +62,7 @@ class SocketLink : public Link, private ListenerOwner {
   };
 
   void on_accepted(GreetingReader& answer);
+  void finish_call(Bytes private_data);
   void on_call_ended(const Ending& ending);
   void call_fallback(std::uint16_t port, Bytes private_data, bool accepted);
 
@@ -61,6 +70,9 @@ class SocketLink : public Link, private ListenerOwner {
   void invite_to_fallback(const char* why);
   bool await_ready();
   void on_request(std::unique_ptr<Request> request) override;
+
+  bool may_offer_device() const;
+  void hand_to_device(Bytes private_data);
 
   void or_end(const auto& step);
   void watch_for_ready();
@@ -70,6 +82,7 @@ class SocketLink : public Link, private ListenerOwner {
   bool accepted_ = false;  // on the socket from which this call has moved
   std::unique_ptr<ClientHandshake> handshake_;
   std::unique_ptr<Answer> answer_;
+  std::unique_ptr<DeviceOffer> device_;
 };
 
 }  // namespace redat::ia::soft

@@ -1,7 +1,5 @@
 #include "ia/verbs/datagram_cm/mailbox.h"
 
-#include <sys/mman.h>
-
 #include <algorithm>
 #include <bit>
 
@@ -14,17 +12,7 @@ constexpr std::uint32_t kSends = 128;
 constexpr std::size_t kSlot = 320;
 static_assert(std::has_single_bit(kSends) && kSlot >= sizeof(ibv_grh) + Buffer::kCapacity);
 
-// Before Linux 5.12, a write after a fork would move a shared page away from under the device.
-std::byte* map_for_device(std::size_t size) {
-  void* const pages = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (pages == MAP_FAILED) fail_errno(errno, "map the connection manager's buffers");
-  madvise(pages, size, MADV_DONTFORK);
-  return static_cast<std::byte*>(pages);
-}
-
 }  // namespace
-
-void Mailbox::Unmap::operator()(std::byte* pages) const noexcept { munmap(pages, size); }
 
 Mailbox::Mailbox(Device& device, const Routes& routes, std::uint32_t depth,
                  std::function<void(Bytes)> deliver)
@@ -32,10 +20,10 @@ Mailbox::Mailbox(Device& device, const Routes& routes, std::uint32_t depth,
       routes_(routes),
       deliver_(std::move(deliver)),
       zone_(device, addresses_),
-      slots_(map_for_device((kSends + depth) * kSlot), {(kSends + depth) * kSlot}),
+      slots_((kSends + depth) * kSlot),
       region_{.zone = &zone_,
               .address = reinterpret_cast<std::uintptr_t>(slots_.get()),
-              .length = slots_.get_deleter().size,
+              .length = slots_.size(),
               .rights = DAT_MEM_PRIV_LOCAL_WRITE_FLAG,
               .shared_id = {}},
       registration_(device, region_) {
@@ -84,7 +72,7 @@ int Mailbox::send(const Record& manager, Bytes message) noexcept {
 
 void Mailbox::post(const Letter& letter) {
   const std::size_t slot = requests.tail() % kSends;
-  std::ranges::copy(letter.message.bytes(), &slots_[slot * kSlot]);
+  std::ranges::copy(letter.message.bytes(), slots_.get() + slot * kSlot);
   datagrams_->address(prepare(requests, Op::send_datagram, slot, letter.message.bytes().size()), letter.to);
   requests.push();
   datagrams_->request_posted();
@@ -105,7 +93,7 @@ void Mailbox::complete_receive(const Arrival& arrival) {
   if (arrival.status == DAT_DTO_ERR_FLUSHED) return;  // the queue pair has failed for good
   Buffer message;
   if (arrival.length > sizeof(ibv_grh))
-    message.append(Bytes(&slots_[slot * kSlot], arrival.length).subspan(sizeof(ibv_grh)));
+    message.append(Bytes(slots_.get() + slot * kSlot, arrival.length).subspan(sizeof(ibv_grh)));
   post_receive(slot);
   survive([&] { deliver_(message.bytes()); });
 }

@@ -25,10 +25,6 @@ class Mailbox final : WorkOwner {
     DAT_IB_ADDR_HANDLE to;
     Buffer message;
   };
-  struct Unmap {
-    std::size_t size;
-    void operator()(std::byte* pages) const noexcept;
-  };
 
   Work& prepare(WorkQueue& queue, Op op, std::size_t slot, std::size_t size);
   void post(const Letter& letter);
@@ -45,7 +41,7 @@ class Mailbox final : WorkOwner {
   std::function<void(Bytes)> deliver_;
   AddressBook addresses_;
   VerbsZone zone_;
-  std::unique_ptr<std::byte[], Unmap> slots_;  // those of the sends first
+  DevicePages slots_;  // those of the sends first
   Region region_;
   VerbsRegistration registration_;
   std::map<std::pair<std::uint16_t, Gid>, DAT_IB_ADDR_HANDLE> ports_;  // by LID and GID

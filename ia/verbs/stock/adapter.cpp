@@ -1,44 +1,9 @@
 #include "ia/verbs/stock/adapter.h"
 
-#include "ia/verbs/ports.h"
+#include "ia/verbs/named_port.h"
 
 namespace redat::ia::verbs::stock {
 namespace {
-
-// The devices stay valid for as long as it lives, and after that if they have been opened.
-class DeviceList {
- public:
-  DeviceList() : devices_(foreign(rdma().ibv_get_device_list, nullptr)) {
-    if (devices_ == nullptr) fail_verbs(errno, "list the RDMA devices");
-  }
-  DeviceList(const DeviceList&) = delete;
-  ~DeviceList() { foreign(rdma().ibv_free_device_list, devices_); }
-
-  ibv_device* find(const std::string& name) const {
-    for (ibv_device** entry = devices_; *entry != nullptr; ++entry) {
-      if (name != rdma().ibv_get_device_name(*entry)) continue;
-      if ((*entry)->transport_type != IBV_TRANSPORT_IWARP) return *entry;
-      fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
-           name + " is an iWARP device, which only rdma_cm can connect: use a line that names libdaplofa");
-    }
-    fail(DAT_INVALID_ADDRESS, DAT_INVALID_ADDRESS_UNSUPPORTED,
-         "libibverbs cannot use " + name +
-             ": its driver is not installed, or /dev/infiniband is out of reach");
-  }
-
- private:
-  ibv_device** devices_;
-};
-
-// The port comes first, since most lines of a stock dat.conf name a device that the host lacks.
-struct NamedPort {
-  DevicePort port;
-  DeviceList devices{};
-
-  Site site(std::uint32_t default_inline) const {
-    return {devices.find(port.device), port.number, kQueueKey, default_inline};
-  }
-};
 
 class StockRequest final : public Request {
  public:
@@ -67,7 +32,8 @@ class StockRequest final : public Request {
 
 StockAdapter::StockAdapter(const AdapterContext& context, const char* provider_name,
                            std::uint32_t default_inline)
-    : VerbsAdapter(context, NamedPort{port_named(context.device, context.port)}.site(default_inline)),
+    : VerbsAdapter(context,
+                   NamedPort(port_named(context.device, context.port)).site(kQueueKey, default_inline)),
       routes_(device()) {
   Capabilities& own = described();
   own.provider_name = provider_name;

@@ -1,26 +1,20 @@
 // A connection that a call sets up and ends.
-#include "ia/verbs/link.h"
-
-#include <algorithm>
+#include "ia/verbs/stock/link.h"
 
 #include "ia/verbs/stock/adapter.h"
 
 namespace redat::ia::verbs::stock {
 namespace {
 
-constexpr std::uint8_t kAckTimeout = 20;
-
-class StockLink final : public VerbsLink, CallOwner {
+class StockLink final : public HandMovedLink, CallOwner {
  public:
   StockLink(StockAdapter& adapter, LinkOwner& owner, WorkOwner& work, State state)
-      : VerbsLink(adapter.device(), owner, work), routes_(adapter.routes()) {
-    prepare_queue_pair(state);
-  }
+      : HandMovedLink(adapter.device(), adapter.routes(), owner, work, state) {}
 
   static std::unique_ptr<Link> connect(StockAdapter& adapter, LinkOwner& owner, WorkOwner& work,
                                        const Address& remote, Bytes private_data) {
     auto link = std::make_unique<StockLink>(adapter, owner, work, State::dialing);
-    link->take(adapter.dial(*link, remote, link->offer(), private_data));
+    link->take(adapter.dial(*link, remote, link->own_offer(), private_data));
     return link;
   }
 
@@ -28,10 +22,10 @@ class StockLink final : public VerbsLink, CallOwner {
   static std::unique_ptr<Link> accept(StockAdapter& adapter, LinkOwner& owner, WorkOwner& work,
                                       std::unique_ptr<Call>& call, const Offer& theirs, Bytes private_data) {
     auto link = std::make_unique<StockLink>(adapter, owner, work, State::accepting);
-    if (const int error = link->join(theirs)) {
+    if (const int error = link->move_to_peer(theirs)) {
       link->end_soon(link->no_path(error, call->remote));
     } else {
-      Offer own = link->offer();
+      Offer own = link->own_offer();
       own.mtu = static_cast<std::uint8_t>(adapter.routes().mtu_with(theirs));
       call->accept(*link, own, private_data);
     }
@@ -42,32 +36,9 @@ class StockLink final : public VerbsLink, CallOwner {
   const char* unreached() const override { return call_ ? call_->unreached() : nullptr; }
 
  private:
-  Offer offer() const { return routes_.offer(info().queue_pair, IBV_QPT_RC, work().max_reads_in); }
-
   void take(std::unique_ptr<Call> call) {
     call_ = std::move(call);
     set_ends(call_->local, call_->remote);
-  }
-
-  int join(const Offer& theirs) {
-    return make_ready(IBV_QPS_RTR, [&](ibv_qp_attr& attributes, int& mask) {
-      attributes.ah_attr = routes_.to(theirs.from);
-      attributes.path_mtu = routes_.mtu_with(theirs);
-      attributes.dest_qp_num = theirs.from.queue_pair;
-      attributes.rq_psn = attributes.sq_psn = kFirstPacket;
-      attributes.max_dest_rd_atomic = offer().reads_in;
-      // With 0, a device would hold a read for ever, where the peer should refuse it.
-      attributes.max_rd_atomic = static_cast<std::uint8_t>(
-          std::max(std::min<std::uint32_t>(work().max_reads_out, theirs.reads_in), 1U));
-      attributes.timeout = std::max(kAckTimeout, device().limits().local_ca_ack_delay);
-      attributes.retry_cnt = attributes.rnr_retry = kMostRetries;
-      mask = attributes.qp_state == IBV_QPS_RTR
-                 ? IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-                       IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER
-                 : IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
-                       IBV_QP_MAX_QP_RD_ATOMIC;
-      return 0;
-    });
   }
 
   Ending no_path(int error, const Address& remote) const {
@@ -78,7 +49,7 @@ class StockLink final : public VerbsLink, CallOwner {
 
   void on_reply(const Offer& theirs, Bytes private_data) override {
     if (!theirs.names_queue_pair() || theirs.from.is_datagram()) return end(unfit_reply());
-    if (const int error = join(theirs)) return end(no_path(error, call_->remote));
+    if (const int error = move_to_peer(theirs)) return end(no_path(error, call_->remote));
     call_->confirm();
     set_ends(call_->local, call_->remote);
     establish(private_data);
@@ -95,11 +66,27 @@ class StockLink final : public VerbsLink, CallOwner {
   void on_early_data() override { call_->on_early_data(); }
   void hang_up() noexcept override { call_.reset(); }
 
-  const Routes& routes_;
   std::unique_ptr<Call> call_;
 };
 
 }  // namespace
+
+HandMovedLink::HandMovedLink(Device& device, const Routes& routes, LinkOwner& owner, WorkOwner& work,
+                             State state)
+    : VerbsLink(device, owner, work), routes_(routes) {
+  prepare_queue_pair(state);
+}
+
+int HandMovedLink::move_to_peer(const Offer& theirs, std::uint32_t own_first_packet,
+                                std::uint32_t their_first_packet) {
+  return make_ready(IBV_QPS_RTR, [&](ibv_qp_attr& attributes, int& mask) {
+    mask = routes_.describe_step(theirs, own_offer().reads_in, work().max_reads_out, attributes);
+    attributes.sq_psn = own_first_packet;
+    attributes.rq_psn = their_first_packet;
+    attributes.retry_cnt = attributes.rnr_retry = kMostRetries;
+    return 0;
+  });
+}
 
 std::unique_ptr<Link> StockAdapter::connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
                                             Bytes private_data, Multipath) {

@@ -52,6 +52,24 @@ ibv_ah_attr Routes::to(const Record& peer) const {
   return path;
 }
 
+int Routes::describe_step(const Offer& theirs, std::uint8_t reads_in, std::uint32_t reads_out,
+                          ibv_qp_attr& attributes) const {
+  constexpr std::uint8_t kAckTimeout = 20;
+  attributes.ah_attr = to(theirs.from);
+  attributes.path_mtu = mtu_with(theirs);
+  attributes.dest_qp_num = theirs.from.queue_pair;
+  attributes.max_dest_rd_atomic = reads_in;
+  // With 0, a device would hold a read for ever, where the peer should refuse it.
+  attributes.max_rd_atomic =
+      static_cast<std::uint8_t>(std::max(std::min<std::uint32_t>(reads_out, theirs.reads_in), 1U));
+  attributes.timeout = std::max(kAckTimeout, device_.limits().local_ca_ack_delay);
+  return attributes.qp_state == IBV_QPS_RTR
+             ? IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+                   IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER
+             : IBV_QP_STATE | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+                   IBV_QP_MAX_QP_RD_ATOMIC;
+}
+
 ibv_mtu Routes::own_mtu() const {
   return std::min(device_.port().active_mtu, largest_mtu_.value_or(IBV_MTU_4096));
 }

@@ -17,6 +17,9 @@ class Routes {
   bool are_global() const;
   ibv_ah_attr to(const Record& peer) const;
   ibv_mtu mtu_with(const Offer& theirs) const;
+  // Fills in a connection's step to the state that `attributes` names, RTR or RTS, and returns its mask.
+  int describe_step(const Offer& theirs, std::uint8_t reads_in, std::uint32_t reads_out,
+                    ibv_qp_attr& attributes) const;
 
  private:
   ibv_mtu own_mtu() const;

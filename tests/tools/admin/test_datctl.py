@@ -372,6 +372,16 @@ class Usage(AdminTest):
                                  ["datperf", "latency", "--time", "0.01"]):
             self.run_tool("prlimit", "--stack=4000000000", "--as=2000000000", BIN / tool, *arguments)
 
+    def test_auto_says_why_a_connection_is_on_tcp(self) -> None:
+        server = self.puppet("redat-tcp", "server")
+        client = self.puppet("redat-auto-lo", "client", env={"REDAT_RDMA": "off"})
+        client.ask("connect " + server.ask("listen"))
+        server.ask("accept")
+        self.assertIn("ESTABLISHED", client.ask("event"))
+        [endpoint] = [one for one in self.json("endpoints")["endpoints"] if one["owner"]["adapter"] == "redat-auto-lo"]
+        self.assertRegex(self.datctl("show", endpoint["id"]).stdout,
+                         "why tcp +not shm: .*; not verbs: this side has verbs switched off")
+
     def test_exit_codes(self) -> None:
         for arguments in ([], ["bogus"], ["show"], ["show", "17"], ["endpoints", "--state", "asleep"],
                           ["endpoints", "--pid", "x"], ["endpoints", "--id", "x"], ["endpoints", "--transport", "tpc"],
