@@ -14,11 +14,15 @@ from pathlib import Path
 LIB = Path(sys.argv[1])
 # Lists into 8 slots, or opens the names that it is given.
 PROGRAM = """if True:
-    import ctypes, sys
+    import ctypes, os, sys
     dat = ctypes.CDLL(sys.argv[1])
     for name in sys.argv[2:]:
         evd, ia = ctypes.byref(ctypes.c_void_p()), ctypes.byref(ctypes.c_void_p())
         print(name if dat.dat_ia_openv(name.encode(), 8, evd, ia, 1, 2, 0) == 0 else "-")
+    if os.getenv("SHOW_ADDRESS"):
+        attributes = ctypes.create_string_buffer(4096)
+        assert dat.dat_ia_query(ia._obj, None, ctypes.c_uint64(1 << 6), attributes, ctypes.c_uint64(0), None) == 0
+        print(*ctypes.string_at(ctypes.c_void_p.from_buffer(attributes, 528).value + 4, 4), sep=".")
     if not sys.argv[2:]:
         entries, count = [ctypes.create_string_buffer(268) for _ in range(8)], ctypes.c_int()
         slots = (ctypes.c_void_p * 8)(*map(ctypes.addressof, entries))
@@ -62,8 +66,8 @@ class Configured(Listing):
     def test_another_vendors_library_is_loaded(self) -> None:
         self.assertEqual(self.ask(stock("vendor", str(LIB / "libtest_vendor.so"), "any") + self.CONF)[0], "vendor")
 
-    def test_built_in_adapters_open_by_name_and_lines_for_2_0_do_not(self) -> None:
-        self.assertEqual(self.ask(self.CONF, "redat-shm", "old", "new"), ["redat-shm", "old", "-"])
+    def test_built_in_adapters_open_by_name_and_so_do_lines_for_2_0(self) -> None:
+        self.assertEqual(self.ask(self.CONF, "redat-shm", "old", "new"), ["redat-shm", "old", "new"])
 
     def test_redat_adapters_replaces_the_choice(self) -> None:
         self.assertEqual(self.ask(self.CONF, REDAT_ADAPTERS="redat-tcp,redat-shm,O*,old"), ["old", "redat-shm", "redat-tcp"])
@@ -83,15 +87,14 @@ class OnItsOwnHost(Listing):
         if subprocess.run(["unshare", "-rnm", "true"], capture_output=True).returncode != 0:
             self.skipTest("needs namespaces")
 
-    def test_one_software_adapter_is_chosen_by_route(self) -> None:
+    def test_auto_is_listed_alone_and_goes_by_route(self) -> None:
         conf = "".join(stock(f"OpenIB-{n}", "libdaplscm.so.1", "lo 1") + ours(f"new{n}", "u2.0") for n in range(31))
-        self.assertEqual(self.ask(conf, setup="true"), ["redat-soft"])
-        self.assertFalse(self.made_key)
-        self.assertEqual(self.ask(conf, setup=self.MANY), ["redat-soft-a0"])
-        self.assertTrue(self.made_key)
+        for setup, keyed in ("true", False), (self.MANY, True):
+            self.assertEqual(self.ask(conf, setup=setup), ["redat-auto"])
+            self.assertEqual(self.made_key, keyed)
         unplugged = "; ip route add default dev a0; ip link set b0 down; while ip link show a0 | grep -q 'state UP'; do sleep 0.02; done"
-        self.assertEqual(self.ask(conf, setup=self.MANY + unplugged), ["redat-soft-a1"])
-        self.assertEqual(self.ask(conf, setup=self.MANY + "; ip route add default dev a7"), ["redat-soft-a7"])
+        for more, address in ("", "198.51.100.1"), (unplugged, "198.51.100.5"), ("; ip route add default dev a7", "198.51.100.29"):
+            self.assertEqual(self.ask(conf, "redat-auto", setup=self.MANY + more, SHOW_ADDRESS="1"), ["redat-auto", address])
 
     def test_the_compatibility_file_is_read_too(self) -> None:
         setup = (f"mount -t tmpfs none /etc; mkdir -p /etc/rdma/compat-dapl; echo '{ours('main')}' >/etc/dat.conf; "

@@ -49,7 +49,8 @@ adapter_test(process.connecting connecting_test redat-soft
 adapter_test(process.allocation allocation_test redat-shm,redat-tcp SETTINGS DAT_OVERRIDE=${plain_conf})
 adapter_test(process.allocator_hook allocator_hook_test redat-shm,redat-tcp,redat-soft)
 set(counted LD_PRELOAD=$<TARGET_FILE:counting_allocator>)
-adapter_test(process.own_heap api_test redat-shm,redat-tcp SETTINGS ${counted})
+# A stock line would load rdma-core, which allocates.
+adapter_test(process.own_heap api_test redat-shm,redat-tcp SETTINGS ${counted} DAT_OVERRIDE=/dev/null)
 # The same count must find the calls of a provider that has no heap.
 adapter_test(process.own_heap_control api_test redat-shm
   SETTINGS ${counted} DAT_OVERRIDE=${plain_conf} GTEST_FILTER=Logging.*)

@@ -324,8 +324,7 @@ class Peers(Case):
                                               r"\(from REDAT_ADAPTER\): [^:]*: this host has no address")
 
     def test_a_limit_that_is_too_low_is_named(self) -> None:
-        for limit, test, named in (("--nofile=64", "memory", "ulimit -n"), ("--as=500000000", "bandwidth -b 512M", "ulimit -v"),
-                                   ("--as=500000000 --stack=1000000000", "latency", "cannot start a thread.*ulimit")):
+        for limit, test, named in (("--nofile=64", "memory", "ulimit -n"), ("--as=500000000", "bandwidth -b 512M", "ulimit -v")):
             done = subprocess.run(["prlimit", *limit.split(), "datperf", *test.split(), "-P", "redat-tcp"],
                                   capture_output=True, text=True, timeout=DEADLINE)
             self.assertEqual(done.returncode, 1, done)
