@@ -122,7 +122,10 @@ void Protocol::receive_posted() {
   check_revocations();
   while (open_ && !held_.empty()) {
     const auto head = load<wire::Head>(held_.bytes().data());
-    if (!begin_request(head) || !open_) return;
+    const bool begun = begin_request(head);
+    if (!open_) return;
+    work_.on_starving(!begun);  // each message's wait counts from when it came to the front
+    if (!begun) return;
     held_.consume(sizeof head);
     // Only the last request can lack some of its payload, and that then arrives as any other's.
     const auto size = static_cast<std::uint32_t>(std::min<std::size_t>(request_sink_.left(), held_.size()));

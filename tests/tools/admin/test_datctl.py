@@ -188,8 +188,9 @@ class Views(AdminTest):
         before = time.monotonic()
         server.ask("receive 1")
         self.assertIn("SUCCESS", client.ask("completion"))
-        waited = float(self.endpoint_of(client)["wait_age"].rstrip("s"))
-        self.assertLess(waited, time.monotonic() - before + 0.1)
+        for side in client, server:
+            waited = float(self.endpoint_of(side)["wait_age"].rstrip("s"))
+            self.assertLess(waited, time.monotonic() - before + 0.1)
 
     def test_one_sided_traffic_shows_at_its_target(self) -> None:
         for adapter in ADAPTERS.values():
