@@ -15,6 +15,13 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include_directories(${PROJECT_SOURCE_DIR})
 
+if(CMAKE_SIZEOF_VOID_P EQUAL 4)
+  # Otherwise fstat fails on a file whose inode number needs more than 32 bits.
+  add_compile_definitions(_FILE_OFFSET_BITS=64)
+  # gcc 12 sees an overlap wherever a literal is put before a std::string.
+  add_compile_options(-Wno-restrict)
+endif()
+
 # Most of a file's compile time goes to the headers that all files share, so each target is compiled as one unit.
 # File-local names must therefore be unique within a target and namespace.
 set(CMAKE_UNITY_BUILD ON)

@@ -22,7 +22,7 @@ target_compile_options(redat_ia PUBLIC -falign-functions=64)
 add_library(redat_heap OBJECT os/heap.cpp)
 target_link_libraries(redat_heap PRIVATE redat_ia)
 redat_strict(redat_heap)
-set(wrapped malloc aligned_alloc realloc free mmap munmap __cxa_get_globals __cxa_get_globals_fast)
+set(wrapped malloc aligned_alloc realloc free mmap mmap64 munmap __cxa_get_globals __cxa_get_globals_fast)
 list(TRANSFORM wrapped PREPEND LINKER:--wrap=)
 target_link_options(redat_heap INTERFACE ${wrapped})
 

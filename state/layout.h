@@ -33,13 +33,14 @@ struct Text {
 
 // One writer at a time, so a relaxed load and store suffice: no locked instruction.
 struct Counter {
-  uint64_t value;
+  alignas(8) uint64_t value;
 
   uint64_t get() const noexcept { return __atomic_load_n(&value, __ATOMIC_RELAXED); }
   void set(uint64_t to) noexcept { __atomic_store_n(&value, to, __ATOMIC_RELAXED); }
   // The one writer stores an aligned word, and readers are other processes, so this can be one instruction.
-  void add(uint64_t amount = 1) noexcept { value += amount; }
-  void subtract() noexcept { --value; }
+  // A 32-bit processor would take two, and tear it.
+  void add(uint64_t amount = 1) noexcept { sizeof(void*) == 8 ? void(value += amount) : set(get() + amount); }
+  void subtract() noexcept { add(~uint64_t{0}); }
 };
 
 struct Address {

@@ -103,7 +103,7 @@ void Table::give_back(Cell* cell) noexcept {
 }
 
 Event& Table::next_event() noexcept {
-  const size_t offset = kJournalOffset + event_count_ % kJournalEvents * sizeof(Event);
+  const size_t offset = kJournalOffset + static_cast<size_t>(event_count_ % kJournalEvents) * sizeof(Event);
   if (file_ && offset + sizeof(Event) > journal_allocated_) {
     if (allocate(journal_allocated_, journal_allocated_ + kGrowthStep) != 0) return spare_event_;
     journal_allocated_ += kGrowthStep;

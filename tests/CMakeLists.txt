@@ -12,4 +12,8 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_BUILD_TYPE STREQUAL Release 
   set(counts_instructions TRUE)
 endif()
 
-redat_add_folders()
+if(REDAT_CROSS)
+  redat_add_folders(support api cross)
+else()
+  redat_add_folders()
+endif()

@@ -52,8 +52,9 @@ ia::Region described_region(Ia& ia, DAT_MEM_TYPE type, const DAT_REGION_DESCRIPT
   }
   if (region.length == 0) ia::fail(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, "an LMR cannot be empty");
   check_argument(region.address != 0, 3, "the address is null");
-  check_argument(region.length <= ia.capabilities().max_region_size && region.length <= ~region.address, 4,
-                 "the region is too long");
+  check_argument(region.length <= ia.capabilities().max_region_size &&
+                     region.length <= UINTPTR_MAX - region.address,
+                 4, "the region is too long");
   return region;
 }
 
@@ -123,7 +124,7 @@ DAT_RETURN lmr_free(DAT_LMR_HANDLE handle) {
 DAT_RETURN lmr_sync(DAT_IA_HANDLE handle, const DAT_LMR_TRIPLET* triplets, DAT_VLEN count) {
   const LockedForRegistration<Ia> ia(handle);
   if (count > 0) required(triplets, 2);
-  for (const DAT_LMR_TRIPLET& triplet : std::span(triplets, count)) {
+  for (const DAT_LMR_TRIPLET& triplet : std::span(triplets, static_cast<std::size_t>(count))) {
     const ia::Region* const region = ia->regions().find(triplet.lmr_context);
     check_argument(region != nullptr && contains(*region, triplet), 2, "a segment lies in no LMR");
   }

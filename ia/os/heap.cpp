@@ -18,9 +18,17 @@
 
 extern "C" void* __wrap_mmap(void* address, std::size_t size, int protection, int flags, int fd,
                              off_t offset) {
-  return reinterpret_cast<void*>(
-      syscall(SYS_mmap, address, size, long{protection}, long{flags}, long{fd}, offset));
+#if defined(SYS_mmap2)
+  constexpr long kCall = SYS_mmap2, kOffsetUnit = 4096;
+#else
+  constexpr long kCall = SYS_mmap, kOffsetUnit = 1;
+#endif
+  return reinterpret_cast<void*>(syscall(kCall, address, size, long{protection}, long{flags}, long{fd},
+                                         static_cast<long>(offset / kOffsetUnit)));
 }
+
+// Its name in a 32-bit build.
+extern "C" [[gnu::alias("__wrap_mmap")]] decltype(__wrap_mmap) __wrap_mmap64;
 
 extern "C" int __wrap_munmap(void* address, std::size_t size) {
   return static_cast<int>(syscall(SYS_munmap, address, size));
@@ -30,7 +38,8 @@ namespace {
 
 // Larger blocks are mappings of their own: untouched until used, and given back when freed.
 constexpr std::size_t kLargestPooled = 32 << 10;
-constexpr std::uint64_t kLargestBlock = (std::uint64_t{1} << 56) - 1;
+constexpr std::uint64_t kSizeMask = (std::uint64_t{1} << 56) - 1;
+constexpr std::size_t kLargestBlock = std::min<std::uint64_t>(kSizeMask, PTRDIFF_MAX);
 
 struct alignas(std::max_align_t) Header {
   std::byte* block;
@@ -127,7 +136,7 @@ void* __wrap_aligned_alloc(std::size_t alignment, std::size_t size) {
   auto* const block = static_cast<std::byte*>(take_block(block_size));
   if (block == nullptr) return nullptr;
   void* const memory = block + alignment - reinterpret_cast<std::uintptr_t>(block) % alignment;
-  header_of(memory) = {block, block_size & kLargestBlock, pool_generation};
+  header_of(memory) = {block, block_size & kSizeMask, pool_generation};
   return memory;
 }
 
@@ -136,11 +145,12 @@ void* __wrap_malloc(std::size_t size) { return __wrap_aligned_alloc(1, size); }
 void __wrap_free(void* memory) {
   if (memory == nullptr) return;
   const Header header = header_of(memory);
-  if (header.block_size > kLargestPooled) {
-    __wrap_munmap(header.block, header.block_size);
+  const auto size = static_cast<std::size_t>(header.block_size);
+  if (size > kLargestPooled) {
+    __wrap_munmap(header.block, size);
   } else if (header.generation == pool_generation) {
     const std::lock_guard held(pool_lock);
-    pool().deallocate(header.block, header.block_size);
+    pool().deallocate(header.block, size);
   }
 }
 

@@ -87,16 +87,19 @@ std::optional<Area> take_area(std::string_view& list, std::uint64_t address) {
 // The futex calls serve as probes: every kernel and sandbox has them, and a fault there is only an error.
 bool no_fault(long result) { return result >= 0 || errno != EFAULT; }
 
+// syscall() takes one register for each argument, so a 64-bit one would shift the rest in a 32-bit build.
+std::uintptr_t argument(std::uint64_t value) { return static_cast<std::uintptr_t>(value); }
+
 bool word_is_readable(std::uint64_t word) {
   std::uint32_t unused = 0;
-  return no_fault(syscall(SYS_futex, word, FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &unused, 0));
+  return no_fault(syscall(SYS_futex, argument(word), FUTEX_CMP_REQUEUE_PRIVATE, 0, 0L, &unused, 0));
 }
 
 // An atomic OR with 0, so a concurrent store is not lost.
 bool word_is_writable(std::uint64_t word) {
   constexpr int kChangeNothing = FUTEX_OP(FUTEX_OP_OR, 0, FUTEX_OP_CMP_EQ, 0x7a5);
   std::uint32_t unused = 0;
-  return no_fault(syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0L, word, kChangeNothing));
+  return no_fault(syscall(SYS_futex, &unused, FUTEX_WAKE_OP_PRIVATE, 0, 0L, argument(word), kChangeNothing));
 }
 
 bool on_each_page(std::uint64_t address, std::uint64_t length, bool (*probe)(std::uint64_t word)) {
@@ -111,7 +114,8 @@ bool on_each_page(std::uint64_t address, std::uint64_t length, bool (*probe)(std
 // page in the way of growing.
 bool is_one_mapping(std::uint64_t start, std::uint64_t length, std::uint64_t page) {
   return word_is_readable(start + length - page) &&
-         syscall(SYS_mremap, start, length - page, length, 0) < 0 && (errno == ENOMEM || errno == EAGAIN);
+         syscall(SYS_mremap, argument(start), argument(length - page), argument(length), 0) < 0 &&
+         (errno == ENOMEM || errno == EAGAIN);
 }
 
 // A part of the mapping at the address, whose first page stands for the rest. Empty once `tries` are used up,

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "ia/os/cancellation.h"
+#include "ia/os/timespec.h"
 #include "ia/progress/engine.h"
 
 namespace redat::ia {
@@ -92,8 +93,7 @@ bool Engine::sleep_as_leader(Waiter& waiter, Clock::duration limit) {
   waiter.asleep_ = true;
   let_background_watch();
   pollfd reactor{reactor_.fd(), POLLIN, 0};
-  const auto seconds = std::chrono::duration_cast<std::chrono::seconds>(limit);
-  const timespec timeout{seconds.count(), (limit - seconds).count()};
+  const timespec timeout = to_timespec(limit);
   lock_.unlock();
   const bool interrupted = ppoll(&reactor, 1, &timeout, nullptr) < 0 && errno == EINTR;
   const Uncancellable held;

@@ -12,6 +12,7 @@
 
 #include "ia/os/error.h"
 #include "ia/os/sandbox.h"
+#include "ia/os/timespec.h"
 
 namespace redat::ia {
 namespace {
@@ -40,8 +41,7 @@ void fence_other_threads() {
 }  // namespace
 
 bool futex_wait(std::atomic<std::uint32_t>& word, std::uint32_t expected, std::int64_t nanoseconds) {
-  constexpr std::int64_t kSecond = 1'000'000'000;
-  const timespec timeout{nanoseconds / kSecond, nanoseconds % kSecond};
+  const timespec timeout = to_timespec(std::chrono::nanoseconds(nanoseconds));
   return syscall(SYS_futex, &word, FUTEX_WAIT_PRIVATE, expected, &timeout) == 0 || errno != EINTR;
 }
 

@@ -6,6 +6,7 @@
 
 #include "ia/os/cancellation.h"
 #include "ia/os/survive.h"
+#include "ia/os/timespec.h"
 
 namespace redat::ia {
 
@@ -80,8 +81,7 @@ void Timer::move_to(Reactor& reactor) noexcept {
 Alarm::Alarm() : fd_(Fd::make("create a timer", timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC)) {}
 
 void Alarm::set(Clock::time_point when) const {
-  const auto seconds = std::chrono::floor<std::chrono::seconds>(when);
-  const itimerspec setting{{}, {seconds.time_since_epoch().count(), (when - seconds).count()}};
+  const itimerspec setting{{}, to_timespec(when.time_since_epoch())};
   timerfd_settime(fd(), TFD_TIMER_ABSTIME, &setting, nullptr);
 }
 

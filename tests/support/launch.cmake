@@ -2,12 +2,19 @@
 set(netns_pair ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
 set(rxe_guest ${PROJECT_SOURCE_DIR}/scripts/rxe-guest)
 
+# How a program of `./dev cross` finds its processor's libraries.
+if(CMAKE_CROSSCOMPILING_EMULATOR)
+  set(cross_settings QEMU_LD_PREFIX=${CMAKE_SYSROOT} REDAT_TEST_EMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR})
+elseif(REDAT_CROSS)
+  set(cross_settings LD_LIBRARY_PATH=${CMAKE_SYSROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+endif()
+
 # adapter_test(NAME PROGRAM ADAPTER [LAUNCHER WORD...] [LABELS LABEL...] [SETTINGS NAME=VALUE...])
 function(adapter_test name program adapter)
   cmake_parse_arguments(PARSE_ARGV 3 arg "" "" "LAUNCHER;LABELS;SETTINGS")
-  add_test(NAME ${name} COMMAND ${arg_LAUNCHER} $<TARGET_FILE:${program}> --gtest_brief=1)
+  add_test(NAME ${name} COMMAND ${arg_LAUNCHER} ${CMAKE_CROSSCOMPILING_EMULATOR} $<TARGET_FILE:${program}> --gtest_brief=1)
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT 660 SKIP_RETURN_CODE 77
-    ENVIRONMENT "REDAT_TEST_ADAPTERS=${adapter};${arg_SETTINGS}")
+    ENVIRONMENT "REDAT_TEST_ADAPTERS=${adapter};${cross_settings};${arg_SETTINGS}")
   foreach(label IN LISTS arg_LABELS)
     if(TARGET ${label}_tests)
       add_dependencies(${label}_tests ${program})

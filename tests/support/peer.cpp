@@ -22,6 +22,15 @@ constexpr int kChannelFd = 3;
 // Both processes run one program, so a function lies at the same distance from this one in each.
 uintptr_t anchor() { return reinterpret_cast<uintptr_t>(&run_if_peer); }
 
+// The kernel cannot start another processor's program by itself.
+std::vector<char*> command_for(std::initializer_list<const char*> words) {
+  std::vector<char*> command;
+  if (char* const emulator = std::getenv("REDAT_TEST_EMULATOR")) command.push_back(emulator);
+  for (const char* word : words) command.push_back(const_cast<char*>(word));
+  command.push_back(nullptr);
+  return command;
+}
+
 }  // namespace
 
 void Channel::put_bytes(const void* data, size_t size) const {
@@ -65,15 +74,14 @@ Peer::Peer(const Place& place, void (*body)(Parent&)) {
 
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
   const std::string offset = std::to_string(reinterpret_cast<uintptr_t>(body) - anchor());
-  const char* arguments[] = {program.c_str(), kPeerFlag.data(), offset.c_str(), place.adapter.c_str(),
-                             nullptr};
+  const auto arguments = command_for({program.c_str(), kPeerFlag.data(), offset.c_str(), place.adapter.c_str()});
 
   const Visit visit(place);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), kChannelFd);
   const int error =
-      posix_spawn(&pid_, program.c_str(), &actions, nullptr, const_cast<char**>(arguments), environ);
+      posix_spawnp(&pid_, arguments[0], &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   REQUIRE(error == 0);
 }
@@ -99,7 +107,8 @@ void Peer::finish(Where where) { expect_clean_exit(std::exchange(pid_, -1), wher
 
 void Parent::start_again() const {
   fcntl(kChannelFd, F_SETFD, 0);
-  execv(arguments[0], arguments);
+  const auto command = command_for({arguments[0], arguments[1], arguments[2], arguments[3]});
+  execvp(command[0], command.data());
   fail("exec failed");
 }
 

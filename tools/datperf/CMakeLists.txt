@@ -12,6 +12,13 @@ add_executable(datperf
 target_link_libraries(datperf PRIVATE datperf_base tools_dat tools_pmi tools_process CLI11::CLI11 Threads::Threads rt)
 redat_strict(datperf)
 
+# A plan's numbers are 64 bits wide on the control connection, and checked against limits that fit a size_t.
+if(CMAKE_SIZEOF_VOID_P EQUAL 4)
+  foreach(target datperf_base datperf)
+    target_compile_options(${target} PRIVATE -Wno-conversion -Wno-narrowing)
+  endforeach()
+endif()
+
 # Parsing and printing are never timed, and their headers are slow to optimise.
 set_source_files_properties(main.cpp message.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS REDAT_VERSION="${PROJECT_VERSION}")

@@ -25,7 +25,7 @@ inline std::string name(Operation op) { return std::string(kOperationNames.at(st
 inline std::string name(Wait wait) { return std::string(kWaitNames.at(static_cast<size_t>(wait))); }
 
 inline constexpr uint64_t kMaxSize = uint64_t{1} << 30;
-inline constexpr uint64_t kMaxBuffers = uint64_t{4} << 30;
+inline constexpr uint64_t kMaxBuffers = uint64_t{sizeof(size_t) == 8 ? 4 : 1} << 30;
 inline constexpr uint64_t kMaxCount = (uint64_t{1} << 40) - 1;
 inline constexpr uint64_t kMaxThreads = 256;
 inline constexpr uint64_t kMaxEndpoints = 4096;

@@ -22,7 +22,7 @@ void Protocol::take(Bytes bytes) {
       const std::size_t head_size = wire::head_size(frame);
       const std::uint64_t size = std::uint64_t{head_size} + frame.size;
       if (size <= bytes.size() && take_whole(frame, bytes.data(), bytes.data() + head_size)) {
-        bytes = bytes.subspan(size);
+        bytes = bytes.subspan(head_size + frame.size);
         continue;
       }
     }

@@ -27,7 +27,7 @@ void CrossMemory::attach(Side& mine, Side& theirs, const soft::Stream& stream, p
   peer_ = peer;
   mine.process.store(getpid(), relaxed);
   mine.sentinel.store(settings_.sentinel.byte_for(static_cast<std::uint64_t>(stream.fd())), relaxed);
-  cma_ = peer != 0 && settings_.cma && settings_.cma->allowed();
+  cma_ = kHasWideAddresses && peer != 0 && settings_.cma && settings_.cma->allowed();
   if (!cma_) mine.refuses_cma.store(1, relaxed);
   if (cma_) settings_.ptracer.admit(peer);
 }
@@ -111,7 +111,7 @@ bool CrossMemory::perform(const Work& work) {
   mine_->key_in_use.store(work.remote_key);
   const bool done = exported.key.load() == work.remote_key &&
                     (by_file ? uncancelled(pwritev, file_.get(), mine_->vector.data(), 2,
-                                           static_cast<off_t>(target)) == work.length
+                                           static_cast<off_t>(target)) == std::int64_t{work.length}
                              : copy_by_cma(work));
   mine_->key_in_use.store(0, std::memory_order_release);
   Shared<std::uint64_t>& sum = mine_->accessed[work.op == Op::read ? 1 : 0];
@@ -160,7 +160,7 @@ bool CrossMemory::copy_by_cma(const Work& work) {
   const ssize_t moved =
       call(peer_, local.parts.data(), local.count, mine_->vector.data(), mine_->vector.size(), 0);
   if (moved < 0 && errno != EFAULT) give_up_cma(errno);
-  if (moved - 1 != work.length) return false;
+  if (moved - 1 != std::int64_t{work.length}) return false;
   if (work.op == Op::read) sink.filled(work.length);
   return true;
 }

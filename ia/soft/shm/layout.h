@@ -56,8 +56,11 @@ struct Side {
 
   // The direct access that this side is making. The peer clears the first address to call it off.
   alignas(kApart) Shared<std::uint32_t> key_in_use;
-  Shared<std::int32_t> copier;                    // the thread that makes it
-  std::array<iovec, 3> vector;                    // the peer's sentinel, the body and the tail
+  Shared<std::int32_t> copier;  // the thread that makes it
+  union {
+    std::array<iovec, 3> vector;     // the peer's sentinel, the body and the tail
+    std::array<std::byte, 48> room;  // keeps what follows in its place in a 32-bit process
+  };
   std::array<Shared<std::uint64_t>, 2> accessed;  // bytes written, and read, by all of them
 
   alignas(kApart) std::array<ExportedKey, kExportedKeys> exported_keys;
@@ -70,6 +73,7 @@ struct Layout {
   alignas(
       4096) std::array<std::array<std::byte, kRingSize + kOverhang>, 2> rings;  // by the side that writes it
 };
+static_assert(offsetof(Side, sentinel) == 24 && offsetof(Side, accessed) == 312);
 static_assert(sizeof(Side) == 1408 && sizeof(Layout) == 4096 + 2 * (kRingSize + kOverhang));
 
 }  // namespace redat::ia::shm

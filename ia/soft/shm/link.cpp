@@ -51,7 +51,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
   Fd offer() override {
     Fd file = Mapping::create_file();
     mapping_.map(file, false);
-    mapping_->salt.store((random_bits() >> 2 | kRingSize) & -kRingSize,
+    mapping_->salt.store((random_bits() >> 2 | kRingSize) & -std::uint64_t{kRingSize},
                          relaxed);  // no stamp is then 0
     attach(0);
     return file;
@@ -65,7 +65,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
   void attach(std::size_t side) {
     mine_ = &mapping_->sides[side];
     theirs_ = &mapping_->sides[1 - side];
-    const std::uint64_t salt = mapping_->salt.load(relaxed) & -kRingSize;
+    const std::uint64_t salt = mapping_->salt.load(relaxed) & -std::uint64_t{kRingSize};
     writer_.attach(mapping_->rings[side].data(), salt, theirs_->consumed);
     reader_.attach(mapping_->rings[1 - side].data(), salt, mine_->consumed);
     cross_memory_.attach(*mine_, *theirs_, stream_, credentials_of(stream_.fd()).pid);

@@ -17,6 +17,7 @@ constexpr std::size_t kSentinelSize = 4096;
 // In the second quarter of the address space, which programs leave empty. The kernel's own choice would
 // repeat wherever address randomisation is off.
 void* random_address() {
+  if (!kHasWideAddresses) return nullptr;
   const std::uintptr_t quarter =
       std::bit_ceil(reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0)) / 4);
   return reinterpret_cast<void*>((quarter + random_bits() % quarter) & ~std::uintptr_t{0xffff});
