@@ -15,6 +15,7 @@
 
 #include "conf/dat_conf.h"
 #include "dat/locks.h"
+#include "dat/report.h"
 #include "dat/status.h"
 
 namespace redat::dat {
@@ -53,6 +54,26 @@ void* open_library(const std::string& path, int flags) {
                 "its library does not load: " + conf::quote(message)};
 }
 
+// A registry that was copied or bound into a container by itself can open nothing. Its program would say only
+// that a name is unknown, so this is printed unasked.
+void* open_provider(const std::string& name) {
+  const std::string path = beside_registry(name);
+  try {
+    return open_library(path, RTLD_LOCAL | RTLD_NODELETE);
+  } catch (Failure& failure) {
+    // The loader's message starts with the file that it could not open.
+    if (path != kOwnProvider || failure.reason.find('"' + path + ": cannot open") == std::string::npos ||
+        failure.code != kNotFound)
+      throw;
+    const std::string advice = path + " is missing: it is neither beside " + conf::quote(own_path.data()) +
+                               " nor on the library path. Copy it there from redat's lib folder, or in a "
+                               "container bind it too";
+    report_invalid_setting(advice);
+    failure.reason = "its library does not load: " + advice;
+    throw;
+  }
+}
+
 // Libraries in use, by the name that was asked for. Opening an adapter again then needs no dlopen, which is
 // slow, and unsafe in a child that was forked during another thread's. Under table_lock().
 auto& own_libraries = immortal<std::map<std::string, std::shared_ptr<void>>>();
@@ -71,7 +92,7 @@ Library Library::load_redat(const std::string& name) {
   if (const auto found = own_libraries.find(name); found != own_libraries.end())
     return Library(found->second);
   lock.unlock();
-  handle.reset(open_library(beside_registry(name), RTLD_LOCAL | RTLD_NODELETE), dlclose);
+  handle.reset(open_provider(name), dlclose);
   lock.lock();
   own_libraries.try_emplace(name, handle);
   return Library(handle);
