@@ -20,6 +20,8 @@ import time
 import unittest
 from pathlib import Path
 
+import compat
+
 BUILD = Path(sys.argv[1]).resolve()
 GLIBC = BUILD / "conda/x86_64-conda-linux-gnu/sysroot/lib64"
 COMPILER = BUILD / "conda/bin/x86_64-conda-linux-gnu-gcc"
@@ -218,6 +220,9 @@ class Archive(Installed, unittest.TestCase):
             for path in re.findall(r"Library r(?:un)?path: \[(.*)\]", run("readelf", "-d", file)):
                 self.assertEqual([], [part for part in path.split(":") if not part.startswith("$ORIGIN")], file)
 
+    def test_nothing_of_redat_compat_is_there(self):
+        self.assertEqual([], [*self.files.rglob("redat-compat"), *self.files.rglob("dat.conf")])
+
     def test_the_licences_are_there(self):
         names = ["cli11", "libstdcxx", "nlohmann_json", "openssl"] + ([] if MINIMAL else ["libgrpc", "libprotobuf"])
         for name in names:
@@ -251,6 +256,7 @@ cp -a {cls.folder}/glibc/lib64 %{{buildroot}}/
     @classmethod
     def install(cls):
         cls.rpms = {run("rpm", "-qp", "--queryformat", "%{name}", file): file for file in BUILD.glob("*.rpm")}
+        del cls.rpms["redat-compat"]  # Its scripts need a shell.
         rpm = ["rpm", "--root", cls.root, "--dbpath", "/var/lib/rpm", "--install"]
         cls.refusal = run(*rpm, *cls.rpms.values(), fails=True)
         run(*rpm, cls.glibc_rpm(), *cls.rpms.values())
@@ -265,6 +271,11 @@ cp -a {cls.folder}/glibc/lib64 %{{buildroot}}/
 
     def test_the_link_in_usr_works(self):
         self.assertRegex(run(*self.inside("/usr/bin/datperf", "--version")), r"\d+\.\d+\.\d+")
+
+
+@unittest.skipUnless(shutil.which("dtestx"), "needs Debian's dapl2-utils and libdapl-dev")
+class Compat(compat.Rpm, unittest.TestCase):
+    packages = BUILD
 
 
 class RuntimeAlone(Root, unittest.TestCase):

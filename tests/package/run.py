@@ -17,6 +17,8 @@ import unittest
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import compat
+
 BUILD = Path(sys.argv[1]).resolve()
 ADAPTERS = ("redat-shm", "redat-tcp", "redat-soft")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("LD_", "DAT_", "REDAT_"))}
@@ -120,10 +122,10 @@ class Packages(unittest.TestCase):
         return {row[5].removeprefix("."): row[0] for row in rows}
 
     def test_dependencies(self):
-        self.assertEqual({"redat-runtime", "redat-dev", "redat-tools"}, self.debs.keys())
+        self.assertEqual({"redat-runtime", "redat-dev", "redat-tools", "redat-compat"}, self.debs.keys())
         self.assertEqual({"libc6"}, self.depends("redat-runtime"))
         self.assertIn("librdmacm1", run("dpkg-deb", "--field", self.debs["redat-runtime"], "Recommends"))
-        self.assertIn("redat-runtime", self.depends("redat-dev") & self.depends("redat-tools"))
+        self.assertIn("redat-runtime", self.depends("redat-dev") & self.depends("redat-tools") & self.depends("redat-compat"))
         self.assertRegex(" ".join(self.depends("redat-tools")), "grpc")
         self.assertNotIn("libdapl2", self.depends("redat-tools"))
 
@@ -166,6 +168,14 @@ class Packages(unittest.TestCase):
         for name in "dat", "dat2":
             folder = run("pkg-config", "--variable=libdir", name, PKG_CONFIG_PATH=str(self.root / "usr/share/pkgconfig"))
             self.assertEqual("/opt/redat/lib", os.path.normpath(folder.strip()))
+
+
+@unittest.skipUnless(shutil.which("dpkg-shlibdeps"), "needs Debian's dpkg-dev")
+class Compat(compat.Deb, unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.packages = scratch(cls)
+        run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", cls.packages, "-D", "CPACK_COMPONENTS_ALL=runtime;compat")
 
 
 if __name__ == "__main__":

@@ -1,0 +1,35 @@
+# redat-compat, which makes redat the host's DAT library. It is no part of an ordinary install, nor of the archive.
+set(here ${CMAKE_CURRENT_LIST_DIR})
+# The last release of each stock library.
+set(stock_2 2.1.10)
+set(stock_1 1.2.19)
+
+if(REDAT_PORTABLE_PREFIX)
+  set(compat_format rpm)
+  set(compat_libraries /usr/lib64)
+  set(provides "dapl = ${stock_2}" "dapl(x86-64) = ${stock_2}" "compat-dapl = 1:${stock_1}"
+    "compat-dapl(x86-64) = 1:${stock_1}" "libdat2.so.2(DAT_2.0)(64bit)")
+  foreach(soname dat2.so.2 daplofa.so.2 daploscm.so.2 daploucm.so.2 dat.so.1 daplcma.so.1 daplscm.so.1)
+    list(APPEND provides "lib${soname}()(64bit)")
+  endforeach()
+  file(STRINGS ${PROJECT_SOURCE_DIR}/dat12/exports.map versions REGEX "^[A-Z].* {")
+  list(TRANSFORM versions REPLACE "^([^ ]+) .*" "libdat.so.1(\\1)(64bit)")
+  list(APPEND provides ${versions})
+  list(JOIN provides ", " CPACK_RPM_COMPAT_PACKAGE_PROVIDES)
+  set(CPACK_RPM_COMPAT_PACKAGE_REQUIRES ${CPACK_RPM_DEV_PACKAGE_REQUIRES})
+  set(CPACK_RPM_COMPAT_PACKAGE_REQUIRES_POST "coreutils, /sbin/ldconfig")
+  set(CPACK_RPM_COMPAT_PACKAGE_REQUIRES_PREUN ${CPACK_RPM_COMPAT_PACKAGE_REQUIRES_POST})
+  # CPack has no setting for triggers, so they follow the script in its file.
+  set(CPACK_RPM_COMPAT_POST_INSTALL_SCRIPT_FILE ${here}/post.spec)
+  set(CPACK_RPM_COMPAT_PRE_UNINSTALL_SCRIPT_FILE ${here}/preun.spec)
+else()
+  set(compat_format deb)
+  set(compat_libraries /usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+  set(CPACK_DEBIAN_COMPAT_PACKAGE_SECTION libs)
+  set(CPACK_DEBIAN_COMPAT_PACKAGE_PROVIDES "libdapl2 (= ${stock_2}.1)")
+  set(CPACK_DEBIAN_COMPAT_PACKAGE_CONTROL_EXTRA ${here}/postinst ${here}/prerm)
+endif()
+
+configure_file(${here}/redat-compat.in redat-compat @ONLY)
+install(PROGRAMS ${CMAKE_CURRENT_BINARY_DIR}/redat-compat DESTINATION libexec COMPONENT compat EXCLUDE_FROM_ALL)
+install(FILES ${here}/dat.conf DESTINATION ${CMAKE_INSTALL_DATADIR}/redat COMPONENT compat EXCLUDE_FROM_ALL)
