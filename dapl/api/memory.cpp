@@ -52,9 +52,9 @@ ia::Region described_region(Ia& ia, DAT_MEM_TYPE type, const DAT_REGION_DESCRIPT
   }
   if (region.length == 0) ia::fail(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, "an LMR cannot be empty");
   check_argument(region.address != 0, 3, "the address is null");
-  check_argument(region.length <= ia.capabilities().max_region_size &&
-                     region.length <= UINTPTR_MAX - region.address,
-                 4, "the region is too long");
+  check_argument(
+      region.length <= ia.capabilities().max_region_size && region.length <= UINTPTR_MAX - region.address, 4,
+      "the region is too long");
   return region;
 }
 

@@ -19,8 +19,8 @@ bool writes(unsigned access) { return (access & (IBV_ACCESS_REMOTE_WRITE | IBV_A
 Owned<ibv_mr> register_memory(const Region& region, unsigned access) {
   const auto attempt = [&](unsigned flags) {
     return Owned<ibv_mr>(foreign(rdma().ibv_reg_mr, VerbsZone::of(region.zone).domain(),
-                                 reinterpret_cast<void*>(region.address), static_cast<std::size_t>(region.length),
-                                 static_cast<int>(flags)));
+                                 reinterpret_cast<void*>(region.address),
+                                 static_cast<std::size_t>(region.length), static_cast<int>(flags)));
   };
   Owned<ibv_mr> result = attempt(access);
   // The kernel pins pages for writing if the region or a window on it may be written, which read-only pages

@@ -9,16 +9,17 @@ adapter_test(api.shm api_test redat-shm LABELS quick sanitize)
 adapter_test(api.shm_without_cma api_test redat-shm SETTINGS REDAT_SHM_CMA=off)
 adapter_test(api.tcp api_test redat-tcp LABELS quick sanitize)
 adapter_test(api.encrypted api_test redat-tcp LABELS quick sanitize SETTINGS ${with_key})
-adapter_test(api.ordinary_user api_test redat-soft LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/as-nobody)
 adapter_test(api.tcp_ipv6 api_test loopback-ipv6 SETTINGS DAT_OVERRIDE=${CMAKE_CURRENT_SOURCE_DIR}/ipv6.conf)
 # Some tests list the adapters, which would give this side, and not the other, the user's key.
 adapter_test(api.tcp_veth api_test redat-tcp+veth SETTINGS REDAT_KEY_FILE=none)
 adapter_test(api.multipath api_test redat-soft+veth SETTINGS REDAT_MULTIPATH=on ${with_key})
 adapter_test(api.auto_shm api_test redat-auto)
 adapter_test(api.auto_tcp api_test redat-auto+veth SETTINGS REDAT_RDMA=off)
+# Neither that user nor the guest has another processor's libraries.
 if(REDAT_CROSS)
   return()
 endif()
+adapter_test(api.ordinary_user api_test redat-soft LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/as-nobody)
 adapter_test(api.auto_verbs api_test redat-auto+veth LABELS guest LAUNCHER ${rxe_guest} --guest)
 adapter_test(api.verbs api_test verbs LABELS guest LAUNCHER ${rxe_guest})
 

@@ -131,7 +131,7 @@ TEST_P(Adapter, ReportsItsLimits) {
   }
   HOLDS(ia.max_rmrs >= 0);
   for (const DAT_VADDR highest : {ia.max_lmr_virtual_address, ia.max_rmr_target_address}) {
-    HOLDS(highest >= reinterpret_cast<DAT_VADDR>(&ia) && highest != 0xeeeeeeeeeeeeeeee);
+    HOLDS(highest >= reinterpret_cast<uintptr_t>(&ia) && highest != 0xeeeeeeeeeeeeeeee);
   }
   expect_boolean(ia.max_rdma_read_per_ep_in_guaranteed);
   expect_boolean(ia.max_rdma_read_per_ep_out_guaranteed);

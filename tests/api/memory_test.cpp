@@ -31,7 +31,7 @@ TEST_P(Memory, QueryGivesWhatCreateDid) {
   OK(dat_lmr_create(a.ia, DAT_MEM_TYPE_VIRTUAL, {start}, 9000, a.pz, DAT_MEM_PRIV_ALL_FLAG, DAT_VA_TYPE_VA,
                     &lmr, &made.lmr_context, &made.rmr_context, &made.registered_size,
                     &made.registered_address));
-  const auto address = reinterpret_cast<DAT_VADDR>(start);
+  const DAT_VADDR address = reinterpret_cast<uintptr_t>(start);
   HOLDS(made.registered_address <= address &&
         made.registered_address + made.registered_size >= address + 9000);
   const DAT_LMR_PARAM param = query(lmr);

@@ -26,9 +26,7 @@ ADAPTERS = ("redat-shm", "redat-tcp")
 
 def side(build, adapter, **settings):
     libraries = {(build / "lib" / name).resolve() for name in ("libdat2.so.2", "libredat.so.2")}
-    settings |= SETTINGS if build == OTHER else {}
-    settings["LD_LIBRARY_PATH"] = ":".join(filter(None, [str(build / "lib"), settings.get("LD_LIBRARY_PATH")]))
-    return Side(adapter, settings, libraries)
+    return Side(adapter, {"LD_LIBRARY_PATH": str(build / "lib"), **(SETTINGS if build == OTHER else {}), **settings}, libraries)
 
 
 class Pairs(unittest.TestCase):

@@ -28,11 +28,11 @@ Buffer Buffer::slice(size_t offset, size_t length) const {
 }
 
 DAT_LMR_TRIPLET Buffer::local() const {
-  return {reinterpret_cast<DAT_VADDR>(data), static_cast<DAT_SEG_LENGTH>(size), lmr_context};
+  return {reinterpret_cast<uintptr_t>(data), static_cast<DAT_SEG_LENGTH>(size), lmr_context};
 }
 
 DAT_RMR_TRIPLET Buffer::remote() const {
-  return {reinterpret_cast<DAT_VADDR>(data), static_cast<DAT_SEG_LENGTH>(size), rmr_context};
+  return {reinterpret_cast<uintptr_t>(data), static_cast<DAT_SEG_LENGTH>(size), rmr_context};
 }
 
 UNTRACKED Buffer Buffer::fill(uint64_t seed, size_t skip) const {

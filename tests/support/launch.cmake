@@ -6,7 +6,9 @@ set(rxe_guest ${PROJECT_SOURCE_DIR}/scripts/rxe-guest)
 if(CMAKE_CROSSCOMPILING_EMULATOR)
   set(cross_settings QEMU_LD_PREFIX=${CMAKE_SYSROOT} REDAT_TEST_EMULATOR=${CMAKE_CROSSCOMPILING_EMULATOR})
 elseif(REDAT_CROSS)
-  set(cross_settings LD_LIBRARY_PATH=${CMAKE_SYSROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
+  # The sysroot has the stock libdat2.so.2, so ours goes first.
+  set(cross_settings
+    LD_LIBRARY_PATH=${CMAKE_LIBRARY_OUTPUT_DIRECTORY}:${CMAKE_SYSROOT}/usr/lib/${CMAKE_LIBRARY_ARCHITECTURE})
 endif()
 
 # adapter_test(NAME PROGRAM ADAPTER [LAUNCHER WORD...] [LABELS LABEL...] [SETTINGS NAME=VALUE...])

@@ -74,14 +74,14 @@ Peer::Peer(const Place& place, void (*body)(Parent&)) {
 
   const std::string program = std::filesystem::read_symlink("/proc/self/exe");
   const std::string offset = std::to_string(reinterpret_cast<uintptr_t>(body) - anchor());
-  const auto arguments = command_for({program.c_str(), kPeerFlag.data(), offset.c_str(), place.adapter.c_str()});
+  const auto arguments =
+      command_for({program.c_str(), kPeerFlag.data(), offset.c_str(), place.adapter.c_str()});
 
   const Visit visit(place);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   posix_spawn_file_actions_adddup2(&actions, theirs.get(), kChannelFd);
-  const int error =
-      posix_spawnp(&pid_, arguments[0], &actions, nullptr, arguments.data(), environ);
+  const int error = posix_spawnp(&pid_, arguments[0], &actions, nullptr, arguments.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   REQUIRE(error == 0);
 }

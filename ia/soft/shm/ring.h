@@ -132,7 +132,9 @@ class RingWriter : public RingEnd {
     if (offset + size >= kRingSize || is_light) marks |= kWraps;
     const std::uint64_t next = next_start(payload_end, marks);
     checkpoint_ = std::min(limit, round_up(next + 1, kShortLap));
-    recent_reach_ = std::max(recent_reach_, static_cast<std::size_t>(std::min<std::uint64_t>(round_up(offset + size + 1, kShortLap), kRingSize + kOverhang)));
+    recent_reach_ =
+        std::max(recent_reach_, static_cast<std::size_t>(std::min<std::uint64_t>(
+                                    round_up(offset + size + 1, kShortLap), kRingSize + kOverhang)));
     reach_ = std::max(reach_, recent_reach_);
     return marks;
   }

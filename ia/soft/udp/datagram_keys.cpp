@@ -28,12 +28,13 @@ bool DatagramSealer::seal(std::span<std::byte> packet) {
 const char* DatagramOpener::open(std::span<std::byte> packet) {
   if (packet.size() < kOverhead) return "it is too short to be sealed";
   const auto number = load<std::uint64_t>(packet.last(sizeof(wire::Seal)).data());
-  const auto in_window = [](std::uint64_t age) { return static_cast<std::size_t>(std::min<std::uint64_t>(age, kWindow)); };
+  const auto in_window = [](std::uint64_t age) {
+    return static_cast<std::size_t>(std::min<std::uint64_t>(age, kWindow));
+  };
   if (number < next_ && (next_ - 1 - number >= kWindow || seen_[in_window(next_ - 1 - number)]))
     return "it is a replay, or very late";
   if (number == UINT64_MAX || !apply(cipher_, number, packet)) return "it failed its authentication";
-  if (number >= next_)
-    seen_ <<= in_window(number + 1 - std::exchange(next_, number + 1));
+  if (number >= next_) seen_ <<= in_window(number + 1 - std::exchange(next_, number + 1));
   seen_.set(in_window(next_ - 1 - number));
   return nullptr;
 }
