@@ -10,7 +10,7 @@ namespace redat::ia {
 // Nothing is taken on trust: the flag is the one bit there that follows pthread_setcanceltype.
 CancelType::EventFd CancelType::find_flag() noexcept {
   static constinit thread_local std::uint32_t always = 1;
-  const auto* const thread = static_cast<const char*>(__builtin_thread_pointer());
+  const auto* const thread = thread_pointer();
   const EventFd unknown{reinterpret_cast<const char*>(&always) - thread, 1};
   const auto* const field =
       static_cast<const std::uint32_t*>(dlsym(RTLD_DEFAULT, "_thread_db_pthread_cancelhandling"));

@@ -15,11 +15,21 @@ namespace redat::ia {
 class CancelType {
  public:
   static bool may_be_asynchronous() {
-    const auto* const word = static_cast<const char*>(__builtin_thread_pointer()) + flag_.offset;
+    const auto* const word = thread_pointer() + flag_.offset;
     return (*reinterpret_cast<const volatile std::uint32_t*>(word) & flag_.mask) != 0;
   }
 
  private:
+  static const char* thread_pointer() {
+#if defined(__powerpc64__)
+    const char* pointer = nullptr;
+    asm("mr %0, 13" : "=r"(pointer));  // gcc 12 lacks the built-in there
+    return pointer;
+#else
+    return static_cast<const char*>(__builtin_thread_pointer());
+#endif
+  }
+
   struct EventFd {
     std::ptrdiff_t offset;  // from the thread pointer
     std::uint32_t mask;
