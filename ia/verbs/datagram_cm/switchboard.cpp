@@ -115,7 +115,7 @@ Switchboard::Key Switchboard::key_of(const Record& manager, std::uint16_t its_po
           request_id};
 }
 
-std::unique_ptr<Listener> Switchboard::listen(std::uint16_t port, Raise raise) {
+std::unique_ptr<Listener> Switchboard::listen(std::uint16_t port, const Raise& raise) {
   struct Entry final : Listener {
     ~Entry() override {
       if (all != nullptr) all->erase(port);
@@ -125,7 +125,7 @@ std::unique_ptr<Listener> Switchboard::listen(std::uint16_t port, Raise raise) {
   };
   if (port == 0) fail(DAT_INVALID_PARAMETER, DAT_NO_SUBTYPE, "the qualifier's low 16 bits are 0");
   auto entry = std::make_unique<Entry>();
-  if (!listeners_.try_emplace(port, std::move(raise)).second)
+  if (!listeners_.try_emplace(port, raise).second)
     fail(DAT_CONN_QUAL_IN_USE, DAT_NO_SUBTYPE, "the adapter already listens on port " + std::to_string(port));
   entry->all = &listeners_;
   entry->port = port;

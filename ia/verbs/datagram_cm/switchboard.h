@@ -45,7 +45,7 @@ class Switchboard {
   ~Switchboard();
 
   // Throws if the port is 0 or taken.
-  std::unique_ptr<Listener> listen(std::uint16_t port, Raise raise);
+  std::unique_ptr<Listener> listen(std::uint16_t port, const Raise& raise);
   std::unique_ptr<Call> dial(CallOwner& owner, const Address& remote, const Offer& own, Bytes private_data);
 
   void receive(Bytes datagram);
