@@ -140,15 +140,12 @@ DAT_RETURN open_adapter(conf::Version served, const char* name, conf::Version as
   return DAT_SUCCESS;
 }
 
-void check_may_be_ranked(const std::string& name) {
-  if (!was_offered(kOwnApi, name) || !setting("REDAT_ADAPTER").empty()) return;
+bool stands_behind_a_line(const std::string& name) {
+  if (!was_offered(kOwnApi, name) || !setting("REDAT_ADAPTER").empty()) return false;
   const Listing listing = list_adapters(kOwnApi);
-  if (!listing.built_in.contains(name)) return;
-  for (const Key& key : listing.keys) {
-    if (!listing.built_in.contains(key.name) && opens(kOwnApi, key, true))
-      throw Failure{kNotFound, "it answers no open query while the line " + conf::quote(key.name) +
-                                   " of dat.conf opens"};
-  }
+  return listing.built_in.contains(name) && std::ranges::any_of(listing.keys, [&](const Key& key) {
+           return !listing.built_in.contains(key.name) && opens(kOwnApi, key, true);
+         });
 }
 
 DAT_RETURN open_ia(conf::Version served, const char* name, DAT_COUNT async_evd_length,

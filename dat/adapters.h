@@ -17,9 +17,8 @@ inline constexpr conf::Version kOwnApi{DAT_VERSION_MAJOR, DAT_VERSION_MINOR};
 DAT_RETURN open_adapter(conf::Version served, const char* name, conf::Version asked, bool thread_safe,
                         const Lease::Step& step);
 
-// Programs rank the listed adapters by their open queries, and a built-in one must not outrank the site's
-// own. So this throws Failure for a built-in name that came from the listing, if a line of dat.conf opens.
-void check_may_be_ranked(const std::string& name);
+// Whether the name is a built-in adapter's, came from the listing, and stands behind a line that opens.
+bool stands_behind_a_line(const std::string& name);
 
 // Narrows a listing. `opens` tries an adapter as the program would open it.
 using Chooser = void (*)(Listing& listing, const std::function<bool(const Key& key)>& opens);

@@ -1,6 +1,13 @@
 // dat_extension_op: forwards most operations, and takes part in the two that open and close an adapter.
+#include <dat2/udat.h>
+
+#include <dat2/dat_ib_extensions.h>
+
+#include <algorithm>
 #include <cstdarg>
 #include <map>
+#include <span>
+#include <string_view>
 #include <utility>
 
 #include "dat/adapters.h"
@@ -39,11 +46,35 @@ void query_provider(std::unique_ptr<Lease>& lease, va_list arguments) {
   queries.insert(std::move(record));
 }
 
+// Null if none are asked for.
+DAT_PROVIDER_ATTR* provider_attributes_in(va_list arguments) {
+  va_list peek;
+  va_copy(peek, arguments);
+  static_cast<void>(va_arg(peek, DAT_IA_HANDLE*));
+  static_cast<void>(va_arg(peek, DAT_IA_ATTR_MASK));
+  static_cast<void>(va_arg(peek, DAT_IA_ATTR*));
+  DAT_PROVIDER_ATTR* const provider =
+      va_arg(peek, DAT_PROVIDER_ATTR_MASK) != 0 ? va_arg(peek, DAT_PROVIDER_ATTR*) : nullptr;
+  va_end(peek);
+  return provider;
+}
+
+// Programs rank the listed adapters by their open queries, put those with datagrams first, and of equals take
+// the earliest. A built-in adapter must not outrank the site's own line in that way.
+void withhold_datagrams(DAT_PROVIDER_ATTR& provider) {
+  const std::span named(provider.provider_specific_attr,
+                        static_cast<std::size_t>(provider.num_provider_specific_attr));
+  const auto gone = std::ranges::remove(named, std::string_view(DAT_IB_ATTR_UD), &DAT_NAMED_ATTR::name);
+  provider.num_provider_specific_attr -= static_cast<DAT_COUNT>(gone.size());
+}
+
 DAT_RETURN open_query(va_list arguments) {
   const char* name = va_arg(arguments, const char*);
   const auto step = [&](std::unique_ptr<Lease>& lease) {
-    check_may_be_ranked(name);
+    const bool stands_behind = stands_behind_a_line(name);
+    DAT_PROVIDER_ATTR* const provider = provider_attributes_in(arguments);
     query_provider(lease, arguments);
+    if (stands_behind && provider != nullptr) withhold_datagrams(*provider);
   };
   return open_adapter(kOwnApi, name, kOwnApi, DAT_THREADSAFE, std::cref(step));
 }

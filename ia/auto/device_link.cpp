@@ -12,6 +12,7 @@ namespace redat::ia::automatic {
 namespace {
 
 using namespace verbs;
+using state::Obstacle;
 
 constexpr std::chrono::seconds kLongestProbe{2};
 
@@ -28,10 +29,8 @@ class DeviceLink final : public stock::HandMovedLink, public soft::Trial {
       : HandMovedLink(port.device, port.routes, owner, work, accepting ? State::accepting : State::dialing),
         dead_ends_(port.dead_ends),
         keys_(keys),
-        zone_(DeviceZone::of(*work.zone)),
         watch_(port.device.engine()),
         patience_(port.device.engine()) {
-    ++zone_->links;
     port.device.rely_on_standby();
   }
   ~DeviceLink() override { leave_zone(); }
@@ -45,13 +44,16 @@ class DeviceLink final : public stock::HandMovedLink, public soft::Trial {
     return std::bit_cast<wire::QueuePair>(Offer{own_offer(), first_packet_});
   }
 
-  bool join(const wire::QueuePair& bytes) override {
+  Obstacle join(const wire::QueuePair& bytes) override {
     const auto theirs = std::bit_cast<Offer>(bytes);
     peer_ = theirs.queue_pair.from;
-    if (!theirs.queue_pair.names_queue_pair() || dead_ends_.has(peer_)) return false;
-    if (move_to_peer(theirs.queue_pair, first_packet_, theirs.first_packet) == 0) return true;
+    if (!theirs.queue_pair.names_queue_pair() || dead_ends_.has(peer_)) return Obstacle::unreachable;
+    zone_ = DeviceZone::of(*work().zone);
+    ++zone_->links;
+    if (zone_->ranges_left_out > 0) return Obstacle::unregistered_memory;  // since the offer
+    if (move_to_peer(theirs.queue_pair, first_packet_, theirs.first_packet) == 0) return Obstacle::none;
     dead_ends_.add(peer_);
-    return false;
+    return Obstacle::unreachable;
   }
 
   // Half of a short timeout is left for TCP.
@@ -85,7 +87,7 @@ class DeviceLink final : public stock::HandMovedLink, public soft::Trial {
     if (result.would_block()) return false;
     watch_.stop();
     if (result.bytes == 1) {
-      on_disconnected(0);
+      end_without_peer(stock::peer_left());
     } else {
       end_without_peer(
           {EndReason::failed, result.error, "the peer's process ended, or its host has vanished"});
@@ -113,7 +115,7 @@ class DeviceLink final : public stock::HandMovedLink, public soft::Trial {
 
   DeadEnds& dead_ends_;
   soft::MemoryKeys& keys_;
-  DeviceZone* zone_;
+  DeviceZone* zone_ = nullptr;  // while it counts among that zone's links
   std::uint32_t first_packet_ = random_bits() & 0xffffff;
   stock::Record peer_;
   soft::Stream stream_;

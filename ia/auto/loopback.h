@@ -14,6 +14,7 @@ class Loopback {
   // Waits for the device, which takes microseconds. Gives the old value, or nothing from the first failure
   // on.
   std::optional<std::uint64_t> perform(const wire::Head& request);
+  bool has_failed() const { return failed_; }
 
  private:
   verbs::DevicePages result_;

@@ -94,17 +94,14 @@ class VerbsOffload final : public soft::Offload, AdapterOwner {
     const Device& device = port_.device;
     DeviceZone* const zone = DeviceZone::of(*work.zone);
     if (device.lost()) return none(Obstacle::no_device);
-    if (device.port().state < IBV_PORT_ACTIVE) return none(Obstacle::port_down);
+    if (!is_up()) return none(Obstacle::port_down);
     if (work.shares_receives) return none(Obstacle::shared_receives);
     if (zone == nullptr) return none(Obstacle::no_resources);
     if (zone->ranges_left_out > 0) return none(Obstacle::unregistered_memory);
     try {
-      if (!zone->loopback && device.limits().atomic_cap == IBV_ATOMIC_HCA)
+      if ((!zone->loopback || zone->loopback->has_failed()) && device.limits().atomic_cap == IBV_ATOMIC_HCA)
         zone->loopback.emplace(device, port_.routes, zone->domain());
-      soft::Candidate made = make_candidate(port_, owner, work, keys, accepting);
-      if (zone->ranges_left_out == 0) return made;
-      made.link->close();  // another thread has registered meanwhile
-      return none(Obstacle::unregistered_memory);
+      return make_candidate(port_, owner, work, keys, accepting);
     } catch (const Error& error) {
       log(Level::info, "a connection goes without verbs: ", error.what());
       return none(Obstacle::no_resources);
@@ -113,7 +110,7 @@ class VerbsOffload final : public soft::Offload, AdapterOwner {
 
   bool does_atomics_of(Zone& zone) const override {
     const DeviceZone* const own = DeviceZone::of(zone);
-    return own != nullptr && own->links > 0 && own->loopback;
+    return own != nullptr && own->links > 0 && own->loopback && is_up();
   }
   std::optional<std::uint64_t> atomic(Zone& zone, const wire::Head& request) override {
     return DeviceZone::of(zone)->loopback->perform(request);
@@ -123,6 +120,8 @@ class VerbsOffload final : public soft::Offload, AdapterOwner {
   void on_user_changed() override { port_.device.on_user_changed(); }
 
  private:
+  bool is_up() const { return !port_.device.lost() && port_.device.port().state >= IBV_PORT_ACTIVE; }
+
   // The adapter outlives its device.
   void on_adapter_event(DAT_EVENT_NUMBER, const std::string& reason) override { log(Level::warning, reason); }
   bool notifies_unasked() const override { return owner_.notifies_unasked(); }

@@ -19,8 +19,7 @@ class MemoryKeys;
 class Trial {
  public:
   virtual wire::QueuePair offer() const = 0;
-  // False if there is no path.
-  virtual bool join(const wire::QueuePair& theirs) = 0;
+  virtual state::Obstacle join(const wire::QueuePair& theirs) = 0;
   // The requester asks the peer's device for an answer by then.
   virtual void probe(Clock::time_point deadline) = 0;
   // The acceptor has been told that the answer came.

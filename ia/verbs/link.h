@@ -49,6 +49,7 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   void end_soon(Ending ending, Clock::duration delay = {});
   // The peer has disconnected, or its process has ended.
   void on_disconnected(int status);
+  // The same news, by another way than the peer's last acknowledgement, which it may have overtaken.
   void end_without_peer(Ending ending);
   // While dialing, its answer establishes the connection. Returns 0 or an errno value.
   int post_probe(ibv_wr_opcode opcode = IBV_WR_RDMA_WRITE);
@@ -93,6 +94,7 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   bool holds_requests() const final;
 
   void fail_to(const char* what, int error);
+  bool awaits_acknowledgement() const;
   void report_end();
   bool try_to_stop();
   void check_on_stop();

@@ -5,7 +5,7 @@
 namespace redat::ia::verbs {
 namespace {
 
-constexpr std::chrono::milliseconds kLastAcknowledgement{10};
+constexpr std::chrono::milliseconds kLastAcknowledgement{500};
 
 bool is_fault(const std::optional<ibv_wc>& completion) {
   return completion && completion->status != IBV_WC_WR_FLUSH_ERR;
@@ -22,16 +22,22 @@ void VerbsLink::on_disconnected(int status) {
   if (iwarp_ && device_complained_ && ending_) return end(*ending_);
   if (iwarp_ && status != 0)
     return end({EndReason::failed, status, "the connection was lost: " + errno_text(std::abs(status))});
-  Ending closed{EndReason::peer_closed, status, "the peer disconnected, or its process ended"};
-  if (iwarp_) closed.reason += "; some iWARP drivers say the same after a wrong key or a missing receive";
-  end_without_peer(std::move(closed));
+  end({EndReason::peer_closed, status,
+       iwarp_ ? "the peer disconnected, or its process ended; some iWARP drivers say the same after a wrong "
+                "key or a missing receive"
+              : "the peer disconnected, or its process ended"});
 }
 
-// This news takes another way than the acknowledgement of our last request, and may have overtaken it.
+// A busy host's software device may take its time over an acknowledgement that it has.
 void VerbsLink::end_without_peer(Ending ending) {
   peer_gone_ = true;
-  const bool awaits_acknowledgement = !iwarp_ && !ending_ && next_request_ != confirmed_;
-  awaits_acknowledgement ? end_soon(std::move(ending), kLastAcknowledgement) : end(std::move(ending));
+  if (state_ == State::accepting) establish({});  // as above
+  !ending_&& awaits_acknowledgement() ? end_soon(std::move(ending), kLastAcknowledgement)
+                                      : end(std::move(ending));
+}
+
+bool VerbsLink::awaits_acknowledgement() const {
+  return static_cast<std::int32_t>(next_request_ - unsignalled_ - confirmed_) > 0;
 }
 
 void VerbsLink::on_queue_event(ibv_event_type event) {

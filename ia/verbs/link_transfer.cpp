@@ -350,6 +350,8 @@ void VerbsLink::on_completion(const ibv_wc& completion) {
   if (!is_receive(completion)) on_sent(completion);
   release_sends();
   if (is_receive(completion)) on_received(completion);
+  if (peer_gone_ && ending_ && state_ == State::connected && !awaits_acknowledgement())
+    timer_.start({}, [this] { end(*ending_); });
 }
 
 [[gnu::noinline]] void VerbsLink::on_sent(const ibv_wc& completion) {

@@ -95,20 +95,23 @@ TEST_F(BuiltIn, RedatAdapterAppliesToQueriesToo) {
   EXPECT_EQ(dat_ib_close_query(ia), DAT_SUCCESS);
 }
 
-TEST_F(BuiltIn, AListedOneAnswersNoOpenQueryWhileALineOpens) {
-  const auto answers = [](const char* name) {
+TEST_F(BuiltIn, AListedOnesOpenQueryOffersNoDatagramsWhileALineOpens) {
+  const auto offers = [](const char* name) {
     DAT_IA_HANDLE ia = DAT_HANDLE_NULL;
-    DAT_IA_ATTR attr = {};
-    return dat_ib_open_query(name, &ia, DAT_IA_FIELD_ALL, &attr, 0, nullptr) == DAT_SUCCESS &&
-           dat_ib_close_query(ia) == DAT_SUCCESS;
+    DAT_PROVIDER_ATTR attr = {};
+    EXPECT_EQ(dat_ib_open_query(name, &ia, 0, nullptr, DAT_PROVIDER_FIELD_ALL, &attr), DAT_SUCCESS);
+    const bool found = std::any_of(
+        attr.provider_specific_attr, attr.provider_specific_attr + attr.num_provider_specific_attr,
+        [](const DAT_NAMED_ATTR& one) { return one.name == std::string(DAT_IB_ATTR_UD); });
+    EXPECT_EQ(dat_ib_close_query(ia), DAT_SUCCESS);
+    return found;
   };
   configure(redat_line("lab", "lo transport=tcp"));
   list();
-  EXPECT_TRUE(answers("lab"));
-  EXPECT_FALSE(answers("redat-shm"));
-  EXPECT_THAT(redat_open_failure(), HasSubstr("lab"));
+  EXPECT_TRUE(offers("lab"));
+  EXPECT_FALSE(offers("redat-shm"));
   configure(redat_line("lab", "absent0 transport=tcp"));
-  EXPECT_TRUE(answers("redat-shm"));
+  EXPECT_TRUE(offers("redat-shm"));
 }
 
 TEST_F(BuiltIn, AnIaHandleIsNoOtherKindOfHandle) {

@@ -23,6 +23,18 @@ void drop_locking_right() {
   require_system(syscall(SYS_capset, &header, sets.data()), "capset");
 }
 
+void with_little_locked_memory(const std::function<void()>& step) {
+  rlimit before{};
+  getrlimit(RLIMIT_MEMLOCK, &before);
+  const rlimit small{64 * kKiB, before.rlim_max};
+  require_system(setrlimit(RLIMIT_MEMLOCK, &small), "setrlimit");
+  Worker([&] {
+    drop_locking_right();
+    step();
+  }).join();
+  setrlimit(RLIMIT_MEMLOCK, &before);
+}
+
 // Two network namespaces stand for two hosts. Both see the guest's one device.
 class Auto : public InGuest {
  protected:
@@ -134,22 +146,26 @@ TEST_F(Auto, WhatKeepsAConnectionOffVerbsIsNamed) {
   connect(a, b, "tcp", "the peer takes its receives from an SRQ", {.srq = b.srq(4)});
 
   Side* modest = nullptr;
-  rlimit before{};
-  getrlimit(RLIMIT_MEMLOCK, &before);
-  const rlimit small{64 * kKiB, before.rlim_max};
-  require_system(setrlimit(RLIMIT_MEMLOCK, &small), "setrlimit");
-  Worker([&] {
-    drop_locking_right();
-    modest = &open(near);
-  }).join();
+  with_little_locked_memory([&] { modest = &open(near); });
   connect(*modest, b, "tcp", "this side may lock too little memory");
-
-  Worker([&] {
-    drop_locking_right();
-    a.buffer(kMiB);
-  }).join();
+  with_little_locked_memory([&] { a.buffer(kMiB); });
   connect(a, b, "tcp", "this side has memory that its device could not register");
-  setrlimit(RLIMIT_MEMLOCK, &before);
+}
+
+TEST_F(Auto, MemoryThatTheDeviceRefusesDuringAConnectLeavesItToTcp) {
+  Side& a = open(near);
+  Side& b = open(far);
+  const Pair pair(a.endpoint(), b.endpoint());
+  const Listener listener = b.listen();
+  pair.client.connect(listener);
+  Buffer sink;
+  with_little_locked_memory([&] { sink = a.buffer(kMiB); });
+  pair.client.recv(sink, 1);
+  pair.server.accept(expect_request(listener.evd));
+  for (const Endpoint& end : {pair.client, pair.server}) end.expect(DAT_CONNECTION_EVENT_ESTABLISHED);
+  pair.server.send(b.buffer(sink.size).fill(1), 2);
+  pair.client.received(1);
+  HOLDS(sink.holds(1));
 }
 
 TEST_F(Auto, DevicesThatDoNotReachEachOtherLeaveItToTcp) {

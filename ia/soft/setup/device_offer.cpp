@@ -61,8 +61,9 @@ bool DeviceOffer::join(const wire::Greeting& theirs) {
   if (!candidate_.link) return false;
   if (!offers_device(theirs)) {
     give_up(obstacle_in(theirs), true);
-  } else if (!candidate_.trial->join(theirs.queue_pair)) {
-    give_up(Obstacle::unreachable, false);
+  } else if (const Obstacle obstacle = candidate_.trial->join(theirs.queue_pair);
+             obstacle != Obstacle::none) {
+    give_up(obstacle, false);
   }
   return candidate_.link != nullptr;
 }

@@ -60,7 +60,7 @@ class StockLink final : public HandMovedLink, CallOwner {
   }
 
   void on_ended(const Ending& ending) override {
-    ending.why == EndReason::peer_closed ? on_disconnected(ending.status) : end(ending);
+    ending.why == EndReason::peer_closed ? end_without_peer(peer_left()) : end(ending);
   }
 
   void on_early_data() override { call_->on_early_data(); }

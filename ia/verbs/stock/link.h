@@ -5,6 +5,10 @@
 
 namespace redat::ia::verbs::stock {
 
+inline Ending peer_left() {
+  return {EndReason::peer_closed, 0, "the peer disconnected, or its process ended"};
+}
+
 // A link whose queue pair is moved by hand, from what the two sides have told each other.
 class HandMovedLink : public VerbsLink {
  protected:
