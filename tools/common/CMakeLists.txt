@@ -2,6 +2,10 @@
 add_library(tools_process STATIC process.cpp)
 redat_strict(tools_process)
 
+add_library(tools_host_ranges STATIC host_ranges.cpp)
+target_link_libraries(tools_host_ranges PRIVATE redat_conf)
+redat_strict(tools_host_ranges)
+
 add_library(tools_fast_paths STATIC fast_paths.cpp filter_probe.cpp)
 target_link_libraries(tools_fast_paths PRIVATE redat_runtime_folder)
 redat_strict(tools_fast_paths)

@@ -7,6 +7,7 @@
 #include <set>
 
 #include "conf/dat_conf.h"
+#include "tools/common/host_ranges.h"
 #include "tools/common/number.h"
 
 namespace redat::datctl {
@@ -16,7 +17,6 @@ using Path = std::filesystem::path;
 
 constexpr size_t kMostServers = 4096;
 constexpr size_t kLongestServer = 1024;
-constexpr std::ptrdiff_t kMostRangesInName = 8;
 
 admin::Failure bad(const std::string& problem) { return {admin::Code::invalid_argument, problem}; }
 
@@ -36,57 +36,21 @@ Path usual_file() {
 
 bool is_uri(const std::string& host) { return host.starts_with("unix:") || host.find('/') != host.npos; }
 
-// At commas and blanks outside brackets.
-std::vector<std::string> split(std::string_view list) {
-  std::vector<std::string> items(1);
-  bool inside = false;
-  for (const char letter : list) {
-    inside = letter == '[' || (inside && letter != ']');
-    if (inside || (letter != ',' && std::isspace(static_cast<unsigned char>(letter)) == 0)) {
-      items.back() += letter;
-    } else {
-      items.emplace_back();
-    }
-  }
-  for (std::string& item : items) item = conf::trimmed(item, "\"'");
-  std::erase(items, "");
-  return items;
-}
-
 void check_server(const std::string& host) {
   if (host.size() > kLongestServer) throw bad(conf::quote(host) + " is too long for a server's name");
   if (is_uri(host) || (host.find_first_of(";#=\\\"'") == host.npos && !host.starts_with('-'))) return;
   throw bad("'" + host + "' is not a host: put commas between hosts, and a blank before a comment");
 }
 
-// Expands as Slurm does: n[01-03,7] is n01, n02, n03 and n7. An IPv6 address has brackets too.
-void expand(const std::string& host, std::vector<std::string>& hosts) {
-  const size_t open = host.find('[');
-  const size_t close = host.find(']');
-  if (open == close || (open < close && close != host.npos && host.find(':', open) < close)) {
-    if (hosts.size() == kMostServers)
+void expand(const std::string& item, std::vector<std::string>& hosts) {
+  const size_t known = hosts.size();
+  try {
+    if (!tools::expand_host_range(item, kMostServers, hosts))
       throw bad("more than " + std::to_string(kMostServers) + " servers are named");
-    check_server(host);
-    return hosts.push_back(host);
+  } catch (const std::invalid_argument& error) {
+    throw bad(error.what());
   }
-  const auto malformed = [&] {
-    return bad(conf::quote(host) + " is not a range of hosts, such as n[1-64] or n[01-08,12]");
-  };
-  if (close == host.npos || close < open || std::ranges::count(host, '[') > kMostRangesInName)
-    throw malformed();
-  const std::vector<std::string> ranges = split(host.substr(open + 1, close - open - 1));
-  if (ranges.empty()) throw malformed();
-  for (const std::string& range : ranges) {
-    const std::string from = range.substr(0, range.find('-'));
-    const auto first = tools::to_number<uint32_t>(from);
-    const auto last = tools::to_number<uint32_t>(range.substr(range.find('-') + 1));
-    if (!first || !last || *last < *first) throw malformed();
-    for (uint64_t number = *first; number <= *last; ++number) {
-      std::string digits = std::to_string(number);
-      digits.insert(0, from.size() - std::min(from.size(), digits.size()), '0');
-      expand(host.substr(0, open).append(digits).append(host, close + 1), hosts);
-    }
-  }
+  for (size_t added = known; added < hosts.size(); ++added) check_server(hosts[added]);
 }
 
 std::string checked_port(const std::string& port) {
@@ -109,7 +73,7 @@ std::vector<std::string> servers_in(const std::vector<std::string>& lists, const
     if (list.starts_with("unix:") && list.find("unix:", 1) == list.npos) {
       hosts.push_back(list);  // a path may hold anything
     } else {
-      for (const std::string& host : split(list)) expand(host, hosts);
+      for (const std::string& host : tools::split_host_list(list)) expand(host, hosts);
     }
   }
   std::set<std::string> seen;
