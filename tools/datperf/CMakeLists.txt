@@ -8,7 +8,7 @@ redat_strict(datperf_base)
 
 add_executable(datperf
   buffers.cpp connects.cpp control.cpp footprint.cpp idle.cpp lobby.cpp main.cpp mesh.cpp mesh_rank.cpp
-  one_process.cpp pacing.cpp registration.cpp roles.cpp session.cpp sockets.cpp transfers.cpp worker.cpp)
+  one_process.cpp pacing.cpp rank_pair.cpp registration.cpp roles.cpp session.cpp sockets.cpp transfers.cpp worker.cpp)
 target_link_libraries(datperf PRIVATE datperf_base tools_dat tools_pmi tools_process CLI11::CLI11 Threads::Threads rt)
 redat_strict(datperf)
 

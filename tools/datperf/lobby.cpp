@@ -26,24 +26,23 @@ Lobby::Lobby(tools::UniqueFd listener, std::chrono::seconds timeout)
   tools::check_errno(fcntl(listener_.get(), F_SETFL, O_NONBLOCK), "fcntl");
 }
 
-Lobby::Client Lobby::next() {
-  for (;;) {
-    std::vector<pollfd> watched{{listener_.get(), POLLIN, 0}};
-    for (auto client = waiting_.begin(); client != waiting_.end();) {
-      if (const std::string problem = hear(*client); !problem.empty()) {
-        report_dropped(problem);
-        client = waiting_.erase(client);
-      } else if (client->received.find('\n') != std::string::npos) {
-        Client ready = std::move(*client);
-        waiting_.erase(client);
-        return ready;
-      } else {
-        watched.push_back({client++->socket.get(), POLLIN, 0});
-      }
+std::optional<Lobby::Client> Lobby::poll() {
+  std::vector<pollfd> watched{{listener_.get(), POLLIN, 0}};
+  for (auto client = waiting_.begin(); client != waiting_.end();) {
+    if (const std::string problem = hear(*client); !problem.empty()) {
+      report_dropped(problem);
+      client = waiting_.erase(client);
+    } else if (client->received.find('\n') != std::string::npos) {
+      Client ready = std::move(*client);
+      waiting_.erase(client);
+      return ready;
+    } else {
+      watched.push_back({client++->socket.get(), POLLIN, 0});
     }
-    poll(watched.data(), watched.size(), kPollMilliseconds);
-    admit();
   }
+  ::poll(watched.data(), watched.size(), kPollMilliseconds);
+  admit();
+  return std::nullopt;
 }
 
 void Lobby::admit() {

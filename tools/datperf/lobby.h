@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <list>
+#include <optional>
 #include <string>
 
 #include "tools/common/stopwatch.h"
@@ -21,8 +22,8 @@ class Lobby {
 
   Lobby(tools::UniqueFd listener, std::chrono::seconds timeout);
 
-  // Waits for the next one that has a line to say. It reports those that it drops meanwhile.
-  Client next();
+  // The next one that has a line to say; or else it waits a moment for news. It reports those that it drops.
+  std::optional<Client> poll();
 
  private:
   void admit();

@@ -194,8 +194,10 @@ void add_mesh(CLI::App& app, Options& options, Action& action) {
 int run(int argc, char** argv) {
   Options options;
   Action action;
-  CLI::App app("Measures a DAT 2.0 library. With neither -s nor -h, a test runs both sides on this host.",
-               "datperf");
+  CLI::App app(
+      "Measures a DAT 2.0 library. With neither -s nor -h, a test runs both sides on this host, or under a "
+      "launcher between the first rank and the last.",
+      "datperf");
   app.set_help_flag("--help", "Print this help");  // As in dtest, -h names the host.
   app.set_version_flag("--version", "datperf " REDAT_VERSION, "Print the version");
   app.require_subcommand(0, 1);

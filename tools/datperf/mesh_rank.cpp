@@ -36,11 +36,21 @@ size_t count_slots(const MeshShape& shape) {
 }  // namespace
 
 std::string MeshCard::own_network() {
-  std::string boot;
-  std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-  struct stat network {};
-  stat("/proc/self/ns/net", &network);
-  return boot + '.' + to_string(network.st_ino);
+  static const std::string network = [] {
+    std::string boot;
+    std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
+    struct stat space {};
+    stat("/proc/self/ns/net", &space);
+    return boot + '.' + to_string(space.st_ino);
+  }();
+  return network;
+}
+
+void MeshCard::check_reach(const tools::Adapter& own) const {
+  if (network == own_network() || !own.address().is_loopback()) return;
+  throw std::runtime_error("its adapter is on loopback, where the ranks on " + tools::escape(host) +
+                           " cannot reach it: in place of " + own.label() +
+                           ", name redat-auto, or one on an interface or a subnet, such as redat-soft-eth0");
 }
 
 std::string MeshCard::encode() const {
@@ -76,13 +86,7 @@ MeshRank::MeshRank(const std::string& adapter, const MeshShape& shape)
       endpoints_(shape.ranks) {}
 
 void MeshRank::connect(const std::vector<MeshCard>& cards) {
-  const MeshCard& own = cards[shape_.rank];
-  for (const MeshCard& card : cards) {
-    if (!own.address.is_loopback() || card.network == own.network) continue;
-    throw std::runtime_error("its adapter is on loopback, where the ranks on " + tools::escape(card.host) +
-                             " cannot reach it: in place of " + adapter_.label() +
-                             ", name one on an interface or a subnet, such as redat-soft-eth0");
-  }
+  for (const MeshCard& card : cards) card.check_reach(adapter_);
   for (size_t step = 1; step < shape_.ranks; ++step) {
     const size_t peer = (shape_.rank + step) % shape_.ranks;
     if (!dials(shape_.rank, peer)) continue;

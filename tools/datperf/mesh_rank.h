@@ -24,6 +24,8 @@ struct MeshCard {
   std::string host = tools::host_name();
 
   static std::string own_network();
+  // Throws if this card's rank is on another host than `own`, and that is on loopback.
+  void check_reach(const tools::Adapter& own) const;
   std::string encode() const;
   static MeshCard decode(const std::string& text);
 };

@@ -12,6 +12,7 @@
 #include "tools/common/process.h"
 #include "tools/datperf/benchmarks.h"
 #include "tools/datperf/lobby.h"
+#include "tools/datperf/rank_pair.h"
 #include "tools/datperf/sockets.h"
 
 namespace redat::datperf {
@@ -121,6 +122,12 @@ void follow(const Options& options, std::span<const unsigned> cpus, Control& con
   });
 }
 
+// The server's side of a run that one command line describes.
+void follow_one(const Options& options, Control& control) {
+  with_peer(control, [&] { pin_to(options.server_cpus); });
+  follow(options, options.server_cpus, control, receive_plan(control));
+}
+
 // A server for this run alone. It is forked before any thread or adapter exists.
 class OwnServer {
  public:
@@ -152,8 +159,7 @@ class OwnServer {
     std::optional<Control> control;
     try {
       control.emplace(std::move(socket), "the client", timeout_of(options));
-      with_peer(*control, [&] { pin_to(options.server_cpus); });
-      follow(options, options.server_cpus, *control, receive_plan(*control));
+      follow_one(options, *control);
       return 0;
     } catch (const std::exception& error) {
       // Without a control connection, the client can learn only that the server has gone.
@@ -165,6 +171,23 @@ class OwnServer {
   UniqueFd socket_;
   pid_t pid_ = 0;
 };
+
+void run_between_ranks(const Options& options) {
+  pmi::Client launcher;
+  try {
+    RankLink link = link_ranks(launcher, options);
+    if (launcher.rank() == 0) {
+      pin_to(options.cpus);
+      lead(options, std::move(link.socket));
+    } else if (link.socket) {
+      Control control(std::move(link.socket), "the client", timeout_of(options), std::move(link.received));
+      follow_one(options, control);
+    }
+    launcher.finalize();
+  } catch (const std::exception& error) {
+    throw std::runtime_error("rank " + std::to_string(launcher.rank()) + ": " + tools::explain(error));
+  }
+}
 
 UniqueFd start_serving(const Options& options) {
   const tools::Adapter adapter(options.adapter);
@@ -182,8 +205,10 @@ void run_server(const Options& options) {
   pin_to(options.cpus);
   UniqueFd listener = start_serving(options);
   for (Lobby lobby(std::move(listener), timeout_of(options));;) {
-    Lobby::Client client = lobby.next();
-    Control control(std::move(client.socket), "the client", timeout_of(options), std::move(client.received));
+    std::optional<Lobby::Client> client = lobby.poll();
+    if (!client) continue;
+    Control control(std::move(client->socket), "the client", timeout_of(options),
+                    std::move(client->received));
     bool began = false;
     try {
       const Plan plan = receive_plan(control);
@@ -206,6 +231,8 @@ void run_test(const Options& options) {
     Report report = make_report(options, adapter);
     (options.one_process ? measure_in_one_process : measure_registration)(adapter, options, report);
     report.finish();
+  } else if (options.host.empty() && one_of_several_ranks()) {
+    run_between_ranks(options);
   } else if (options.host.empty()) {
     OwnServer server(options);
     pin_to(options.cpus);
