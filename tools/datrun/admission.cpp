@@ -7,9 +7,7 @@
 #include <stdexcept>
 
 namespace redat::datrun {
-namespace {
 
-// Keyed, since verbs and --no-encrypt send it in clear: each guess at the token then costs a derivation.
 Digest digest(const conf::SharedKey& key, const std::string& text) {
   std::array<uint8_t, EVP_MAX_MD_SIZE> whole{};
   if (HMAC(EVP_sha256(), key.data(), static_cast<int>(key.size()),
@@ -19,6 +17,8 @@ Digest digest(const conf::SharedKey& key, const std::string& text) {
   std::copy_n(whole.begin(), bytes.size(), bytes.begin());
   return bytes;
 }
+
+namespace {
 
 bool same_secret(const Digest& one, const Digest& other) {
   return CRYPTO_memcmp(one.data(), other.data(), one.size()) == 0;

@@ -9,6 +9,9 @@
 
 namespace redat::datrun {
 
+// Keyed, since verbs and --no-encrypt send it in clear: each guess at the token then costs a derivation.
+Digest digest(const conf::SharedKey& key, const std::string& text);
+
 // Decides who belongs to the job. A child and a parent show different digests of the key, so a stranger
 // that listens in a parent's place cannot pass for it by echoing the request.
 class Admission {

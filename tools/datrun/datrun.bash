@@ -3,7 +3,7 @@
 _datrun() {
   local current=${COMP_WORDS[COMP_CWORD]} word=1 option
   local valued='-n --ranks --grace --hosts --hostfile --index --token-file -k --fanout -P --adapter --port
-    --join-timeout'
+    --join-timeout -np --bind-to --rsh'
   COMPREPLY=()
   # Find the program: the first word that is neither an option nor an option's value.
   while ((word < COMP_CWORD)) && [[ ${COMP_WORDS[word]} == -* ]]; do
@@ -17,6 +17,8 @@ _datrun() {
   if ((word > COMP_CWORD)); then
     case $option in
       --hostfile | --token-file) compopt -o default ;;
+      --bind-to) mapfile -t COMPREPLY < <(compgen -W 'core none' -- "$current") ;;
+      --rsh) mapfile -t COMPREPLY < <(compgen -c -- "$current") ;;
       --hosts) mapfile -t COMPREPLY < <(compgen -A hostname -- "$current") ;;
     esac
   elif ((word < COMP_CWORD)); then

@@ -52,9 +52,14 @@ void EventLoop::when(int fd, Ready ready, Task task) {
   Descriptor& descriptor = parts_->descriptors.try_emplace(fd, parts_->context, fd).first->second;
   descriptor.async_wait(ready == Ready::to_read ? Descriptor::wait_read : Descriptor::wait_write,
                         [task = std::move(task)](error_code error) {
+                          if (error == asio::error::operation_aborted) return;
                           if (error) throw boost::system::system_error(error, "cannot watch a descriptor");
                           task();
                         });
+}
+
+void EventLoop::forget(int fd) {
+  if (auto borrowed = parts_->descriptors.extract(fd)) borrowed.mapped().release();
 }
 
 void EventLoop::on_signals(const std::vector<int>& signals, std::function<void(int)> handler) {

@@ -1,18 +1,12 @@
 #include "tools/datrun/job.h"
 
-#include <sys/wait.h>
-
 #include <algorithm>
-#include <cstring>
 #include <iterator>
 #include <random>
 #include <utility>
 
 #include "tools/common/process.h"
-
-#if !__GLIBC_PREREQ(2, 32)
-extern "C" const char* const sys_sigabbrev[];  // exported, but in no header
-#endif
+#include "tools/datrun/signals.h"
 
 namespace redat::datrun {
 namespace {
@@ -20,26 +14,8 @@ namespace {
 using State = PmiSession::State;
 using std::to_string;
 
-constexpr int kKilledBy = 128;  // plus the signal, as shells give it
 constexpr std::chrono::seconds kDeliveryTimeout{3};
 constexpr std::chrono::milliseconds kPublishDelay{200};
-
-std::string signal_name(int signal) {
-#if __GLIBC_PREREQ(2, 32)
-  const char* name = sigabbrev_np(signal);
-#else
-  const char* name = signal > 0 && signal < NSIG ? sys_sigabbrev[signal] : nullptr;
-#endif
-  return name != nullptr ? std::string("SIG") + name : "signal " + to_string(signal);
-}
-
-std::vector<int> handled_signals() {
-  std::vector<int> signals{SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
-  struct sigaction hangup {};
-  sigaction(SIGHUP, nullptr, &hangup);
-  if (hangup.sa_handler != SIG_IGN) signals.push_back(SIGHUP);  // else under nohup
-  return signals;
-}
 
 // MPI libraries take it for the job's identity, so no two jobs should share it.
 std::string new_store_name() {
@@ -59,6 +35,8 @@ Job::Job(const Settings& settings, Keeper& keeper, Output& output)
       output_(output) {
   loop_.on_signals(handled_signals(), [this](int signal) { on_signal(signal); });
   world_.size = layout_.ranks();
+  world_.ranks_by_host = layout_.ranks_by_host();
+  world_.hosts = layout_.hosts().size();
   // Without it, MPI libraries compare host names instead.
   const std::string mapping = layout_.process_mapping();
   if (mapping.size() <= Store::kMaxValue) world_.store.set({"PMI_process_mapping", mapping});
@@ -72,11 +50,11 @@ Job::Job(const Settings& settings, Keeper& keeper, Output& output)
   }
 }
 
-int Job::run() {
+Outcome Job::run() {
   read_reports();
   schedule_advance();
   loop_.run();
-  return status_.value_or(kLauncherFailed);
+  return {status_.value_or(kLauncherFailed), reason_};
 }
 
 void Job::on_message(size_t host, Message message) {
@@ -106,9 +84,9 @@ void Job::on_signal(int signal) {
     keeper_.order(KeeperOrder::Kind::signal_all, SIGCONT);
   } else if (!status_) {
     fail(kKilledBy + signal, layout_.describe(settings_.self) + " received " + signal_name(signal), signal);
-  } else if (signal == SIGINT || signal == SIGQUIT) {
+  } else if ((signal == SIGINT || signal == SIGQUIT) && settings_.role != Role::started) {
     // Only from the keyboard: a scheduler sends SIGTERM to every host, and means the ranks to have their
-    // time.
+    // time. So does a starter with the first interrupt, which the tree may have brought here already.
     kill_ranks();
   }
 }
@@ -141,13 +119,8 @@ void Job::on_exit(size_t rank, int wait_status) {
   ranks_[rank].exited = true;
   port.serve();  // its last words may not have been read yet
   if (fail_if_aborted(rank)) return;
-  if (WIFSIGNALED(wait_status)) {
-    const int signal = WTERMSIG(wait_status);
-    return fail(kKilledBy + signal, describe_rank(rank) + " was killed by " + signal_name(signal));
-  }
-  if (const int status = WEXITSTATUS(wait_status); status != 0) {
-    return fail(status, describe_rank(rank) + " exited with status " + to_string(status));
-  }
+  if (wait_status != 0)
+    return fail(status_of_ending(wait_status), describe_rank(rank) + ' ' + describe_ending(wait_status));
   if (port.session().state() == State::active || port.session().state() == State::in_barrier) {
     return fail(kLauncherFailed, describe_rank(rank) + " exited without finalizing");
   }
@@ -273,7 +246,8 @@ void Job::abort(const Message& message, std::optional<size_t> from) {
     if (child != from) tree_->send(child, message);
   }
 
-  output_.say(message.text);
+  reason_ = message.text;
+  if (settings_.role != Role::started) output_.say(reason_);  // else the starter does, once for all hosts
   keeper_.order(KeeperOrder::Kind::signal_all, message.signal);
   end(message.status);
 }

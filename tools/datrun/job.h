@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "tools/datrun/event_loop.h"
+#include "tools/datrun/host_part.h"
 #include "tools/datrun/job_file.h"
 #include "tools/datrun/keeper.h"
 #include "tools/datrun/output.h"
@@ -25,8 +26,7 @@ class Job final : Tree::Observer {
  public:
   Job(const Settings& settings, Keeper& keeper, Output& output);
 
-  // Returns datrun's exit status.
-  int run();
+  Outcome run();
 
  private:
   using Stage = Message::Type;
@@ -87,6 +87,7 @@ class Job final : Tree::Observer {
   bool publish_due_ = false;
 
   std::optional<int> status_;  // set once the job is ending
+  std::string reason_;
   bool processes_left_ = false;
   bool delivery_expired_ = false;
 };

@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "tools/common/process.h"
+#include "tools/datrun/cores.h"
 #include "tools/datrun/descendants.h"
 #include "tools/datrun/keeper_process.h"
 
@@ -20,8 +21,10 @@ constexpr const char* kNoDescriptors = "cannot open descriptors for that many ra
 
 }  // namespace
 
-Keeper::Keeper(const std::vector<std::string>& command, const Host& host, size_t job_size) {
-  Launch launch{command, host.first_rank, job_size, {}, {}};
+Keeper::Keeper(const std::vector<std::string>& command, const Host& host, size_t job_size,
+               bool bind_to_cores) {
+  Launch launch{command, host.first_rank, job_size, {}, {}, {}};
+  if (bind_to_cores) launch.cores = allowed_cores();
   check_errno(getrlimit(RLIMIT_NOFILE, &launch.descriptor_limit), "getrlimit");
   tools::raise_descriptor_limit();
   UniqueFd keepers_socket;

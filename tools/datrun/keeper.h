@@ -46,7 +46,7 @@ struct KeeperReport {
 // datrun's handle on the keeper.
 class Keeper {
  public:
-  Keeper(const std::vector<std::string>& command, const Host& host, size_t job_size);
+  Keeper(const std::vector<std::string>& command, const Host& host, size_t job_size, bool bind_to_cores);
   Keeper(const Keeper&) = delete;
   Keeper& operator=(const Keeper&) = delete;
   ~Keeper() { finish(); }

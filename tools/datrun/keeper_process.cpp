@@ -120,6 +120,8 @@ class KeeperProcess {
     check_errno(dup2(ends.pmi.get(), pmi), "dup2");
     check_errno(fcntl(pmi, F_SETFD, 0), "fcntl");
     check_errno(setrlimit(RLIMIT_NOFILE, &launch_.descriptor_limit), "setrlimit");
+    if (const std::vector<cpu_set_t>& cores = launch_.cores; !cores.empty())
+      check_errno(sched_setaffinity(0, sizeof(cpu_set_t), &cores[rank % cores.size()]), "sched_setaffinity");
 
     // An outer launcher's settings would lead the rank to the wrong server.
     for (const char* name : {"PMI_PORT", "PMI_ID", "PMI_JOBID", "PMI_SPAWNED"}) unsetenv(name);

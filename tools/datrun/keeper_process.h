@@ -1,6 +1,7 @@
 // What runs inside the keeper.
 #pragma once
 
+#include <sched.h>
 #include <sys/resource.h>
 
 #include <cstddef>
@@ -16,7 +17,8 @@ struct Launch {
   size_t first_rank;
   size_t job_size;
   std::vector<RankEnds> ranks;
-  rlimit descriptor_limit;  // as datrun found it
+  rlimit descriptor_limit;       // as datrun found it
+  std::vector<cpu_set_t> cores;  // the ranks take them in turn; empty for no binding
 };
 
 // Obeys orders from `socket` until it closes; then kills every descendant and exits.

@@ -1,32 +1,53 @@
 #include "tools/datrun/layout.h"
 
 #include <algorithm>
+#include <boost/algorithm/string/case_conv.hpp>
+#include <map>
 #include <stdexcept>
-
-#include "tools/common/number.h"
 
 namespace redat::datrun {
 
 using std::to_string;
 
-Host parse_host(std::string_view text) {
-  constexpr size_t kLongestName = 255;
-  const size_t colon = text.find(':');
-  Host host{std::string(text.substr(0, colon))};
-  if (colon != text.npos) host.ranks = tools::to_number<size_t>(text.substr(colon + 1)).value_or(0);
-  const bool bad_count = colon != text.npos && (host.ranks == 0 || host.ranks > Layout::kMaxRanks);
-  // A list that passed for one name would have each host run the whole job alone.
-  const bool bad_name =
-      host.name.empty() || host.name.size() > kLongestName ||
-      host.name.find_first_of("[],;\"'") != std::string::npos ||
-      std::ranges::any_of(host.name, [](uint8_t byte) { return byte <= ' ' || byte > '~'; });
-  if (bad_name || bad_count) {
-    const std::string shown(text.substr(0, std::min(text.find('\0'), kLongestName)));
-    throw std::invalid_argument(
-        "host '" + shown + (shown.size() < text.size() ? "...'" : "'") +
-        " is not NAME or NAME:RANKS, with a name or an IPv4 address and at least 1 rank");
+namespace {
+
+void keep_first_ranks(std::vector<Host>& hosts, size_t ranks) {
+  size_t kept = 0;
+  for (; kept < hosts.size() && ranks > 0; ++kept) {
+    hosts[kept].ranks = std::min(hosts[kept].ranks, ranks);
+    ranks -= std::max<size_t>(hosts[kept].ranks, 1);
   }
-  return host;
+  hosts.resize(kept);
+}
+
+}  // namespace
+
+std::string describe_host(size_t index, const std::string& name) {
+  return "host " + to_string(index) + " (" + name + ")";
+}
+
+Layout Layout::by_name(std::vector<Host> hosts, std::optional<size_t> ranks, size_t fanout,
+                       bool may_leave_out) {
+  std::map<std::string, size_t> places;
+  const auto place_of = [&places](const Host& host) {
+    return places.try_emplace(boost::to_lower_copy(host.name), places.size()).first->second;
+  };
+  size_t room = 0;
+  for (const Host& host : hosts) {
+    place_of(host);
+    room += std::max<size_t>(host.ranks, 1);
+  }
+  // A list with repeats has an entry for each core.
+  if (!ranks && places.size() < hosts.size()) ranks = room;
+  if (may_leave_out && ranks && *ranks < room) keep_first_ranks(hosts, *ranks);
+  const Layout entries(std::move(hosts), ranks, fanout);
+  std::vector<Host> merged;
+  for (const Host& entry : entries.hosts()) {
+    const size_t place = place_of(entry);
+    if (place == merged.size()) merged.push_back({entry.name});
+    merged[place].ranks += entry.ranks;
+  }
+  return {std::move(merged), std::nullopt, fanout};
 }
 
 Layout::Layout(std::vector<Host> hosts, std::optional<size_t> ranks, size_t fanout)
@@ -71,10 +92,6 @@ std::vector<size_t> Layout::children(size_t host) const {
   return found;
 }
 
-std::string Layout::describe(size_t host) const {
-  return "host " + to_string(host) + " (" + hosts_.at(host).name + ")";
-}
-
 std::string Layout::process_mapping() const {
   std::string text = "(vector";
   for (size_t first = 0, end = 0; first < hosts_.size(); first = end) {
@@ -83,6 +100,16 @@ std::string Layout::process_mapping() const {
         ",(" + to_string(first) + ',' + to_string(end - first) + ',' + to_string(hosts_[first].ranks) + ')';
   }
   return text + ')';
+}
+
+std::string Layout::ranks_by_host() const {
+  std::string text;
+  for (const Host& host : hosts_) {
+    text += to_string(host.name.size()) + ' ' + host.name + ' ';
+    for (size_t rank = 0; rank < host.ranks; ++rank) text += to_string(host.first_rank + rank) + ',';
+    text += ' ';
+  }
+  return text;
 }
 
 std::string Layout::canonical() const {

@@ -4,10 +4,10 @@
 #include <exception>
 
 #include "tools/common/escape.h"
-#include "tools/common/fast_paths.h"
-#include "tools/common/use_redat.h"
-#include "tools/datrun/job.h"
-#include "tools/datrun/job_key.h"
+#include "tools/common/process.h"
+#include "tools/datrun/agent.h"
+#include "tools/datrun/host_part.h"
+#include "tools/datrun/starter.h"
 
 namespace redat::datrun {
 namespace {
@@ -19,25 +19,13 @@ void open_standard_streams() {
   }
 }
 
-void put_ranks_on(const std::string& adapter) {
-  if (!tools::has_adapter(adapter)) {
-    throw std::runtime_error("cannot open adapter '" + adapter +
-                             "': there is none; `datctl doctor` lists them");
-  }
-  tools::use_redat(adapter, false);
-}
-
-int launch(const Settings& settings) {
-  if (!settings.tree.adapter.empty()) put_ranks_on(settings.tree.adapter);
-  tools::vouch_for_filters();
-  std::optional<JobKey> key;
-  if (settings.tree.encrypt) key.emplace(settings.tree.key);
-  const Host& host = settings.layout.hosts()[settings.self];
-  Keeper keeper(settings.command, host, settings.layout.ranks());
-  Output output(keeper.ranks(), host.first_rank, settings.label);
-  const int status = Job(settings, keeper, output).run();
-  keeper.finish();
-  return output.finish() || status != 0 ? status : kLauncherFailed;
+int run(const std::vector<std::string>& words) {
+  open_standard_streams();
+  if (!words.empty() && words[0] == kAgentOption) return run_agent(words.size() > 1 ? words[1] : "");
+  const std::variant<Settings, int> parsed = read_command_line(words);
+  const Settings* settings = std::get_if<Settings>(&parsed);
+  if (settings == nullptr) return std::get<int>(parsed);
+  return settings->role == Role::starter ? Starter(*settings).run() : run_host_part(*settings).status;
 }
 
 }  // namespace
@@ -45,14 +33,10 @@ int launch(const Settings& settings) {
 
 int main(int argc, char** argv) {
   redat::tools::limit_thread_stacks();
-  using namespace redat::datrun;
   try {
-    open_standard_streams();
-    const std::variant<Settings, int> parsed = read_command_line(argc, argv);
-    const Settings* settings = std::get_if<Settings>(&parsed);
-    return settings != nullptr ? launch(*settings) : std::get<int>(parsed);
+    return redat::datrun::run({argv + 1, argv + argc});
   } catch (const std::exception& error) {
     std::fprintf(stderr, "datrun: %s\n", redat::tools::escape(error.what()).c_str());
-    return kLauncherFailed;
+    return redat::datrun::kLauncherFailed;
   }
 }

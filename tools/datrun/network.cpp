@@ -4,6 +4,7 @@
 #include <ifaddrs.h>
 
 #include <array>
+#include <boost/algorithm/string/predicate.hpp>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -65,6 +66,20 @@ Ipv4 source_towards(const std::string& name) {
 
 std::string without_domain(const std::string& name) { return name.substr(0, name.find('.')); }
 
+struct ThisHost {
+  // `flags` says whether the name service may be asked.
+  bool is(const std::string& other, int flags) const {
+    // Debian has a host's own names resolve to 127.0.1.1, which no interface lists.
+    if (const std::optional<Ipv4> address = look_up(other, flags))
+      return addresses.contains(*address) || (flags != AI_NUMERICHOST && is_loopback(*address));
+    return boost::iequals(other, without_domain(name)) || boost::iequals(without_domain(other), name) ||
+           boost::iequals(other, name);
+  }
+
+  std::string name = tools::host_name();
+  std::set<Ipv4> addresses = interfaces();
+};
+
 std::string text_of(Ipv4 address) {
   std::array<char, INET_ADDRSTRLEN> text{};
   return inet_ntop(AF_INET, &address, text.data(), text.size());
@@ -74,25 +89,23 @@ std::string text_of(Ipv4 address) {
 
 std::string resolve(const std::string& name) { return text_of(must_look_up(name)); }
 
+bool is_this_host(const std::string& name) {
+  const ThisHost self;
+  return self.is(name, AI_NUMERICHOST) || self.is(name, 0);
+}
+
 size_t find_own_index(const Layout& layout) {
-  const std::string own_name = tools::host_name();
-  const std::set<Ipv4> own_addresses = interfaces();
+  const ThisHost self;
   // The name service is asked last: every host asking it about every other would be a storm.
   for (const int flags : {AI_NUMERICHOST, 0}) {
     std::vector<size_t> matches;
     for (size_t index = 0; index < layout.hosts().size(); ++index) {
-      const std::string& name = layout.hosts()[index].name;
-      const std::optional<Ipv4> address = look_up(name, flags);
-      if (address
-              ? own_addresses.contains(*address)
-              : name == without_domain(own_name) || without_domain(name) == own_name || name == own_name) {
-        matches.push_back(index);
-      }
+      if (self.is(layout.hosts()[index].name, flags)) matches.push_back(index);
     }
     if (matches.size() == 1) return matches.front();
     if (!matches.empty()) throw std::invalid_argument("this host is listed more than once: give --index");
   }
-  throw std::invalid_argument("this host (" + own_name +
+  throw std::invalid_argument("this host (" + self.name +
                               ") is not among the hosts: list it, or give --index");
 }
 

@@ -11,6 +11,8 @@ namespace redat::datrun {
 // The name's IPv4 address, in numeric form. Throws if it has none.
 std::string resolve(const std::string& name);
 
+bool is_this_host(const std::string& name);
+
 // The one entry that names this host. Throws std::invalid_argument if there is none, or several.
 size_t find_own_index(const Layout& layout);
 

@@ -26,9 +26,9 @@ bool same_file(int first, int second) {
 
 }  // namespace
 
-Output::Output(std::vector<RankEnds>& ranks, size_t first_rank, bool label)
-    : out_{isatty(STDOUT_FILENO) == 1},
-      err_{isatty(STDERR_FILENO) == 1},
+Output::Output(std::vector<RankEnds>& ranks, size_t first_rank, bool label, bool for_terminal)
+    : out_{for_terminal || isatty(STDOUT_FILENO) == 1},
+      err_{for_terminal || isatty(STDERR_FILENO) == 1},
       one_file_(same_file(STDOUT_FILENO, STDERR_FILENO)),
       wake_(tools::check_errno(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")) {
   for (size_t rank = 0; rank < ranks.size(); ++rank) {

@@ -17,8 +17,9 @@ namespace redat::datrun {
 // holds up the ranks that write, but not PMI, signals or the end of a failed job.
 class Output {
  public:
-  // Takes the pipes out of `ranks`. With `label`, each line starts with its rank.
-  Output(std::vector<RankEnds>& ranks, size_t first_rank, bool label);
+  // Takes the pipes out of `ranks`. With `label`, each line starts with its rank. `for_terminal` says that
+  // the output ends on a terminal, although this process writes to a pipe.
+  Output(std::vector<RankEnds>& ranks, size_t first_rank, bool label, bool for_terminal);
   ~Output() { finish(); }
 
   // Prints a message of datrun's own, escaped, after what the ranks have written so far.

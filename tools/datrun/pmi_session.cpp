@@ -87,6 +87,11 @@ std::string PmiSession::serve(const Fields& request) {
   if (command == "get_appnum") return "cmd=appnum rc=0 appnum=0\n";
   if (command == "get_my_kvsname") return "cmd=my_kvsname rc=0 kvsname=" + world_->store_name + '\n';
   if (command == "get_universe_size") return "cmd=universe_size rc=0 size=" + to_string(world_->size) + '\n';
+  if (command == "get_ranks2hosts" && world_->hosts > 0) {
+    // Intel MPI's extension, and the only reply of two lines.
+    return "put_ranks2hosts " + to_string(world_->ranks_by_host.size() + 1) + ' ' + to_string(world_->hosts) +
+           '\n' + world_->ranks_by_host + '\n';
+  }
   return refusal(command, "unsupported_command");
 }
 

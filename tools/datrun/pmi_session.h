@@ -15,6 +15,8 @@ struct PmiWorld {
   size_t size = 0;
   std::string store_name;
   Store store;
+  size_t hosts = 0;  // these two are for get_ranks2hosts, which is refused without them
+  std::string ranks_by_host{};
 };
 
 // One rank's conversation.

@@ -1,6 +1,7 @@
 #include "tools/datrun/token.h"
 
 #include <openssl/evp.h>
+#include <openssl/rand.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -49,6 +50,17 @@ conf::SharedKey derive_key(const std::string& token) {
 
 }  // namespace
 
+bool token_in_environment() {
+  const char* const variable = std::getenv(kTokenVariable);
+  return variable != nullptr && *variable != '\0';
+}
+
+std::string new_token() {
+  conf::SharedKey bytes{};
+  if (RAND_bytes(bytes.data(), bytes.size()) != 1) throw std::runtime_error("OpenSSL cannot make a token");
+  return conf::key_line(bytes);
+}
+
 conf::SharedKey key_from_token(const std::string& path, std::chrono::seconds patience) {
   const char* const variable = std::getenv(kTokenVariable);
   const std::vector<TextLine> lines =
@@ -60,7 +72,7 @@ conf::SharedKey key_from_token(const std::string& path, std::chrono::seconds pat
                                  : "; make one with (umask 077; cat /proc/sys/kernel/random/uuid > FILE)";
   if (lines.empty()) {
     throw std::invalid_argument(
-        (path.empty() ? "a job on several hosts needs a token, in DATRUN_TOKEN or by --token-file"
+        (path.empty() ? "a datrun that joins others needs a token, in DATRUN_TOKEN or by --token-file"
                       : source + " holds no job token") +
         advice);
   }

@@ -30,7 +30,10 @@ tools::Adapter open_adapter(const TreeSettings& settings, const Layout& layout, 
   setenv("REDAT_KEEPALIVE", "8", 0);
   const std::string listed = own_address(layout, self);
   tools::Adapter chosen(settings.adapter.empty() ? "redat-soft-" + listed : settings.adapter);
-  if (chosen.address().text() == listed) return chosen;
+  // The tree needs one transport on all hosts, and only some may have the automatic adapter at their listed
+  // address.
+  const bool automatic = is_automatic(chosen.name());
+  if (chosen.address().text() == listed && !automatic) return chosen;
   if (chosen.address().is_loopback() && !tools::Address::parse(listed).value().is_loopback()) {
     throw std::runtime_error("the adapter '" +
                              (settings.adapter.empty() ? "$REDAT_ADAPTER" : settings.adapter) +
@@ -39,10 +42,9 @@ tools::Adapter open_adapter(const TreeSettings& settings, const Layout& layout, 
   }
   // The neighbours use the listed address, and the same transport.
   unsetenv("REDAT_ADAPTER");
-  return tools::Adapter((chosen.attribute("DAT_IB_PROVIDER_NAME") == "CMA" && opens("redat-verbs-" + listed)
-                             ? "redat-verbs-"
-                             : "redat-soft-") +
-                        listed);
+  const bool verbs =
+      !automatic && chosen.attribute("DAT_IB_PROVIDER_NAME") == "CMA" && opens("redat-verbs-" + listed);
+  return tools::Adapter((verbs ? "redat-verbs-" : "redat-soft-") + listed);
 }
 
 std::string mismatch(const tools::ConnectionFailure& failure) {

@@ -32,6 +32,22 @@ def ranks(code: str) -> list[str]:
     return [sys.executable, "-IS", str(HERE / "rank.py"), textwrap.dedent(code)]
 
 
+# Each rank leaves a process in a session of its own, whose parent has gone.
+WITH_DAEMON = ["sh", "-c", "(setsid sh -c 'echo up; exec sleep 600' &); exec sleep 600"]
+
+# Prints each signal that it gets, until one that ends a job.
+CATCHER = ranks("""
+    wanted = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
+    signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
+    say("up", os.getpid())
+    while True:
+        caught = signal.sigwait(wanted)
+        say(caught.name)
+        if caught not in (signal.SIGUSR1, signal.SIGUSR2):
+            break
+""")
+
+
 def wait_until(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + DEADLINE
     while not condition():
@@ -105,7 +121,9 @@ class JobTest(unittest.TestCase):
         return found
 
     def start(self, *command: object, env: dict[str, str] | None = None, **options: Any) -> Run:
-        environment = os.environ | {"DATRUN_TEST_MARK": self.mark} | (env or {})
+        # Inside a Slurm allocation, datrun would take its nodes.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("SLURM_")}
+        environment = inherited | {"DATRUN_TEST_MARK": self.mark} | (env or {})
         self.runs.append(Run(command, self.folder, env=environment, **options))
         return self.runs[-1]
 

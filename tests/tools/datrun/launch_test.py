@@ -10,12 +10,9 @@ import subprocess
 import unittest
 from pathlib import Path
 
-from harness import DEADLINE, HERE, JobTest, ranks, state_of, wait_until
+from harness import CATCHER, DEADLINE, HERE, WITH_DAEMON, JobTest, ranks, state_of, wait_until
 
 SOURCE = HERE.parents[2] / "tools/datrun"
-
-# Each rank leaves a process in a session of its own, whose parent has gone.
-WITH_DAEMON = ["sh", "-c", "(setsid sh -c 'echo up; exec sleep 600' &); exec sleep 600"]
 
 
 class CommandLine(JobTest):
@@ -49,6 +46,20 @@ class CommandLine(JobTest):
         self.assertEqual(self.datrun("-n", 1, "-P", "typo", "echo", status=1, says="adapter 'typo'").out, "")
         self.assertEqual(self.datrun("-n", 1, "sh", "-c", "echo ${REDAT_ADAPTER-unset}").lines, ["unset"])
 
+    def test_np_is_an_option_only_before_the_program(self) -> None:
+        self.assertEqual(self.datrun("-l", "--grace", 1, "-np", 2, "echo", "-np").lines, ["[0] -np", "[1] -np"])
+
+    def test_ranks_take_the_cores_in_turn_only_when_asked(self) -> None:
+        allowed = os.sched_getaffinity(0)
+        topology = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+        cores: dict[str, list[int]] = {}
+        for cpu in sorted(allowed):
+            cores.setdefault(Path(topology.format(cpu)).read_text(), []).append(cpu)
+        program = ranks("say(RANK, sorted(os.sched_getaffinity(0)))")
+        expected = [f"{rank} {list(cores.values())[rank % len(cores)]}" for rank in range(3)]
+        self.assertEqual(self.datrun("-n", 3, "--bind-to", "core", *program).lines, expected)
+        self.assertEqual(self.datrun("-n", 1, *program).lines, [f"0 {sorted(allowed)}"])
+
     def test_numbers_are_decimal(self) -> None:
         self.assertEqual(self.datrun("-n", "010", "printenv", "PMI_SIZE").lines, ["10"] * 10)
 
@@ -60,17 +71,21 @@ class CommandLine(JobTest):
             "-n -1 true": "--ranks",
             "-n two true": "--ranks",
             "-n 2 --fast true": "--fast",
-            "-n 2 --hosts a,,b true": "host '' is not",
+            "-n 2 --hosts , true": "list of hosts is empty",
+            "-n 2 --hosts a,-oProxyCommand true": "host '-oProxyCommand' is not",
+            "-n 2 --hosts n[2-1] true": "is not a range of hosts",
+            "-n 2 --hosts n[1-9999999] true": "more than 1048576 hosts",
+            "-n 2 --bind-to socket true": "--bind-to",
             "--hosts a:0,b:1 true": "host 'a:0' is not",
-            "-n 1 --hosts a,b true": "-n is 1, but the hosts take at least 2",
+            "-n 1 --hosts a,b --index 0 true": "-n is 1, but the hosts take at least 2",
             "-n 5 --hosts a:2,b:2 true": "-n is 5, but the hosts take 4",
             "-n 2 --hosts a,b --index 2 true": "numbered 0 to 1",
             "-n 2 --hosts a,b --index 0 true": "needs a token",
             "-n 2 --hosts a,b --index 0 --token-file /dev/null true": "holds no job token",
             "-n 2 --hostfile absent true": "cannot read 'absent': No such file",
             "-n 2 --hostfile /dev/null true": "list of hosts is empty",
-            "-n 2 --hosts 127.0.0.1,127.0.0.1 true": "more than once: give --index",
-            "-n 2 --hosts 198.51.100.8,198.51.100.9 true": "not among the hosts",
+            "-n 2 --hosts 127.0.0.1,127.1 --token-file absent true": "more than once: give --index",
+            "-n 2 --hosts 198.51.100.8,198.51.100.9 --token-file absent true": "not among the hosts",
         }.items():
             with self.subTest(arguments):
                 self.datrun(*arguments.split(), status=2, says=cause, env={"DATRUN_TOKEN": ""})
@@ -205,26 +220,15 @@ class Failures(JobTest):
 
 
 class Signals(JobTest):
-    CATCHER = ranks("""
-        wanted = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
-        signal.pthread_sigmask(signal.SIG_BLOCK, wanted)
-        say("up", os.getpid())
-        while True:
-            caught = signal.sigwait(wanted)
-            say(caught.name)
-            if caught not in (signal.SIGUSR1, signal.SIGUSR2):
-                break
-    """)
-
     def test_ending_signals_reach_every_rank(self) -> None:
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM):
             with self.subTest(number.name):
-                run = self.start("env", "--default-signal", "datrun", "-n", 2, "--grace", 100, *self.CATCHER)
+                run = self.start("env", "--default-signal", "datrun", "-n", 2, "--grace", 100, *CATCHER)
                 run.wait_for_lines(2).process.send_signal(number)
                 self.assertEqual(self.ends(run, 128 + number, f"received {number.name}").lines[:2], [number.name] * 2)
 
     def test_user_signals_and_an_ignored_hangup_leave_the_job_running(self) -> None:
-        run = self.start("nohup", "datrun", "-n", 2, "--grace", 100, *self.CATCHER).wait_for_lines(2)
+        run = self.start("nohup", "datrun", "-n", 2, "--grace", 100, *CATCHER).wait_for_lines(2)
         run.process.send_signal(signal.SIGHUP)
         run.process.send_signal(signal.SIGUSR1)
         run.wait_for_lines(4).process.send_signal(signal.SIGUSR2)
@@ -239,7 +243,7 @@ class Signals(JobTest):
         self.ends(run, 130)
 
     def test_suspend_and_resume(self) -> None:
-        run = self.start("datrun", "-n", 2, *self.CATCHER).wait_for_lines(2)
+        run = self.start("datrun", "-n", 2, *CATCHER).wait_for_lines(2)
         pids = [run.process.pid] + [line.split()[1] for line in run.lines]
         run.process.send_signal(signal.SIGTSTP)
         wait_until(lambda: all(state_of(pid) == "T" for pid in pids), "the job to stop")

@@ -109,7 +109,7 @@ class Sizes(SecretsTest):
         self.refused("pipe", "it did not end within 1 s", "--join-timeout", 1)
 
     def test_what_is_no_list_of_hosts_is_named_briefly(self) -> None:
-        for line in ("n2,n3", "n2;n3", '"n2"', "n" * 100_000, "\0" * 100_000, "\x7fELF\x02"):
+        for line in ("n2,n3", "n2 n3", "n2 2 n3 2", "n2 slots=0", "n2;n3", '"n2"', "n" * 100_000, "\0" * 100_000, "\x7fELF\x02"):
             file = self.file(f"n1\r\n\r\n{line}")
             run = self.datrun("-n", 2, "--hostfile", file, "true", status=2, says=f"line 3 of '{file}': host .* is not NAME")
             self.assertLess(len(run.err), 500)

@@ -10,31 +10,13 @@ import time
 import unittest
 
 from harness import TOKEN, JobTest, Run, key_of, ranks, wait_until
+from namespaces import HOSTS, ip, make_hosts, wait_for_link
 
-HOSTS = [f"203.0.113.{index + 1}" for index in range(7)]
 IDLE = ["sh", "-c", "echo $$; exec sleep 600"]
 
 
-def ip(arguments: str) -> str:
-    return subprocess.run(["ip", *arguments.split()], check=True, capture_output=True, text=True).stdout
-
-
-def wait_for_link(index: int) -> None:
-    wait_until(lambda: "state UP" in ip(f"-n host{index} link show eth0"), "a link")
-    wait_until(lambda: "state forwarding" in ip(f"-d link show port{index}"), "a bridge port")
-
-
 def setUpModule() -> None:
-    assert os.path.exists("/run/netns/left"), "run this through scripts/netns-pair"
-    ip("link add switch up type bridge")
-    for index, address in enumerate(HOSTS):
-        ip(f"netns add host{index}")
-        ip(f"link add port{index} up master switch type veth peer name eth0 netns host{index}")
-        ip(f"-n host{index} addr add {address}/24 dev eth0")
-        ip(f"-n host{index} link set lo up")
-        ip(f"-n host{index} link set eth0 up")
-    for index in range(len(HOSTS)):
-        wait_for_link(index)
+    make_hosts(len(HOSTS))
 
 
 class TreeTest(JobTest):
@@ -102,6 +84,22 @@ class Running(TreeTest):
         mapping = "(vector,(0,1,1),(1,1,3),(2,1,2))"
         expected = [[f"{first + local} {local} {mapping}" for local in range(count)] for first, count in ((0, 1), (1, 3), (4, 2))]
         self.assertEqual([run.lines for run in self.all_end(runs)], expected)
+
+    def test_a_host_that_is_listed_twice_and_whose_name_is_loopback_to_itself(self) -> None:
+        runs = []
+        for index, name in enumerate(("n1", "n2")):
+            addresses = [*HOSTS[:2]]
+            addresses[index] = "127.0.1.1"
+            (self.folder / name).write_text("{} n1\n{} n2\n".format(*addresses))
+            script = f"mount --bind {name} /etc/hosts && exec datrun --hosts N1,n2,n1, printenv PMI_RANK"
+            runs.append(self.start("ip", "netns", "exec", f"host{index}", "sh", "-c", script, env={"DATRUN_TOKEN": TOKEN}))
+        self.assertEqual([run.lines for run in self.all_end(runs)], [["0", "1"], ["2"]])
+
+    def test_intel_mpis_request_for_the_hosts(self) -> None:
+        program = ranks("init(); say(ask('cmd=get_ranks2hosts')); say(receive()); finalize()")
+        runs = self.all_end([self.on(index, "--hosts", f"{HOSTS[0]}:1,{HOSTS[1]}:2", *program) for index in range(2)])
+        hosts = "11 203.0.113.1 0, 11 203.0.113.2 1,2, "
+        self.assertEqual(runs[0].out, f"put_ranks2hosts {len(hosts) + 1} 2\n{hosts}\n")
 
     def test_a_chain_on_one_machine(self) -> None:
         options = ["-n", 3, "--hosts", "127.0.0.1,127.0.0.1,127.0.0.1", "-k", 1]
@@ -202,12 +200,14 @@ class Joining(TreeTest):
 
     def test_a_place_is_given_once(self) -> None:
         options = ["-n", 3, "--hosts", ",".join(HOSTS[:3]), "true"]
-        root, *twins = (self.on(index, *options) for index in (0, 1, 1))
-        wait_until(lambda: any(twin.process.poll() is not None for twin in twins), "a refusal")
-        refused, admitted = sorted(twins, key=lambda twin: twin.process.poll() is None)
-        self.ends(refused, 1, "has joined already")
-        self.all_end([self.on(2, *options), admitted])
-        self.ends(root, 0, "has joined already")
+        # A twin on the same host is stopped there, and one on another host by the parent.
+        for other, says, noted in ((1, "another datrun already runs this job as host 1", None), (3, *["has joined already"] * 2)):
+            root, *twins = self.on(0, *options), self.on(1, *options), self.on(other, "--index", 1, *options)
+            wait_until(lambda twins=twins: any(twin.process.poll() is not None for twin in twins), "a refusal")
+            refused, admitted = sorted(twins, key=lambda twin: twin.process.poll() is None)
+            self.ends(refused, 1, says)
+            self.all_end([self.on(2, *options), admitted])
+            self.ends(root, 0, noted)
 
     def test_a_missing_host_is_named_and_no_rank_starts(self) -> None:
         for index, says in ((0, r"host 1 \(203.0.113.2\) did not join within 1 s"), (1, "could not reach host 0")):
@@ -216,7 +216,7 @@ class Joining(TreeTest):
     def test_a_port_in_use_and_an_interrupted_join(self) -> None:
         first = self.on(0, *self.PAIR, "true")
         wait_until(lambda: ":7433" in ip("netns exec host0 ss -Htln"), "the listener")
-        self.ends(self.on(0, *self.PAIR, "true"), 1, "cannot listen on port 7433 .*DAT_CONN_QUAL_IN_USE")
+        self.ends(self.on(0, *self.PAIR, "false"), 1, "cannot listen on port 7433 .*DAT_CONN_QUAL_IN_USE")
         first.process.terminate()
         self.ends(first, 143)
 
