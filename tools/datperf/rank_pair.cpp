@@ -59,7 +59,7 @@ RankLink call_server(pmi::Client& launcher, const Options& options) {
   const std::string line = password(server);
   tools::check_errno(send(socket.get(), line.data(), line.size(), MSG_NOSIGNAL),
                      "cannot greet the last rank");
-  return {std::move(socket)};
+  return {.socket = std::move(socket), .server_host = server.host};
 }
 
 }  // namespace

@@ -16,6 +16,7 @@ struct RankLink {
   tools::UniqueFd socket;      // for a Control; empty on the ranks in between
   std::string received{};      // read from it already
   tools::UniqueFd listener{};  // further paths of Multipath TCP join here
+  std::string server_host{};   // for the client
 };
 
 // Every rank must call it.

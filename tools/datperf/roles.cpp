@@ -65,7 +65,7 @@ std::string title_of(const Options& options, const tools::Adapter& adapter) {
   return title;
 }
 
-Report make_report(const Options& options, const tools::Adapter& adapter) {
+Report make_report(const Options& options, const tools::Adapter& adapter, const std::string& remark = {}) {
   const Plan& plan = options.plan;
   Settings settings{{"test", name(plan.test)}, {"adapter", adapter.name()}, {"provider", adapter.provider()}};
   if (plan.transfers()) {
@@ -85,14 +85,15 @@ Report make_report(const Options& options, const tools::Adapter& adapter) {
                                      {"held", plan.held},
                                      {"depth", plan.depth}});
   }
-  return {options.format, title_of(options, adapter), settings};
+  return {options.format, title_of(options, adapter) + remark, settings};
 }
 
-void lead(const Options& options, UniqueFd socket) {
+// `remark` ends the title.
+void lead(const Options& options, UniqueFd socket, const std::string& remark = {}) {
   Control control(std::move(socket), "the server", timeout_of(options));
   with_peer(control, [&] {
     const tools::Adapter adapter(options.adapter);
-    Report report = make_report(options, adapter);
+    Report report = make_report(options, adapter, remark);
     control.send(options.plan.encode());
     const Session session(Side::client, control, adapter, options.plan, options.cpus);
     report.add_host(session.server_host());
@@ -178,7 +179,9 @@ void run_between_ranks(const Options& options) {
     RankLink link = link_ranks(launcher, options);
     if (launcher.rank() == 0) {
       pin_to(options.cpus);
-      lead(options, std::move(link.socket));
+      lead(options, std::move(link.socket),
+           ", rank 0 on " + tools::escape(tools::host_name()) + " to rank " +
+               std::to_string(launcher.size() - 1) + " on " + tools::escape(link.server_host));
     } else if (link.socket) {
       Control control(std::move(link.socket), "the client", timeout_of(options), std::move(link.received));
       follow_one(options, control);

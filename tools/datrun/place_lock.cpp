@@ -23,7 +23,7 @@ tools::UniqueFd lock_place(const Settings& settings) {
   if (bind(lock.get(), reinterpret_cast<const sockaddr*>(&address), length) != 0 && errno == EADDRINUSE) {
     throw std::runtime_error("another datrun already runs this job as " +
                              settings.layout.describe(settings.self) +
-                             ": start one on each host, or only one in all and with no token");
+                             ": start only one on each host, or give no token and let datrun start them");
   }
   return lock;
 }

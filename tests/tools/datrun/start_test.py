@@ -56,6 +56,13 @@ class AsOnOneHost(StartTest):
             self.ends(run, 143)
         self.assertNotEqual(runs[0].out, runs[1].out)
 
+    def test_the_automatic_adapter_needs_no_shared_key_file(self) -> None:
+        mesh = ["datperf", "mesh", "--json", "--timeout", 100]
+        for options in ([], ["--no-encrypt"]):
+            run = self.datrun(*THREE, *options, "-P", "redat-auto", *mesh, env={"XDG_CONFIG_HOME": str(self.folder / "config")})
+            self.check_mesh_report(run, 3)
+        self.assertFalse((self.folder / "config").exists())
+
     def test_arguments_environment_directory_and_umask(self) -> None:
         words = ["a b", "", "it's \"$HOME\" \\n", "two\nlines", "-np", "--", "*"]
         folder = self.folder / "a 'folder'"
