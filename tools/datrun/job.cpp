@@ -79,7 +79,8 @@ void Job::on_signal(int signal) {
     keeper_.order(KeeperOrder::Kind::signal_ranks, signal);
   } else if (signal == SIGTSTP) {
     keeper_.order(KeeperOrder::Kind::signal_all, SIGSTOP);
-    raise(SIGSTOP);
+    // A starter's SIGCONT may have come already, and nothing else would wake this process.
+    if (settings_.role != Role::started) raise(SIGSTOP);
   } else if (signal == SIGCONT) {
     keeper_.order(KeeperOrder::Kind::signal_all, SIGCONT);
   } else if (!status_) {

@@ -28,6 +28,12 @@ class Mesh(JobTest):
         self.assertRegex(lines[-2], "ranks +connections +open ms.*connections/s +KiB/connection")
         self.assertRegex(lines[-1], r"^ *3 +3 ")
 
+    def test_the_other_tests_run_between_two_ranks(self) -> None:
+        for test in ("latency", "rate", "connect", "memory"):
+            run = self.datrun("-n", 3, "datperf", test, "-B", 8, "-q")
+            self.assertRegex(run.out.splitlines()[0], "rank 0 on .* to rank 2 on ")
+            self.assertEqual(run.out.count("redat-shm"), 1)
+
     def test_it_says_what_it_needs(self) -> None:
         self.ends(self.start("datperf", "mesh"), 1, "datrun -n 8 datperf mesh")
         self.datrun("-n", 1, "datperf", "mesh", status=1, says="at least 2 ranks")

@@ -138,7 +138,7 @@ class Failures(StartTest):
         self.all_gone()
 
     def test_a_killed_agent_is_named(self) -> None:
-        run = self.start("datrun", *THREE, *WITH_DAEMON).wait_for_lines(3)
+        run = self.start("datrun", *THREE, *CATCHER).wait_for_lines(3)
         for pid in self.processes():
             agent = Path(f"/proc/{pid}/cmdline").read_text().endswith(f"datrun\0--agent\0{HOSTS[1]}\0")
             if agent and os.getsid(pid) == pid and Path(f"/proc/{pid}/comm").read_text() == "datrun\n":
