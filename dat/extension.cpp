@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cstdarg>
 #include <map>
-#include <span>
 #include <string_view>
 #include <utility>
 
@@ -62,10 +61,13 @@ DAT_PROVIDER_ATTR* provider_attributes_in(va_list arguments) {
 // Programs rank the listed adapters by their open queries, put those with datagrams first, and of equals take
 // the earliest. A built-in adapter must not outrank the site's own line in that way.
 void withhold_datagrams(DAT_PROVIDER_ATTR& provider) {
-  const std::span named(provider.provider_specific_attr,
-                        static_cast<std::size_t>(provider.num_provider_specific_attr));
-  const auto gone = std::ranges::remove(named, std::string_view(DAT_IB_ATTR_UD), &DAT_NAMED_ATTR::name);
-  provider.num_provider_specific_attr -= static_cast<DAT_COUNT>(gone.size());
+  DAT_NAMED_ATTR* const first = provider.provider_specific_attr;
+  const auto offers_them = [](const DAT_NAMED_ATTR& one) {
+    return one.name == std::string_view(DAT_IB_ATTR_UD);
+  };
+  const DAT_NAMED_ATTR* const end =
+      std::remove_if(first, first + provider.num_provider_specific_attr, offers_them);
+  provider.num_provider_specific_attr = static_cast<DAT_COUNT>(end - first);
 }
 
 DAT_RETURN open_query(va_list arguments) {

@@ -69,7 +69,7 @@ class Conversation : public SoftwareHost, public ia::LinkOwner {
     ia::soft::Stream own{ia::Fd(ends[0])};
     peer_ = ia::soft::Stream(ia::Fd(ends[1]));
     link_ = make_link();
-    link_->answer(own, {}, {});
+    link_->answer(own, {}, {}, {});
     ia::soft::GreetingReader accept;
     require(accept.read(peer_) == ia::soft::GreetingReader::Result::complete, "the link accepts");
     join(accept.passed);

@@ -64,6 +64,12 @@ std::string file_of(const conf::Entry& entry) {
   return text;
 }
 
+// The datagram manager's address only looks like IPv6. Its last byte is a type, where no scope reaches.
+bool names_a_process(const sockaddr& address) {
+  return address.sa_family == AF_INET6 &&
+         reinterpret_cast<const sockaddr_in6&>(address).sin6_scope_id >> 24 != 0;
+}
+
 // '+' and the address, or '-' and the reason.
 std::string open_here(OpenRequest request) {
   if (!request.forced) unsetenv("REDAT_ADAPTER");
@@ -87,7 +93,8 @@ std::string open_here(OpenRequest request) {
   DAT_IA_ATTR attributes{};
   std::string answer = "+";
   const auto query = of_version(major, dat_ia_query, "dat_ia_query");
-  if (query(adapter, &events, DAT_IA_FIELD_IA_ADDRESS_PTR, &attributes, 0, nullptr) == DAT_SUCCESS)
+  if (query(adapter, &events, DAT_IA_FIELD_IA_ADDRESS_PTR, &attributes, 0, nullptr) == DAT_SUCCESS &&
+      !names_a_process(*attributes.ia_address_ptr))
     answer += numeric_host(attributes.ia_address_ptr);
   dat_ia_close(adapter, DAT_CLOSE_ABRUPT_FLAG);
   return answer;
