@@ -35,6 +35,10 @@ if(REDAT_SANITIZE)
   if(REDAT_SANITIZE MATCHES undefined)
     add_compile_options(-fno-sanitize=enum)
   endif()
+  # The only fences pair with another process's, which the sanitizer does not see.
+  if(REDAT_SANITIZE MATCHES thread AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    add_compile_options(-Wno-tsan)
+  endif()
 endif()
 
 # Relative paths in the cache keys let every checkout share one cache.
