@@ -113,8 +113,10 @@ TEST_P(Host, PriorityCanBeSwitchedOff) {
   Peer(target.far, [](Parent& parent) {
     Side side(parent.place);
     converse(side);
-    for (const int thread : numbered_entries("/proc/self/task"))
-      REQUIRE(getpriority(PRIO_PROCESS, thread) == getpriority(PRIO_PROCESS, 0));
+    for (const int thread : numbered_entries("/proc/self/task")) {
+      errno = 0;  // a thread may end meanwhile
+      REQUIRE(getpriority(PRIO_PROCESS, thread) == getpriority(PRIO_PROCESS, 0) || errno == ESRCH);
+    }
   }).finish();
 }
 

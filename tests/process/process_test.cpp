@@ -93,10 +93,10 @@ TEST_P(FreshProcess, DescriptorsAndSignalsStayTheApplications) {
       if (std::count(inherited.begin(), inherited.end(), fd) == 0)
         REQUIRE((fcntl(fd, F_GETFD) & FD_CLOEXEC) != 0);
     }
-    for (const int thread : numbered_entries("/proc/self/task")) {
-      if (thread == getpid()) continue;
-      const uint64_t blocked = std::stoull(
-          status_field("/proc/self/task/" + std::to_string(thread) + "/status", "SigBlk"), nullptr, 16);
+    const std::vector<std::string> others = field_of_other_threads("SigBlk");
+    REQUIRE(!others.empty());
+    for (const std::string& mask : others) {
+      const uint64_t blocked = std::stoull(mask, nullptr, 16);
       for (const int number :
            {SIGHUP, SIGINT, SIGUSR1, SIGPIPE, SIGALRM, SIGTERM, SIGCHLD, SIGPROF, SIGRTMIN}) {
         REQUIRE((blocked >> (number - 1) & 1) == 1);

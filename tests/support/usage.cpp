@@ -2,9 +2,11 @@
 
 #include <fcntl.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include <filesystem>
 #include <fstream>
+#include <map>
 #include <sstream>
 #include <stdexcept>
 
@@ -71,6 +73,18 @@ std::string status_field(const std::string& path, const std::string& key) {
     if (line.starts_with(key + ":")) return line.substr(line.find_first_not_of(" \t", key.size() + 1));
   }
   throw std::runtime_error("no " + key + " in " + path);
+}
+
+std::vector<std::string> field_of_other_threads(const std::string& key) {
+  std::vector<std::string> values;
+  for (const int thread : numbered_entries("/proc/self/task")) {
+    std::ifstream status("/proc/self/task/" + std::to_string(thread) + "/status");
+    std::map<std::string, std::string> fields;
+    for (std::string name, value; std::getline(status, name, ':') && std::getline(status, value);) fields[name] = value;
+    // The file of a thread that has ended is gone, or counts no threads.
+    if (thread != getpid() && std::atoi(fields["Threads"].c_str()) != 0) values.push_back(fields.at(key));
+  }
+  return values;
 }
 
 size_t resident_bytes() { return std::stoull(status_field("/proc/self/status", "VmRSS")) * 1024; }

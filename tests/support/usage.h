@@ -23,6 +23,8 @@ std::vector<int> numbered_entries(const std::string& folder);
 std::vector<int> open_descriptors();
 // The value after "key:" in a status file under /proc.
 std::string status_field(const std::string& path, const std::string& key);
+// The same, of each thread but the first that is still running.
+std::vector<std::string> field_of_other_threads(const std::string& key);
 
 size_t resident_bytes();
 // Of all threads together.

@@ -64,7 +64,7 @@ class TcpLink final : public soft::FramedLink {
   }
 
   void shut(const wire::Frame& bye) noexcept override {
-    if (!expects_frames_ || input_ == Input::ended) return;
+    if (!expects_frames_ || input_ == Input::ended || !stream_) return;  // a device may have taken it
     watch_.stop();
     // Without the memory for this, the peer sees a broken connection.
     if (!survive([&] { soft::store(output_.append(sizeof bye), bye); })) return;
