@@ -123,6 +123,9 @@ class Adapter {
   // Throws if an endpoint with these queues could never connect.
   virtual void check_queues(const QueueSizes& /*sizes*/) {}
 
+  // May set `work.prepared`. What fails here is tried again at the connect.
+  virtual void prepare(WorkOwner& /*work*/) noexcept {}
+
   // Throws DAT_CONN_QUAL_IN_USE if the port is taken.
   virtual std::unique_ptr<Listener> listen(ListenerOwner& owner, const Address& local) = 0;
   // Has no deadline of its own: the connection manager closes the link when time is up.

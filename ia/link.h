@@ -92,6 +92,12 @@ class SolicitedStream {
   ~SolicitedStream() = default;
 };
 
+// What a transport has made ahead for an endpoint's first connection; see Adapter::prepare.
+class Preparation {
+ public:
+  virtual ~Preparation() = default;
+};
+
 // An endpoint's queues, as a transport sees them. Both complete strictly from the front.
 class WorkOwner {
  public:
@@ -103,6 +109,7 @@ class WorkOwner {
   bool shares_receives = false;
   SharedQueue* shared_queue = nullptr;          // the device's side of that SRQ
   SolicitedStream* solicited_stream = nullptr;  // null if every message wakes
+  std::unique_ptr<Preparation> prepared;        // goes before any of the above changes
   std::uint32_t max_reads_in = 0;
   std::uint32_t max_reads_out = 0;
   // Whether a receive completes the same way whatever its message's flags, and belongs to no SRQ.

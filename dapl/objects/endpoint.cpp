@@ -54,6 +54,7 @@ Endpoint::~Endpoint() {
   silenced_ = true;
   choose_short_paths();
   peers_.reset();
+  prepared.reset();
   connection_.apply(cm::Cause::free);
   for (; srq_ && !receives.empty(); receives.pop()) srq_->on_reaped();
   if (srq_) srq_->stop_waiting(*this);
@@ -91,6 +92,7 @@ void Endpoint::configure(const EndpointConfig& config) {
     move_to_main_shard(config.request_evd);
   }
 
+  prepared.reset();
   join_evds(false);
   requests = std::move(new_requests);
   receives = std::move(new_receives);
@@ -119,6 +121,7 @@ void Endpoint::configure(const EndpointConfig& config) {
   connection_.published().set_evds(id_of(receive_evd_), id_of(request_evd_), id_of(connect_evd_));
   choose_short_paths();
   follow_evds();
+  if (zone != nullptr && !datagram_) ia().adapter().prepare(*this);
 }
 
 // Sums up the settings that the data path would otherwise test one by one.

@@ -11,6 +11,7 @@
 #include "ia/transport.h"
 #include "ia/verbs/datagrams.h"
 #include "ia/verbs/ports.h"
+#include "ia/verbs/spare_pair.h"
 
 namespace redat::ia::verbs {
 namespace {
@@ -150,6 +151,14 @@ void VerbsAdapter::check_queues(const QueueSizes& sizes) {
   if (device_.lost() || covers(kModestQueues, sizes) || covers(tried_, sizes)) return;
   QueuePair::try_sizes(device_, sizes);
   tried_ = sizes;
+}
+
+void VerbsAdapter::prepare(WorkOwner& work) noexcept {
+  try {
+    work.prepared = std::make_unique<SparePair>(present_device(), work);
+  } catch (const std::exception& error) {
+    log(Level::debug, "verbs: ", error.what());
+  }
 }
 
 std::unique_ptr<Datagrams> VerbsAdapter::create_datagrams(WorkOwner& work) {

@@ -22,6 +22,7 @@ class VerbsAdapter : public Adapter {
   std::unique_ptr<SharedQueue> create_shared_queue(SharedQueueOwner& owner, Zone& zone, std::uint32_t depth,
                                                    std::uint32_t max_segments) final;
   void check_queues(const QueueSizes& sizes) final;
+  void prepare(WorkOwner& work) noexcept final;
   void before_fork() noexcept final { device_.before_fork(); }
   void on_user_changed() final { device_.on_user_changed(); }
   std::unique_ptr<Datagrams> create_datagrams(WorkOwner& work) final;

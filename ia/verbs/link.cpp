@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "ia/verbs/spare_pair.h"
+
 namespace redat::ia::verbs {
 namespace {
 
@@ -38,9 +40,8 @@ VerbsLink::VerbsLink(Device& device, LinkOwner& owner, WorkOwner& work)
 void VerbsLink::prepare_queue_pair(State state) {
   state_ = state;
   QueuePairOwner& self = *this;
-  pair_.emplace(device(), self, work_, IBV_QPT_RC, stream_);
+  pair_ = SparePair::take(device(), self, work_);
   info_.queue_pair = pair_->number();
-  if (const int error = pair_->initialize()) fail_verbs(error, "initialise a queue pair");
   post_queued_receives();
 }
 

@@ -129,7 +129,7 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   VerbsSharedQueue* const shared_;
   SolicitedStream* const stream_;  // if null, every message counts as solicited
   const bool iwarp_;
-  std::optional<QueuePair> pair_;
+  std::unique_ptr<QueuePair> pair_;
 
   State state_ = State::dialing;
   bool may_send_ = false;

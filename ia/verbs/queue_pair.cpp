@@ -51,7 +51,7 @@ QueuePair::QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& wor
                      SolicitedStream* stream)
     : device_(device),
       driver_(device.driver()),
-      owner_(owner),
+      owner_(&owner),
       send_room_(device.completions(), work.requests.depth() + kSpareSends) {
   ibv_qp_init_attr wanted{};
   wanted.qp_context = this;
@@ -161,7 +161,7 @@ Owned<ibv_qp> QueuePair::abandon(std::vector<ibv_wc>& into, const WorkOwner& wor
 
 void QueuePair::on_async_event(ibv_event_type event) {
   if (event == IBV_EVENT_QP_LAST_WQE_REACHED) last_receive_seen_ = true;
-  owner_.on_queue_event(event);
+  owner_->on_queue_event(event);
 }
 
 }  // namespace redat::ia::verbs

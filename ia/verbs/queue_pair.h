@@ -63,6 +63,10 @@ class QueuePair {
   QueuePair& operator=(const QueuePair&) = delete;
   ~QueuePair();
 
+  void hand_to(QueuePairOwner& owner) {
+    owner_ = &owner;
+    device_.completions().attach(number_, owner);
+  }
   ibv_qp* handle() const { return handle_.get(); }
   std::uint32_t number() const { return number_; }
   bool fits_inline(const Work& work) const { return work.length - 1 < inline_limit_; }  // not an empty one
@@ -107,7 +111,7 @@ class QueuePair {
  private:
   Device& device_;
   const Driver& driver_;
-  QueuePairOwner& owner_;
+  QueuePairOwner* owner_;
   Completions::Room send_room_;
   std::optional<Completions::Room> receive_room_;
   Owned<ibv_qp> handle_;

@@ -80,7 +80,8 @@ std::vector<std::string> field_of_other_threads(const std::string& key) {
   for (const int thread : numbered_entries("/proc/self/task")) {
     std::ifstream status("/proc/self/task/" + std::to_string(thread) + "/status");
     std::map<std::string, std::string> fields;
-    for (std::string name, value; std::getline(status, name, ':') && std::getline(status, value);) fields[name] = value;
+    for (std::string name, value; std::getline(status, name, ':') && std::getline(status, value);)
+      fields[name] = value;
     // The file of a thread that has ended is gone, or counts no threads.
     if (thread != getpid() && std::atoi(fields["Threads"].c_str()) != 0) values.push_back(fields.at(key));
   }
