@@ -1,0 +1,1 @@
+redat_fuzz(datrun_record tools/datrun/record.cpp)
