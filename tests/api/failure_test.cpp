@@ -125,10 +125,15 @@ TEST_P(PeerFailure, ASendSucceedsIfAndOnlyIfItWasReceivedBeforeAnExit) {
     peer.connect(client);
     peer.await();
     client.send({}, 1);
-    client.send({}, 2);
-    if (receive == Receive::after_the_sends) peer.signal();
+    // Only this receiver is sure to read a second send. An exit with input unread is a reset, which tells
+    // nothing.
+    const bool sends_two = receive == Receive::after_the_sends;
+    if (sends_two) {
+      client.send({}, 2);
+      peer.signal();
+    }
     peer.finish();
-    SAME(expect_returned(client.request_evd, 1, 2), receive != Receive::none ? 1 : 0);
+    SAME(expect_returned(client.request_evd, 1, sends_two ? 2 : 1), receive != Receive::none ? 1 : 0);
   }
 }
 
