@@ -62,7 +62,9 @@ UNTRACKED bool Buffer::is_clear() const {
 }
 
 UNTRACKED uint64_t Buffer::last_word() const {
-  const uint64_t value = *static_cast<volatile uint64_t*>(last_word_of(*this));
+  auto* const word = static_cast<volatile uint64_t*>(last_word_of(*this));
+  // A 32-bit processor's plain load takes the halves one at a time.
+  const uint64_t value = sizeof(void*) < sizeof *word ? __atomic_load_n(word, __ATOMIC_RELAXED) : *word;
   __sync_synchronize();
   return value;
 }
