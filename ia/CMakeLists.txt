@@ -15,6 +15,8 @@ redat_strict(redat_ia)
 target_compile_options(redat_ia PUBLIC -ftls-model=initial-exec)
 # Packing a few scalar stores into a vector only lengthens the data path.
 target_compile_options(redat_ia PUBLIC -fno-plt -fno-tree-slp-vectorize)
+# So does a guess at a virtual call's target, since the provider is compiled apart from its transports.
+target_compile_options(redat_ia PUBLIC $<$<CXX_COMPILER_ID:GNU>:-fno-devirtualize-speculatively>)
 # Otherwise an edit anywhere shifts the data path within its cache lines, and shm's latency by 4%.
 target_compile_options(redat_ia PUBLIC -falign-functions=64)
 

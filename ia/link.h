@@ -124,12 +124,6 @@ class WorkOwner {
   // The short form, for successes: the requests before this sequence number, and then so many receives that a
   // send has filled, whose `length` has become the message's. Those need `plain_receives`.
   virtual void complete(std::uint32_t requests_end, std::uint32_t messages) = 0;
-  void complete_requests_before(std::uint32_t sequence) { complete(sequence, 0); }
-  void complete_message(std::uint32_t length, bool solicited) {
-    if (!plain_receives) return complete_receive({.length = length, .solicited = solicited});
-    receives.front().length = length;
-    complete(requests.head(), 1);
-  }
 
   // Moves a buffer from the endpoint's SRQ to `receives`. False if there is no SRQ or no buffer, or if the
   // hard watermark has just closed the link. After a false for kOldestSlot, receive_posted() tells of the
@@ -206,6 +200,8 @@ class Link : public Retirable {
   // This entry was pushed on `requests`, after on_established. A failure is reported through the owner.
   virtual void request_posted(const Work& work) = 0;
   virtual void receive_posted() = 0;
+  // In its place, for an entry of `receives` that has one segment.
+  virtual void plain_receive_posted(const Work& /*receive*/) { receive_posted(); }
 
   // Starts the bind that requests.next() describes, and returns the new key; the owner then pushes the entry
   // and calls request_posted(). If it throws, nothing has changed.

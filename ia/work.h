@@ -61,6 +61,11 @@ struct Work {
     return {reinterpret_cast<const Segment*>(this + 1), segment_count};
   }
   bool has(DAT_COMPLETION_FLAGS flag) const { return (flags & flag) != 0; }
+  // In this form the two bytes are tested at once.
+  bool is_send_or_write_without(unsigned unwanted_flags) const {
+    static_assert(Op::send == Op{0} && Op::write == Op{2});
+    return ((static_cast<unsigned>(op) | unsigned{flags} << 8U) & (0xfdU | unwanted_flags << 8U)) == 0;
+  }
   bool is_fenced() const {
     return (flags & (DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG)) != 0;
   }

@@ -6,12 +6,12 @@
 
 namespace redat::dapl {
 
-template <auto Function, CallName Name, bool Polls, auto Short>
+template <auto Function, CallName Name, bool Polls, auto Short, auto Finish>
 struct DataPathEntry;
 
 template <typename T, typename... Arguments, DAT_RETURN (*Function)(T&, Arguments...), CallName Name,
-          bool Polls, auto Short>
-struct DataPathEntry<Function, Name, Polls, Short> {
+          bool Polls, auto Short, auto Finish>
+struct DataPathEntry<Function, Name, Polls, Short, Finish> {
   // As in EntryPoint::call, the frame has no destructor and no handler.
   [[gnu::flatten]] static DAT_RETURN call(DAT_HANDLE handle, Arguments... arguments) {
     if (ia::CancelType::may_be_asynchronous()) [[unlikely]] {
@@ -43,8 +43,9 @@ struct DataPathEntry<Function, Name, Polls, Short> {
     }
     T& object = *static_cast<T*>(slot.object);
     if constexpr (Short != nullptr) {
-      if ((object.*Short)(arguments...)) [[likely]] {
-        ia::Lock::leave(*self);
+      if (const auto [taken, rest] = (object.*Short)(arguments...); taken) [[likely]] {
+        if (rest != nullptr) return finish(object, rest);
+        ia::Lock::leave(*ia::ThreadRecord::peek());  // keeping `self` would cost a saved register
         return DAT_SUCCESS;
       }
     }
@@ -59,6 +60,29 @@ struct DataPathEntry<Function, Name, Polls, Short> {
     }
     if (shard != nullptr) shard->lock.unlock();
     return patiently(handle, arguments...);
+  }
+
+  // Of the lock's owner. With no cleanup to run, it saves only the registers that `Finish` needs.
+  [[gnu::noinline, gnu::flatten]] static DAT_RETURN finish(T& object, auto* rest) {
+    DAT_RETURN result = DAT_SUCCESS;
+    try {
+      result = (object.*Finish)(rest);
+    } catch (...) {
+      return leave_at_length(object, refuse_current_exception());
+    }
+    ia::ThreadRecord& self = *ia::ThreadRecord::peek();
+    if (!ia::Lock::is_inside(self) || (Polls && result != DAT_SUCCESS && ia::Yield::is_due())) [[unlikely]] {
+      return leave_at_length(object, result);
+    }
+    ia::Lock::leave(self);
+    return result;
+  }
+
+  [[gnu::noinline]] static DAT_RETURN leave_at_length(T& object, DAT_RETURN result) noexcept {
+    const DAT_HANDLE handle = object.handle();
+    if (!ia::Lock::leave()) unlock_after_data_path(object.shard());
+    if ((result & DAT_CLASS_ERROR) != 0) log_refusal(Name.text, result);
+    return unlocked(handle, result);
   }
 
   [[gnu::noinline, gnu::flatten]] static DAT_RETURN locked(T& object, Arguments... arguments) {
@@ -95,13 +119,12 @@ struct DataPathEntry<Function, Name, Polls, Short> {
 };
 
 // `Function` takes the object that the first argument names. It sees to cancellation points itself.
-// `Short` is a member of that object which calls nothing, and either does all or returns false having done
-// nothing.
-template <auto Function, CallName Name, auto Short = nullptr>
-inline constexpr auto data_path_entry = DataPathEntry<Function, Name, false, Short>::call;
+// `Short` and `Finish` are members of that object; see Shortcut.
+template <auto Function, CallName Name, auto Short = nullptr, auto Finish = nullptr>
+inline constexpr auto data_path_entry = DataPathEntry<Function, Name, false, Short, Finish>::call;
 
 // For a function that programs call in a loop until it succeeds.
-template <auto Function, CallName Name, auto Short = nullptr>
-inline constexpr auto polling_entry = DataPathEntry<Function, Name, true, Short>::call;
+template <auto Function, CallName Name, auto Short = nullptr, auto Finish = nullptr>
+inline constexpr auto polling_entry = DataPathEntry<Function, Name, true, Short, Finish>::call;
 
 }  // namespace redat::dapl

@@ -51,10 +51,7 @@ DAT_RETURN evd_wait(DAT_EVD_HANDLE handle, DAT_TIMEOUT timeout, DAT_COUNT thresh
   return *result;
 }
 
-DAT_RETURN evd_dequeue(Evd& evd, DAT_EVENT* event) {
-  // Bare, since legacy programs compare without masking.
-  return evd.dequeue(required(event, 2)) ? DAT_SUCCESS : DAT_QUEUE_EMPTY;
-}
+DAT_RETURN evd_dequeue(Evd& evd, DAT_EVENT* event) { return evd.dequeue(required(event, 2)); }
 
 DAT_RETURN evd_resize(DAT_EVD_HANDLE handle, DAT_COUNT length) {
   Locked<Evd>(handle)->resize(length);
@@ -158,7 +155,8 @@ void add_event_calls(DAT_PROVIDER& table) {
   table.evd_set_unwaitable_func = entry<evd_set<&Evd::set_waitable, false>, "dat_evd_set_unwaitable">;
   table.evd_clear_unwaitable_func = entry<evd_set<&Evd::set_waitable, true>, "dat_evd_clear_unwaitable">;
   table.evd_wait_func = waiting_entry<evd_wait, "dat_evd_wait">;
-  table.evd_dequeue_func = polling_entry<evd_dequeue, "dat_evd_dequeue", &Evd::dequeue_from_run>;
+  table.evd_dequeue_func =
+      polling_entry<evd_dequeue, "dat_evd_dequeue", &Evd::dequeue_from_run, &Evd::poll_and_dequeue>;
   table.evd_resize_func = entry<evd_resize, "dat_evd_resize">;
   table.evd_post_se_func = entry<evd_post_se, "dat_evd_post_se">;
   table.evd_free_func = entry<free_unused<Evd, DAT_INVALID_STATE_EVD_IN_USE>, "dat_evd_free">;

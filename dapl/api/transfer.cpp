@@ -30,7 +30,7 @@ DAT_RETURN post_send_with_invalidate(DAT_EP_HANDLE handle, DAT_COUNT count, DAT_
 
 DAT_RETURN post_recv(Endpoint& endpoint, DAT_COUNT count, DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                      DAT_COMPLETION_FLAGS flags) {
-  return endpoint.post_receive(count, triplets, cookie, bits(flags));
+  return endpoint.post_receive(count, triplets, cookie, flags);
 }
 
 // The local segments give the length. Like the stock library, it ignores the remote segment's.
@@ -69,11 +69,14 @@ DAT_RETURN post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET* lo
 }  // namespace
 
 void add_transfer_calls(DAT_PROVIDER& table) {
-  table.ep_post_send_func = data_path_entry<post_send, "dat_ep_post_send">;
+  table.ep_post_send_func =
+      data_path_entry<post_send, "dat_ep_post_send", &Endpoint::push_plain_send, &Endpoint::start_request>;
   table.ep_post_send_with_invalidate_func =
       entry<post_send_with_invalidate, "dat_ep_post_send_with_invalidate">;
-  table.ep_post_recv_func = data_path_entry<post_recv, "dat_ep_post_recv", &Endpoint::post_plain_receive>;
-  table.ep_post_rdma_write_func = data_path_entry<post_rdma<Op::write>, "dat_ep_post_rdma_write">;
+  table.ep_post_recv_func =
+      data_path_entry<post_recv, "dat_ep_post_recv", &Endpoint::push_plain_receive, &Endpoint::start_receive>;
+  table.ep_post_rdma_write_func = data_path_entry<post_rdma<Op::write>, "dat_ep_post_rdma_write",
+                                                  &Endpoint::push_plain_write, &Endpoint::start_request>;
   table.ep_post_rdma_read_func = data_path_entry<post_rdma<Op::read>, "dat_ep_post_rdma_read">;
   table.ep_post_rdma_read_to_rmr_func = entry<post_rdma_read_to_rmr, "dat_ep_post_rdma_read_to_rmr">;
 }

@@ -72,10 +72,17 @@ class Endpoint final : public Object,
   }
   void post(const ia::Work& work, ia::Op op);
   DAT_RETURN post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
-                          std::uint32_t flags);
-  // Its short path.
-  bool post_plain_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                           DAT_COMPLETION_FLAGS flags);
+  // The short paths, for one segment in the region that was used last, and their second steps.
+  Shortcut<const ia::Work> push_plain_send(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                           DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
+  Shortcut<const ia::Work> push_plain_write(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                            DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                                            DAT_COMPLETION_FLAGS flags);
+  Shortcut<const ia::Work> push_plain_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                              DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
+  DAT_RETURN start_request(const ia::Work* work);
+  DAT_RETURN start_receive(const ia::Work* work);
   DAT_RMR_CONTEXT bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, DAT_RMR_COOKIE cookie,
                        std::uint32_t flags);
 
@@ -107,18 +114,21 @@ class Endpoint final : public Object,
   Shard& shard_of_evds() const;
   void move_to(Shard& shard);
   void check_configured() const;
+  bool is_usual(ia::Op op, std::uint32_t flags) const;
+  ia::Work* load_plain(ia::Op op, DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                       std::uint32_t flags);
+  void push_request(const ia::Work& work, ia::Op op);
   bool has_room_for_unusual(ia::Op op, std::uint32_t flags);
   DAT_RETURN post_unusual_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                                   std::uint32_t flags);
   void load_segments(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, bool writes, ia::WorkQueue& queue);
   void push_receive(ia::Work& work, DAT_DTO_COOKIE cookie, std::uint32_t flags);
-  bool push_recent_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
-                           std::uint32_t flags);
   void announce_receive();
-  void announce_unlinked_receive();
   void report_request(const ia::Work& work, DAT_DTO_COMPLETION_STATUS status);
   void pop_request(DAT_DTO_COMPLETION_STATUS status);
-  void report_run(std::uint32_t count, std::uint64_t bytes);
+  void report_requests(std::uint32_t count, std::uint64_t bytes, ia::Op op, bool suppressed);
+  void report_messages(std::uint32_t count, std::uint64_t bytes);
+  void complete_runs(std::uint32_t requests_end, std::uint32_t messages);
   static void free_entries(ia::WorkQueue& queue, const Use<Evd>& evd);
   void choose_short_paths();
   void join_evds(bool joins);

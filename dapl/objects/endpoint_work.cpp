@@ -47,6 +47,13 @@ constexpr OpInfo kArrivals[] = {
 
 const OpInfo& info_of(Op op) { return kRequests[static_cast<std::size_t>(op)]; }
 
+inline ia::Work& label(ia::Work& work, Op op, DAT_DTO_COOKIE cookie, std::uint32_t flags) {
+  work.cookie = cookie.as_64;
+  work.op = op;
+  work.flags = static_cast<std::uint8_t>(flags);
+  return work;
+}
+
 // `value` is an invalidated key, or immediate data.
 inline void fill_completion(DAT_EVENT& event, const OpInfo& info, DAT_EP_HANDLE endpoint,
                             const ia::Work& work, DAT_DTO_COMPLETION_STATUS status, std::uint32_t length,
@@ -120,63 +127,99 @@ void Endpoint::free_entries(ia::WorkQueue& queue, const Use<Evd>& evd) {
   if (count == 1) (writes ? recent_sink_ : recent_source_).remember(ia().regions(), *triplets, writes);
 }
 
-ia::Work* Endpoint::prepare(Op op, DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
-                            std::uint32_t flags) {
-  if (requests.kept() >= short_requests_ || connection_.state() != cm::State::connected ||
-      (flags & ~plain_request_flags_) != 0 || op == Op::send_datagram) [[unlikely]] {
-    if (!has_room_for_unusual(op, flags)) return nullptr;
-  }
-  ia::Work& work = requests.next();
-  work.cookie = cookie.as_64;
-  work.op = op;
-  work.flags = static_cast<std::uint8_t>(flags);
-  const bool writes = info_of(op).stores_locally;
-  if (count != 1 || triplets == nullptr ||
-      !(writes ? recent_sink_ : recent_source_).load(ia().regions(), *triplets, false, work)) [[unlikely]] {
-    load_segments(count, triplets, writes, requests);
-  }
-  if (work.length > max_length_) refuse_length();
-  return &work;
+inline bool Endpoint::is_usual(Op op, std::uint32_t flags) const {
+  return requests.kept() < short_requests_ && connection_.state() == cm::State::connected &&
+         (flags & ~plain_request_flags_) == 0 && op != Op::send_datagram;
 }
 
-void Endpoint::post(const ia::Work& work, Op op) {
+inline ia::Work* Endpoint::load_plain(Op op, DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                      DAT_DTO_COOKIE cookie, std::uint32_t flags) {
+  const RecentRegion& recent = info_of(op).stores_locally ? recent_sink_ : recent_source_;
+  if (count != 1 || triplets == nullptr || !is_usual(op, flags) || triplets->segment_length > max_length_ ||
+      !recent.holds(ia().regions(), *triplets)) [[unlikely]] {
+    return nullptr;
+  }
+  return &label(recent.load(*triplets, false, requests.next()), op, cookie, flags);
+}
+
+ia::Work* Endpoint::prepare(Op op, DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
+                            std::uint32_t flags) {
+  if (ia::Work* const work = load_plain(op, count, triplets, cookie, flags)) [[likely]] {
+    return work;
+  }
+  if (!is_usual(op, flags) && !has_room_for_unusual(op, flags)) return nullptr;
+  load_segments(count, triplets, info_of(op).stores_locally, requests);
+  if (requests.next().length > max_length_) refuse_length();
+  return &label(requests.next(), op, cookie, flags);
+}
+
+inline void Endpoint::push_request(const ia::Work& work, Op op) {
   ++counters[info_of(op).posts];
   counters[info_of(op).bytes] += work.length;
   published_.requests_posted.add();
   requests.push();
-  if (ia::Link* const link = connection_.link()) [[likely]] {
-    link->request_posted(work);
-  } else if (peers_) {
-    peers_->datagrams().request_posted();
-  } else {
-    flush_queues();
+}
+
+void Endpoint::post(const ia::Work& work, Op op) {
+  push_request(work, op);
+  if (connection_.link() != nullptr) [[likely]] {
+    start_request(&work);
+    return;
   }
+  peers_ ? peers_->datagrams().request_posted() : flush_queues();
   note_activity(true);
 }
 
-inline bool Endpoint::push_recent_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
-                                          DAT_DTO_COOKIE cookie, std::uint32_t flags) {
-  ia::Work& work = receives.next();
-  if (count != 1 || flags != 0 || triplets == nullptr || receives.kept() >= short_receives_ ||
-      !recent_sink_.load(ia().regions(), *triplets, true, work)) [[unlikely]] {
-    return false;
-  }
-  push_receive(work, cookie, 0);
-  return true;
+Shortcut<const ia::Work> Endpoint::push_plain_send(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                                   DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
+  const ia::Work* const work = load_plain(Op::send, count, triplets, cookie, bits(flags));
+  if (work == nullptr) return {};
+  push_request(*work, Op::send);
+  return {true, work};
 }
 
-bool Endpoint::post_plain_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
-                                  DAT_COMPLETION_FLAGS flags) {
-  return !announces_receives && push_recent_receive(count, triplets, cookie, bits(flags));
+Shortcut<const ia::Work> Endpoint::push_plain_write(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                                    DAT_DTO_COOKIE cookie, const DAT_RMR_TRIPLET* remote,
+                                                    DAT_COMPLETION_FLAGS flags) {
+  ia::Work* const work =
+      remote != nullptr ? load_plain(Op::write, count, triplets, cookie, bits(flags)) : nullptr;
+  if (work == nullptr) return {};
+  work->remote_address = remote->virtual_address;
+  work->remote_key = remote->rmr_context;
+  push_request(*work, Op::write);
+  return {true, work};
+}
+
+// A connected endpoint has a link.
+DAT_RETURN Endpoint::start_request(const ia::Work* work) {
+  connection_.link()->request_posted(*work);
+  note_activity(true);
+  return DAT_SUCCESS;
+}
+
+Shortcut<const ia::Work> Endpoint::push_plain_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
+                                                      DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags) {
+  if (count != 1 || bits(flags) != 0 || triplets == nullptr || receives.kept() >= short_receives_ ||
+      !recent_sink_.holds(ia().regions(), *triplets)) [[unlikely]] {
+    return {};
+  }
+  ia::Work& work = recent_sink_.load(*triplets, true, receives.next());
+  push_receive(work, cookie, 0);
+  return {true, announces_receives ? &work : nullptr};
+}
+
+DAT_RETURN Endpoint::start_receive(const ia::Work* work) {
+  ia::Link* const link = connection_.link();
+  link != nullptr ? link->plain_receive_posted(*work) : announce_receive();
+  return DAT_SUCCESS;
 }
 
 DAT_RETURN Endpoint::post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
-                                  std::uint32_t flags) {
-  if (!push_recent_receive(count, triplets, cookie, flags)) [[unlikely]] {
-    return post_unusual_receive(count, triplets, cookie, flags);
+                                  DAT_COMPLETION_FLAGS flags) {
+  if (const auto [taken, rest] = push_plain_receive(count, triplets, cookie, flags); taken) [[likely]] {
+    return rest != nullptr ? start_receive(rest) : DAT_RETURN{DAT_SUCCESS};
   }
-  announce_receive();
-  return DAT_SUCCESS;
+  return post_unusual_receive(count, triplets, cookie, bits(flags));
 }
 
 [[gnu::noinline]] DAT_RETURN Endpoint::post_unusual_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
@@ -197,25 +240,18 @@ DAT_RETURN Endpoint::post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triple
 }
 
 inline void Endpoint::push_receive(ia::Work& work, DAT_DTO_COOKIE cookie, std::uint32_t flags) {
-  work.cookie = cookie.as_64;
-  work.op = Op::receive;
-  work.flags = static_cast<std::uint8_t>(flags);
+  label(work, Op::receive, cookie, flags);
   ++counters[DCNT_EP_POST_RECV];
   counters[DCNT_EP_POST_RECV_DATA] += work.length;
   published_.receives_posted.add();
   receives.push();
 }
 
-inline void Endpoint::announce_receive() {
+[[gnu::noinline]] void Endpoint::announce_receive() {
   if (!announces_receives) return;
-  if (ia::Link* const link = connection_.link()) [[likely]] {
-    return link->receive_posted();
-  }
-  announce_unlinked_receive();
-}
-
-[[gnu::noinline]] void Endpoint::announce_unlinked_receive() {
-  if (peers_) {
+  if (ia::Link* const link = connection_.link()) {
+    link->receive_posted();
+  } else if (peers_) {
     peers_->datagrams().receive_posted();
   } else if (connection_.state() == cm::State::disconnected) {
     flush_queues();
@@ -269,23 +305,50 @@ void Endpoint::hurry_requests() {
   if (requests.empty() && status == DAT_DTO_SUCCESS) connection_.on_requests_done();
 }
 
-// Of the requests at the front.
-inline void Endpoint::report_run(std::uint32_t count, std::uint64_t bytes) {
+// Of the sends or writes at the front.
+inline void Endpoint::report_requests(std::uint32_t count, std::uint64_t bytes, Op op, bool suppressed) {
+  const auto operation = op == Op::send ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE;
+  if (!suppressed) request_evd_->add({&requests, handle(), requests.head(), count, operation});
+  requests.pop(count);
   published_.requests_completed.add(count);
   published_.bytes_sent.add(bytes);
-  if (!silenced_ && !requests.front().has(DAT_COMPLETION_SUPPRESS_FLAG))
-    request_evd_->add({&requests, handle(), requests.head(), count,
-                       static_cast<DAT_DTOS>(info_of(requests.front().op).operation)});
-  requests.pop(count);
+}
+
+inline void Endpoint::report_messages(std::uint32_t count, std::uint64_t bytes) {
+  receive_evd_->add({&receives, handle(), receives.head(), count, DAT_DTO_RECEIVE});
+  receives.pop(count);
+  counters[DCNT_EP_RECV] += count;
+  counters[DCNT_EP_RECV_DATA] += bytes;
+  published_.receives_completed.add(count);
+  published_.bytes_received.add(bytes);
+}
+
+// The short path, for an exchange: one request and one message at most, each for an idle EVD. It leaves
+// whatever remains to complete_runs().
+[[gnu::flatten]] void Endpoint::complete(std::uint32_t requests_end, std::uint32_t messages) {
+  if (touched_at_ != engine_->ticks() || connection_.state() != cm::State::connected || silenced_)
+      [[unlikely]] {
+    return complete_runs(requests_end, messages);
+  }
+  if (requests.head() != requests_end) {
+    const ia::Work& work = requests.front();
+    if (requests.head() + 1 != requests_end || !work.is_send_or_write_without(0xff) ||
+        !request_evd_->is_idle())
+      return complete_runs(requests_end, messages);
+    report_requests(1, work.length, work.op, false);
+  }
+  if (messages == 0) return;
+  if (messages != 1 || !receive_evd_->is_idle()) return complete_runs(requests_end, messages);
+  report_messages(1, receives.front().length);
 }
 
 // A graceful disconnect may end with the last request, so that is looked at once the messages are reported
 // too.
-[[gnu::flatten]] void Endpoint::complete(std::uint32_t requests_end, std::uint32_t messages) {
+[[gnu::noinline, gnu::flatten]] void Endpoint::complete_runs(std::uint32_t requests_end,
+                                                             std::uint32_t messages) {
   while (requests.head() != requests_end) {
     const ia::Work& first = requests.front();
-    if ((first.op != Op::send && first.op != Op::write) || first.has(DAT_COMPLETION_UNSIGNALLED_FLAG))
-        [[unlikely]] {
+    if (!first.is_send_or_write_without(DAT_COMPLETION_UNSIGNALLED_FLAG)) [[unlikely]] {
       pop_request(DAT_DTO_SUCCESS);
       continue;
     }
@@ -294,18 +357,14 @@ inline void Endpoint::report_run(std::uint32_t count, std::uint64_t bytes) {
     for (; end != requests_end && requests.at(end).op == first.op && requests.at(end).flags == first.flags;
          ++end)
       bytes += requests.at(end).length;
-    report_run(end - requests.head(), bytes);
+    report_requests(end - requests.head(), bytes, first.op,
+                    silenced_ || first.has(DAT_COMPLETION_SUPPRESS_FLAG));
   }
   if (messages != 0) {
     std::uint64_t bytes = 0;
     for (std::uint32_t index = 0; index < messages; ++index)
       bytes += receives.at(receives.head() + index).length;
-    counters[DCNT_EP_RECV] += messages;
-    counters[DCNT_EP_RECV_DATA] += bytes;
-    published_.receives_completed.add(messages);
-    published_.bytes_received.add(bytes);
-    receive_evd_->add({&receives, handle(), receives.head(), messages, DAT_DTO_RECEIVE});
-    receives.pop(messages);
+    report_messages(messages, bytes);
   }
   note_activity();
   if (connection_.state() == cm::State::disconnecting && requests.empty()) [[unlikely]] {

@@ -159,7 +159,7 @@ void Evd::post(std::uint32_t number, const DAT_EVENT_DATA& data,
   }
 }
 
-[[gnu::noinline]] void Evd::take_made(DAT_EVENT& event) {
+inline void Evd::take_made(DAT_EVENT& event) {
   const Queued& entry = entries_[head_ & mask_];
   std::memcpy(&event, &entry.event, offsetof(DAT_EVENT, event_extension_data));
   const std::uint32_t number = bits(entry.event.event_number);
@@ -174,15 +174,23 @@ void Evd::post(std::uint32_t number, const DAT_EVENT_DATA& data,
   if (Srq* const srq = ia().find<Srq>(entry.srq)) srq->on_reaped();
 }
 
-void Evd::take(DAT_EVENT& event) {
-  if (front_.count == 0 && entries_[head_ & mask_].run.count != 0) [[unlikely]] {
-    front_ = entries_[head_ & mask_].run;
-    first_run_ = head_ + front_.count;
-    --runs_;
-  }
-  front_.count != 0 ? make_event(front_, event) : take_made(event);
+[[gnu::always_inline]] inline void Evd::take_from_run(DAT_EVENT& event) {
+  make_event(front_, event);
   fill_.set(tail_ - ++head_);
 }
+
+[[gnu::noinline]] void Evd::take_behind(DAT_EVENT& event) {
+  if (entries_[head_ & mask_].run.count == 0) {
+    take_made(event);
+    return fill_.set(tail_ - ++head_);
+  }
+  front_ = entries_[head_ & mask_].run;
+  first_run_ = head_ + front_.count;
+  --runs_;
+  take_from_run(event);
+}
+
+void Evd::take(DAT_EVENT& event) { front_.count != 0 ? take_from_run(event) : take_behind(event); }
 
 void Evd::check_no_waiter() const {
   if (wait_ != nullptr)
@@ -207,26 +215,34 @@ void Evd::set_wait(Wait* wait) {
   published_.waiters().set(wait_ != nullptr ? state::kThreadWaits : cno_ ? state::kCnoWatches : 0);
 }
 
-bool Evd::dequeue_from_run(DAT_EVENT* event) {
-  if (front_.count == 0 || event == nullptr || watched_ || looked_at_ != engine_->ticks()) return false;
+Shortcut<DAT_EVENT> Evd::dequeue_from_run(DAT_EVENT* event) {
+  if (event == nullptr || watched_ || looked_at_ != engine_->ticks()) [[unlikely]] {
+    return {};
+  }
+  if (front_.count == 0) return {head_ == tail_, event};
   ++dequeues_.queued;
-  take(*event);
-  return true;
+  take_from_run(*event);
+  return {true};
 }
 
-bool Evd::dequeue(DAT_EVENT& event) {
+DAT_RETURN Evd::poll_and_dequeue(DAT_EVENT* event) {
+  engine_->take_turn();
+  if (head_ == tail_) {
+    ++dequeues_.empty;
+    return DAT_QUEUE_EMPTY;  // bare, since legacy programs compare without masking
+  }
+  ++dequeues_.polled;
+  take(*event);
+  return DAT_SUCCESS;
+}
+
+DAT_RETURN Evd::dequeue(DAT_EVENT& event) {
   check_no_waiter();
   note_look();
-  if (head_ != tail_) {
-    ++dequeues_.queued;
-  } else if (engine_->take_turn(); head_ != tail_) {
-    ++dequeues_.polled;
-  } else {
-    ++dequeues_.empty;
-    return false;
-  }
+  if (head_ == tail_) return poll_and_dequeue(&event);
+  ++dequeues_.queued;
   take(event);
-  return true;
+  return DAT_SUCCESS;
 }
 
 std::span<std::uint64_t> Evd::settled_counters() {

@@ -6,6 +6,7 @@
 #include "dapl/objects/cno.h"
 #include "dapl/objects/ia.h"
 #include "dapl/objects/wait.h"
+#include "dapl/runtime/shortcut.h"
 
 namespace redat::dapl {
 
@@ -52,15 +53,18 @@ class Evd final : public Object, public ia::SolicitedStream {
   // Null after an overflow, which it reports. Otherwise fill in the event's data, then commit().
   Queued* reserve(std::uint32_t number) noexcept;
   void commit(bool notify, std::uint32_t count = 1) noexcept {
+    const bool watched = watched_;  // read first, so that the compiler can tell after is_idle()
     tail_ += count;
     fill_.set(tail_ - head_);
-    if (watched_ && notify) [[unlikely]] {
+    if (watched && notify) [[unlikely]] {
       announce();
     }
   }
+  // Then add() of one event calls nothing.
+  bool is_idle() const { return head_ == tail_ && !watched_; }
   // Adds and commits. The queue's entries must stay until `kept_from` has passed them.
   [[gnu::always_inline]] void add(const Run& run) noexcept {
-    if (head_ == tail_ && run.count <= mask_ + 1) [[likely]] {
+    if (head_ == tail_ && run.count - 1 <= mask_) [[likely]] {
       head_ = tail_ = 0;  // a long queue that stays short keeps to a few cache lines
       front_ = run;
       commit(true, run.count);
@@ -76,10 +80,10 @@ class Evd final : public Object, public ia::SolicitedStream {
   void post(std::uint32_t number, const DAT_EVENT_DATA& data,
             const DAT_IB_EXTENSION_EVENT_DATA& extension = {}) noexcept;
 
-  // False if it is empty.
-  bool dequeue(DAT_EVENT& event);
-  // Its short path.
-  bool dequeue_from_run(DAT_EVENT* event);
+  DAT_RETURN dequeue(DAT_EVENT& event);
+  // Its short path, and the second step of that, for an empty queue.
+  Shortcut<DAT_EVENT> dequeue_from_run(DAT_EVENT* event);
+  DAT_RETURN poll_and_dequeue(DAT_EVENT* event);
   // What a wait keeps when the EVD moves to another shard under it.
   struct WaitState {
     DAT_TIMEOUT timeout;
@@ -122,6 +126,8 @@ class Evd final : public Object, public ia::SolicitedStream {
   void make_event(Run& run, DAT_EVENT& event) const;
   void make_events(Run run, std::uint32_t place) noexcept;
   void take_made(DAT_EVENT& event);
+  void take_from_run(DAT_EVENT& event);
+  void take_behind(DAT_EVENT& event);
   void take(DAT_EVENT& event);
   void check_no_waiter() const;
   void set_wait(Wait* wait);

@@ -101,37 +101,35 @@ class RecentRegion {
     if (writes && !region.writable) return;
     version_ = regions.version();
     origin_ = region.origin;
-    length_ = region.length;
-    address_ = region.address;
+    end_ = region.origin + region.length;
+    shift_ = region.address - region.origin;
     context_ = region.context;
     key_ = region.local_key;
   }
 
-  // As load_vector, for one segment. False leaves the matter to that.
-  [[gnu::always_inline]] bool load(const ia::RegionTable& regions, const DAT_LMR_TRIPLET& triplet,
-                                   bool writes, ia::Work& work) const {
-    const std::uint64_t version = version_;
-    if (triplet.lmr_context != context_ || version != regions.version()) [[unlikely]] {
-      return false;
-    }
-    const std::uint32_t length = triplet.segment_length;
-    const std::uint64_t offset = triplet.virtual_address - origin_;
+  // False leaves the matter to load_vector.
+  [[gnu::always_inline]] bool holds(const ia::RegionTable& regions, const DAT_LMR_TRIPLET& triplet) const {
+    if (triplet.lmr_context != context_ || version_ != regions.version()) return false;
+    const std::uint64_t start = triplet.virtual_address, end = start + triplet.segment_length;
     // The end of an empty segment, or of one that wraps, is not above its start.
-    if (offset + length <= offset || offset + length > length_) [[unlikely]] {
-      return false;
-    }
-    *work.segment_data() = {address_ + offset, length, key_};
+    return start >= origin_ && end > start && end <= end_;
+  }
+
+  // As load_vector, for one segment that it holds.
+  [[gnu::always_inline]] ia::Work& load(const DAT_LMR_TRIPLET& triplet, bool writes, ia::Work& work) const {
+    const std::uint32_t length = triplet.segment_length;
+    *work.segment_data() = {triplet.virtual_address + shift_, length, key_};
     work.segment_count = 1;
     work.length = length;
-    if (writes) work.writable_at = version;
-    return true;
+    if (writes) work.writable_at = version_;
+    return work;
   }
 
  private:
   std::uint64_t version_ = 0;
   std::uint64_t origin_ = 0;
-  std::uint64_t length_ = 0;
-  std::uint64_t address_ = 0;
+  std::uint64_t end_ = 0;
+  std::uint64_t shift_ = 0;  // from what the application calls a byte to its address
   DAT_LMR_CONTEXT context_ = 0;
   std::uint32_t key_ = 0;
 };

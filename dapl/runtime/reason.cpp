@@ -33,7 +33,7 @@ DAT_RETURN refuse(DAT_RETURN code, const char* reason) noexcept {
   return code;
 }
 
-void log_refusal(const char* call, DAT_RETURN code) noexcept {
+[[gnu::noinline]] void log_refusal(const char* call, DAT_RETURN code) noexcept {
   if (!std::exchange(reason_is_new, false) || ia::log_level == ia::Level::off) return;
   const char* type = "an unknown code";
   const char* subtype = "";
@@ -43,7 +43,7 @@ void log_refusal(const char* call, DAT_RETURN code) noexcept {
           reason_text);
 }
 
-DAT_RETURN refuse_current_exception() noexcept {
+[[gnu::noinline]] DAT_RETURN refuse_current_exception() noexcept {
   try {
     throw;
   } catch (const ia::Error& error) {

@@ -47,11 +47,14 @@ class Lock {
     leave(*self);
     return false;
   }
+  static bool is_inside(const ThreadRecord& self) {
+    return self.inside.load(std::memory_order_relaxed) != nullptr;
+  }
   static void leave(ThreadRecord& owner) { owner.inside.store(nullptr, std::memory_order_release); }
   // False if the thread holds no lock as its owner, and must unlock instead.
   [[gnu::always_inline]] static bool leave() {
     ThreadRecord* const self = ThreadRecord::peek();
-    if (self == nullptr || self->inside.load(std::memory_order_relaxed) == nullptr) [[unlikely]] {
+    if (self == nullptr || !is_inside(*self)) [[unlikely]] {
       return false;
     }
     leave(*self);

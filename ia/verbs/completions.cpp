@@ -39,7 +39,8 @@ Completions::Completions(Engine& engine, ibv_context& context, std::uint32_t lar
       largest_queue_(largest_queue),
       channel_(own(foreign(rdma().ibv_create_comp_channel, &context), "create a completion channel")),
       watch_(engine),
-      fetched_(kBatch) {
+      storage_(kBatch),
+      fetched_{storage_.data(), storage_.data()} {
   adopt_descriptor(channel_->fd);
   watch_.start(channel_->fd, EPOLLIN, [this](std::uint32_t events) {
     // The channel of a removed device stays ready for ever.
@@ -77,31 +78,36 @@ Completions::Queue& Completions::queue_with_room(std::uint32_t entries, Solicite
 
 void Completions::attach(std::uint32_t queue_pair, CompletionHandler& handler) {
   handlers_[queue_pair] = &handler;
+  recent(queue_pair) = {};
 }
 
 void Completions::detach(std::uint32_t queue_pair) noexcept {
   handlers_.erase(queue_pair);
-  recent_pair_ = 0;
-  const auto is_own = [&](const ibv_wc& completion) { return completion.qp_num == queue_pair; };
-  ibv_wc* const all = fetched_.data();
-  last_ = static_cast<std::size_t>(std::remove_if(all + first_, all + last_, is_own) - all);
+  recent(queue_pair) = {};
+  fetched_.last = std::remove_if(fetched_.first, fetched_.last,
+                                 [&](const ibv_wc& completion) { return completion.qp_num == queue_pair; });
+}
+
+// For one more batch.
+void Completions::make_room() {
+  if (fetched_.empty()) fetched_ = {storage_.data(), storage_.data()};
+  const std::ptrdiff_t first = fetched_.first - storage_.data(), last = fetched_.last - storage_.data();
+  if (std::ssize(storage_) - last >= kBatch) return;
+  storage_.resize(2 * storage_.size());
+  fetched_ = {storage_.data() + first, storage_.data() + last};
 }
 
 // Takes one batch from each queue, and returns the size of the largest.
 std::size_t Completions::fetch() {
-  if (first_ == last_) first_ = last_ = 0;
-  std::size_t largest = 0;
+  int largest = 0;
   for (const Queue& queue : queues_) {
     if (queue.reserved == 0) continue;
-    if (fetched_.size() - last_ < kBatch) [[unlikely]] {
-      fetched_.resize(2 * fetched_.size());
-    }
-    const int count = ibv_poll_cq(queue.handle.get(), kBatch, &fetched_[last_]);
-    if (count <= 0) continue;
-    last_ += static_cast<std::size_t>(count);
-    largest = std::max(largest, static_cast<std::size_t>(count));
+    make_room();
+    const int count = std::max(ibv_poll_cq(queue.handle.get(), kBatch, fetched_.last), 0);
+    fetched_.last += count;
+    largest = std::max(largest, count);
   }
-  return largest;
+  return static_cast<std::size_t>(largest);
 }
 
 // This ends, because no queue pair is given more work meanwhile.
@@ -111,31 +117,29 @@ void Completions::fetch_all() {
 
 void Completions::extract(std::uint32_t queue_pair, std::vector<ibv_wc>& into) {
   fetch_all();
-  into.reserve(into.size() + last_ - first_);
-  std::size_t kept = first_;
-  for (std::size_t index = first_; index < last_; ++index) {
-    if (fetched_[index].qp_num == queue_pair) {
-      into.push_back(fetched_[index]);
-    } else {
-      fetched_[kept++] = fetched_[index];
-    }
-  }
-  last_ = kept;
-  if (first_ != last_) schedule();
+  into.reserve(into.size() + static_cast<std::size_t>(fetched_.last - fetched_.first));
+  const auto is_own = [&](const ibv_wc& completion) { return completion.qp_num == queue_pair; };
+  std::copy_if(fetched_.first, fetched_.last, std::back_inserter(into), is_own);
+  fetched_.last = std::remove_if(fetched_.first, fetched_.last, is_own);
+  if (!fetched_.empty()) schedule();
 }
 
 bool Completions::poll() {
-  if (first_ == last_) [[likely]] {
+  if (fetched_.empty()) [[likely]] {
     if (!(only_queue_ != nullptr ? fetch_only_queue() : fetch_for_poll())) return false;
   }
-  return handle_fetched();
+  do {
+    const Recent& last_used = recent(fetched_.first->qp_num);
+    last_used.queue_pair == fetched_.first->qp_num ? last_used.handler->take_completions(fetched_)
+                                                   : find_handler();
+  } while (!fetched_.empty());
+  return true;
 }
 
 inline bool Completions::fetch_only_queue() {
-  const int count = ibv_poll_cq(only_queue_, kBatch, fetched_.data());
+  const int count = ibv_poll_cq(only_queue_, kBatch, storage_.data());
   if (count <= 0) return false;
-  first_ = 0;
-  last_ = static_cast<std::size_t>(count);
+  fetched_ = {storage_.data(), storage_.data() + count};
   return true;
 }
 
@@ -145,22 +149,14 @@ inline bool Completions::fetch_only_queue() {
   return fetch() != 0;
 }
 
-[[gnu::noinline]] bool Completions::handle_fetched() {
-  while (first_ < last_) {
-    const ibv_wc completion = fetched_[first_++];  // a copy, since its handler may fetch more
-    if (completion.qp_num == recent_pair_ || find_handler(completion.qp_num)) [[likely]] {
-      recent_handler_->on_completion(completion);
-    }
+// Of the first completion, which is dropped if it has none.
+[[gnu::noinline]] void Completions::find_handler() {
+  const auto found = handlers_.find(fetched_.first->qp_num);
+  if (found == handlers_.end()) {
+    fetched_.pop();
+  } else {
+    recent(found->first) = {found->first, found->second};
   }
-  return true;
-}
-
-[[gnu::noinline]] bool Completions::find_handler(std::uint32_t queue_pair) {
-  const auto found = handlers_.find(queue_pair);
-  if (found == handlers_.end()) return false;
-  recent_pair_ = queue_pair;
-  recent_handler_ = found->second;
-  return true;
 }
 
 void Completions::on_queues_changed() {

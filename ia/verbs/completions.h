@@ -4,6 +4,7 @@
 // Only a queue's notification tells that a message was solicited, so a solicited stream has its own queues.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <list>
 #include <unordered_map>
@@ -31,9 +32,20 @@ inline std::uint32_t number_of(const ibv_wc& completion) {
 }
 inline bool is_receive(const ibv_wc& completion) { return kind_of(completion) >= Posted::receive; }
 
+// Completions that have been fetched from the device, and not yet handled.
+struct Fetched {
+  ibv_wc* first;
+  ibv_wc* last;
+
+  bool empty() const { return first == last; }
+  // A copy, since its handler may fetch more.
+  ibv_wc pop() { return *first++; }
+};
+
 class CompletionHandler {
  public:
-  virtual void on_completion(const ibv_wc& completion) = 0;
+  // Takes the first, which is its own, and perhaps some that follow. It does so before it calls anything.
+  virtual void take_completions(Fetched& fetched) = 0;
 
  protected:
   ~CompletionHandler() = default;
@@ -47,6 +59,10 @@ class Completions final : public Source {
     std::uint32_t reserved = 0;
     unsigned unacknowledged = 0;
     bool armed = false;
+  };
+  struct Recent {
+    std::uint32_t queue_pair = ~0U;  // a real one has 24 bits
+    CompletionHandler* handler = nullptr;
   };
 
  public:
@@ -87,10 +103,11 @@ class Completions final : public Source {
   void fetch_all();
   bool on_notified();
   std::size_t fetch();
+  void make_room();
   bool fetch_only_queue();
   bool fetch_for_poll();
-  bool handle_fetched();
-  bool find_handler(std::uint32_t queue_pair);
+  Recent& recent(std::uint32_t queue_pair) { return recent_[queue_pair % recent_.size()]; }
+  void find_handler();
   void on_queues_changed();
 
   ibv_context& context_;
@@ -100,14 +117,12 @@ class Completions final : public Source {
   ibv_cq* only_queue_ = nullptr;  // if there is just one, and it is not a solicited stream's
   Watch watch_;
 
-  // Fetched from the device; those from first_ to last_ are not yet handled.
-  std::vector<ibv_wc> fetched_;
-  std::size_t first_ = 0;
-  std::size_t last_ = 0;
+  std::vector<ibv_wc> storage_;
+  Fetched fetched_;
 
   std::unordered_map<std::uint32_t, CompletionHandler*> handlers_;
-  std::uint32_t recent_pair_ = 0;  // 0 is never a consumer's queue pair
-  CompletionHandler* recent_handler_ = nullptr;
+  // Those last used, by the low bits of the queue pair's number.
+  std::array<Recent, 256> recent_{};
 };
 
 }  // namespace redat::ia::verbs

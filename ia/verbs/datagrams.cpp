@@ -109,7 +109,8 @@ void VerbsDatagrams::receive_posted() {
   }
 }
 
-void VerbsDatagrams::on_completion(const ibv_wc& completion) {
+void VerbsDatagrams::take_completions(Fetched& fetched) {
+  const ibv_wc completion = fetched.pop();
   if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
     restart_soon();
   }

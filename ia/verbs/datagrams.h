@@ -26,7 +26,7 @@ class VerbsDatagrams final : public Datagrams, Dependent, QueuePairOwner {
   bool quiesce() noexcept override;
 
  private:
-  void on_completion(const ibv_wc& completion) override;
+  void take_completions(Fetched& fetched) override;
   void on_queue_event(ibv_event_type event) override;
   void on_device_lost(const std::string& reason) override;
   void on_partition_moved() override { restart_soon(); }

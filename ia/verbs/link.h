@@ -19,6 +19,7 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   LinkInfo info() const final { return info_; }
   void request_posted(const Work& work) final;
   void receive_posted() final;
+  void plain_receive_posted(const Work& receive) final;
   std::uint32_t bind(Window& window, const Binding& binding) override;
   void drain() final;
   bool quiesce() noexcept final;
@@ -93,7 +94,7 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   bool on_keepalive() final;
   bool holds_requests() const final;
 
-  void fail_to(const char* what, int error);
+  void fail_to(const char* what, int result);  // of a driver, or an errno value
   bool awaits_acknowledgement() const;
   void report_end();
   bool try_to_stop();
@@ -103,7 +104,8 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   std::optional<Ending> fault() const;
   void report_failures();
 
-  void on_completion(const ibv_wc& completion) final;
+  void take_completions(Fetched& fetched) final;
+  void take_completion(Fetched& fetched);
   void on_irregular_completion(const ibv_wc& completion);
   void on_sent(const ibv_wc& completion);
   void on_sent_in_any_order(std::uint32_t sequence);
@@ -111,12 +113,12 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   void note_failure(const ibv_wc& completion);
   void complete_requests_before(std::uint32_t sequence);
   void post_receive(const Work& receive);
+  void post_plain(const Work& work, bool signalled);
   void post_queued_receives();
   void post_unusual_request(const Work& work);
   bool awaits_bytes(std::uint32_t sequence) const;
   void post_waiting_requests();
   bool wants_completion(const Work& work) const;
-  unsigned inline_flag(const Work& work) const;
   bool goes_as_read(const Work& work) const;
   bool holds_back();
   void release_sends();
@@ -132,8 +134,8 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   std::unique_ptr<QueuePair> pair_;
 
   State state_ = State::dialing;
-  bool may_send_ = false;
-  bool heard_ = false;  // something has completed since the last keepalive period
+  bool may_send_ = false;  // then no request waits to be given to the device
+  bool heard_ = false;     // something has completed since the last keepalive period
   bool must_drain_ = false;
   bool taking_ = false;  // inside take_shared_receive
   bool established_ = false;

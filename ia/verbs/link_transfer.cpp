@@ -20,15 +20,6 @@ void make_empty(ibv_send_wr& request, ibv_wr_opcode opcode) {
   request.wr.rdma = {0, 1};  // some iWARP devices refuse the key 0
 }
 
-// Clearing all of a request would cost as much as filling it in, so each operation sets what it reads.
-inline void describe(ibv_send_wr& request, const Work& work, std::uint32_t sequence) {
-  request.wr_id = work_id(Posted::request, sequence);
-  request.next = nullptr;
-  set_segments(request, work.segments());
-  request.imm_data = 0;
-  request.wr.rdma = {work.remote_address, work.remote_key};
-}
-
 bool stores_locally(const Work& work) {
   return work.op == Op::read || work.op == Op::fetch_add || work.op == Op::compare_swap;
 }
@@ -67,24 +58,23 @@ Arrival arrival_of(const ibv_wc& completion, bool solicited) {
 
 }  // namespace
 
+[[gnu::always_inline]] inline void VerbsLink::post_plain(const Work& work, bool signalled) {
+  if (const int result = pair_->post_plain(work, next_request_, signalled ? unsigned{IBV_SEND_SIGNALED} : 0))
+      [[unlikely]] {
+    return fail_to("post a request", result);
+  }
+  unsignalled_ = signalled ? 0 : unsignalled_ + 1;
+  ++next_request_;
+}
+
 // The short way, for a plain send or write of one segment with nothing ahead of it.
 void VerbsLink::request_posted(const Work& work) {
   constexpr unsigned kUnusual = DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG |
                                 DAT_COMPLETION_SOLICITED_WAIT_FLAG;
-  if ((work.op != Op::send && work.op != Op::write) || (work.flags & kUnusual) != 0 || !may_send_ ||
-      work.segment_count > 1 || next_request_ + 1 != work_.requests.tail()) [[unlikely]] {
+  if (!work.is_send_or_write_without(kUnusual) || work.segment_count != 1 || !may_send_) [[unlikely]] {
     return post_unusual_request(work);
   }
-  ibv_send_wr request;
-  describe(request, work, next_request_);
-  request.opcode = work.op == Op::send ? IBV_WR_SEND : IBV_WR_RDMA_WRITE;
-  const bool signalled = wants_completion(work);
-  request.send_flags = (signalled ? unsigned{IBV_SEND_SIGNALED} : 0) | inline_flag(work);
-  if (const int error = pair_->post(request)) [[unlikely]] {
-    return fail_to("post a request", error);
-  }
-  unsignalled_ = signalled ? 0 : unsignalled_ + 1;
-  ++next_request_;
+  wants_completion(work) ? post_plain(work, true) : post_plain(work, false);
 }
 
 // A small request carries the bytes of this moment, even if the device gets it later.
@@ -117,18 +107,14 @@ bool VerbsLink::awaits_bytes(std::uint32_t sequence) const {
 }
 
 // Some iWARP drivers refuse posts once the peer has closed.
-[[gnu::noinline]] void VerbsLink::fail_to(const char* what, int error) {
-  end_soon(failed_call(error, what), iwarp_ && established_ ? kIwarpFlushGrace : 0s);
+[[gnu::noinline]] void VerbsLink::fail_to(const char* what, int result) {
+  end_soon(failed_call(error_from(result), what), iwarp_ && established_ ? kIwarpFlushGrace : 0s);
 }
 
 // Suppressed requests keep their entries until a later one completes.
 inline bool VerbsLink::wants_completion(const Work& work) const {
   return !work.has(DAT_COMPLETION_SUPPRESS_FLAG) || unsignalled_ + 1 >= signal_interval_ ||
          work_.requests.full();
-}
-
-inline unsigned VerbsLink::inline_flag(const Work& work) const {
-  return pair_->fits_inline(work) ? unsigned{IBV_SEND_INLINE} : 0;
 }
 
 [[gnu::noinline]] void VerbsLink::post_waiting_requests() {
@@ -158,10 +144,15 @@ void VerbsLink::receive_posted() {
   if (shared_ == nullptr && state_ < State::stopping) post_receive(work_.receives.back());
 }
 
-inline void VerbsLink::post_receive(const Work& receive) {
-  if (const int error = pair_->post_receive(receive)) [[unlikely]] {
-    fail_to("post a receive", error);
+void VerbsLink::plain_receive_posted(const Work& receive) {
+  if (state_ >= State::stopping) return;
+  if (const int result = pair_->post_plain_receive(receive)) [[unlikely]] {
+    fail_to("post a receive", result);
   }
+}
+
+void VerbsLink::post_receive(const Work& receive) {
+  if (const int error = pair_->post_receive(receive)) fail_to("post a receive", error);
 }
 
 void VerbsLink::post_queued_receives() {
@@ -175,8 +166,13 @@ bool VerbsLink::goes_as_read(const Work& work) const {
 }
 
 int VerbsLink::post_request(const Work& work, std::uint32_t sequence) {
+  // Clearing all of a request would cost as much as filling it in, so each operation sets what it reads.
   ibv_send_wr request;
-  describe(request, work, sequence);
+  request.wr_id = work_id(Posted::request, sequence);
+  request.next = nullptr;
+  set_segments(request, work.segments());
+  request.imm_data = 0;
+  request.wr.rdma = {work.remote_address, work.remote_key};
   const bool signalled = wants_completion(work) || work.op == Op::bind;
   unsigned flags = signalled ? unsigned{IBV_SEND_SIGNALED} : 0;
   const Driver& driver = device().driver();
@@ -313,14 +309,41 @@ void VerbsLink::release_sends() {
   if (must_drain_) drain();
 }
 
-void VerbsLink::on_completion(const ibv_wc& completion) {
-  if (completion.status != IBV_WC_SUCCESS || !may_send_) [[unlikely]] {
-    return on_irregular_completion(completion);
+// The short way: the plain successes at the front are reported in one call.
+void VerbsLink::take_completions(Fetched& fetched) {
+  if (!may_send_) [[unlikely]] {
+    return take_completion(fetched);
+  }
+  std::uint32_t messages = 0;
+  ibv_wc* next = fetched.first;
+  do {
+    if (next->status != IBV_WC_SUCCESS) [[unlikely]] {
+      break;
+    }
+    if (kind_of(*next) == Posted::request) {
+      if (iwarp_ || !binds_.empty()) [[unlikely]] {
+        break;
+      }
+      confirmed_ = number_of(*next) + 1;
+    } else {
+      if (!work_.plain_receives || next->opcode != IBV_WC_RECV || (next->wc_flags & kInvalidated) != 0)
+          [[unlikely]] {
+        break;
+      }
+      work_.receives.at(work_.receives.head() + messages++).length = next->byte_len;
+    }
+  } while (++next != fetched.last && next->qp_num == info_.queue_pair);
+  if (std::exchange(fetched.first, next) == next) [[unlikely]] {
+    return take_completion(fetched);
   }
   heard_ = true;
-  if (kind_of(completion) == Posted::receive && completion.opcode == IBV_WC_RECV &&
-      (completion.wc_flags & kInvalidated) == 0)
-    return work_.complete_message(completion.byte_len, stream_ == nullptr);
+  work_.complete(confirmed_, messages);
+}
+
+[[gnu::noinline]] void VerbsLink::take_completion(Fetched& fetched) {
+  const ibv_wc completion = fetched.pop();
+  if (completion.status != IBV_WC_SUCCESS || !may_send_) return on_irregular_completion(completion);
+  heard_ = true;
   if (!is_receive(completion)) return on_sent(completion);
   if (shared_ != nullptr) shared_->on_consumed();
   on_received(completion);
@@ -389,7 +412,7 @@ void VerbsLink::complete_requests_before(std::uint32_t sequence) {
     });
   }
   if (state_ != State::closed && static_cast<std::int32_t>(sequence - work_.requests.head()) > 0)
-    work_.complete_requests_before(sequence);
+    work_.complete(sequence, 0);
 }
 
 [[gnu::noinline]] void VerbsLink::on_received(const ibv_wc& completion) {

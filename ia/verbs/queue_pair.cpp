@@ -53,6 +53,7 @@ QueuePair::QueuePair(Device& device, QueuePairOwner& owner, const WorkOwner& wor
       driver_(device.driver()),
       owner_(&owner),
       send_room_(device.completions(), work.requests.depth() + kSpareSends) {
+  plain_request_.num_sge = 1;
   ibv_qp_init_attr wanted{};
   wanted.qp_context = this;
   wanted.qp_type = type;

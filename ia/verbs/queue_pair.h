@@ -20,10 +20,13 @@ static_assert(sizeof(Segment) == sizeof(ibv_sge) && offsetof(Segment, length) ==
 // list points at this.
 inline constexpr Segment kNoBytes{};
 
+inline ibv_sge* list_of(const Segment* first) {
+  return reinterpret_cast<ibv_sge*>(const_cast<Segment*>(first));
+}
+
 template <typename Request>
 void set_segments(Request& request, std::span<const Segment> segments) {
-  request.sg_list =
-      reinterpret_cast<ibv_sge*>(const_cast<Segment*>(segments.empty() ? &kNoBytes : segments.data()));
+  request.sg_list = list_of(segments.empty() ? &kNoBytes : segments.data());
   request.num_sge = static_cast<int>(segments.size());
 }
 
@@ -81,16 +84,26 @@ class QueuePair {
   }
   int move_to(ibv_qp_state state);
   int initialize();
-  int post(ibv_send_wr& request) {
-    ibv_send_wr* refused = nullptr;
-    if (driver_.posts_in_user_space) return error_from(ibv_post_send(handle(), &request, &refused));
-    const Uncancellable held;
-    return error_from(ibv_post_send(handle(), &request, &refused));
-  }
+  int post(ibv_send_wr& request) { return error_from(give(request)); }
   int post_receive(const Work& receive) {
     ibv_recv_wr request = receive_request(receive.segments(), driver_, work_id(Posted::receive, 0));
-    ibv_recv_wr* refused = nullptr;
-    return error_from(ibv_post_recv(handle(), &request, &refused));
+    return error_from(ibv_post_recv(handle(), &request, &refused_receive_));
+  }
+  // The short paths' forms, for one segment. They leave error_from() to the caller.
+  [[gnu::always_inline]] int post_plain(const Work& work, std::uint32_t sequence, unsigned flags) {
+    static_assert(IBV_WR_SEND == (static_cast<int>(Op::send) ^ 2) &&
+                  IBV_WR_RDMA_WRITE == (static_cast<int>(Op::write) ^ 2));
+    plain_request_.wr_id = work_id(Posted::request, sequence);
+    plain_request_.sg_list = list_of(work.segments().data());
+    plain_request_.opcode = static_cast<ibv_wr_opcode>(static_cast<int>(work.op) ^ 2);
+    plain_request_.send_flags = work.length <= inline_limit_ ? flags | IBV_SEND_INLINE : flags;
+    plain_request_.wr.rdma.remote_addr = work.remote_address;
+    plain_request_.wr.rdma.rkey = work.remote_key;
+    return give(plain_request_);
+  }
+  int post_plain_receive(const Work& receive) {
+    plain_receive_.sg_list = list_of(receive.segments().data());
+    return ibv_post_recv(handle(), &plain_receive_, &refused_receive_);
   }
 
   // Whether the device has stopped the pair by itself, as it does after a failed completion.
@@ -109,8 +122,18 @@ class QueuePair {
   void on_async_event(ibv_event_type event);
 
  private:
+  [[gnu::always_inline]] int give(ibv_send_wr& request) {
+    return posts_in_user_space_ ? ibv_post_send(handle(), &request, &refused_request_)
+                                : give_uncancelled(request);
+  }
+  [[gnu::noinline]] int give_uncancelled(ibv_send_wr& request) {
+    const Uncancellable held;
+    return ibv_post_send(handle(), &request, &refused_request_);
+  }
+
   Device& device_;
   const Driver& driver_;
+  const bool posts_in_user_space_ = driver_.posts_in_user_space;
   QueuePairOwner* owner_;
   Completions::Room send_room_;
   std::optional<Completions::Room> receive_room_;
@@ -118,6 +141,10 @@ class QueuePair {
   std::uint32_t number_ = 0;
   std::uint32_t inline_limit_ = 0;
   InlineCopies copies_;
+  ibv_send_wr plain_request_{};
+  ibv_recv_wr plain_receive_{work_id(Posted::receive, 0), nullptr, nullptr, 1};
+  ibv_recv_wr* refused_receive_ = nullptr;  // drivers write these two, and nobody reads them
+  ibv_send_wr* refused_request_ = nullptr;
   bool last_receive_seen_ = false;
 };
 

@@ -30,7 +30,7 @@ class SparePair final : public Preparation, Dependent, QueuePairOwner {
 
   void on_device_lost(const std::string& /*reason*/) override { pair_.reset(); }
   void on_partition_moved() override { pair_->initialize(); }
-  void on_completion(const ibv_wc& /*completion*/) override {}
+  void take_completions(Fetched& fetched) override { fetched.pop(); }
   void on_queue_event(ibv_event_type /*event*/) override {}
 
   std::unique_ptr<QueuePair> pair_;

@@ -1,8 +1,9 @@
-// Holds the calls of a ping-pong on shared memory to a budget of instructions, registry and C library
-// included.
+// Holds the calls of a ping-pong to a budget of instructions. The registry and the C library count, and a
+// device's driver does not.
 #include "tests/support/fixture.h"
 
 #include <algorithm>
+#include <map>
 
 #include "tests/support/single_step.h"
 #include "tools/compare/slow_timers.h"
@@ -14,7 +15,13 @@ enum Call { kPostReceive, kPostSend, kReceiveCompletion, kSendCompletion, kEmpty
 
 long library_instructions(const std::function<void()>& call) {
   const std::string program = library_at(reinterpret_cast<void*>(&next_event));
-  return std::ranges::count_if(trace_of(call), [&](void* address) { return library_at(address) != program; });
+  bool in_driver = false;
+  return std::ranges::count_if(trace_of(call), [&](void* address) {
+    const std::string library = library_at(address);
+    in_driver =
+        library.find("-rdmav") != std::string::npos || (in_driver && !library.starts_with("libredat"));
+    return library != program && !in_driver;
+  });
 }
 
 class Instructions : public TwoSides {
@@ -40,12 +47,12 @@ class Instructions : public TwoSides {
       expect_empty(client.recv_evd);
       dat_evd_dequeue(server.connect_evd, &event);
     }
+    run(kEmptyDequeue, [&] { return dat_evd_dequeue(client.recv_evd, &event); });
     OK(run(kPostReceive, [&] { return dat_ep_post_recv(client.handle, 1, &near_, {}, kPlain); }));
     OK(dat_ep_post_recv(server.handle, 1, &far_, {}, kPlain));
     OK(run(kPostSend, [&] { return dat_ep_post_send(client.handle, 1, &near_, {}, kPlain); }));
     take(kNone, server.recv_evd);
     if (std::exchange(answered_, true)) take(kNone, server.request_evd);
-    run(kEmptyDequeue, [&] { return dat_evd_dequeue(client.recv_evd, &event); });
     OK(dat_ep_post_send(server.handle, 1, &far_, {}, kPlain));
     take(kReceiveCompletion, client.recv_evd);
     take(kSendCompletion, client.request_evd);
@@ -56,7 +63,7 @@ class Instructions : public TwoSides {
   long usual_cost(Call call) {
     std::vector<long> counts;
     for (int sample = 0; sample < 9; ++sample) {
-      for (int trip = 0; trip < 300 + sample; ++trip) round_trip(kNone);
+      for (int trip = 0; trip < (sample == 0 ? 300 : 16 + sample); ++trip) round_trip(kNone);
       counts.push_back(round_trip(call));
     }
     std::ranges::sort(counts);
@@ -78,12 +85,14 @@ TEST_P(Instructions, StayWithinTheirBudget) {
   connect();
   post_spare_receive();
   compare::timer_delay_seconds = 600;
-  const std::tuple<Call, const char*, long> budgets[] = {{kPostReceive, "post a receive", 100},
-                                                         {kPostSend, "post a send", 245},
-                                                         {kReceiveCompletion, "receive completion", 570},
-                                                         {kSendCompletion, "send completion", 95},
-                                                         {kEmptyDequeue, "empty dequeue", 130}};
-  for (const auto& [call, name, budget] : budgets) {
+  constexpr std::array kNames{"post a receive", "post a send", "receive completion", "send completion",
+                              "empty dequeue"};
+  const std::map<std::string, std::array<long, kNone>> budgets{{"redat-shm", {100, 245, 570, 95, 130}},
+                                                               {"redat-tcp", {100, 245, 570, 95, 130}},
+                                                               {"redat-verbs-ib0", {100, 245, 570, 95, 130}}};
+  for (const Call call : {kPostReceive, kPostSend, kReceiveCompletion, kSendCompletion, kEmptyDequeue}) {
+    const char* const name = kNames.at(call);
+    const long budget = budgets.at(GetParam()).at(call);
     const long cost = usual_cost(call);
     std::printf("%s: %ld instructions of %ld\n", name, cost, budget);
     expect_true(cost > 0 && cost <= budget, name);
