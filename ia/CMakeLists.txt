@@ -4,7 +4,7 @@ target_link_libraries(redat_system PUBLIC dat2_headers Threads::Threads)
 redat_strict(redat_system)
 
 add_library(redat_ia STATIC
-  adapter.cpp memory.cpp transport.cpp net/address.cpp net/interfaces.cpp net/lobby.cpp net/scope.cpp net/socket.cpp os/cancellation.cpp os/library.cpp
+  adapter.cpp byte_queue.cpp memory.cpp transport.cpp net/address.cpp net/interfaces.cpp net/lobby.cpp net/scope.cpp net/socket.cpp os/cancellation.cpp os/library.cpp
   os/log.cpp os/pages.cpp os/ptracer.cpp os/sandbox.cpp os/settings.cpp os/thread.cpp progress/background_thread.cpp
   progress/engine.cpp progress/engine_wait.cpp progress/lock.cpp progress/poll_set.cpp progress/priority.cpp
   progress/reactor.cpp progress/thread_record.cpp progress/yield.cpp)

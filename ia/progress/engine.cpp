@@ -61,7 +61,7 @@ class Engine::BackgroundTurn {
 
 Engine::Engine(Lock& lock, BackgroundThread& background)
     : lock_(lock),
-      scratch_(std::make_unique_for_overwrite<decltype(scratch_)::element_type>()),
+      scratch_(std::make_unique_for_overwrite<Scratch>()),
       wakeup_watch_(reactor_),
       interrupts_(background, [this] { on_interrupt(); }),
       ticker_entry_(background, [this] { on_tick(); }),

@@ -171,7 +171,9 @@ class Engine {
   std::int32_t look_interval_ = 1;
   Reactor reactor_;
   std::unique_ptr<Retirable> retired_;
-  std::unique_ptr<std::array<std::byte, 64 << 10>> scratch_;
+  // A target that starts its page is seldom just ahead of its source, which would slow the kernel's copy.
+  struct alignas(4096) Scratch : std::array<std::byte, 64 << 10> {};
+  std::unique_ptr<Scratch> scratch_;
 
   EventFd wakeup_;  // makes the reactor ready, and so wakes whoever sleeps on it
   Watch wakeup_watch_;

@@ -11,6 +11,7 @@ if(counts_instructions AND CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMP
   target_link_libraries(instructions_test PRIVATE test_main single_step)
   set_target_properties(instructions_test PROPERTIES ENABLE_EXPORTS ON)
   adapter_test(cost.instructions instructions_test redat-shm LABELS quick)
+  adapter_test(cost.instructions_verbs instructions_test redat-verbs-ib0 LABELS guest LAUNCHER ${rxe_guest} --guest)
 endif()
 
 add_executable(scale scale.cpp)

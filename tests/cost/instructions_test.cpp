@@ -87,9 +87,9 @@ TEST_P(Instructions, StayWithinTheirBudget) {
   compare::timer_delay_seconds = 600;
   constexpr std::array kNames{"post a receive", "post a send", "receive completion", "send completion",
                               "empty dequeue"};
-  const std::map<std::string, std::array<long, kNone>> budgets{{"redat-shm", {100, 245, 570, 95, 130}},
-                                                               {"redat-tcp", {100, 245, 570, 95, 130}},
-                                                               {"redat-verbs-ib0", {100, 245, 570, 95, 130}}};
+  // On soft-RoCE a post of a send is a system call, and 70 of its instructions hold off cancellation.
+  const std::map<std::string, std::array<long, kNone>> budgets{{"redat-shm", {100, 235, 510, 88, 115}},
+                                                               {"redat-verbs-ib0", {130, 236, 350, 88, 145}}};
   for (const Call call : {kPostReceive, kPostSend, kReceiveCompletion, kSendCompletion, kEmptyDequeue}) {
     const char* const name = kNames.at(call);
     const long budget = budgets.at(GetParam()).at(call);

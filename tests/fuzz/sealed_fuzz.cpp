@@ -36,7 +36,9 @@ Block receive_all(ia::tls::Records& records, std::span<const std::byte> wire, st
 }
 
 void try_records(Input input) {
-  ia::tls::Records sender(kKey.key, kKey.key), receiver(kKey.key, kKey.key), raw(kKey.key, kKey.key);
+  const ia::tls::TrafficSecret secret{{1}, static_cast<ia::tls::Suite>(input.size() % 2)};
+  ia::tls::Records sender(secret, secret, input.size() % 7 + 1), receiver(secret, secret),
+      raw(secret, secret);
   ia::ByteQueue wire;
   Block sent;
   std::size_t sound = SIZE_MAX;  // no more than this can arrive

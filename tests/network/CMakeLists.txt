@@ -8,7 +8,7 @@ adapter_test(network.multipath network_test redat-tcp+veth SETTINGS GTEST_FILTER
 
 # A program that uses the same OpenSSL, and one that has another.
 add_executable(openssl_test hosts.cpp openssl_peer_test.cpp openssl_sharing_test.cpp)
-target_link_libraries(openssl_test PRIVATE test_main OpenSSL::SSL)
+target_link_libraries(openssl_test PRIVATE test_main redat_tls OpenSSL::SSL)
 adapter_test(network.same_openssl openssl_test redat-tcp)
 
 add_library(other_openssl MODULE other_openssl.c)

@@ -9,6 +9,8 @@
 #include <sstream>
 
 #include "ia/soft/protocol/wire.h"
+#include "ia/soft/tls/records.h"
+#include "ia/soft/tls/session.h"
 #include "tests/network/hosts.h"
 
 namespace redat::test {
@@ -114,6 +116,7 @@ class OpenSslPeer : public testing::Test, protected KeyedListener {
 
 TEST_F(OpenSslPeer, TheWireIsTls13WithAKeyExchange) {
   SSL_CTX_set_block_padding(context.get(), 512);
+  SSL_CTX_set_ciphersuites(context.get(), "TLS_AES_128_GCM_SHA256:TLS_CHACHA20_POLY1305_SHA256");
   const Endpoint server = connect_by_hand();
   SAME(SSL_version(tls.get()), TLS1_3_VERSION);
   SAME(SSL_get_negotiated_group(tls.get()), NID_X25519);
@@ -133,6 +136,86 @@ TEST_F(OpenSslPeer, TheWireIsTls13WithAKeyExchange) {
   expect_part(failures_of(side), "exited without disconnecting");
 }
 
+// redat's session and records against OpenSSL's, in memory, so that the limit can be low.
+class KeyUpdate : public testing::TestWithParam<const char*> {
+ protected:
+  static constexpr int kRecordsPerKey = 3;
+
+  void SetUp() override {
+    REQUIRE(SSL_set_ciphersuites(tls.get(), GetParam()) == 1);
+    SSL_set1_groups_list(tls.get(), "X25519");
+    SSL_set_psk_use_session_callback(tls.get(), offer);
+    SSL_set_bio(tls.get(), BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+    SSL_set_msg_callback_arg(tls.get(), &updates_received);
+    SSL_set_msg_callback(tls.get(), [](int sent, int, int type, const void* bytes, size_t, SSL*,
+                                       void* count) {
+      if (sent == 0 && type == SSL3_RT_HANDSHAKE && *static_cast<const char*>(bytes) == SSL3_MT_KEY_UPDATE)
+        ++*static_cast<int*>(count);
+    });
+    ia::tls::Session::load();
+    conf::SharedKey key{};
+    std::ranges::copy(kKey, key.begin());
+    ia::tls::Session session(ia::tls::Role::server, {key});
+    for (const auto state : {ia::tls::Session::State::needs_input, ia::tls::Session::State::done}) {
+      SSL_connect(tls.get());
+      std::vector<std::byte> input = sent_by_openssl(), output;
+      REQUIRE(session.advance(input, output) == state);
+      BIO_write(SSL_get_rbio(tls.get()), output.data(), static_cast<int>(output.size()));
+    }
+    records.emplace(session.secrets().outgoing, session.secrets().incoming, kRecordsPerKey);
+  }
+
+  std::vector<std::byte> sent_by_openssl() const {
+    std::vector<std::byte> bytes(BIO_ctrl_pending(SSL_get_wbio(tls.get())));
+    BIO_read(SSL_get_wbio(tls.get()), bytes.data(), static_cast<int>(bytes.size()));
+    return bytes;
+  }
+  void send_to_openssl(std::string text) {
+    const iovec part{text.data(), text.size()};
+    ia::ByteQueue wire;
+    records->seal({&part, 1}, wire);
+    records->prepare();
+    BIO_write(SSL_get_rbio(tls.get()), wire.bytes().data(), static_cast<int>(wire.size()));
+    std::string read(text.size(), '\0');
+    SAME(SSL_read(tls.get(), read.data(), static_cast<int>(read.size())), static_cast<int>(text.size()));
+    SAME(read, text);
+  }
+  void send_to_redat(const std::string& text) {
+    REQUIRE(SSL_write(tls.get(), text.data(), static_cast<int>(text.size())) > 0);
+    records->take(sent_by_openssl());
+    const auto plain = records->plain();
+    SAME(std::string(reinterpret_cast<const char*>(plain.data()), plain.size()), text);
+    records->consume(plain.size());
+  }
+
+  std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)> context{SSL_CTX_new(TLS_client_method()), SSL_CTX_free};
+  std::unique_ptr<SSL, void (*)(SSL*)> tls{SSL_new(context.get()), SSL_free};
+  std::optional<ia::tls::Records> records;
+  int updates_received = 0;
+};
+
+TEST_P(KeyUpdate, EachSideFollowsTheOthers) {
+  for (int turn = 0; turn < 10 * kRecordsPerKey + 1; ++turn) {
+    send_to_openssl(std::string(turn * 500 + 1, static_cast<char>('a' + turn)));
+    if (turn % 2 == 0) REQUIRE(SSL_key_update(tls.get(), SSL_KEY_UPDATE_NOT_REQUESTED) == 1);
+    send_to_redat("turn " + std::to_string(turn));
+  }
+  SAME(updates_received, 10);
+}
+
+TEST_P(KeyUpdate, ARequestIsAnsweredBeforeTheNextData) {
+  REQUIRE(SSL_key_update(tls.get(), SSL_KEY_UPDATE_REQUESTED) == 1);
+  send_to_redat("ask");
+  send_to_openssl("one");
+  SAME(updates_received, 1);
+  send_to_openssl("two");
+  SAME(updates_received, 1);
+}
+
+INSTANTIATE_TEST_SUITE_P(Suites, KeyUpdate,
+                         testing::Values(ia::tls::name_of(ia::tls::best_suite()),
+                                         "TLS_CHACHA20_POLY1305_SHA256"));
+
 TEST_F(OpenSslPeer, AFatalAlertIsAnError) {
   const Endpoint server = connect_by_hand();
   const std::string forged = std::string("\x17\x03\x03\x00\x20", 5) + std::string(32, 'x');
@@ -144,14 +227,18 @@ TEST_F(OpenSslPeer, AFatalAlertIsAnError) {
 }
 
 TEST_F(OpenSslPeer, AConnectionsRecordKeysAreWipedAtItsEnd) {
-  std::array<std::array<unsigned char, 32>, 2> keys{};
+  std::array<std::array<unsigned char, 16>, 2> keys{};  // of a longer one, the start
+  SSL_CTX_set_ciphersuites(context.get(), side.attribute("REDAT_CIPHER").c_str());
   SSL_CTX_set_app_data(context.get(), &keys);
   SSL_CTX_set_keylog_callback(context.get(), [](const SSL* connection, const char* line) {
     if (std::strstr(line, "_TRAFFIC_SECRET_0 ") == nullptr) return;
     std::array<unsigned char, 32> secret{};
     OPENSSL_hexstr2buf_ex(secret.data(), secret.size(), nullptr, std::strrchr(line, ' ') + 1, 0);
     auto& found = *static_cast<decltype(keys)*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(connection)));
-    expand(secret, "key", found[line[0] == 'C' ? 0 : 1]);
+    std::array<unsigned char, 32> key{};
+    expand(secret, "key",
+           std::span(key).first(ia::tls::best_suite() == ia::tls::Suite::aes_128_gcm ? 16 : 32));
+    std::copy_n(key.begin(), 16, found[line[0] == 'C' ? 0 : 1].begin());
   });
   const Endpoint server = connect_by_hand();
   tls.reset();

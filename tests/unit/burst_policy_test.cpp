@@ -10,9 +10,9 @@ using namespace std::chrono_literals;
 class Bursts : public testing::Test {
  protected:
   // Posts back to back, and returns how many were held.
-  int burst(int posts, bool answered = false) {
+  int burst(int posts) {
     int held = 0;
-    for (int post = 0; post < posts; ++post) held += policy.on_post(now += 100ns, answered);
+    for (int post = 0; post < posts; ++post) held += policy.on_post(now += 100ns);
     return held;
   }
   // The program posts, then makes no call until the tick. Returns whether that delayed anything.
@@ -29,7 +29,12 @@ class Bursts : public testing::Test {
 
 TEST_F(Bursts, AStreamIsHeldAfterItsStart) { EXPECT_GT(burst(10'000), 9900); }
 
-TEST_F(Bursts, AConversationIsNeverHeld) { EXPECT_EQ(burst(10'000, true), 0); }
+TEST_F(Bursts, AConversationIsNeverHeld) {
+  for (int turn = 0; turn < 1000; ++turn) {
+    policy.on_reply();
+    EXPECT_EQ(burst(1), 0);
+  }
+}
 
 TEST_F(Bursts, TwoPostsLeaveAtOnceEvenAfterAStream) {
   burst(10'000);

@@ -1,6 +1,6 @@
 # The programs behind `./dev compare`. They are not installed.
 add_executable(compare-floor floor.cpp)
-target_link_libraries(compare-floor PRIVATE tools_process OpenSSL::Crypto)
+target_link_libraries(compare-floor PRIVATE tools_process Threads::Threads)
 redat_strict(compare-floor)
 
 foreach(program calls loops overlap patterns)

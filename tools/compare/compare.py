@@ -1,7 +1,7 @@
 #!/usr/bin/python3
 """Measures redat beside UCX, libfabric, the bare machine and the stock provider, and writes docs/performance.md.
 
-Ends with 0 if every measurement gave a figure, whether or not it met its target.
+Ends with 0 if every measurement gave a figure.
 """
 
 import argparse
@@ -43,7 +43,7 @@ def take_sample(bench: Bench, row: Row, name: str) -> Sample:
 def measure(bench: Bench, rows: list[Row], rounds: int | None) -> Samples:
     """Every round visits every row, so that a slow spell of the machine costs each row one sample at most."""
     samples: Samples = {row.key: {} for row in rows}
-    turns = {row.key: min(rounds, row.rounds) if rounds and row.limit is None else rounds or row.rounds for row in rows}
+    turns = {row.key: 1 if row.rounds == 1 else rounds or row.rounds for row in rows}
     total = max(turns.values(), default=0)
     for turn in range(total):
         start = time.monotonic()

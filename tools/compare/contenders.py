@@ -139,14 +139,6 @@ class Bench:
             print(secrets.token_hex(32), file=key, flush=True)
             return replace(self, settings={"REDAT_KEY_FILE": key.name}).transfer("tcp", test, size, count)
 
-    def cipher(self) -> Sample:
-        """On blocks of a whole record."""
-        output = output_of(["taskset", "-c", str(self.client_cpu), "openssl", "speed", "-mr", "-elapsed", "-seconds", "1",
-                            "-bytes", "16384", "-evp", "chacha20-poly1305"])
-        if not (found := re.search(r"^\+F:.*:([\d.]+)$", output, re.MULTILINE)):
-            raise Failure(f"openssl speed printed no result: {output[-500:]!r}")
-        return {"value": float(found[1]) / MIB}
-
     def median_latency(self, transport: str, count: int) -> Sample:
         """For the guest, where the emulator's pauses swamp a mean."""
         sample = self.transfer(transport, "latency", 8, count)

@@ -1,6 +1,6 @@
-// What the machine allows without redat. Prints one number: microseconds one way, connects a second, or MiB a
-// second.
+// What the machine allows without redat. Prints one number: microseconds one way, or connects a second.
 #include <sys/epoll.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
 
@@ -13,9 +13,9 @@
 #include <memory>
 #include <span>
 #include <stdexcept>
+#include <thread>
 #include <vector>
 
-#include "tools/compare/bare_cipher.h"
 #include "tools/compare/loopback.h"
 
 namespace redat::compare {
@@ -102,36 +102,19 @@ double tcp_latency(uint64_t count, std::array<unsigned, 2> cpus) {
       pair, count, [&](uint64_t) { send_word(link.get()); }, await);
 }
 
-// A stream of whole records, which are verified before they are placed.
-double tcp_sealed(uint64_t mebibytes, std::array<unsigned, 2> cpus) {
-  constexpr size_t kRecordsPerMiB = 64, kRecordsPerCall = 15;
+// A write to a target that makes no calls: a thread sleeps in recv, and the program spins on memory.
+double tcp_passive(uint64_t count, std::array<unsigned, 2> cpus) {
   Loopback loopback(0);
   const Pair pair(cpus);
   const UniqueFd link = pair.client() ? loopback.dial() : loopback.answer();
-  BareCipher cipher(pair.client());
-  std::vector<BareCipher::Text> message(kRecordsPerMiB);
-  std::vector<BareCipher::Record> records(kRecordsPerCall);
-  const auto stream = [&](uint64_t count) {
-    for (uint64_t done = 0; done < count;) {
-      const auto batch = std::span(records).first(std::min<uint64_t>(kRecordsPerCall, count - done));
-      const auto transfer = [&](auto call) {
-        for (auto rest = std::as_writable_bytes(batch); !rest.empty();) {
-          const ssize_t moved = call(link.get(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
-          if (moved == 0) throw std::runtime_error("the peer went away");
-          if (moved > 0 || errno != EAGAIN)
-            rest = rest.subspan(static_cast<size_t>(check_errno(moved, "transfer")));
-        }
-      };
-      if (!pair.client()) transfer(recv);
-      for (BareCipher::Record& record : batch) cipher.apply(record, message[done++ % kRecordsPerMiB]);
-      if (pair.client()) transfer(send);
-    }
-    pair.client() ? receive_word(link.get()) : send_word(link.get());
-  };
-  stream(mebibytes * kRecordsPerMiB / 10);
-  const auto start = Clock::now();
-  stream(mebibytes * kRecordsPerMiB);
-  return pair.finish(static_cast<double>(mebibytes) / seconds_since(start));
+  Line in;
+  const std::jthread placer([&] {
+    setpriority(PRIO_PROCESS, 0, -10);  // as redat's thread does where it may, to preempt the spinner
+    for (uint64_t turn = 1; turn <= count + count / 10 && receive_word(link.get()); ++turn)
+      in.word.store(turn, std::memory_order_release);
+  });
+  return ping_pong(
+      pair, count, [&](uint64_t) { send_word(link.get()); }, [&](uint64_t turn) { in.await(turn); });
 }
 
 class Epoll {
@@ -216,9 +199,9 @@ int main(int argc, char** argv) {
   const std::map<std::string, decltype(&cache_line)> floors{{"cache-line", cache_line},
                                                             {"process-vm", process_vm},
                                                             {"tcp-latency", tcp_latency},
-                                                            {"tcp-sealed", tcp_sealed},
+                                                            {"tcp-passive", tcp_passive},
                                                             {"tcp-connect", tcp_connect}};
-  const char* const usage = "cache-line|process-vm|tcp-latency|tcp-sealed|tcp-connect COUNT";
+  const char* const usage = "cache-line|process-vm|tcp-latency|tcp-passive|tcp-connect COUNT";
   return run_program(argc, argv, 2, usage, [&](std::array<unsigned, 2> cpus) {
     if (!floors.contains(argv[1]) || std::atoll(argv[2]) <= 0)
       throw std::runtime_error(std::string("it takes ") + usage);

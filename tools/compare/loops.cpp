@@ -60,16 +60,16 @@ class BareSocket {
 
   BareSocket(Shared& shared, bool client, const std::string&) : socket_(shared.ends[client].get()) {}
 
-  std::byte* memory() { return memory_.data(); }
+  std::byte* memory() { return memory_->data(); }
   void send(size_t offset, size_t size) {
     for (const size_t end = offset + size; offset < end;)
-      offset += moved(::send(socket_, &memory_[offset], end - offset, MSG_DONTWAIT));
+      offset += moved(::send(socket_, memory() + offset, end - offset, MSG_DONTWAIT));
   }
   void expect(size_t offset, size_t size) { expected_ = {offset, offset + size}; }
   void await_sent() const {}
   void await_received() {
     for (auto [offset, end] = expected_; offset < end;)
-      offset += moved(recv(socket_, &memory_[offset], end - offset, MSG_DONTWAIT));
+      offset += moved(recv(socket_, memory() + offset, end - offset, MSG_DONTWAIT));
   }
   void idle() const {}
 
@@ -79,7 +79,7 @@ class BareSocket {
   }
 
   int socket_;
-  std::vector<std::byte> memory_ = std::vector<std::byte>(kLoopBytes);
+  std::unique_ptr<LoopBuffer> memory_ = std::make_unique<LoopBuffer>();
   std::pair<size_t, size_t> expected_;
 };
 

@@ -24,6 +24,9 @@ constexpr size_t kLargestMessage = 4 << 20;
 constexpr size_t kSendHalf = kLargestMessage + 4096;
 constexpr size_t kLoopBytes = 2 * kSendHalf;
 
+// How far apart in their pages the two ends of a copy lie can change its time tenfold.
+struct alignas(4096) LoopBuffer : std::array<std::byte, kLoopBytes> {};
+
 struct Round {
   bool stream = false;
   bool used = false;

@@ -49,23 +49,30 @@ def table(headings: list[str], lines: Iterable[list[str]]) -> str:
     return "\n".join("| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in cells)
 
 
-def target_line(results: Results, row: Row) -> list[str]:
+def ratio_cell(row: Row, ratio: float, over: list[str]) -> str:
+    """Bold where redat is behind another library."""
+    text = f"{ratio:.2f}"
+    behind = float(text) > 1 if row.lower_is_better else float(text) < 1
+    return f"**{text}**" if behind and any(re.search("UCX|libfabric|stock", name) for name in over) else text
+
+
+def row_line(results: Results, row: Row) -> list[str]:
     references = {name: results.figure(row, name) for name in results.present(row, row.rivals | row.shown)}
     ours = quantity(results.figure(row), row.unit)
     if row.plain:
         references = {row.plain: results.figure(row, name="reference")}
     elif row.unit == "µs":
         ours += f", p99 {number(results.figure(row, name='p99'))}"
-    has_ratio = row.rivals or row.plain
-    bound = f"{'≤' if row.lower_is_better else '≥'}{row.limit or 0:g}" + ("" if has_ratio else f" {row.unit}")
+    ratio = ""
+    if row.rivals or row.plain:
+        ratio = ratio_cell(row, results.score(row), results.present(row, row.rivals))
     return [
         f"`{row.name}`",
         row.work,
         ours,
         "–".join(quantity(value, row.unit).split()[0] for value in results.spread(row)),
         "; ".join(f"{name} {quantity(value, row.unit)}" for name, value in references.items()),
-        f"{results.score(row):.2f}" if has_ratio else "",
-        *(("", "") if row.limit is None else (bound, "yes" if results.met(row) else "**no**")),
+        ratio,
     ]
 
 
@@ -78,9 +85,7 @@ def loop_table(results: Results, rows: list[Row]) -> str:
             if value is None or divisor is None:
                 cells.append("–")
             elif over:
-                ratio = value / divisor
-                behind = contender == OURS and "UCX" in over and (ratio > 1 if row.lower_is_better else ratio < 1)
-                cells.append(f"**{ratio:.2f}**" if behind else f"{ratio:.2f}")
+                cells.append(ratio_cell(row, value / divisor, [over]))
             else:
                 cells.append(number(value / 1e6 if row.unit == "/s" else value))
         return " / ".join(cells)
@@ -94,8 +99,8 @@ def loop_table(results: Results, rows: list[Row]) -> str:
 
 
 def earlier_table(results: Results) -> str | None:
-    """Results that an earlier release stored may have rows that are measured no more."""
-    known = {row.key for row in all_rows()}
+    """Results that an earlier release stored may have rows that are measured no more, or against other peers."""
+    known = {row.key for row in all_rows() if results.has(row)}
     lines = [[f"`{literal(key)}`", literal(name), number(median(sample["value"] for sample in samples))]
              for key, contenders in results.samples.items() if key not in known for name, samples in contenders.items()]
     if not lines:
@@ -128,8 +133,8 @@ def tables(results: Results, rows: list[Row], plot_folder: str | None = None) ->
     for heading, chosen in (("What programs do between messages", [row for row in rows if row.plain]),
                             ("Other work", [row for row in rows if not (row.plain or row.loop or row in counted)])):
         if chosen:
-            parts += [f"### {heading}", table(["Row", "Work", OURS, "Its rounds", "Beside it", "Ratio", "Target", "Met"],
-                                              (target_line(results, row) for row in chosen))]
+            parts += [f"### {heading}", table(["Row", "Work", OURS, "Its rounds", "Beside it", "Ratio"],
+                                              (row_line(results, row) for row in chosen))]
     if counted:
         parts += ["### Instructions", instruction_table(results, counted)]
     if earlier := earlier_table(results):

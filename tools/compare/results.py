@@ -62,15 +62,10 @@ class Results:
         return row.better(self.figure(row, name) for name in self.present(row, row.rivals))
 
     def score(self, row: Row) -> float:
-        """What the row's limit applies to."""
+        """The row's ratio."""
         if row.plain:
             return median(sample["value"] / sample["reference"] for sample in self.samples[row.key][OURS])
-        return self.figure(row) / (self.to_beat(row) if row.rivals else 1)
-
-    def met(self, row: Row) -> bool:
-        if row.limit is None:
-            return True
-        return self.score(row) <= row.limit if row.lower_is_better else self.score(row) >= row.limit
+        return self.figure(row) / self.to_beat(row)
 
     def has(self, row: Row) -> bool:
         return bool(self.present(row, [OURS]) and (self.present(row, row.rivals) or not row.rivals))

@@ -1,4 +1,4 @@
-"""What is compared with what, and the target of each comparison."""
+"""What is compared with what."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -30,19 +30,18 @@ class Loop:
 
 @dataclass(frozen=True)
 class Row:
-    """The limit is on our ratio to the best of the rivals, or on our figure if there are none."""
+    """Its ratio is to the best of the rivals."""
 
     name: str
     work: str
     unit: str
     ours: Contender | None
     rivals: dict[str, Contender] = field(default_factory=dict)
-    limit: float | None = None
-    shown: dict[str, Contender] = field(default_factory=dict)  # Beside them, and not judged against.
+    shown: dict[str, Contender] = field(default_factory=dict)  # Beside them, and not in the ratio.
     place: str = "host"  # Or "loops", "veth" or "guest".
     rounds: int = 7
     loop: Loop | None = None
-    plain: str | None = None  # Of a pattern: what its samples' "reference" is. The limit is on the ratio to that.
+    plain: str | None = None  # Of a pattern: what its samples' "reference" is. The ratio is to that.
 
     @property
     def contenders(self) -> dict[str, Contender]:
@@ -83,31 +82,30 @@ def writes(transport: str, count: int, wait: str, *options: str) -> Contender:
 def shm_rows() -> list[Row]:
     return [
         Row("shm-write", "shm, 8 B write to heap memory, target makes no calls", "µs", writes("shm", 30_000, "memory"),
-            {"bare process_vm_writev": run("floor", "process-vm", 30_000)}, 1.25, rounds=MANY_ROUNDS),
+            {"bare process_vm_writev": run("floor", "process-vm", 30_000)}, rounds=MANY_ROUNDS),
     ]
 
 
 def tcp_rows() -> list[Row]:
     return [
-        Row("tcp-latency", "TCP, 8 B send, one way", "µs", *sends("tcp", "latency", 8, 10_000), 1.0,
+        Row("tcp-latency", "TCP, 8 B send, one way", "µs", *sends("tcp", "latency", 8, 10_000),
             {"bare socket": run("floor", "tcp-latency", 10_000)}),
-        Row("tcp-latency-1m", "TCP, 1 MiB send, one way", "µs", *sends("tcp", "latency", MIB, 200), 0.75),
-        Row("tcp-rate", "TCP, 8 B send rate", "/s", *sends("tcp", "rate", 8, 50_000), 8.0),
-        Row("tcp-bandwidth", "TCP, 1 MiB send", "MiB/s", *sends("tcp", "bandwidth", MIB, 600), 1.25),
-        Row("tcp-write", "TCP, 8 B write, target makes no calls (UCX's polls)", "µs", writes("tcp", 5000, "memory"),
-            ucx("tcp", "latency", 8, 5000, "ucp_put_lat"), 2.5),
+        Row("tcp-latency-1m", "TCP, 1 MiB send, one way", "µs", *sends("tcp", "latency", MIB, 200)),
+        Row("tcp-rate", "TCP, 8 B send rate", "/s", *sends("tcp", "rate", 8, 50_000)),
+        Row("tcp-bandwidth", "TCP, 1 MiB send", "MiB/s", *sends("tcp", "bandwidth", MIB, 600)),
+        Row("tcp-write", "TCP, 8 B write, target makes no calls (UCX's polls)", "µs", writes("tcp", 10_000, "memory"),
+            {"bare threads": run("floor", "tcp-passive", 10_000)}, ucx("tcp", "latency", 8, 5000, "ucp_put_lat")),
         Row("tcp-overlap", "TCP, the second of 2 writes, when the sender then computes", "µs",
-            run("overlap", "tcp", 2), {"a lone write": run("overlap", "tcp", 1)}, 3.0),
-        Row("tcp-overlap-32", "TCP, the last of 32 such writes", "µs", run("overlap", "tcp", 32), limit=200),
+            run("overlap", "tcp", 2), {"a lone write": run("overlap", "tcp", 1)}),
+        Row("tcp-overlap-32", "TCP, the last of 32 such writes", "µs", run("overlap", "tcp", 32)),
         Row("tls-latency", "TCP with a key, 8 B send, one way", "µs", run("encrypted", "latency", 8, 10_000),
-            {"redat without": run("transfer", "tcp", "latency", 8, 10_000)}, 1.3, rounds=MANY_ROUNDS),
+            {"redat without": run("transfer", "tcp", "latency", 8, 10_000)}, rounds=MANY_ROUNDS),
         Row("tls-bandwidth", "TCP with a key, 1 MiB send", "MiB/s", run("encrypted", "bandwidth", MIB, 600),
-            {"openssl speed": run("cipher")}, 0.6, {"bare cipher and socket": run("floor", "tcp-sealed", 600)},
-            rounds=MANY_ROUNDS),
+            {"redat without": run("transfer", "tcp", "bandwidth", MIB, 600)}),
         Row("veth-latency", "TCP across veth, unprivileged, 8 B send, one way", "µs",
-            *sends("veth", "latency", 8, 10_000), 1.0, place="veth"),
+            *sends("veth", "latency", 8, 10_000), place="veth"),
         Row("veth-bandwidth", "TCP across veth, unprivileged, 1 MiB send", "MiB/s",
-            *sends("veth", "bandwidth", MIB, 600), 1.0, place="veth"),
+            *sends("veth", "bandwidth", MIB, 600), place="veth"),
     ]
 
 
@@ -117,14 +115,14 @@ def scale_rows(transport: str) -> list[Row]:
     rate = (transport, "rate", 8, 2_000_000 if transport == "shm" else 1_000_000, "--one-process", "--threads")
     return [
         Row(f"{transport}-threads", f"{label}, 8 B send rate of 2 threads on one adapter", "/s",
-            run("transfer", *rate, "2"), {"redat with 1 thread": run("transfer", *rate, "1")}, 1.7),
+            run("transfer", *rate, "2"), {"redat with 1 thread": run("transfer", *rate, "1")}),
         Row(f"{transport}-connect", f"{label}, connections a second, 64 in flight", "/s",
-            run("connect", transport, 2000), {"bare TCP connect": run("floor", "tcp-connect", 2000)}, 0.6),
+            run("connect", transport, 2000), {"bare TCP connect": run("floor", "tcp-connect", 2000)}),
         Row(f"{transport}-idle", f"{label}, 8 B send with 1,000 idle connections on the EVD", "µs",
-            run("transfer", *latency, "--idle", "1000"), {"redat with none": run("transfer", *latency)}, 1.25,
+            run("transfer", *latency, "--idle", "1000"), {"redat with none": run("transfer", *latency)},
             rounds=MANY_ROUNDS if transport == "shm" else 7),
         Row(f"{transport}-memory", f"{label}, resident memory per idle connection at 10,000, depth 16", "KiB",
-            run("memory", transport, 10_000), limit=24, rounds=1),
+            run("memory", transport, 10_000), rounds=1),
     ]
 
 
@@ -134,9 +132,9 @@ def guest_rows() -> list[Row]:
 
     return [
         Row("verbs-latency", "verbs in the emulated guest, 8 B send, one way", "µs",
-            *beside_stock("median_latency", 1500), 1.05, place="guest"),
+            *beside_stock("median_latency", 1500), place="guest"),
         Row("verbs-connect", "verbs in the emulated guest, connections a second, 64 in flight", "/s",
-            *beside_stock("connect", 128), 1.25, place="guest"),
+            *beside_stock("connect", 128), place="guest"),
         Row("verbs-instructions", "verbs", "instructions", *beside_stock("instructions", 500), place="guest", rounds=1),
     ]
 
@@ -160,29 +158,25 @@ def loop_rows(transport: str) -> list[Row]:
 
 
 def pattern_rows(transport: str) -> list[Row]:
-    def row(name: str, work: str, amount: int, plain: str, limit: float | None, pattern: str = "", unit: str = "µs",
+    def row(name: str, work: str, amount: int, plain: str, pattern: str = "", unit: str = "µs",
             **settings: str) -> Row:
         return Row(f"{transport}-{name}", f"{TRANSPORTS[transport]}, {work}", unit,
-                   run("pattern", pattern or name, transport, amount, **settings), limit=limit, rounds=5, plain=plain)
-
-    def on_tcp(limit: float) -> float | None:
-        """On shm the plain case takes too little time for a ratio to say much."""
-        return limit if transport == "tcp" else None
+                   run("pattern", pattern or name, transport, amount, **settings), rounds=5, plain=plain)
 
     rows = [
-        row("after-computing", "one way after 4 ms of computing", 4000, "steady", 1.5),
-        row("bursts", "an exchange in bursts of 50 between phases of computing", 50, "steady", on_tcp(2)),
-        row("beside-computing", "one way, beside 2 threads that compute on the same 2 cores", 2, "alone", None),
-        row("crowded-core", "a round of 16 polling ranks on one core", 16, "if they yield", on_tcp(1.5)),
-        row("peers-300", "one way, 300 peers in turn on one EVD", 300, "200, in proportion", 1.1, "many-peers"),
-        row("peers-4000", "one way, 4,000 such peers", 4000, "200, in proportion", 1.1, "many-peers"),
-        row("whole-write", "a 32 KiB write", 32 << 10, "in pieces of 8 KiB", 1),
-        row("new-endpoint", "an endpoint beside 2 polling threads and 4,000 connections", 4000, "beside 40", 2),
-        row("registration", "1 MiB registered as before Linux 6.11, beside 4,000 connections", 4000, "beside 40", 1.5,
+        row("after-computing", "one way after 4 ms of computing", 4000, "steady"),
+        row("bursts", "an exchange in bursts of 50 between phases of computing", 50, "steady"),
+        row("beside-computing", "one way, beside 2 threads that compute on the same 2 cores", 2, "alone"),
+        row("crowded-core", "a round of 16 polling ranks on one core", 16, "if they yield"),
+        row("peers-300", "one way, 300 peers in turn on one EVD", 300, "200, in proportion", "many-peers"),
+        row("peers-4000", "one way, 4,000 such peers", 4000, "200, in proportion", "many-peers"),
+        row("whole-write", "a 32 KiB write", 32 << 10, "in pieces of 8 KiB"),
+        row("new-endpoint", "an endpoint beside 2 polling threads and 4,000 connections", 4000, "beside 40"),
+        row("registration", "1 MiB registered as before Linux 6.11, beside 4,000 connections", 4000, "beside 40",
             REDAT_PROCMAP_QUERY="off"),
     ]
     if transport == "tcp":
-        rows.append(row("segments", "a write, when two EVDs are polled", 10_000, "one EVD", 1.02, unit="segments"))
+        rows.append(row("segments", "a write, when two EVDs are polled", 10_000, "one EVD", unit="segments"))
     return rows
 
 

@@ -66,8 +66,6 @@ class Tags {
   void idle() { ucp_worker_progress(worker_); }
 
  private:
-  struct alignas(4096) Buffer : std::array<std::byte, kLoopBytes> {};
-
   // An operation that fails is never counted, so the round's deadline ends the program.
   static void count(void* request, ucs_status_t status, void* counter) {
     if (status == UCS_OK) ++*static_cast<uint64_t*>(counter);
@@ -81,7 +79,7 @@ class Tags {
     --counter;
   }
 
-  std::unique_ptr<Buffer> memory_ = std::make_unique<Buffer>();
+  std::unique_ptr<LoopBuffer> memory_ = std::make_unique<LoopBuffer>();
   ucp_worker_h worker_ = nullptr;
   ucp_ep_h endpoint_ = nullptr;
   ucp_request_param_t sending_{}, receiving_{};

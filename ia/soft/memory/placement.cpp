@@ -34,6 +34,12 @@ bool store_word(std::byte*& to, const std::byte*& from, std::size_t& size) {
 // wide stores, and a sanitizer would see neither.
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size) {
 #if defined(__x86_64__) && !defined(REDAT_SANITIZED)
+  if (trails_closely(from, reinterpret_cast<std::uintptr_t>(to))) {
+    constexpr std::size_t kPiece = 2048;  // for which the C library makes no string move
+    for (std::size_t done = 0; done < size; done += kPiece)
+      std::memmove(to + done, from + done, std::min(size - done, kPiece));
+    return;
+  }
   if (size > kLargeCopy) {
     asm volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(size) : : "memory");
     return;

@@ -45,6 +45,12 @@ template <typename T>
 // Above this size a copy is bound by the caches, and no longer by its instructions.
 constexpr std::size_t kLargeCopy = 8 << 10;
 
+// Whether the source of a copy is just behind its target, modulo a page. On Zen 3 a string move is then 18
+// times slower.
+inline bool trails_closely(const std::byte* source, std::uintptr_t target) {
+  return (target - reinterpret_cast<std::uintptr_t>(source) - 1) % 4096 < 31;
+}
+
 // Of more than 64.
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
 

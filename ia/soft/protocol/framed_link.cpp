@@ -28,6 +28,11 @@ void FramedLink::receive_posted() {
 void FramedLink::send_request() {
   turn([this] {
     if (!protocol_.is_open()) return false;
+    // A bind has taken effect already. Its frame would only keep its place among other requests.
+    if (work_.requests.size() == 1 && work_.requests.back().op == Op::bind) {
+      protocol_.complete_unsent();
+      return true;
+    }
     // With a backlog a turn is due, and all that this call could send belongs to earlier requests.
     if (!backlogged() || protocol_.unsent() + 1 == work_.requests.tail()) transmit();
     if (protocol_.is_open() && protocol_.unsent() != work_.requests.tail()) work_.requests.copy_inline();

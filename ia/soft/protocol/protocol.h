@@ -10,10 +10,10 @@
 #include <string>
 #include <vector>
 
+#include "ia/byte_queue.h"
 #include "ia/link.h"
 #include "ia/soft/memory/memory_keys.h"
 #include "ia/soft/memory/placement.h"
-#include "ia/soft/protocol/byte_queue.h"
 #include "ia/soft/protocol/wire.h"
 
 namespace redat::ia::soft {

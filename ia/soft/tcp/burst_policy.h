@@ -17,16 +17,21 @@ class BurstPolicy {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  // Returns whether the post may be held. `answered`: the peer has sent a request since the last post.
-  bool on_post(Time now, bool answered) {
-    burst_ = !answered && now - last_post_ < kGap ? burst_ + 1 : 0;
-    if (now - std::exchange(last_post_, now) > kPrompt) saved_ = 0;
+  // In place of on_post(), if the peer has sent a request since the last post. A reply is never held, and
+  // need not wait for the clock.
+  void on_reply() { burst_ = 0; }
+  // Returns whether the post may be held.
+  bool on_post(Time now) {
+    burst_ = now - last_post_ < kGap ? burst_ + 1 : 0;
+    on_sent(now);
     if (burst_ < kAlwaysPrompt || now < prompt_until_) return false;
     saved_ = std::min(saved_ + 1, kMostSaved);
     return true;
   }
-  // The post made a system call, whose time is no gap.
-  void on_sent(Time now) { last_post_ = now; }
+  // The post made a system call or a long copy, whose time is no gap.
+  void on_sent(Time now) {
+    if (now - std::exchange(last_post_, now) > kPrompt) saved_ = 0;
+  }
   // What was held leaves now, though no post pushed it out.
   void on_released(Time now) {
     if (now - last_post_ < kLate) return;

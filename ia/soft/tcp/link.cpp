@@ -14,7 +14,9 @@ namespace {
 
 // From this size on, a payload goes straight between the socket and the application's memory.
 constexpr std::uint32_t kUncopiedFrom = 16 << 10;
-constexpr std::size_t kMostCoalesced = 48 << 10;
+// But in a burst a copy costs less than a system call, up to this size.
+constexpr std::uint32_t kLargestHeld = 64 << 10;
+constexpr std::size_t kMostCoalesced = 192 << 10;
 
 class TcpLink final : public soft::FramedLink {
  public:
@@ -23,7 +25,8 @@ class TcpLink final : public soft::FramedLink {
 
   void request_posted(const Work& work) override {
     const bool answered = std::exchange(placed_at_post_, protocol_.placed()) != protocol_.placed();
-    coalescing_ = bursts_.on_post(Clock::now(), answered);
+    if (answered) bursts_.on_reply();
+    coalescing_ = !answered && bursts_.on_post(Clock::now());
     const bool queued =
         protocol_.send_whole(work, [this](const auto& head, const std::byte* payload, std::uint32_t size) {
           if (output_.blocked() || size >= kUncopiedFrom || !output_.has_room(sizeof head + size))
@@ -36,7 +39,11 @@ class TcpLink final : public soft::FramedLink {
         });
     queued ? push() : send_request();
     coalescing_ = false;
-    if (output_.empty()) bursts_.on_sent(Clock::now());
+    const std::uint32_t length = work.length;
+    if (output_.empty() || length >= 1024) bursts_.on_sent(Clock::now());
+    // A burst of large posts lasts for ticks, and the background thread would think that polling had stopped.
+    // The turn may destroy this link.
+    if (length >= kLargestHeld && work_.requests.size() > 1 && engine().polling()) engine().take_turn();
   }
 
  private:
@@ -177,13 +184,22 @@ class TcpLink final : public soft::FramedLink {
   bool put(const wire::Head& head, soft::Cursor& payload) override {
     if (output_.blocked()) return false;
     const std::size_t head_size = wire::head_size(head.frame), size = head.frame.size;
-    const bool copied = size < kUncopiedFrom;
+    const bool copied = size < kUncopiedFrom || (coalescing_ && size <= kLargestHeld);
+    if (!copied) pad_before(head, payload.address());
     std::byte* const frame = output_.append(head_size + (copied ? size : 0));
     std::memcpy(frame, &head, head_size);
     announced_ = head.frame.receives;
     if (copied) payload.gather(frame + head_size, size);
     if (!copied || output_.size() >= kMostCoalesced) send_output(payload, copied ? 0 : size);
     return true;
+  }
+
+  // The kernel often copies to the start of a page, and with a string move; see soft::trails_closely. An
+  // acknowledgement that says what the head will say moves the payload along.
+  void pad_before(const wire::Head& head, const std::byte* payload) {
+    const wire::Frame filler{wire::Type::ack, 0, head.frame.receives, 0, head.frame.placed, 0};
+    while (soft::trails_closely(payload, output_.size() + wire::head_size(head.frame)))
+      soft::store(output_.append(sizeof filler), filler);
   }
 
   void push() override {

@@ -1,8 +1,8 @@
 // The bytes that a TCP connection has accepted and not yet given to the kernel.
 #pragma once
 
+#include "ia/byte_queue.h"
 #include "ia/soft/memory/placement.h"
-#include "ia/soft/protocol/byte_queue.h"
 #include "ia/soft/setup/stream.h"
 
 namespace redat::ia::tcp {

@@ -52,7 +52,7 @@ class TcpTransport final : public soft::SocketTransport {
   }
 
   void describe(Capabilities& capabilities) const override {
-    capabilities.cipher = handshakes_ ? tls::kCipherSuite : "";
+    capabilities.cipher = handshakes_ ? tls::name_of(tls::best_suite()) : "";
     capabilities.multipath = common_.has_multipath;
     capabilities.ports = host_.ports;
   }

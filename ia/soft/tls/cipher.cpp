@@ -9,16 +9,19 @@
 
 namespace redat::ia::tls {
 
-// Making one allocates, so the process has a fixed stock. A cipher keeps the one that it used last until
-// another takes it.
+// Making one allocates, so the process has a fixed stock for each suite. A cipher keeps the one that it used
+// last until another takes it.
 struct alignas(128) Cipher::Context {
   static constexpr std::size_t kCount = 128;
-  static std::array<Context, kCount> stock;
+  static std::array<Context, kCount>& stock_of(Suite suite) {
+    static constinit std::array<std::array<Context, kCount>, 2> stocks{};
+    return stocks[static_cast<std::size_t>(suite)];
+  }
 
-  static Context& take_any() noexcept {
+  static Context& take_any(Suite suite) noexcept {
     static constinit std::atomic<std::size_t> next{0};
     for (std::size_t tried = 1;; ++tried) {
-      Context& context = stock[next.fetch_add(1, std::memory_order_relaxed) % kCount];
+      Context& context = stock_of(suite)[next.fetch_add(1, std::memory_order_relaxed) % kCount];
       if (context.holder.exchange(&context, std::memory_order_acquire) != &context) return context;
       if (tried % kCount == 0) sched_yield();
     }
@@ -29,26 +32,33 @@ struct alignas(128) Cipher::Context {
   EVP_CIPHER_CTX* evp = nullptr;
 };
 
-constinit std::array<Cipher::Context, Cipher::Context::kCount> Cipher::Context::stock{};
-
-TrafficKey::~TrafficKey() { openssl().OPENSSL_cleanse(this, sizeof *this); }
-
 void Cipher::load() {
   const OpenSsl& ssl = openssl();
-  for (Context& context : Context::stock) {
-    if (context.evp == nullptr) context.evp = ssl.EVP_CIPHER_CTX_new();
-    ssl.require(context.evp != nullptr &&
-                    ssl.EVP_CipherInit_ex2(context.evp, ssl.cipher, nullptr, nullptr, 1, nullptr) == 1,
-                "set up the cipher");
+  for (const auto& [suite, name] :
+       {std::pair(Suite::chacha20_poly1305, "ChaCha20-Poly1305"), {Suite::aes_128_gcm, "AES-128-GCM"}}) {
+    const EVP_CIPHER* const cipher = ssl.EVP_CIPHER_fetch(ssl.context, name, nullptr);
+    ssl.require(cipher != nullptr, "find a cipher of TLS 1.3");
+    for (Context& context : Context::stock_of(suite)) {
+      if (context.evp == nullptr) context.evp = ssl.EVP_CIPHER_CTX_new();
+      ssl.require(context.evp != nullptr &&
+                      ssl.EVP_CipherInit_ex2(context.evp, cipher, nullptr, nullptr, 1, nullptr) == 1,
+                  "set up the cipher");
+    }
   }
 }
 
 // Any other context that had this key has been given another.
 Cipher::~Cipher() {
   if (!retake_context()) return;
-  key_ = {};
+  replace_key({});
   start(0);
   context_->holder.store(nullptr, std::memory_order_release);
+}
+
+void Cipher::replace_key(const TrafficKey& key) noexcept {
+  key_ = key;
+  keyed_ = false;
+  prepared_.reset();
 }
 
 void Cipher::prepare(std::uint64_t number, std::span<const std::byte> header_start) noexcept {
@@ -69,8 +79,10 @@ bool Cipher::start(std::uint64_t number) noexcept {
   // RFC 8446, section 5.3.
   auto nonce = key_.iv;
   for (auto byte = nonce.rbegin(); number != 0; number >>= 8) *byte++ ^= static_cast<std::uint8_t>(number);
-  return openssl().EVP_CipherInit_ex2(context_->evp, nullptr, key_.key.data(), nonce.data(),
-                                      direction_ == Direction::seal ? 1 : 0, nullptr) == 1;
+  // Expanding an AES key takes longer than sealing a small message.
+  keyed_ = openssl().EVP_CipherInit_ex2(context_->evp, nullptr, keyed_ ? nullptr : key_.key.data(),
+                                        nonce.data(), direction_ == Direction::seal ? 1 : 0, nullptr) == 1;
+  return keyed_;
 }
 
 // With no `to`, the bytes are only authenticated.
@@ -88,7 +100,10 @@ Cipher::Message::Message(Cipher& cipher, std::uint64_t number, std::span<const s
   const std::optional<Prepared> prepared = std::exchange(cipher.prepared_, std::nullopt);
   const bool kept = cipher.retake_context();
   cipher.crowded_ = !kept && cipher.context_ != nullptr;
-  if (!kept) cipher.context_ = &Context::take_any();
+  if (!kept) {
+    cipher.context_ = &Context::take_any(cipher.suite_);
+    cipher.keyed_ = false;
+  }
   sound_ = kept && prepared && prepared->number == number
                ? cipher.feed(header.subspan(prepared->header_size), nullptr)
                : cipher.start(number) && cipher.feed(header, nullptr);

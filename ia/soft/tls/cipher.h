@@ -1,5 +1,4 @@
-// OpenSSL's ChaCha20-Poly1305. Unlike AES-GCM, it needs no new key however much a connection carries (RFC
-// 8446, section 5.5). After load(), nothing here allocates.
+// OpenSSL's AES-GCM and ChaCha20-Poly1305. After load(), nothing here allocates.
 #pragma once
 
 #include <array>
@@ -8,18 +7,11 @@
 #include <optional>
 #include <span>
 
+#include "ia/soft/tls/key_schedule.h"
+
 namespace redat::ia::tls {
 
-inline constexpr const char* kCipherSuite = "TLS_CHACHA20_POLY1305_SHA256";
 inline constexpr std::size_t kTagSize = 16;
-
-// For one direction. Each message has a number that is never used again with it.
-struct TrafficKey {
-  ~TrafficKey();  // wipes it
-
-  std::array<std::uint8_t, 32> key;
-  std::array<std::uint8_t, 12> iv;
-};
 
 // One key's messages, one at a time.
 class Cipher {
@@ -46,10 +38,12 @@ class Cipher {
   // Before any cipher is made. Throws if OpenSSL cannot be had. It uses the process's allocator.
   static void load();
 
-  Cipher(Direction direction, const TrafficKey& key) : direction_(direction), key_(key) {}
+  Cipher(Direction direction, Suite suite, const TrafficKey& key)
+      : direction_(direction), suite_(suite), key_(key) {}
   Cipher(const Cipher&) = delete;
   ~Cipher();
 
+  void replace_key(const TrafficKey& key) noexcept;
   // Does now what needs no text, which is half of a small message's work. That message's header must start
   // with these bytes.
   void prepare(std::uint64_t number, std::span<const std::byte> header_start) noexcept;
@@ -67,9 +61,11 @@ class Cipher {
   bool feed(std::span<const std::byte> from, std::byte* to) noexcept;
 
   Direction direction_;
+  Suite suite_;
   TrafficKey key_;
   Context* context_ = nullptr;  // the last that it used, which another cipher may have taken since
-  bool crowded_ = false;        // that happened before the last message, so preparing is likely to be wasted
+  bool keyed_ = false;          // that context was given the key
+  bool crowded_ = false;        // it was taken before the last message, so preparing is likely to be wasted
   std::optional<Prepared> prepared_;
 };
 

@@ -61,9 +61,6 @@ OpenSsl start_openssl(const Library& library, bool shared, bool bundled) {
   ssl.context = ssl.OSSL_LIB_CTX_new();
   ssl.require(ssl.context != nullptr && ssl.OSSL_PROVIDER_load(ssl.context, "default") != nullptr,
               "load OpenSSL's default provider");
-  ssl.cipher = ssl.EVP_CIPHER_fetch(ssl.context, "ChaCha20-Poly1305", nullptr);
-  ssl.key_schedule = ssl.EVP_KDF_fetch(ssl.context, "TLS13-KDF", nullptr);
-  ssl.require(ssl.cipher != nullptr && ssl.key_schedule != nullptr, "use ChaCha20-Poly1305 with TLS 1.3");
   ssl.require(watch_for_clean_up(library, shared), "start OpenSSL");
   return ssl;
 }

@@ -4,8 +4,8 @@
 #pragma once
 
 #include <openssl/err.h>
-#include <openssl/kdf.h>
 #include <openssl/provider.h>
+#include <openssl/sha.h>
 #include <openssl/ssl.h>
 
 namespace redat::ia::tls {
@@ -27,10 +27,6 @@ namespace redat::ia::tls {
   X(EVP_CipherFinal_ex)                    \
   X(EVP_CipherInit_ex2)                    \
   X(EVP_CipherUpdate)                      \
-  X(EVP_KDF_CTX_free)                      \
-  X(EVP_KDF_CTX_new)                       \
-  X(EVP_KDF_derive)                        \
-  X(EVP_KDF_fetch)                         \
   X(OPENSSL_cleanse)                       \
   X(OPENSSL_hexstr2buf_ex)                 \
   X(OPENSSL_init_crypto)                   \
@@ -38,7 +34,11 @@ namespace redat::ia::tls {
   X(OPENSSL_thread_stop)                   \
   X(OSSL_LIB_CTX_new)                      \
   X(OSSL_PROVIDER_load)                    \
+  X(SHA256_Final)                          \
+  X(SHA256_Init)                           \
+  X(SHA256_Update)                         \
   X(SSL_CIPHER_find)                       \
+  X(SSL_CIPHER_get_id)                     \
   X(SSL_CTX_clear_options)                 \
   X(SSL_CTX_ctrl)                          \
   X(SSL_CTX_new_ex)                        \
@@ -58,6 +58,7 @@ namespace redat::ia::tls {
   X(SSL_do_handshake)                      \
   X(SSL_export_keying_material)            \
   X(SSL_free)                              \
+  X(SSL_get_current_cipher)                \
   X(SSL_get_error)                         \
   X(SSL_get_ex_data)                       \
   X(SSL_get_rbio)                          \
@@ -79,8 +80,6 @@ struct OpenSsl {
 
   bool shared = false;  // the process had loaded it already
   OSSL_LIB_CTX* context = nullptr;
-  EVP_CIPHER* cipher = nullptr;
-  EVP_KDF* key_schedule = nullptr;
 
   // Throws, with OpenSSL's reason, unless `done`. `action` reads as "cannot <action>".
   void require(bool done, const char* action) const;

@@ -7,7 +7,7 @@
 
 #include <algorithm>
 
-#include "ia/soft/protocol/byte_queue.h"
+#include "ia/byte_queue.h"
 #include "ia/soft/tls/cipher.h"
 
 namespace redat::ia::tls {
@@ -16,9 +16,14 @@ class Records {
  public:
   static constexpr std::size_t kHeaderSize = 5;
   static constexpr std::size_t kMostPlain = 16 << 10;
+  // Well under what AES-GCM may seal with one key, 2^24.5 (RFC 8446, section 5.5).
+  static constexpr std::uint64_t kRecordsPerKey = 1 << 23;
 
-  Records(const TrafficKey& outgoing, const TrafficKey& incoming)
-      : outgoing_(Cipher::Direction::seal, outgoing), incoming_(Cipher::Direction::open, incoming) {}
+  Records(const TrafficSecret& outgoing, const TrafficSecret& incoming,
+          std::uint64_t records_per_key = kRecordsPerKey)
+      : outgoing_(Cipher::Direction::seal, outgoing),
+        incoming_(Cipher::Direction::open, incoming),
+        records_per_key_(records_per_key) {}
 
   // Adds the parts to `output`, as records. After it has thrown std::bad_alloc, nothing more may be sent.
   void seal(std::span<const iovec> parts, ByteQueue& output);
@@ -49,14 +54,26 @@ class Records {
   void shrink() { input_.shrink(); }
 
  private:
-  // The text is in its place in the record, or outside it. Returns the record's end.
-  std::byte* seal_record(std::span<const std::byte> text, std::byte* record);
-  bool open_next();
+  struct Direction {
+    Direction(Cipher::Direction use, const TrafficSecret& first)
+        : cipher(use, first.suite, first.key()), secret(first) {}
+    void update_key() noexcept;
 
-  Cipher outgoing_;
-  Cipher incoming_;
-  std::uint64_t sealed_ = 0;
-  std::uint64_t opened_ = 0;
+    Cipher cipher;
+    std::uint64_t records = 0;  // under this key
+    TrafficSecret secret;
+  };
+
+  // The text is in its place in the record, or outside it. Returns the record's end.
+  std::byte* seal_record(std::span<const std::byte> text, std::byte* record, std::byte content_type);
+  void send_key_update(ByteQueue& output);
+  bool open_next();
+  bool take_control(std::span<const std::byte> text);
+
+  Direction outgoing_;
+  Direction incoming_;
+  std::uint64_t records_per_key_;
+  bool update_requested_ = false;
   ByteQueue input_;  // starts with the rest of the record that is open
   std::size_t plain_left_ = 0;
   std::size_t trailer_ = 0;

@@ -1,7 +1,5 @@
 #include "ia/soft/tls/session.h"
 
-#include <openssl/core_names.h>
-
 #include <algorithm>
 #include <cstring>
 #include <string_view>
@@ -14,27 +12,6 @@ namespace {
 
 constexpr std::string_view kDatagramLabel = "EXPORTER-redat-datagrams";
 
-// TLS 1.3's HKDF-Expand-Label, with no context.
-void expand(std::span<const std::uint8_t> secret, std::string_view label, std::span<std::uint8_t> result) {
-  const OpenSsl& ssl = openssl();
-  const auto bytes = [](const char* name, const auto& value) {
-    return OSSL_PARAM OSSL_PARAM_octet_string(name, const_cast<void*>(static_cast<const void*>(value.data())),
-                                              value.size());
-  };
-  int mode = EVP_KDF_HKDF_MODE_EXPAND_ONLY;
-  char digest[] = "SHA256";
-  const OSSL_PARAM parameters[] = {OSSL_PARAM_int(OSSL_KDF_PARAM_MODE, &mode),
-                                   OSSL_PARAM_utf8_string(OSSL_KDF_PARAM_DIGEST, digest, sizeof digest - 1),
-                                   bytes(OSSL_KDF_PARAM_KEY, secret),
-                                   bytes(OSSL_KDF_PARAM_PREFIX, std::string_view("tls13 ")),
-                                   bytes(OSSL_KDF_PARAM_LABEL, label),
-                                   OSSL_PARAM_END};
-  const std::unique_ptr<EVP_KDF_CTX, decltype(ssl.EVP_KDF_CTX_free)> kdf(
-      ssl.EVP_KDF_CTX_new(ssl.key_schedule), ssl.EVP_KDF_CTX_free);
-  ssl.require(kdf && ssl.EVP_KDF_derive(kdf.get(), result.data(), result.size(), parameters) == 1,
-              "derive a key");
-}
-
 // Tells the server which of its keys to use, and nothing about the key.
 std::array<std::uint8_t, 16> identity_of(const conf::SharedKey& key) {
   std::array<std::uint8_t, 16> identity{};
@@ -45,7 +22,7 @@ std::array<std::uint8_t, 16> identity_of(const conf::SharedKey& key) {
 // The caller owns it.
 SSL_SESSION* session_with(SSL* connection, const conf::SharedKey& key) {
   const OpenSsl& ssl = openssl();
-  constexpr unsigned char kSuiteNumber[] = {0x13, 0x03};
+  constexpr unsigned char kSuiteNumber[] = {0x13, 0x03};  // this fixes only the hash
   const SSL_CIPHER* const suite = ssl.SSL_CIPHER_find(connection, kSuiteNumber);
   std::unique_ptr<SSL_SESSION, decltype(ssl.SSL_SESSION_free)> session(ssl.SSL_SESSION_new(),
                                                                        ssl.SSL_SESSION_free);
@@ -101,21 +78,13 @@ struct Session::Callbacks {
     const bool clients = line.starts_with("CLIENT_TRAFFIC_SECRET_0 ");
     if (!clients && !line.starts_with("SERVER_TRAFFIC_SECRET_0 ")) return;
     Session& self = of(connection);
-    TrafficKey& key =
-        clients == (self.role_ == Role::client) ? self.secrets_.outgoing : self.secrets_.incoming;
-    std::array<std::uint8_t, 32> secret{};
-    survive([&] {
-      std::size_t size = 0;
-      const char* const digits = std::strrchr(text, ' ') + 1;
-      openssl().require(
-          openssl().OPENSSL_hexstr2buf_ex(secret.data(), secret.size(), &size, digits, 0) == 1 &&
-              size == secret.size(),
-          "read a traffic secret");
-      expand(secret, "key", key.key);
-      expand(secret, "iv", key.iv);
-      ++self.traffic_keys_;
-    });
-    openssl().OPENSSL_cleanse(secret.data(), secret.size());
+    auto& secret =
+        (clients == (self.role_ == Role::client) ? self.secrets_.outgoing : self.secrets_.incoming).bytes;
+    std::size_t size = 0;
+    const char* const digits = std::strrchr(text, ' ') + 1;
+    if (openssl().OPENSSL_hexstr2buf_ex(secret.data(), secret.size(), &size, digits, 0) == 1 &&
+        size == secret.size())
+      ++self.traffic_secrets_;
   }
 
   // The server has no certificate, and the client trusts none, so only the key can prove either.
@@ -126,6 +95,10 @@ struct Session::Callbacks {
     const auto control = [&](int command, long number, const char* text = nullptr) {
       return ssl.SSL_CTX_ctrl(context, command, number, const_cast<char*>(text)) == 1;
     };
+    // So AES-GCM is used only if it is the best of both sides.
+    std::string suites = name_of(best_suite());
+    if (best_suite() != Suite::chacha20_poly1305)
+      suites.append(":").append(name_of(Suite::chacha20_poly1305));
     // The system's configuration has been applied by now, so each choice that matters is made again.
     control(SSL_CTRL_CLEAR_CERT_FLAGS, SSL_CERT_FLAG_SUITEB_128_LOS);  // it would force other groups
     ssl.require(control(SSL_CTRL_SET_MIN_PROTO_VERSION, TLS1_3_VERSION) &&
@@ -133,7 +106,7 @@ struct Session::Callbacks {
                     control(SSL_CTRL_SET_GROUPS_LIST, 0, "X25519") &&
                     control(SSL_CTRL_SET_SIGALGS_LIST, 0, "ed25519") &&  // a hello must name one
                     ssl.SSL_CTX_set_block_padding(context, 0) == 1 &&
-                    ssl.SSL_CTX_set_ciphersuites(context, kCipherSuite) == 1 &&
+                    ssl.SSL_CTX_set_ciphersuites(context, suites.c_str()) == 1 &&
                     ssl.SSL_CTX_set_num_tickets(context, 0) == 1,
                 "set up TLS 1.3");
     ssl.SSL_CTX_set_security_level(context, 2);
@@ -192,7 +165,10 @@ Session::State Session::advance(std::vector<std::byte>& input, std::vector<std::
   drain(ssl.SSL_get_wbio(connection), output);
   if (state != State::done) return state;
   // OpenSSL counts a pre-shared key as a session that was used again.
-  ssl.require(ssl.SSL_session_reused(connection) == 1 && traffic_keys_ == 2, "agree on keys");
+  ssl.require(ssl.SSL_session_reused(connection) == 1 && traffic_secrets_ == 2, "agree on keys");
+  const bool aes =
+      ssl.SSL_CIPHER_get_id(ssl.SSL_get_current_cipher(connection)) == TLS1_3_CK_AES_128_GCM_SHA256;
+  secrets_.outgoing.suite = secrets_.incoming.suite = aes ? Suite::aes_128_gcm : Suite::chacha20_poly1305;
   export_datagram_keys();
   drain(ssl.SSL_get_rbio(connection), input);
   return state;

@@ -17,14 +17,17 @@ enum class Role { client, server };
 
 // For the datagrams of one direction. The token tells their receiver which key it is.
 struct DatagramKey {
+  // Unlike AES-GCM, it needs no new key however much it carries (RFC 8446, section 5.5).
+  static constexpr Suite kSuite = Suite::chacha20_poly1305;
+
   TrafficKey key;
   std::array<std::byte, 8> token;
 };
 
 // What a handshake has agreed on.
 struct Secrets {
-  TrafficKey outgoing;
-  TrafficKey incoming;
+  TrafficSecret outgoing;
+  TrafficSecret incoming;
   DatagramKey outgoing_datagrams;
   DatagramKey incoming_datagrams;
 };
@@ -61,7 +64,7 @@ class Session {
   std::array<std::uint8_t, 16> identity_{};  // the client's, which OpenSSL reads after the callback
   std::unique_ptr<ssl_st, Free> connection_;
   Secrets secrets_{};
-  int traffic_keys_ = 0;
+  int traffic_secrets_ = 0;
   bool unknown_key_ = false;
   const char* problem_ = "";
 };

@@ -14,7 +14,7 @@ inline std::uint64_t token_of(const tls::DatagramKey& key) { return std::bit_cas
 class DatagramSealer {
  public:
   explicit DatagramSealer(const tls::DatagramKey& key)
-      : cipher_(tls::Cipher::Direction::seal, key.key), token_(token_of(key)) {}
+      : cipher_(tls::Cipher::Direction::seal, tls::DatagramKey::kSuite, key.key), token_(token_of(key)) {}
 
   // The packet has a header, a payload and room for a Seal. False if OpenSSL failed.
   bool seal(std::span<std::byte> packet);
@@ -30,7 +30,8 @@ class DatagramOpener {
   // A datagram that this many later ones have overtaken can no longer be told from a replay.
   static constexpr std::size_t kWindow = 1024;
 
-  explicit DatagramOpener(const tls::DatagramKey& key) : cipher_(tls::Cipher::Direction::open, key.key) {}
+  explicit DatagramOpener(const tls::DatagramKey& key)
+      : cipher_(tls::Cipher::Direction::open, tls::DatagramKey::kSuite, key.key) {}
 
   // Decrypts the payload in place. Returns why the packet must be dropped, or null.
   const char* open(std::span<std::byte> packet);

@@ -51,17 +51,16 @@ class Reading(unittest.TestCase):
 
 
 class Judging(unittest.TestCase):
-    def test_ratio_of_medians_against_the_limit(self) -> None:
-        for name, ours, score, met in (("shm-write", 12, 1.2, True), ("shm-write", 13, 1.3, False),
-                                       ("shm-threads", 17, 1.7, True), ("tcp-threads", 16, 1.6, False),
-                                       ("shm-memory", 24, 24, True), ("shm-memory", 25, 25, False)):
+    def test_ratio_of_medians_is_bold_behind_a_library(self) -> None:
+        for name, ours, score, bold in (("tcp-latency", 9, 0.9, False), ("tcp-latency", 13, 1.3, True),
+                                        ("tcp-rate", 17, 1.7, False), ("tcp-rate", 8, 0.8, True),
+                                        ("shm-write", 13, 1.3, False)):
             [row] = rows.select([name])
             medians = dict.fromkeys(row.contenders, 10) | {"redat": ours}
             results = Results({}, {row.key: {who: [{"value": value, "p99": 1} for value in (1000, median, 1)]
                                              for who, median in medians.items()}})
             self.assertAlmostEqual(results.score(row), score)
-            self.assertEqual(results.met(row), met, name)
-            self.assertEqual("**" in page.tables(results, [row]), not met, name)
+            self.assertEqual("**" in page.tables(results, [row]), bold, name)
 
     def test_the_best_rival_counts_and_what_is_only_shown_does_not(self) -> None:
         [row] = rows.select(["tcp-latency"])
@@ -114,7 +113,7 @@ class Running(unittest.TestCase):
 
     def test_floors(self) -> None:
         bench = contenders.Bench(PROGRAMS, *CPUS[:2])
-        for kind in ("cache-line", "process-vm", "tcp-latency", "tcp-sealed", "tcp-connect"):
+        for kind in ("cache-line", "process-vm", "tcp-latency", "tcp-passive", "tcp-connect"):
             self.assertGreater(bench.floor(kind, 100)["value"], 0)
 
     def test_threads_in_one_process(self) -> None:

@@ -1,4 +1,4 @@
-#include "ia/soft/protocol/byte_queue.h"
+#include "ia/byte_queue.h"
 
 #include <algorithm>
 #include <bit>
