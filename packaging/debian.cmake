@@ -9,6 +9,8 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS_PRIVATE_DIRS ${CMAKE_LIBRARY_OUTPUT_DIRECTORY
 
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_SECTION libs)
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_RECOMMENDS "ibverbs-providers, librdmacm1, libssl3 | libssl4")
+# That package held the manual.
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_REPLACES "redat-tools (<< 2.0.0)")
 # Keeps the loader's cache right on a host that has made redat its DAT library.
 set(CPACK_DEBIAN_RUNTIME_PACKAGE_CONTROL_EXTRA ${CMAKE_CURRENT_LIST_DIR}/triggers)
 set(CPACK_DEBIAN_DEV_PACKAGE_SECTION libdevel)

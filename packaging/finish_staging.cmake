@@ -13,14 +13,18 @@ if(CPACK_GENERATOR STREQUAL TGZ)
   return()
 endif()
 
-set(tools ${CPACK_TEMPORARY_DIRECTORY}/tools)
-file(GLOB files RELATIVE ${tools}${root}
-  ${tools}${root}/bin/* ${tools}${root}/share/man/man*/* ${tools}${root}/share/bash-completion/completions/*
-  ${tools}${root}/lib/systemd/system/*)
-foreach(file IN LISTS files)
-  cmake_path(GET file PARENT_PATH folder)
-  file(MAKE_DIRECTORY ${tools}/usr/${folder})
-  file(CREATE_LINK ${root}/${file} ${tools}/usr/${file} SYMBOLIC)
+foreach(package runtime tools)
+  set(staged ${CPACK_TEMPORARY_DIRECTORY}/${package})
+  file(GLOB files RELATIVE ${staged}${root}
+    ${staged}${root}/bin/* ${staged}${root}/share/man/man*/* ${staged}${root}/share/bash-completion/completions/*
+    ${staged}${root}/lib/systemd/system/*)
+  foreach(file IN LISTS files)
+    cmake_path(GET file PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${staged}/usr/${folder})
+    # The stock uDAPL has a dat.conf(5) too, so ours goes in a section of its own, 5redat.
+    string(REGEX REPLACE [[/dat\.conf\.5$]] /dat.conf.5redat link ${file})
+    file(CREATE_LINK ${root}/${file} ${staged}/usr/${link} SYMBOLIC)
+  endforeach()
 endforeach()
 
 # Copies, since pkg-config would take ${pcfiledir} from a link's own place.

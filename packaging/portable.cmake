@@ -32,7 +32,8 @@ set(CPACK_RPM_DEV_PACKAGE_NAME redat-devel)
 set(CPACK_RPM_DEV_PACKAGE_REQUIRES "redat-runtime = ${PROJECT_VERSION}-1")
 set(CPACK_RPM_TOOLS_PACKAGE_REQUIRES ${CPACK_RPM_DEV_PACKAGE_REQUIRES})
 set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /opt /usr/lib/systemd /usr/lib/systemd/system /usr/share/man
-  /usr/share/man/man1 /usr/share/bash-completion /usr/share/bash-completion/completions /usr/share/pkgconfig)
+  /usr/share/man/man1 /usr/share/man/man5 /usr/share/man/man7
+  /usr/share/bash-completion /usr/share/bash-completion/completions /usr/share/pkgconfig)
 # The rpm of RHEL 7 reads no zstd.
 set(CPACK_RPM_COMPRESSION_TYPE gzip)
 # The loader finds none of these libraries by itself, so the packages must not offer them to others. They bring

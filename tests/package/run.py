@@ -20,6 +20,7 @@ from pathlib import Path
 import compat
 
 BUILD = Path(sys.argv[1]).resolve()
+SOURCE = Path(__file__).resolve().parents[2]
 ADAPTERS = ("redat-shm", "redat-tcp", "redat-soft")
 ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith(("LD_", "DAT_", "REDAT_"))}
 
@@ -134,6 +135,23 @@ class Packages(unittest.TestCase):
                                                            "libdat.so", "libdat.so.1")}
         self.assertLessEqual(libraries, self.contents("redat-runtime").keys())
 
+    def test_runtime_has_the_manual(self):
+        pages = [page.relative_to(SOURCE) for page in SOURCE.glob("docs/*.md")]
+        documents = {f"/opt/redat/share/doc/redat/{name}" for name in ("README.md", "CHANGELOG.md", *pages)}
+        man_pages = {"/usr/share/man/man5/dat.conf.5redat", "/usr/share/man/man7/redat.7"}
+        self.assertLessEqual(documents | man_pages, self.contents("redat-runtime").keys())
+
+    def test_links_between_the_manuals_pages_lead_somewhere(self):
+        pages = {page: page.read_text() for page in (self.root / "opt/redat/share/doc/redat").rglob("*.md")}
+        links = [(page, *link) for page, text in pages.items() for link in re.findall(r"\]\(([\w./-]+\.md|)(?:#([\w-]+))?\)", text)]
+        self.assertGreater(len(links), len(pages))
+        for page, name, anchor in links:
+            with self.subTest(page=page.name, link=f"{name}#{anchor}"):
+                target = (page.parent / name).resolve() if name else page
+                self.assertIn(target, pages.keys())
+                headings = re.findall(r"^#+ (.*)", pages[target].lower(), re.MULTILINE)
+                self.assertIn(anchor, ["", *(re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings)])
+
     def test_everyone_can_read_them_and_no_stock_file_is_replaced(self):
         stock = set(run("dpkg", "--listfiles", "libdapl2", "libdapl-dev", "dapl2-utils").splitlines())
         self.assertIn("/etc/dat.conf", stock)
@@ -154,7 +172,7 @@ class Packages(unittest.TestCase):
         self.assertIn(f"libdat2.so.2 => {self.root}/opt/redat/", run("ldd", self.root / "opt/redat/bin/datperf"))
 
     def test_no_file_names_a_folder_of_its_build(self):
-        folders = b"|".join(re.escape(bytes(folder)) for folder in (BUILD, Path(__file__).resolve().parents[2]))
+        folders = b"|".join(re.escape(bytes(folder)) for folder in (BUILD, SOURCE))
         for file in (self.root / "opt").rglob("*"):
             if file.is_file():
                 paths = re.findall(rb"(?<![\w/.])(?:%b)/[!-~]*" % folders, file.read_bytes())
