@@ -120,7 +120,6 @@ void Connection::on_replaced(std::unique_ptr<ia::Link> link) {
 void Connection::on_network(const ia::NetworkReport& report) noexcept {
   published_.set_network(report.retransmissions, report.unanswered_for);
   if (!paths_) {
-    if (report.paths.empty()) return;
     const ia::EnsureLocked shared_state(context_.lock);
     paths_.emplace(context_.publisher, published_.id());
   }
@@ -130,7 +129,7 @@ void Connection::on_network(const ia::NetworkReport& report) noexcept {
     return state::PathRecord{state::make_address(path.local.get()), state::make_address(path.remote.get()),
                              path.bytes_sent, path.bytes_received, path.answers};
   });
-  paths_->set(std::span(records).first(count));
+  paths_->set(std::span(records).first(count), report.delivery);
 }
 
 void Connection::apply(Cause cause, const ia::Ending& ending) {

@@ -72,6 +72,7 @@ class Connection final : private ia::LinkOwner {
   void on_replaced(std::unique_ptr<ia::Link> link) override;
   void on_quiet() override { resume(); }
   void on_network(const ia::NetworkReport& report) noexcept override;
+  void on_detour(const state::Detour& detour) noexcept override { published_.set_detour(detour); }
 
   void adopt(std::unique_ptr<ia::Link> link);
   void close_link() noexcept;

@@ -159,6 +159,7 @@ struct NetworkReport {
   std::uint32_t retransmissions = 0;
   Clock::duration unanswered_for{};  // zero unless packets are being sent again
   std::span<const Path> paths;       // empty unless it is multipath
+  state::DeliveryRecord delivery{};
 };
 
 // Told what becomes of a connection attempt; never from inside the call that started it.
@@ -175,6 +176,8 @@ class LinkOwner {
   // When the connect times out.
   virtual Clock::time_point deadline() const { return Clock::time_point::max(); }
   virtual void on_network(const NetworkReport& /*report*/) noexcept {}
+  // The `detour` of Link::info() has changed since on_established().
+  virtual void on_detour(const state::Detour& /*detour*/) noexcept {}
 
  protected:
   ~LinkOwner() = default;

@@ -1,5 +1,5 @@
-// Why a connection of redat-auto is not on a faster transport. The provider publishes it, and the tools word
-// it.
+// Why a connection of redat-auto is not on a faster transport, and why one on shm lacks its fast path. The
+// provider publishes it, and the tools word it.
 #pragma once
 
 #include <array>
@@ -23,15 +23,18 @@ enum class Obstacle : uint8_t {
   unreachable,
 };
 
+// What keeps one side of an shm connection from using cross-memory attach.
+enum class CopyObstacle : uint8_t { none, switched_off, seccomp_filter, pid_namespace, refused };
+
 struct Detour {
   Obstacle obstacle;
   uint8_t at_peer;     // the obstacle is the other side's
   uint8_t missed_shm;  // the peer is at this side's own address
-  uint8_t reserved;
+  CopyObstacle copy_obstacle;
 };
 
-// Empty if there is nothing to explain.
-inline std::string explain(const Detour& detour) {
+// What follows the name of the side that has the obstacle. Empty for none, and for an unknown one.
+inline std::string_view words_for(Obstacle obstacle) {
   constexpr std::array<std::string_view, 10> kObstacles{
       "",
       "has verbs switched off, by REDAT_RDMA or by the choice of its adapter",
@@ -43,12 +46,18 @@ inline std::string explain(const Detour& detour) {
       "asks for multipath",
       "could not make a queue pair",
       "could not reach the other's RDMA port"};
+  const auto index = static_cast<size_t>(obstacle);
+  return index < kObstacles.size() ? kObstacles[index] : "";
+}
+
+// Empty if there is nothing to explain.
+inline std::string explain(const Detour& detour) {
   std::string text =
       detour.missed_shm != 0 ? "not shm: the peer is another user, or is kept from shared memory" : "";
-  const auto index = static_cast<size_t>(detour.obstacle);
-  if (index == 0 || index >= kObstacles.size()) return text;
+  const std::string_view words = words_for(detour.obstacle);
+  if (words.empty()) return text;
   text += text.empty() ? "not verbs: " : "; not verbs: ";
-  return text.append(detour.at_peer != 0 ? "the peer " : "this side ").append(kObstacles[index]);
+  return text.append(detour.at_peer != 0 ? "the peer " : "this side ").append(words);
 }
 
 }  // namespace redat::state

@@ -108,7 +108,8 @@ struct EndpointRecord {
   Counter starving_since;    // a message has waited for a receive since then; or 0
   Counter unanswered_since;  // packets have been sent again, in vain, since then; or 0
   Detour detour;
-  uint32_t reserved;
+  uint32_t missed_receives;  // messages that found no receive; it wraps around
+  Counter starved_for;       // how long they waited, without the one that waits now
 };
 
 inline constexpr size_t kMostPaths = 5;
@@ -121,11 +122,25 @@ struct PathRecord {
   uint64_t answers;
 };
 
-// Of a multipath connection.
+// The kernel's view of what a TCP connection sends, at one instant. The first five fields count up and wrap
+// around, so only the difference of two records has a meaning.
+struct DeliveryRecord {
+  uint32_t milliseconds;
+  uint32_t packets;            // that carried data
+  uint32_t lost;               // sent again, less those that the peer then got twice
+  uint32_t kibibytes;          // acknowledged
+  uint32_t busy_milliseconds;  // with data under way, and room for it at the peer
+  uint32_t backlog;            // bytes not yet acknowledged; 0 on a multipath connection
+  uint32_t recent_rate;        // of the latest burst, in KiB/s
+  uint32_t round_trip;         // in microseconds
+};
+
+// Of a TCP connection that has sent. Only a multipath one lists its paths.
 struct PathsRecord {
   uint64_t endpoint;
   uint64_t count;
   PathRecord paths[kMostPaths];
+  DeliveryRecord delivery;
 };
 
 struct ServicePointRecord {

@@ -234,8 +234,14 @@ void EndpointSlot::set_network(uint32_t retransmissions, std::chrono::nanosecond
 }
 
 void EndpointSlot::set_starving(bool starving) noexcept {
-  Counter& since = cell().endpoint.starving_since;
-  if (starving != (since.get() != 0)) since.set(starving ? coarse_now() : 0);
+  EndpointRecord& endpoint = cell().endpoint;
+  const uint64_t since = endpoint.starving_since.get();
+  if (starving == (since != 0)) return;
+  // Most waits are shorter than a tick of this clock, but as many more of them span one, so the sum is right.
+  const uint64_t time = coarse_now();
+  endpoint.starving_since.set(starving ? time : 0);
+  if (starving) __atomic_store_n(&endpoint.missed_receives, endpoint.missed_receives + 1, __ATOMIC_RELAXED);
+  if (!starving && time > since) endpoint.starved_for.add(time - since);
 }
 
 void EndpointSlot::set_evds(uint64_t receive, uint64_t request, uint64_t connect) noexcept {
@@ -293,8 +299,9 @@ PathsSlot::PathsSlot(Publisher& publisher, uint64_t endpoint) noexcept : Slot(pu
   cell().paths.endpoint = endpoint;
 }
 
-void PathsSlot::set(std::span<const PathRecord> paths) noexcept {
+void PathsSlot::set(std::span<const PathRecord> paths, const DeliveryRecord& delivery) noexcept {
   const Change change(cell());
+  cell().paths.delivery = delivery;
   cell().paths.count = paths.size();
   std::ranges::copy(paths, cell().paths.paths);
 }

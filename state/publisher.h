@@ -154,7 +154,7 @@ class PathsSlot : public Slot {
   PathsSlot(Publisher& publisher, uint64_t endpoint) noexcept;
 
   // At most kMostPaths.
-  void set(std::span<const PathRecord> paths) noexcept;
+  void set(std::span<const PathRecord> paths, const DeliveryRecord& delivery = {}) noexcept;
 };
 
 class ServicePointSlot : public Slot {

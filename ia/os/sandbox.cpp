@@ -29,6 +29,7 @@ bool names(const std::string& probed, int count, const std::string& setting) {
 OptionalCalls::OptionalCalls(const char* setting, bool proven) : settled_(switch_setting(setting)) {
   const std::optional<bool> all = switch_setting(kFastPathsVariable);
   if (!settled_ && all == false) settled_ = false;
+  switched_off_ = settled_ == false;
   if (settled_) return;
   harmless_ = thread_filters();
   const bool by_user = all && same_as_at_first_open(harmless_.count);

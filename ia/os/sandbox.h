@@ -23,11 +23,14 @@ class OptionalCalls {
 
   // Whether the calling thread may make them now. A filter can be installed at any time, so ask each time.
   bool allowed() const noexcept;
+  // Whether a variable forbids them, and not a filter.
+  bool switched_off() const { return switched_off_; }
   // Whether allowed() has to count the filters in /proc, which takes as long as a copy of 100 KiB.
   bool slow_to_ask() const { return counter_ && !harmless_.needs_no_new_privs; }
 
  private:
   std::optional<bool> settled_;
+  bool switched_off_ = false;
   Filters harmless_;
   std::unique_ptr<FilterCounter> counter_;  // if those can be counted
 };

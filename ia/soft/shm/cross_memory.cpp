@@ -17,6 +17,7 @@ namespace {
 using soft::Cursor;
 using soft::IoVector;
 using soft::pointer;
+using state::CopyObstacle;
 
 }  // namespace
 
@@ -30,6 +31,10 @@ void CrossMemory::attach(Side& mine, Side& theirs, const soft::Stream& stream, p
   cma_ = kHasWideAddresses && peer != 0 && settings_.cma && settings_.cma->allowed();
   if (!cma_) mine.refuses_cma.store(1, relaxed);
   if (cma_) settings_.ptracer.admit(peer);
+  if (cma_ || !kHasWideAddresses) return;
+  obstacle_ = !settings_.cma || settings_.cma->switched_off() ? CopyObstacle::switched_off
+              : peer == 0                                     ? CopyObstacle::pid_namespace
+                                                              : CopyObstacle::seccomp_filter;
 }
 
 // A window's key is not exported, since a bind or an invalidation must end it at once.
@@ -91,7 +96,7 @@ bool CrossMemory::perform(const Work& work) {
     return false;
   const bool by_file = work.op == Op::write && work.length <= kMostInline && (file_ || open_file());
   if (!by_file && (!settings_.cma || !settings_.cma->allowed())) {
-    give_up_cma(EPERM);
+    give_up_cma(EPERM, CopyObstacle::seccomp_filter);
     return false;
   }
   // One copy promises no order within itself, so the tail is a part of its own.
@@ -159,16 +164,17 @@ bool CrossMemory::copy_by_cma(const Work& work) {
   const auto call = work.op == Op::read ? process_vm_readv : process_vm_writev;
   const ssize_t moved =
       call(peer_, local.parts.data(), local.count, mine_->vector.data(), mine_->vector.size(), 0);
-  if (moved < 0 && errno != EFAULT) give_up_cma(errno);
+  if (moved < 0 && errno != EFAULT) give_up_cma(errno, CopyObstacle::refused);
   if (moved - 1 != std::int64_t{work.length}) return false;
   if (work.op == Op::read) sink.filled(work.length);
   return true;
 }
 
-void CrossMemory::give_up_cma(int error) {
+void CrossMemory::give_up_cma(int error, CopyObstacle obstacle) {
   log(Level::info, "cross-memory attach to process ", peer_,
       " failed, so data is copied: ", errno_text(error));
   cma_ = false;
+  obstacle_ = obstacle;
   mine_->refuses_cma.store(1, relaxed);
 }
 

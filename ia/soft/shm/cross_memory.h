@@ -20,6 +20,7 @@
 #include "ia/soft/setup/stream.h"
 #include "ia/soft/shm/layout.h"
 #include "ia/soft/shm/sentinel.h"
+#include "state/detour.h"
 
 namespace redat::ia::shm {
 
@@ -39,6 +40,8 @@ class CrossMemory {
   // `peer` is 0 if it is outside our pid namespace.
   void attach(Side& mine, Side& theirs, const soft::Stream& stream, pid_t peer);
   void on_hang_up() { hung_up_ = true; }
+  // For the operator.
+  state::CopyObstacle obstacle() const { return obstacle_; }
 
   // The target's side. It exports only what it can take back.
   bool should_export(const soft::Grant& grant);
@@ -62,7 +65,7 @@ class CrossMemory {
   bool peer_is_observable() noexcept;
   bool open_file();
   bool copy_by_cma(const Work& work);
-  void give_up_cma(int error);
+  void give_up_cma(int error, state::CopyObstacle obstacle);
 
   const Settings& settings_;
   Side* mine_ = nullptr;
@@ -72,6 +75,7 @@ class CrossMemory {
   Fd file_;
   bool file_works_ = true;
   bool cma_ = false;
+  state::CopyObstacle obstacle_ = state::CopyObstacle::none;
   bool hung_up_ = false;
   std::optional<bool> observable_;
   std::array<std::uint64_t, 2> counted_{};

@@ -32,6 +32,12 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
     push();
   }
 
+  LinkInfo info() const override {
+    LinkInfo ends = FramedLink::info();
+    ends.detour.copy_obstacle = cross_memory_.obstacle();
+    return ends;
+  }
+
   void stop_exporting() noexcept override { revoke_exports(); }
 
   bool quiesce() noexcept override {
@@ -315,6 +321,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
     const bool suits =
         (work.op == Op::write || (work.op == Op::read && host_.keys.writable(work, work.length))) &&
         work.length != 0 && work.length <= kMostPerPost;
+    const state::CopyObstacle obstacle = cross_memory_.obstacle();
     const bool done = suits && protocol_.is_open() && turn([&] {
                         if (work_.requests.size() > 1) {
                           protocol_.on_placed_by_peer(placed_by_peer());
@@ -326,7 +333,9 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
                         return true;
                       });
     if (protocol_.is_open() && cross_memory_.has_file() && !timer_.running()) keep_up_later();
-    if (!done) send_request();
+    if (done) return;
+    if (protocol_.is_open() && cross_memory_.obstacle() != obstacle) owner_.on_detour(info().detour);
+    send_request();
   }
 
   void on_granted(const soft::Grant& grant) override {

@@ -36,6 +36,16 @@ std::chrono::milliseconds silence_of(const TcpInfo& info, bool hears_peer) {
   return std::chrono::milliseconds(asked ? info.since_ack_received : 0);
 }
 
+void add_delivery(const TcpInfo& info, state::DeliveryRecord& sum) {
+  sum.packets += info.data_packets_sent;
+  sum.lost += info.retransmissions - info.needless_retransmissions;
+  sum.kibibytes += static_cast<std::uint32_t>(info.bytes_acknowledged >> 10);
+  sum.busy_milliseconds +=
+      static_cast<std::uint32_t>((info.busy_microseconds - info.window_full_microseconds) / 1000);
+  sum.recent_rate += static_cast<std::uint32_t>(info.delivery_rate >> 10);
+  sum.round_trip = std::max(sum.round_trip, info.round_trip_microseconds);
+}
+
 }  // namespace
 
 void enable_keepalive(int socket, std::chrono::seconds limit, bool multipath) {
@@ -84,14 +94,18 @@ DeliveryCheck::Verdict DeliveryCheck::run(const soft::Stream& stream, std::chron
     paths[index] = {address_in(addresses.items[index].local), address_in(addresses.items[index].remote),
                     info.bytes_acknowledged, info.bytes_received, answers};
     report.retransmissions += info.retransmissions;
+    add_delivery(info, report.delivery);
     silence = std::min<Clock::duration>(silence, silence_of(info, hears_peer));
     losing &= !answers;
   }
   if (losing) report.unanswered_for = silence;
+  report.delivery.milliseconds =
+      static_cast<std::uint32_t>(Clock::now().time_since_epoch() / std::chrono::milliseconds(1));
+  report.delivery.backlog = multipath ? 0 : static_cast<std::uint32_t>(stream.unacknowledged());
   owner.on_network(report);
 
   pathless_checks_ = count == 0 ? pathless_checks_ + 1 : 0;
-  if (!multipath && stream.unacknowledged() == 0) return Verdict::idle;
+  if (!multipath && report.delivery.backlog == 0) return Verdict::idle;
   // Two looks in a row, since a packet may just have been sent after a long pause.
   const bool silent = limit.count() > 0 && silence >= Clock::duration(limit) * 5 / 8;
   return std::exchange(was_silent_, silent) && silent ? Verdict::host_gone : Verdict::under_way;

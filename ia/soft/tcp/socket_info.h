@@ -19,13 +19,21 @@ struct TcpInfo {
   std::uint32_t unacknowledged;  // packets
   std::array<std::uint32_t, 4> unused2;
   std::uint32_t since_data_sent, unused3, since_data_received, since_ack_received;
-  std::array<std::uint32_t, 10> unused4;
+  std::array<std::uint32_t, 2> unused4;
+  std::uint32_t round_trip_microseconds;
+  std::array<std::uint32_t, 7> unused5;
   std::uint32_t retransmissions;
-  std::array<std::uint64_t, 2> unused5;
+  std::array<std::uint64_t, 2> unused6;
   std::uint64_t bytes_acknowledged, bytes_received;
   std::uint32_t packets_sent, packets_received;
+  std::array<std::uint32_t, 3> unused7;
+  std::uint32_t data_packets_sent;
+  std::uint64_t delivery_rate, busy_microseconds, window_full_microseconds;
+  std::array<std::uint64_t, 4> unused8;
+  std::uint32_t needless_retransmissions, unused9;
 };
 static_assert(offsetof(TcpInfo, since_data_sent) == 44 && offsetof(TcpInfo, bytes_acknowledged) == 120);
+static_assert(offsetof(TcpInfo, delivery_rate) == 160 && offsetof(TcpInfo, needless_retransmissions) == 216);
 
 constexpr int kMultipathLevel = 284;  // SOL_MPTCP
 constexpr int kMultipathInfo = 1;
