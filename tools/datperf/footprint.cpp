@@ -2,13 +2,12 @@
 #include <malloc.h>
 
 #include <algorithm>
-#include <atomic>
 #include <deque>
 
 #include "tools/common/process.h"
 #include "tools/datperf/benchmarks.h"
 #include "tools/datperf/idle.h"
-#include "tools/datperf/pacing.h"
+#include "tools/datperf/monitor.h"
 
 namespace redat::datperf {
 namespace {
@@ -28,7 +27,13 @@ struct Footprints {
   Message peer;
 };
 
-Footprints hold_connections(const Session& session, std::atomic<uint64_t>& opened) {
+// This side's connections so far, and what they have added.
+struct Opened {
+  uint64_t count = 0;
+  uint64_t bytes = 0;
+};
+
+Footprints hold_connections(const Session& session, Opened& opened) {
   const Plan& plan = session.plan();
   const auto longest_evd = static_cast<uint64_t>(session.adapter().limits().max_evd_qlen);
   // The sides must make the same groups, though their adapters may differ.
@@ -39,12 +44,13 @@ Footprints hold_connections(const Session& session, std::atomic<uint64_t>& opene
   const uint64_t before = tools::resident_bytes();
   const auto growth = [before] { return std::max(tools::resident_bytes(), before) - before; };
   std::deque<Group> groups;
-  while (opened < plan.held) {
-    const uint64_t count = std::min(group_size, plan.held - opened);
+  while (opened.count < plan.held) {
+    const uint64_t count = std::min(group_size, plan.held - opened.count);
     groups.emplace_back(session, count, plan.depth);
-    opened += count;
+    const auto held = hold_monitor();
+    opened = {opened.count + count, growth()};
   }
-  Message own{"resident", {{"fresh", growth()}}};
+  Message own{"resident", {{"fresh", opened.bytes}}};
   session.meet({"measured"});
   for (Group& group : groups) group.connections.use_once();
   own.numbers["used"] = growth();
@@ -55,23 +61,35 @@ Footprints hold_connections(const Session& session, std::atomic<uint64_t>& opene
 
 }  // namespace
 
-void measure_memory(const Session& session, const Options& options, Report& report) {
-  std::atomic<uint64_t> opened = 0;
-  const auto count = static_cast<double>(session.plan().held);
+void measure_memory(const Session& session, Report& report) {
+  Opened opened;
+  const uint64_t total = session.plan().held;
+  const auto each = [&opened](uint64_t bytes) {
+    return static_cast<double>(bytes) / 1024 / static_cast<double>(opened.count);
+  };
+  const auto own_figures = [&] {
+    return Row{{"connections", "connections", static_cast<double>(opened.count)},
+               {"client_fresh_kib", "client fresh", each(opened.bytes), 2}};
+  };
   const Footprints sides = [&] {
-    const Progress progress(options, "connections", session.plan().held, [&opened] { return opened.load(); });
+    const Progress progress([&]() -> Progress::Position {
+      return {static_cast<double>(opened.count) / static_cast<double>(total),
+              count_text("connections", opened.count, total)};
+    });
+    const OnInterrupt partial([&] {
+      if (opened.count != 0) report.add(own_figures());
+    });
     return hold_connections(session, opened);
   }();
-  const auto each = [count](uint64_t bytes) { return static_cast<double>(bytes) / 1024 / count; };
-  report.add({{"connections", "connections", count},
-              {"client_fresh_kib", "client fresh", each(sides.own.at("fresh")), 2},
-              {"server_fresh_kib", "server fresh", each(sides.peer.at("fresh")), 2},
-              {"client_used_kib", "client used", each(sides.own.at("used")), 2},
-              {"server_used_kib", "server used", each(sides.peer.at("used")), 2}});
+  Row row = own_figures();
+  row.insert(row.end(), {{"server_fresh_kib", "server fresh", each(sides.peer.at("fresh")), 2},
+                         {"client_used_kib", "client used", each(sides.own.at("used")), 2},
+                         {"server_used_kib", "server used", each(sides.peer.at("used")), 2}});
+  report.add(row);
 }
 
 void serve_memory(const Session& session) {
-  std::atomic<uint64_t> opened = 0;
+  Opened opened;
   hold_connections(session, opened);
 }
 

@@ -9,6 +9,7 @@
 #include "tools/common/process.h"
 #include "tools/datperf/mesh.h"
 #include "tools/datperf/options.h"
+#include "tools/datperf/pairs.h"
 #include "tools/datperf/roles.h"
 
 namespace redat::datperf {
@@ -54,6 +55,11 @@ void add_format_options(CLI::App& app, Format& format) {
       ->excludes(json);
 }
 
+void add_timeout(CLI::App& app, Options& options) {
+  add_number(app, "--timeout", options.timeout_seconds, 1, 3600,
+             "Give up after this many seconds without progress (default 30)");
+}
+
 void add_server_options(CLI::App& app, Options& options) {
   app.add_flag("-s,--server", options.server, "Be the server; each client chooses its test");
   add_number(app, "--port", options.port, 0, UINT16_MAX, "The server's TCP control port (default 15829)");
@@ -61,12 +67,25 @@ void add_server_options(CLI::App& app, Options& options) {
   app.add_flag("--once", options.once, "With -s: end after one client");
   app.add_flag("--keep-going", options.keep_going,
                "Has no effect: a server always serves on after a test fails");
-  add_number(app, "--timeout", options.timeout_seconds, 1, 3600,
-             "Give up after this many seconds without progress (default 30)");
+  add_timeout(app, options);
 }
 
 void add_warmup(CLI::App& app, Options& options) {
   add_number(app, "--warmup", options.warmup, 0, kMaxCount, "Untimed repetitions first");
+}
+
+CLI::Option* add_time(CLI::App& app, Options& options, const std::string& help) {
+  const auto store = [&options](double seconds) {
+    if (!(seconds > 0 && seconds <= 1e6))
+      throw std::invalid_argument("--time must be above 0 and at most 1e6");
+    options.seconds = seconds;
+  };
+  return app.add_option_function<double>("--time", store, help)->type_name("SECONDS");
+}
+
+void add_poll_or_block(CLI::App& app, Options& options, const std::string& usual) {
+  add_choice<Wait>(app, "--wait", options.wait, std::array{kWaitNames[0], kWaitNames[1]},
+                   "Dequeue in a loop, or sleep (default " + usual + ")");
 }
 
 void add_sweep_options(CLI::App& app, Options& options) {
@@ -76,14 +95,7 @@ void add_sweep_options(CLI::App& app, Options& options) {
       ->type_name("SIZES");
   auto* count = add_number(app, "-B,--iterations", options.iterations, 1, kMaxCount,
                            "Operations per size and endpoint (default: as many as fill --time)");
-  const auto store_time = [&options](double seconds) {
-    if (!(seconds > 0 && seconds <= 1e6))
-      throw std::invalid_argument("--time must be above 0 and at most 1e6");
-    options.seconds = seconds;
-  };
-  app.add_option_function<double>("--time", store_time, "About how long per size (default 1; in a sweep 0.2)")
-      ->type_name("SECONDS")
-      ->excludes(count);
+  add_time(app, options, "About how long per size (default 1; in a sweep 0.2)")->excludes(count);
   add_warmup(app, options);
 }
 
@@ -161,8 +173,7 @@ void add_connect(CLI::App& app, Options& options, Action& action) {
       add_connections(app, Test::connect, "Connections a second, and the time of each", options, action);
   add_number(command, "--hold", options.plan.held, 1, kMaxConnections,
              "Open this many, close them, and repeat (default 1000)");
-  add_choice<Wait>(command, "--wait", options.wait, std::array{kWaitNames[0], kWaitNames[1]},
-                   "Dequeue in a loop, or sleep (default block)");
+  add_poll_or_block(command, options, "block");
   add_warmup(command, options);
 }
 
@@ -171,24 +182,52 @@ void add_register(CLI::App& app, Options& options, Action& action) {
                     options);
 }
 
-void add_mesh(CLI::App& app, Options& options, Action& action) {
-  CLI::App& command = *app.add_subcommand("mesh", "Connect all ranks of a job, under datrun or mpiexec");
-  command.callback([&options, &action] {
-    if (options.server) throw std::invalid_argument("mesh has no server: start it with datrun or mpiexec");
-    if (options.sizes.size() > 1) throw std::invalid_argument("mesh takes one size");
-    action = [&options] { run_mesh(options); };
+// A test in which every rank of a job takes part.
+CLI::App& add_job_test(CLI::App& app, const std::string& test, const std::string& help,
+                       void (*run)(const Options&), const std::string& usual_size, Options& options,
+                       Action& action) {
+  CLI::App& command = *app.add_subcommand(test, help + ", under datrun or mpiexec");
+  command.callback([test, run, usual_size, &options, &action] {
+    if (options.server) throw std::invalid_argument(test + " has no server: start it with datrun or mpiexec");
+    if (options.sizes.empty()) options.sizes = parse_sizes(usual_size);
+    if (options.sizes.size() > 1) throw std::invalid_argument(test + " takes one size");
+    action = [run, &options] { run(options); };
   });
   add_local_options(command, options);
   add_format_options(command, options.format);
   command
       .add_option_function<std::string>(
           "-b,--size", [&options](const std::string& text) { options.sizes = parse_sizes(text); },
-          "Bytes in a message (default 4K)")
+          "Bytes in a message (default " + usual_size + ")")
       ->type_name("SIZE");
+  add_timeout(command, options);
+  return command;
+}
+
+void add_mesh(CLI::App& app, Options& options, Action& action) {
+  CLI::App& command =
+      add_job_test(app, "mesh", "Connect all ranks of a job", run_mesh, "4K", options, action);
   add_number(command, "-B,--iterations", options.iterations, 1, 1024,
              "Messages each way on each connection (default 4)");
-  add_number(command, "--timeout", options.timeout_seconds, 1, 3600,
-             "Give up after this many seconds without progress (default 30)");
+}
+
+void add_pairs(CLI::App& app, Options& options, Action& action) {
+  CLI::App& command =
+      add_job_test(app, "pairs", "Find a job's slow link or host", run_pairs, "1M", options, action);
+  add_time(command, options, "How long to take each of a pair's three figures (default 0.05)");
+  add_poll_or_block(command, options, "poll, if every rank has a CPU");
+  const auto store_factor = [&options](double factor) {
+    if (!(factor > 1 && factor <= 1e6))
+      throw std::invalid_argument("--factor must be above 1 and at most 1e6");
+    options.factor = factor;
+  };
+  command
+      .add_option_function<double>("--factor", store_factor,
+                                   "Name what is this many times worse than typical (default 2)")
+      ->type_name("N");
+  command.add_option("--html", options.html, "Also write a page with two heat maps")
+      ->type_name("FILE")
+      ->check([](const std::string& file) { return file.empty() ? "the file's name is empty" : ""; });
 }
 
 int run(int argc, char** argv) {
@@ -210,6 +249,7 @@ int run(int argc, char** argv) {
   add_connections(app, Test::memory, "Resident memory per idle connection", options, action);
   add_register(app, options, action);
   add_mesh(app, options, action);
+  add_pairs(app, options, action);
 
   try {
     app.parse(argc, argv);

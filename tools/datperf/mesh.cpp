@@ -12,8 +12,8 @@ namespace {
 
 using std::to_string;
 
-constexpr uint64_t kDefaultSize = 4096;
 constexpr uint64_t kDefaultMessages = 4;
+constexpr size_t kPhases = 5;
 
 std::string card_key(size_t rank) { return "mesh-card-" + to_string(rank); }
 std::string memory_key(size_t rank) { return "mesh-memory-" + to_string(rank); }
@@ -32,10 +32,15 @@ class Phases {
     const Clock::time_point start = start_;
     restart();
     const double seconds = seconds_between(start, start_);
+    const auto held = hold_monitor();
     figures_.push_back({name + "_ms", name + " ms", seconds * 1e3, 1});
     return seconds;
   }
   const Row& figures() const { return figures_; }
+  Progress::Position position() const {
+    const size_t ended = figures_.size();
+    return {static_cast<double>(ended) / kPhases, count_text("phases", ended, kPhases)};
+  }
 
  private:
   pmi::Client& launcher_;
@@ -43,13 +48,13 @@ class Phases {
   Row figures_;
 };
 
-std::vector<MeshCard> swap_cards(pmi::Client& launcher, const MeshCard& own) {
+std::vector<RankCard> swap_cards(pmi::Client& launcher, const RankCard& own) {
   launcher.put(card_key(launcher.rank()), own.encode());
   launcher.barrier();
-  std::vector<MeshCard> cards;
+  std::vector<RankCard> cards;
   cards.reserve(launcher.size());
   for (size_t rank = 0; rank < launcher.size(); ++rank) {
-    cards.push_back(rank == launcher.rank() ? own : MeshCard::decode(launcher.get(card_key(rank))));
+    cards.push_back(rank == launcher.rank() ? own : RankCard::decode(launcher.get(card_key(rank))));
   }
   return cards;
 }
@@ -65,15 +70,34 @@ double total_growth(pmi::Client& launcher) {
 }
 
 void measure(pmi::Client& launcher, const Options& options) {
-  const MeshShape shape{launcher.rank(), launcher.size(),
-                        options.sizes.empty() ? kDefaultSize : options.sizes[0],
+  const MeshShape shape{launcher.rank(), launcher.size(), options.sizes[0],
                         options.iterations == 0 ? kDefaultMessages : options.iterations,
                         std::chrono::seconds(options.timeout_seconds)};
   Phases phases(launcher);
   MeshRank rank(options.adapter, shape);
   phases.end("open");
-  const std::vector<MeshCard> cards = swap_cards(launcher, rank.card());
+  Report report(options.format,
+                "mesh on " + tools::escape(rank.adapter().name()) + " (" + rank.adapter().provider() + "), " +
+                    to_string(shape.messages) + " x " + to_string(shape.bytes) +
+                    " bytes each way, data checked",
+                {{"test", "mesh"},
+                 {"adapter", rank.adapter().name()},
+                 {"provider", rank.adapter().provider()},
+                 {"bytes", shape.bytes},
+                 {"messages", shape.messages}});
+  const auto ends = static_cast<double>(shape.ranks * (shape.ranks - 1));
+  const auto row_so_far = [&] {
+    Row row{{"ranks", "ranks", static_cast<double>(shape.ranks)}, {"connections", "connections", ends / 2}};
+    row.insert(row.end(), phases.figures().begin(), phases.figures().end());
+    return row;
+  };
+  const Progress progress([&phases] { return phases.position(); });
+  const OnInterrupt partial([&] {
+    if (!report.finished()) report.add(row_so_far());
+  });
+  const std::vector<RankCard> cards = swap_cards(launcher, rank.card());
   phases.end("publish");
+  for (const RankCard& card : cards) report.add_host(card.host);
 
   const uint64_t resident = tools::resident_bytes();
   phases.restart();
@@ -87,21 +111,10 @@ void measure(pmi::Client& launcher, const Options& options) {
   phases.end("disconnect");
   if (shape.rank != 0) return;
 
-  const auto ends = static_cast<double>(shape.ranks * (shape.ranks - 1));
-  Row row{{"ranks", "ranks", static_cast<double>(shape.ranks)}, {"connections", "connections", ends / 2}};
-  row.insert(row.end(), phases.figures().begin(), phases.figures().end());
+  Row row = row_so_far();
   row.push_back({"connections_per_second", "connections/s", ends / 2 / connect_seconds});
   row.push_back({"kib_per_connection", "KiB/connection", total_growth(launcher) / ends / 1024, 1});
-  Report report(options.format,
-                "mesh on " + tools::escape(rank.adapter().name()) + " (" + rank.adapter().provider() + "), " +
-                    to_string(shape.messages) + " x " + to_string(shape.bytes) +
-                    " bytes each way, data checked",
-                {{"test", "mesh"},
-                 {"adapter", rank.adapter().name()},
-                 {"provider", rank.adapter().provider()},
-                 {"bytes", shape.bytes},
-                 {"messages", shape.messages}});
-  for (const MeshCard& card : cards) report.add_host(card.host);
+  const auto held = hold_monitor();
   report.add(row);
   report.finish();
 }
@@ -109,18 +122,8 @@ void measure(pmi::Client& launcher, const Options& options) {
 }  // namespace
 
 void run_mesh(const Options& options) {
-  if (!pmi::Client::launched()) {
-    throw std::runtime_error("mesh needs a launcher that sets PMI_FD; try 'datrun -n 8 datperf mesh'");
-  }
   tools::pin_to(options.cpus);
-  pmi::Client launcher;
-  try {
-    if (launcher.size() < 2) throw std::runtime_error("mesh needs at least 2 ranks");
-    measure(launcher, options);
-    launcher.finalize();
-  } catch (const std::exception& error) {
-    throw std::runtime_error("rank " + to_string(launcher.rank()) + ": " + tools::explain(error));
-  }
+  run_as_rank("mesh", options, [&](pmi::Client& launcher) { measure(launcher, options); });
 }
 
 }  // namespace redat::datperf

@@ -1,13 +1,8 @@
 #include "tools/datperf/mesh_rank.h"
 
-#include <sys/stat.h>
-
-#include <fstream>
 #include <random>
-#include <sstream>
 #include <thread>
 
-#include "tools/common/escape.h"
 #include "tools/common/number.h"
 #include "tools/datperf/pattern.h"
 #include "tools/datperf/plan.h"
@@ -35,42 +30,6 @@ size_t count_slots(const MeshShape& shape) {
 
 }  // namespace
 
-std::string MeshCard::own_network() {
-  static const std::string network = [] {
-    std::string boot;
-    std::ifstream("/proc/sys/kernel/random/boot_id") >> boot;
-    struct stat space {};
-    stat("/proc/self/ns/net", &space);
-    return boot + '.' + to_string(space.st_ino);
-  }();
-  return network;
-}
-
-void MeshCard::check_reach(const tools::Adapter& own) const {
-  if (network == own_network() || !own.address().is_loopback()) return;
-  throw std::runtime_error("its adapter is on loopback, where the ranks on " + tools::escape(host) +
-                           " cannot reach it: in place of " + own.label() +
-                           ", name redat-auto, or one on an interface or a subnet, such as redat-soft-eth0");
-}
-
-std::string MeshCard::encode() const {
-  return "1," + address.text() + ',' + to_string(qualifier) + ',' + to_string(nonce) + ',' + network + ',' +
-         host;
-}
-
-MeshCard MeshCard::decode(const std::string& text) {
-  std::array<std::string, 6> fields;
-  std::istringstream stream(text);
-  for (std::string& field : fields) std::getline(stream, field, ',');
-  const std::optional<tools::Address> address = tools::Address::parse(fields[1]);
-  const std::optional<DAT_CONN_QUAL> qualifier = to_number<DAT_CONN_QUAL>(fields[2]);
-  const std::optional<uint32_t> nonce = to_number<uint32_t>(fields[3]);
-  if (!stream || fields[0] != "1" || !address || !qualifier || !nonce) {
-    throw std::runtime_error("'" + tools::escape(text) + "' is not an address from this version of datperf");
-  }
-  return {*address, *qualifier, *nonce, fields[4], fields[5]};
-}
-
 MeshRank::MeshRank(const std::string& adapter, const MeshShape& shape)
     : shape_(shape),
       nonce_(std::random_device()()),
@@ -85,12 +44,12 @@ MeshRank::MeshRank(const std::string& adapter, const MeshShape& shape)
       listener_(adapter_, connections_),
       endpoints_(shape.ranks) {}
 
-void MeshRank::connect(const std::vector<MeshCard>& cards) {
-  for (const MeshCard& card : cards) card.check_reach(adapter_);
+void MeshRank::connect(const std::vector<RankCard>& cards) {
+  for (const RankCard& card : cards) card.check_reach(adapter_);
   for (size_t step = 1; step < shape_.ranks; ++step) {
     const size_t peer = (shape_.rank + step) % shape_.ranks;
     if (!dials(shape_.rank, peer)) continue;
-    const MeshCard& card = cards[peer];
+    const RankCard& card = cards[peer];
     make_endpoint(peer).connect(card.address, card.qualifier, shape_.timeout,
                                 to_string(card.nonce) + ',' + to_string(shape_.rank) + ';');
   }

@@ -9,26 +9,10 @@
 #include <vector>
 
 #include "tools/common/dat_objects.h"
-#include "tools/common/process.h"
 #include "tools/datperf/buffers.h"
+#include "tools/datperf/rank_job.h"
 
 namespace redat::datperf {
-
-// What a rank publishes: "1,ADDRESS,QUALIFIER,NONCE,NETWORK,HOST", where 1 is the version. The first
-// release stops at the nonce.
-struct MeshCard {
-  tools::Address address;
-  DAT_CONN_QUAL qualifier = 0;
-  uint32_t nonce = 0;                   // a request repeats it, which tells this job's requests from strays
-  std::string network = own_network();  // the same for the ranks that share a loopback interface
-  std::string host = tools::host_name();
-
-  static std::string own_network();
-  // Throws if this card's rank is on another host than `own`, and that is on loopback.
-  void check_reach(const tools::Adapter& own) const;
-  std::string encode() const;
-  static MeshCard decode(const std::string& text);
-};
 
 struct MeshShape {
   size_t rank;
@@ -44,10 +28,10 @@ class MeshRank {
   MeshRank(const std::string& adapter, const MeshShape& shape);
 
   const tools::Adapter& adapter() const { return adapter_; }
-  MeshCard card() const { return {adapter_.address(), listener_.qualifier(), nonce_}; }
+  RankCard card() const { return {adapter_.address(), listener_.qualifier(), nonce_}; }
 
   // Every rank must have finished one of these before any starts the next.
-  void connect(const std::vector<MeshCard>& cards);
+  void connect(const std::vector<RankCard>& cards);
   void exchange();
   void disconnect();
 

@@ -16,6 +16,7 @@ class alignas(128) Loop {
  public:
   Loop(const tools::Adapter& adapter, const Options& options, uint64_t index);
 
+  void prepare(const Phase& phase);
   void run(const Phase& phase);
   // Messages of this phase that have arrived; any thread may ask.
   uint64_t done() const { return done_.load(std::memory_order_relaxed); }
@@ -109,9 +110,12 @@ bool Loop::reap(const Phase& phase) {
   return done() + completed_ != before;
 }
 
-void Loop::run(const Phase& phase) {
+void Loop::prepare(const Phase& phase) {
   done_ = posted_ = completed_ = receives_posted_ = 0;
   next_signal_ = std::min(phase.signal_every, phase.count);
+}
+
+void Loop::run(const Phase& phase) {
   while (completed_ < phase.count || done() < phase.count) {
     post(phase);
     if (reap(phase)) continue;
@@ -149,21 +153,23 @@ double run_loops(std::deque<Loop>& loops, const Phase& phase, std::span<const un
 void measure_in_one_process(const tools::Adapter& adapter, const Options& options, Report& report) {
   std::deque<Loop> loops;
   for (uint64_t index = 0; index < options.plan.threads; ++index) loops.emplace_back(adapter, options, index);
-  const auto done = [&loops] {
+  Phase phase;
+  Repetition test;
+  test.lanes = loops.size();
+  test.prepare = [&](uint64_t size, uint64_t count) {
+    phase = options.phase(size, count);
+    for (Loop& loop : loops) loop.prepare(phase);
+  };
+  test.run = [&] { return run_loops(loops, phase, options.cpus); };
+  test.done = [&loops] {
     uint64_t total = 0;
     for (const Loop& loop : loops) total += loop.done();
     return total;
   };
-  for (const uint64_t size : options.sizes) {
-    Phase phase;
-    double seconds = 0;
-    warm_up_and_measure(options, [&](uint64_t count) {
-      phase = options.phase(size, count);
-      const Progress progress(options, std::to_string(size) + " bytes", count * loops.size(), done);
-      return seconds = run_loops(loops, phase, options.cpus);
-    });
-    report.add(stream_row(options.plan, phase, seconds));
-  }
+  test.row = [&](uint64_t operations, double seconds, bool) {
+    return stream_row(options.plan, phase, operations, seconds);
+  };
+  sweep(options, test, report);
 }
 
 }  // namespace redat::datperf

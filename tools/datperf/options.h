@@ -36,7 +36,10 @@ struct Options {
   uint64_t window = 0;
   uint64_t signal_every = 0;
   bool drain = false;
+  std::string html;
+  double factor = 2;
 
+  Monitor::Role leader() const { return quiet ? Monitor::Role::quiet_leader : Monitor::Role::leader; }
   // Fills in the defaults of `test` and the rest of the plan. Throws on settings that do not go together.
   void settle(Test test);
   Phase phase(uint64_t size, uint64_t count) const;

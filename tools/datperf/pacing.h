@@ -1,35 +1,26 @@
-// How long a measurement runs, and what the user sees meanwhile.
+// How long the measurement of each size runs.
 #pragma once
 
-#include <condition_variable>
 #include <cstdint>
 #include <functional>
-#include <mutex>
-#include <string>
-#include <thread>
 
 #include "tools/datperf/options.h"
 
 namespace redat::datperf {
 
-// Calls `run` (a count in, its seconds out) to warm up, then with -B or a count that takes about --time.
-// The last call is the measurement; its count is returned.
-uint64_t warm_up_and_measure(const Options& options, const std::function<double(uint64_t)>& run);
-
-// While it lives, tells standard error every few seconds how far the work has come. Short work shows nothing.
-class Progress {
- public:
-  // `done` is called on another thread.
-  Progress(const Options& options, std::string label, uint64_t total, std::function<uint64_t()> done);
-  ~Progress();
-
- private:
-  void show_until_finished(const std::string& label, uint64_t total, const std::function<uint64_t()>& done);
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  bool finished_ = false;
-  std::thread thread_;
+// A test that repeats one operation. `done` and `row` are also called on the monitor's thread, during `run`.
+struct Repetition {
+  uint64_t lanes = 1;  // Each makes `count` operations.
+  std::function<void(uint64_t size, uint64_t count)> prepare;
+  // Returns its seconds.
+  std::function<double()> run;
+  // The operations of all lanes that have completed since `prepare`.
+  std::function<uint64_t()> done;
+  // Empty if an unfinished run gives no figures.
+  std::function<Row(uint64_t operations, double seconds, bool finished)> row;
 };
+
+// For each size: warms up, runs with -B or a count that takes about --time, and adds the last run's row.
+void sweep(const Options& options, const Repetition& test, Report& report);
 
 }  // namespace redat::datperf

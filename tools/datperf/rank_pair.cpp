@@ -5,7 +5,7 @@
 
 #include "tools/common/number.h"
 #include "tools/datperf/lobby.h"
-#include "tools/datperf/mesh_rank.h"
+#include "tools/datperf/rank_job.h"
 #include "tools/datperf/sockets.h"
 
 namespace redat::datperf {
@@ -21,7 +21,7 @@ size_t number_in(const char* variable) {
 }
 
 // The client's first line, which tells it from a stranger.
-std::string password(const MeshCard& server) { return std::to_string(server.nonce) + '\n'; }
+std::string password(const RankCard& server) { return std::to_string(server.nonce) + '\n'; }
 
 // The usual port is the one that a firewall lets through, but jobs that share a host cannot all have it.
 UniqueFd listen_for_client(const tools::Address& address, uint16_t port) {
@@ -36,7 +36,7 @@ UniqueFd listen_for_client(const tools::Address& address, uint16_t port) {
 RankLink await_client(pmi::Client& launcher, const Options& options) {
   const tools::Address address = tools::Adapter(options.adapter).address();
   UniqueFd listener = listen_for_client(address, options.port);
-  const MeshCard own{address, local_port(listener), std::random_device()()};
+  const RankCard own{address, local_port(listener), std::random_device()()};
   launcher.put(kCardKey, own.encode());
   launcher.barrier();
   const std::chrono::seconds timeout(options.timeout_seconds);
@@ -51,7 +51,7 @@ RankLink await_client(pmi::Client& launcher, const Options& options) {
 
 RankLink call_server(pmi::Client& launcher, const Options& options) {
   launcher.barrier();
-  const MeshCard server = MeshCard::decode(launcher.get(kCardKey));
+  const RankCard server = RankCard::decode(launcher.get(kCardKey));
   const tools::Adapter adapter(options.adapter);
   server.check_reach(adapter);
   UniqueFd socket = connect_to(server.address.text(), static_cast<uint16_t>(server.qualifier),

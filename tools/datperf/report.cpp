@@ -13,14 +13,7 @@
 namespace redat::datperf {
 namespace {
 
-using Json = nlohmann::ordered_json;
-
 constexpr int kFormatVersion = 1;
-
-void print(const std::string& text) {
-  const bool written = std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0;
-  tools::check_errno(written ? 0 : -1, "cannot write the results");
-}
 
 void add_settings(Json& object, const Settings& settings) {
   for (const auto& setting : settings) {
@@ -48,10 +41,17 @@ std::string csv_field(const Json& value) {
 
 }  // namespace
 
+void print(const std::string& text) {
+  const auto held = hold_monitor();
+  const bool written = std::fputs(text.c_str(), stdout) >= 0 && std::fflush(stdout) == 0;
+  tools::check_errno(written ? 0 : -1, "cannot write the results");
+}
+
 Report::Report(Format format, std::string title, Settings settings)
     : format_(format), title_(std::move(title)), settings_(std::move(settings)), hosts_{tools::host_name()} {}
 
 void Report::add_host(const std::string& name) {
+  const auto held = hold_monitor();
   if (std::ranges::find(hosts_, name) == hosts_.end()) hosts_.push_back(name);
 }
 
@@ -82,20 +82,29 @@ std::string Report::csv_lines(const Row& row) const {
 }
 
 void Report::add(Row row) {
+  const auto held = hold_monitor();
   if (format_ == Format::text) print(table_lines(row));
   if (format_ == Format::csv) print(csv_lines(row));
   rows_.push_back(std::move(row));
 }
 
-void Report::finish() const {
+void Report::finish() { finish(Json::object()); }
+
+void Report::finish(const Json& more) {
+  const auto held = hold_monitor();
+  if (std::exchange(finished_, true) || rows_.empty()) return;
+  const bool partial = interrupted();
+  if (partial) std::fputs("datperf: interrupted, so the results cover only the work so far\n", stderr);
   if (format_ != Format::json) return;
   Json document{{"format_version", kFormatVersion}};
   add_settings(document, settings_);
   std::tm parts{};
   document["time"] = (std::ostringstream() << std::put_time(gmtime_r(&started_, &parts), "%FT%TZ")).str();
   document["hosts"] = hosts_;
+  if (partial) document["interrupted"] = true;
   Json& results = document["results"] = Json::array();
   for (const Row& row : rows_) add_figures(results.emplace_back(), row);
+  document.update(more);
   print(document.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 

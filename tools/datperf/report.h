@@ -2,10 +2,13 @@
 
 #include <cstdint>
 #include <ctime>
+#include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <utility>
 #include <variant>
 #include <vector>
+
+#include "tools/datperf/monitor.h"
 
 namespace redat::datperf {
 
@@ -20,7 +23,13 @@ struct Figure {
 using Row = std::vector<Figure>;
 using Settings = std::vector<std::pair<std::string, std::variant<std::string, uint64_t, bool>>>;
 
+using Json = nlohmann::ordered_json;
+
+// To standard output. Throws if it cannot.
+void print(const std::string& text);
+
 // Writes results to standard output: a table and CSV row by row, JSON as one document at the end.
+// An interrupt finishes it.
 class Report {
  public:
   // The table shows the title; JSON and CSV show the settings.
@@ -30,7 +39,10 @@ class Report {
   void add(Row row);
   // For JSON: another host that takes part, beside this one.
   void add_host(const std::string& name);
-  void finish() const;
+  // The fields of `more` end the JSON document. Only the first call of either counts.
+  void finish();
+  void finish(const Json& more);
+  bool finished() const { return finished_; }
 
  private:
   std::string table_lines(const Row& row) const;
@@ -42,6 +54,8 @@ class Report {
   std::vector<Row> rows_;
   std::vector<std::string> hosts_;
   std::time_t started_ = std::time(nullptr);
+  bool finished_ = false;
+  OnInterrupt on_interrupt_{[this] { finish(); }};
 };
 
 }  // namespace redat::datperf

@@ -12,6 +12,8 @@
 #include "tools/common/process.h"
 #include "tools/datperf/benchmarks.h"
 #include "tools/datperf/lobby.h"
+#include "tools/datperf/monitor.h"
+#include "tools/datperf/rank_job.h"
 #include "tools/datperf/rank_pair.h"
 #include "tools/datperf/sockets.h"
 
@@ -99,7 +101,7 @@ void lead(const Options& options, UniqueFd socket, const std::string& remark = {
     report.add_host(session.server_host());
     if (options.plan.transfers()) measure_transfers(session, options, report);
     if (options.plan.test == Test::connect) measure_connects(session, options, report);
-    if (options.plan.test == Test::memory) measure_memory(session, options, report);
+    if (options.plan.test == Test::memory) measure_memory(session, report);
     session.meet({"bye"});
     report.finish();
   });
@@ -173,22 +175,16 @@ class OwnServer {
   pid_t pid_ = 0;
 };
 
-void run_between_ranks(const Options& options) {
-  pmi::Client launcher;
-  try {
-    RankLink link = link_ranks(launcher, options);
-    if (launcher.rank() == 0) {
-      pin_to(options.cpus);
-      lead(options, std::move(link.socket),
-           ", rank 0 on " + tools::escape(tools::host_name()) + " to rank " +
-               std::to_string(launcher.size() - 1) + " on " + tools::escape(link.server_host));
-    } else if (link.socket) {
-      Control control(std::move(link.socket), "the client", timeout_of(options), std::move(link.received));
-      follow_one(options, control);
-    }
-    launcher.finalize();
-  } catch (const std::exception& error) {
-    throw std::runtime_error("rank " + std::to_string(launcher.rank()) + ": " + tools::explain(error));
+void run_between_ranks(pmi::Client& launcher, const Options& options) {
+  RankLink link = link_ranks(launcher, options);
+  if (launcher.rank() == 0) {
+    pin_to(options.cpus);
+    lead(options, std::move(link.socket),
+         ", rank 0 on " + tools::escape(tools::host_name()) + " to rank " +
+             std::to_string(launcher.size() - 1) + " on " + tools::escape(link.server_host));
+  } else if (link.socket) {
+    Control control(std::move(link.socket), "the client", timeout_of(options), std::move(link.received));
+    follow_one(options, control);
   }
 }
 
@@ -229,18 +225,22 @@ void run_server(const Options& options) {
 
 void run_test(const Options& options) {
   if (options.plan.test == Test::registration || options.one_process) {
+    const Monitor monitor(options.leader());
     pin_to(options.cpus);
     const tools::Adapter adapter(options.adapter);
     Report report = make_report(options, adapter);
     (options.one_process ? measure_in_one_process : measure_registration)(adapter, options, report);
     report.finish();
   } else if (options.host.empty() && one_of_several_ranks()) {
-    run_between_ranks(options);
+    run_as_rank(name(options.plan.test), options,
+                [&](pmi::Client& launcher) { run_between_ranks(launcher, options); });
   } else if (options.host.empty()) {
     OwnServer server(options);
+    const Monitor monitor(options.leader());
     pin_to(options.cpus);
     lead(options, server.take_socket());
   } else {
+    const Monitor monitor(options.leader());
     pin_to(options.cpus);
     lead(options, connect_to(options.host, options.port, timeout_of(options)));
   }

@@ -39,11 +39,11 @@ double microseconds_per_tick() {
 
 void Histogram::merge(const Histogram& other) {
   for (size_t index = 0; index < buckets_.size(); ++index) buckets_[index] += other.buckets_[index];
-  max_ = std::max(max_, other.max_);
+  max_ = std::max(max(), other.max());
 }
 
 void Histogram::clear() {
-  std::fill(buckets_.begin(), buckets_.end(), 0);
+  for (Count& bucket : buckets_) bucket.store(0, kRelaxed);
   max_ = 0;
 }
 
@@ -57,7 +57,7 @@ uint64_t Histogram::quantile(double share) const {
     if (seen < rank) continue;
     const uint64_t shift = std::max<uint64_t>(index >> kPrecision, 1) - 1;
     const uint64_t lowest = (index - (shift << kPrecision)) << shift;
-    return std::min(lowest + (uint64_t{1} << shift) / 2, max_);
+    return std::min(lowest + (uint64_t{1} << shift) / 2, max());
   }
   return 0;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <bit>
 #include <chrono>
 #include <cstdint>
@@ -29,26 +30,30 @@ inline uint64_t ticks() {
 double microseconds_per_tick();
 
 // Counts durations in fixed memory, to within 1 part in 256, so that a run of any length allocates nothing.
+// One thread adds, and any may read meanwhile.
 class Histogram {
  public:
   void add(uint64_t value) {
     const uint64_t shift = static_cast<uint64_t>(std::bit_width(value | kExact)) - kPrecision - 1;
-    ++buckets_[(shift << kPrecision) + (value >> shift)];
-    max_ = std::max(max_, value);
+    Count& bucket = buckets_[(shift << kPrecision) + (value >> shift)];
+    bucket.store(bucket.load(kRelaxed) + 1, kRelaxed);
+    max_.store(std::max(max(), value), kRelaxed);
   }
   void merge(const Histogram& other);
   void clear();
 
   // The smallest value that at least this share of the samples do not exceed; 0 if there are none.
   uint64_t quantile(double share) const;
-  uint64_t max() const { return max_; }
+  uint64_t max() const { return max_.load(kRelaxed); }
 
  private:
+  using Count = std::atomic<uint64_t>;
+  static constexpr auto kRelaxed = std::memory_order_relaxed;
   static constexpr uint64_t kPrecision = 7;
   static constexpr uint64_t kExact = uint64_t{1} << kPrecision;
 
-  std::vector<uint64_t> buckets_ = std::vector<uint64_t>((65 - kPrecision) * kExact);
-  uint64_t max_ = 0;
+  std::vector<Count> buckets_ = std::vector<Count>((65 - kPrecision) * kExact);
+  Count max_ = 0;
 };
 
 // Appends the median, p99, p99.9 and maximum of samples in ticks, as microseconds times `scale`.

@@ -21,8 +21,9 @@ class Transfers {
  public:
   explicit Transfers(const Session& session);
 
+  void prepare(const Phase& phase);
   // The seconds from the first post to the last completion.
-  double run(const Phase& phase);
+  double run();
   void disconnect() const;
 
   const std::deque<Worker>& workers() const { return workers_; }
@@ -86,9 +87,12 @@ Message Transfers::await_peer() {
   return control.receive("done");
 }
 
-double Transfers::run(const Phase& phase) {
+void Transfers::prepare(const Phase& phase) {
   for (Worker& worker : workers_) worker.prepare(phase);
   session_.meet({"ready"});
+}
+
+double Transfers::run() {
   run_workers();
 
   auto started = Clock::time_point::max();
@@ -113,15 +117,16 @@ void Transfers::disconnect() const {
   if (idle_) idle_->disconnect();
 }
 
-Row latency_row(const Plan& plan, const Phase& phase, const std::deque<Worker>& workers, double seconds) {
+Row latency_row(const Plan& plan, const Phase& phase, const std::deque<Worker>& workers, uint64_t operations,
+                double seconds, bool finished) {
   Histogram samples;
   double busy = 0;
   for (const Worker& worker : workers) {
     samples.merge(worker.round_trips());
-    busy += seconds_between(worker.started(), worker.ended());
+    busy += finished ? seconds_between(worker.started(), worker.ended()) : seconds;
   }
   const double share = plan.ping_pong() ? 0.5 : 1;
-  const auto count = static_cast<double>(phase.count * plan.lanes());
+  const auto count = static_cast<double>(operations);
   Row row{{"bytes", "bytes", static_cast<double>(phase.size)},
           {"operations", "operations", count},
           {"seconds", "", seconds, 3},
@@ -132,8 +137,8 @@ Row latency_row(const Plan& plan, const Phase& phase, const std::deque<Worker>& 
 
 }  // namespace
 
-Row stream_row(const Plan& plan, const Phase& phase, double seconds) {
-  const auto count = static_cast<double>(phase.count * plan.lanes() * (plan.both_ways ? 2 : 1));
+Row stream_row(const Plan& plan, const Phase& phase, uint64_t operations, double seconds) {
+  const auto count = static_cast<double>(operations * (plan.both_ways ? 2 : 1));
   const auto bytes = static_cast<double>(phase.size);
   return {{"bytes", "bytes", bytes},
           {"operations", "operations", count},
@@ -147,23 +152,27 @@ Row stream_row(const Plan& plan, const Phase& phase, double seconds) {
 void measure_transfers(const Session& session, const Options& options, Report& report) {
   const Plan& plan = session.plan();
   Transfers transfers(session);
-  const auto done = [&transfers] {
+  Phase phase;
+  Repetition test;
+  test.lanes = plan.lanes();
+  test.prepare = [&](uint64_t size, uint64_t count) {
+    phase = options.phase(size, count);
+    session.control().send(phase.encode());
+    transfers.prepare(phase);
+  };
+  test.run = [&transfers] { return transfers.run(); };
+  test.done = [&transfers] {
     uint64_t total = 0;
     for (const Worker& worker : transfers.workers()) total += worker.done();
     return total;
   };
-  for (const uint64_t size : options.sizes) {
-    Phase phase;
-    double seconds = 0;
-    warm_up_and_measure(options, [&](uint64_t count) {
-      phase = options.phase(size, count);
-      const Progress progress(options, std::to_string(size) + " bytes", count * plan.lanes(), done);
-      session.control().send(phase.encode());
-      return seconds = transfers.run(phase);
-    });
-    report.add(plan.test == Test::latency ? latency_row(plan, phase, transfers.workers(), seconds)
-                                          : stream_row(plan, phase, seconds));
-  }
+  test.row = [&](uint64_t operations, double seconds, bool finished) {
+    if (plan.test == Test::latency)
+      return latency_row(plan, phase, transfers.workers(), operations, seconds, finished);
+    // Only the end of a run tells how far the server has come.
+    return plan.both_ways && !finished ? Row{} : stream_row(plan, phase, operations, seconds);
+  };
+  sweep(options, test, report);
   session.control().send({"end"});
   transfers.disconnect();
 }
@@ -171,7 +180,8 @@ void measure_transfers(const Session& session, const Options& options, Report& r
 void serve_transfers(const Session& session) {
   Transfers transfers(session);
   for (Message order; (order = session.control().receive()).kind != "end";) {
-    transfers.run(Phase::decode(order, session.plan()));
+    transfers.prepare(Phase::decode(order, session.plan()));
+    transfers.run();
   }
   transfers.disconnect();
 }

@@ -1,6 +1,9 @@
 #include "tools/pmi/line.h"
 
 #include <algorithm>
+#include <cctype>
+
+#include "tools/common/number.h"
 
 namespace redat::pmi {
 namespace {
@@ -11,6 +14,32 @@ constexpr size_t kNone = std::string_view::npos;
 bool is_control(char byte) { return static_cast<unsigned char>(byte) < 0x20 && byte != '\t'; }
 
 }  // namespace
+
+std::string quote(std::string_view text) {
+  constexpr std::string_view kDigits = "0123456789ABCDEF";
+  std::string word;
+  for (const char letter : text) {
+    const auto byte = static_cast<unsigned char>(letter);
+    if (std::isalnum(byte) != 0 || letter == '.' || letter == '-' || letter == '_') {
+      word += letter;
+    } else {
+      word += {'%', kDigits[byte >> 4], kDigits[byte & 0xf]};
+    }
+  }
+  return word;
+}
+
+std::string unquote(std::string_view word) {
+  std::string text;
+  while (!word.empty()) {
+    const bool escaped = word.size() >= 3 && word.front() == '%';
+    const std::optional<unsigned char> byte =
+        escaped ? tools::to_number<unsigned char>(word.substr(1, 2), 16) : std::nullopt;
+    text += byte ? static_cast<char>(*byte) : word.front();
+    word.remove_prefix(byte ? 3 : 1);
+  }
+  return text;
+}
 
 std::optional<Line> LineSplitter::next() {
   if (dropping_) {

@@ -17,6 +17,11 @@ struct Line {
   bool overlong = false;  // then `text` is only the start
 };
 
+// Any text as a word that every launcher stores unchanged: other bytes than letters, digits and `.-_`
+// become %XX.
+std::string quote(std::string_view text);
+std::string unquote(std::string_view word);
+
 // Cuts a byte stream into lines. An overlong line is reported once, as soon as it passes the limit, and
 // its rest is dropped. So memory is bounded if the caller takes every line before it appends again.
 class LineSplitter {

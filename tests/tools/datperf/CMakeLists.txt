@@ -1,4 +1,4 @@
-add_executable(datperf_parts_test parts_test.cpp)
+add_executable(datperf_parts_test parts_test.cpp survey_test.cpp)
 target_link_libraries(datperf_parts_test PRIVATE datperf_base GTest::gtest_main)
 add_test(NAME datperf.parts COMMAND datperf_parts_test)
 set_tests_properties(datperf.parts PROPERTIES TIMEOUT 60)
@@ -17,6 +17,7 @@ endfunction()
 
 datperf_test(usage datperf_test.py CASES Usage)
 datperf_test(runs datperf_test.py CASES Shm Tcp Output Checking)
+datperf_test(interrupts datperf_test.py CASES Interrupts PROPERTIES PROCESSORS 3)
 datperf_test(peers datperf_test.py CASES Peers PROPERTIES PROCESSORS 3)
 datperf_test(verbs datperf_test.py CASES Verbs Stock LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/rxe-guest --guest
   PROPERTIES LABELS guest)

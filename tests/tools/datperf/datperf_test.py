@@ -4,6 +4,7 @@
 import csv
 import json
 import os
+import pty
 import re
 import select
 import shutil
@@ -24,15 +25,17 @@ from contenders import dat_settings  # noqa: E402
 DEADLINE = 120
 OPERATIONS = ("send", "write", "read", "fetch-add", "compare-swap")
 ENDLESS = "-B 1000000000000 --warmup 0"
+BAR = r"\[[#.]{20}\] \d+% .*: (\d+) of \d+"
 
 
 class Case(unittest.TestCase):
     adapter = "redat-shm"
     environment: dict[str, str] = {}
 
-    def start(self, words: str) -> subprocess.Popen[bytes]:
+    def start(self, words: str, **options: Any) -> subprocess.Popen[bytes]:
+        streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(["datperf", *words.split(" "), "-P", self.adapter], bufsize=0,
-                                   env=os.environ | self.environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+                                   env=os.environ | self.environment, **streams | options)
         self.addCleanup(process.communicate)
         self.addCleanup(process.kill)
         return process
@@ -224,6 +227,41 @@ class Output(Case):
         self.assertIn("cannot write the results", ended.stderr)
 
 
+class Interrupts(Case):
+    def setUp(self) -> None:
+        # A background job, as this test may be, inherits SIGINT ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+    def test_each_test_prints_the_work_so_far(self) -> None:
+        tests = {"latency --wait block": "operations", "bandwidth --wait block": "operations", "register": "operations",
+                 "rate --one-process": "operations", "connect --hold 8": "connections"}
+        runs = {words: self.start(f"{words} {ENDLESS} --json", start_new_session=True) for words in tests}
+        for number, (words, run) in zip([signal.SIGINT, signal.SIGTERM] * 3, runs.items()):
+            with self.subTest(words):
+                shown = int(self.await_line(run, BAR.replace(r"(\d+)", r"([1-9]\d*)"))[1])
+                os.killpg(run.pid, number)  # as a terminal does: the server gets it too
+                report = json.loads(self.finish(run, -number, "interrupted"))
+                self.assertIs(report["interrupted"], True)
+                [row] = report["results"]
+                self.assertGreaterEqual(row[tests[words]], shown)
+
+    def test_a_terminal_has_one_bar_for_a_whole_sweep(self) -> None:
+        ours, theirs = pty.openpty()
+        self.addCleanup(os.close, ours)
+        self.addCleanup(os.close, theirs)
+        run = self.start("latency --wait block -b 8,16,32,64 --time 1.5 --json", stderr=theirs)
+        seen = b""
+        while not re.search(rb"% (16|32|64) bytes[^\r]*\r", seen):
+            self.assertTrue(select.select([ours], [], [], DEADLINE)[0], seen)
+            seen += os.read(ours, 4096)
+        run.terminate()
+        self.assertNotIn(b"\n", seen)
+        shares = [int(share) for share in re.findall(rb"(\d+)%", seen)]
+        self.assertEqual(shares, sorted(shares))
+        self.assertGreaterEqual(shares[-1], 25)
+        self.assertEqual(json.loads(run.communicate(timeout=DEADLINE)[0])["results"][0]["bytes"], 8)
+
+
 class Checking(Case):
     def test_spoiled_data_is_found(self) -> None:
         self.environment = {"LD_PRELOAD": str(Path(shutil.which("datperf")).parent / "../lib/libdatperf_meddler.so")}
@@ -241,7 +279,7 @@ class Peers(Case):
 
     def under_way(self, port: int, test: str) -> subprocess.Popen[bytes]:
         client = self.start(f"{test} {ENDLESS} -h 127.0.0.1 --port {port}")
-        self.await_line(client, r"\d+ of \d+ \(\d+%\)")
+        self.await_line(client, BAR)
         return client
 
     def test_one_client_after_another_and_strangers_between(self) -> None:
@@ -300,7 +338,7 @@ class Peers(Case):
         time.sleep(0.5)
         server.send_signal(signal.SIGCONT)
         for _ in range(2):
-            self.await_line(client, r"\d+ of \d+ \(\d+%\)")
+            self.await_line(client, BAR)
 
     def test_json_names_the_hosts_and_the_time(self) -> None:
         before = int(time.time())

@@ -24,6 +24,7 @@ datrun_test(secrets secrets_test.py LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/netns
 datrun_test(mesh mesh_test.py CASES Mesh)
 datrun_test(mpich mesh_test.py CASES Mpich)
 datrun_test(tree tree_test.py LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
+datrun_test(pairs pairs_test.py LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
 datrun_test(start start_test.py LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
 datrun_test(fast_paths fast_paths_test.py CASES Filters Ptracers LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/netns-pair)
 datrun_test(yama fast_paths_test.py CASES Yama LAUNCHER ${PROJECT_SOURCE_DIR}/scripts/rxe-guest --guest

@@ -5,7 +5,7 @@ import subprocess
 
 from harness import wait_until
 
-HOSTS = [f"203.0.113.{index + 1}" for index in range(7)]
+HOSTS = [f"203.0.113.{index + 1}" for index in range(8)]
 
 
 def ip(arguments: str) -> str:

@@ -16,7 +16,7 @@ IDLE = ["sh", "-c", "echo $$; exec sleep 600"]
 
 
 def setUpModule() -> None:
-    make_hosts(len(HOSTS))
+    make_hosts(7)
 
 
 class TreeTest(JobTest):
