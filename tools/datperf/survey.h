@@ -86,6 +86,7 @@ class Survey {
   const std::map<Pair, Link>& links() const { return links_; }
   // Of the links between two nodes; both directions have the same bandwidth.
   const Speed& typical() const { return typical_; }
+  double latency_noise_us() const { return latency_noise_us_; }
   double factor() const { return factor_; }
 
  private:

@@ -1,6 +1,7 @@
 // The page of `datperf pairs --html`. The heat maps are inline SVG, so they print and scale.
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <iomanip>
 #include <sstream>
 
@@ -46,6 +47,7 @@ constexpr std::array<Shade, 8> kShades{{{0.8, "#a9cce3", "#1c2430", "faster"},
                                         {0, "#1c2430", "#fff", "failed"},
                                         {0, "#e4e4e7", "#1c2430", "within a host"},
                                         {0, "#fff", "#1c2430", "not measured"}}};
+constexpr size_t kTypical = 1;
 constexpr size_t kWorst = 4;
 constexpr size_t kFailure = 5;
 constexpr size_t kWithinHost = 6;
@@ -113,6 +115,8 @@ class HeatMap {
     if (!result) return kUnmeasured;
     if (!result->failure.empty()) return kFailure;
     if (from == to) return kWithinHost;
+    const double delay = result->speed.latency_us - survey_.typical().latency_us;
+    if (metric_ == Metric::latency && std::abs(delay) < survey_.latency_noise_us()) return kTypical;
     const double ratio = figure_of(result->speed, metric_) / figure_of(survey_.typical(), metric_);
     const double worse = metric_ == Metric::latency ? ratio : 1 / ratio;
     size_t index = 0;
@@ -162,7 +166,7 @@ class HeatMap {
     for (const Finding& finding : findings_) {
       if (finding.is_host) continue;
       for (const auto& [from, to] : {finding.nodes, Pair(finding.nodes.second, finding.nodes.first)}) {
-        if (shade(from, to) < 2 || ++rings > kMostRings) continue;
+        if (shade(from, to) <= kTypical || ++rings > kMostRings) continue;
         out_ << R"(<circle class="ring" cx=")" << centre(to) << "\" cy=\"" << centre(from) << "\" r=\""
              << cell_ * 0.7 + 6 << "\"/>\n";
       }
@@ -243,7 +247,11 @@ std::string survey_page(const Survey& survey, const std::string& subtitle, std::
     out << "<span><i style=\"background: " << shade.colour << "\"></i>" << shade.meaning << "</span>";
   out << "</p>\n<p class=\"note\">A bad host shows as a whole row or column, and a bad link as one or two "
          "cells. A link is named if it is "
-      << survey.factor() << " times worse than typical, also with no other pair running.</p>\n";
+      << survey.factor() << " times worse than typical, also with no other pair running.";
+  if (survey.latency_noise_us() > 0)
+    out << " The ranks slept while they waited, so latencies within " << survey.latency_noise_us()
+        << " µs count as equal.";
+  out << "</p>\n";
   write_medians(out, survey);
   out << "</body></html>\n";
   return out.str();
