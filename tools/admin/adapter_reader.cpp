@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstring>
 #include <filesystem>
+#include <memory>
 #include <span>
 #include <stdexcept>
 
@@ -16,7 +17,6 @@ using state::Cell;
 using state::Event;
 
 constexpr int kAttempts = 8;
-constexpr size_t kBlockCells = 128;
 constexpr uint32_t kMostCells = 1U << 20;
 
 // Returns how many whole items were read.
@@ -42,28 +42,22 @@ std::vector<Item> read_settled(int file, size_t offset, size_t most) {
   return items;
 }
 
+size_t offset_of(uint32_t place) { return state::kCellsOffset + size_t{place} * sizeof(Cell); }
+
 // The kernel copies bytes in no promised order, so the sequence numbers that vouch for a copy come from a
 // read before it and a read after it.
-class CellCopy {
- public:
-  explicit CellCopy(size_t most) : before_(most), cells_(most), after_(most) {}
-
-  size_t read(int table, size_t offset) {
-    const size_t count = read_items(table, offset, before_.data(), before_.size());
-    return read_items(table, offset, after_.data(), read_items(table, offset, cells_.data(), count));
+template <size_t kMost>
+struct CellCopy {
+  size_t read(int table, uint32_t place, size_t count) {
+    for (Cell* const copy : {before, cells, after}) count = read_items(table, offset_of(place), copy, count);
+    return count;
   }
-  bool whole(size_t i) const {
-    return before_[i].sequence == after_[i].sequence && before_[i].sequence % 2 == 0;
-  }
-  const Cell& operator[](size_t i) const { return cells_[i]; }
+  bool whole(size_t i) const { return before[i].sequence == after[i].sequence && before[i].sequence % 2 == 0; }
 
- private:
-  std::vector<Cell> before_;
-  std::vector<Cell> cells_;
-  std::vector<Cell> after_;
+  Cell before[kMost];
+  Cell cells[kMost];
+  Cell after[kMost];
 };
-
-size_t offset_of(uint32_t place) { return state::kCellsOffset + size_t{place} * sizeof(Cell); }
 
 void check_format(uint64_t magic, uint64_t expected, uint32_t version, const std::string& what) {
   if (magic != expected) throw std::runtime_error(what + " is garbled");
@@ -132,24 +126,34 @@ state::TableHeader AdapterReader::header() const {
 }
 
 void AdapterReader::each_cell(const std::function<void(const Cell&, uint32_t)>& visit) const {
-  CellCopy block(kBlockCells);
   for (uint32_t place = 0; place < kMostCells;) {
-    const size_t count = block.read(table_.get(), offset_of(place));
-    if (count == 0) break;
-    for (size_t i = 0; i < count; ++i, ++place) {
-      const Cell cell = block.whole(i) ? block[i] : cell_at(place);
+    const std::vector<Cell> block = cells_at(place, kBlockCells);
+    if (block.empty()) break;
+    for (const Cell& cell : block) {
       if (cell.kind != state::Kind::unused && cell.id != 0) visit(cell, place);
+      ++place;
     }
   }
 }
 
 // A process that is stopped in the middle of a change never finishes it. Its cell is shown as it stands.
 Cell AdapterReader::cell_at(uint32_t place) const {
-  CellCopy copy(1);
+  CellCopy<1> copy;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
-    if (copy.read(table_.get(), offset_of(place)) == 0 || copy.whole(0)) break;
+    if (copy.read(table_.get(), place, 1) == 0) return {};
+    if (copy.whole(0)) break;
   }
-  return copy[0];
+  return copy.cells[0];
+}
+
+std::vector<Cell> AdapterReader::cells_at(uint32_t first, size_t count) const {
+  const auto copy = std::make_unique_for_overwrite<CellCopy<kBlockCells>>();
+  const size_t found = copy->read(table_.get(), first, std::min(count, kBlockCells));
+  std::vector<Cell> cells(copy->cells, copy->cells + found);
+  for (uint32_t i = 0; i < found; ++i) {
+    if (!copy->whole(i)) cells[i] = cell_at(first + i);
+  }
+  return cells;
 }
 
 bool AdapterReader::too_large() const {

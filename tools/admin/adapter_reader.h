@@ -20,6 +20,9 @@ inline bool may_trust(uid_t file_owner, uid_t folder_owner) {
 // the other, and it trusts none of the bytes.
 class AdapterReader {
  public:
+  // As many as are worth reading at once.
+  static constexpr size_t kBlockCells = 128;
+
   struct Journal {
     std::vector<state::Event> events;
     uint64_t missed = 0;  // overwritten before they could be read
@@ -48,6 +51,8 @@ class AdapterReader {
   // Visits the cells in use, each with its place in the table.
   void each_cell(const std::function<void(const state::Cell&, uint32_t)>& visit) const;
   state::Cell cell_at(uint32_t place) const;
+  // The same for neighbours, in as few reads as one takes. It stops at the table's end.
+  std::vector<state::Cell> cells_at(uint32_t first, size_t count) const;
   bool too_large() const;
   // The events from number `first` on.
   Journal journal(uint64_t first) const;

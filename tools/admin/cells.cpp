@@ -91,10 +91,21 @@ std::span<const Cells::Child> Cells::children(uint64_t parent) const {
 }
 
 void Cells::each(Kind kind, uint64_t after, const std::function<bool(const Cell&)>& visit) const {
-  for (auto entry = index_->first_above(after); entry != index_->entries.end(); ++entry) {
-    if (entry->kind != kind) continue;
-    const Cell cell = adapter_.cell_at(entry->place);
-    if (cell.id == entry->id && cell.kind == kind && !visit(cell)) return;
+  const auto end = index_->entries.end();
+  for (auto entry = index_->first_above(after); entry != end;) {
+    if (entry->kind != kind) {
+      ++entry;
+      continue;
+    }
+    // Objects that were made one after another mostly lie side by side, and are then read together.
+    const uint32_t first = entry->place;
+    auto last = entry;
+    while (last + 1 != end && last[1].place == last->place + 1 && last[1].place - first < AdapterReader::kBlockCells)
+      ++last;
+    const std::vector<Cell> cells = adapter_.cells_at(first, last->place - first + 1);
+    for (size_t i = 0; entry <= last; ++entry, ++i) {
+      if (i < cells.size() && cells[i].id == entry->id && cells[i].kind == kind && !visit(cells[i])) return;
+    }
   }
 }
 

@@ -4,7 +4,9 @@
 #include <map>
 #include <optional>
 
+#include "tools/admin/slowness.h"
 #include "tools/admin/wait_graph.h"
+#include "tools/admin/wording.h"
 
 namespace redat::admin {
 namespace {
@@ -12,31 +14,8 @@ namespace {
 using std::to_string;
 using End = WaitGraph::End;
 using Node = WaitGraph::Node;
-constexpr size_t kMostNamed = 4;
 // After this long, a process that works on has evidently got over a lost peer.
 constexpr double kRecentSeconds = 600;
-
-std::string counted(size_t count, const char* one, const char* many) {
-  return to_string(count) + ' ' + (count == 1 ? one : many);
-}
-
-std::string short_name(const v1::Owner& owner) {
-  return owner.has_rank() ? "rank " + to_string(owner.rank()) : "pid " + to_string(owner.pid());
-}
-
-std::string name_of(const v1::Owner& owner) {
-  if (owner.pid() == 0) return "a process on " + owner.host();
-  const std::string where = "pid " + to_string(owner.pid()) + " on " + owner.host();
-  if (owner.has_rank()) return short_name(owner) + " (" + where + ')';
-  return owner.program().empty() ? where : owner.program() + " (" + where + ')';
-}
-
-std::string listed(std::span<const std::string> names) {
-  std::string text;
-  for (const std::string& name : names.first(std::min(names.size(), kMostNamed)))
-    text += (text.empty() ? "" : ", ") + name;
-  return names.size() > kMostNamed ? text + " and " + to_string(names.size() - kMostNamed) + " more" : text;
-}
 
 std::string for_seconds(double seconds) {
   return seconds >= 1 && seconds < 1e9 ? " for " + to_string(static_cast<long>(seconds)) + " s" : "";
@@ -53,7 +32,7 @@ struct Symptom {
 class Diagnosis {
  public:
   explicit Diagnosis(std::span<const v1::GetSnapshotResponse> hosts)
-      : nodes_(WaitGraph(hosts).nodes), hosts_(hosts.size()), explained_(nodes_.size()) {}
+      : nodes_(WaitGraph(hosts).nodes), hosts_(hosts), explained_(nodes_.size()) {}
 
   v1::DiagnoseResponse run(std::span<const std::string> silent) {
     report(v1::CAUSE_STOPPED, &Diagnosis::stopped);
@@ -66,7 +45,8 @@ class Diagnosis {
     report(v1::CAUSE_BARRIER, &Diagnosis::missing);
     report_cycles();
     report(v1::CAUSE_PEER_UNSEEN, &Diagnosis::waiting_for_unseen);
-    out_.set_summary(out_.findings().empty() ? all_is_well() : out_.findings(0).summary());
+    const std::vector<std::string> remarks = report_slowness(nodes_, hosts_, explained_, out_);
+    out_.set_summary(out_.findings().empty() ? all_is_well(remarks) : out_.findings(0).summary());
     return std::move(out_);
   }
 
@@ -280,11 +260,7 @@ class Diagnosis {
       all_ranks &= nodes_[reached[i]].owner.has_rank();
     }
     finding.set_waiter_count(static_cast<uint32_t>(count));
-    if (count == 0) return "";
-    return "; " +
-           (all_ranks ? counted(count, "rank waits", "ranks wait")
-                      : counted(count, "process waits", "processes wait")) +
-           " for " + pronoun;
+    return waiting_for(pronoun, count, all_ranks);
   }
 
   // Appends the nodes that wait for those given, directly or not. Returns which are in the result.
@@ -362,7 +338,7 @@ class Diagnosis {
     add_finding(v1::CAUSE_CYCLE, symptom, cycle);
   }
 
-  std::string all_is_well() const {
+  std::string all_is_well(std::span<const std::string> remarks) const {
     const size_t processes = nodes_where([](const Node& node) { return node.host != kNobody; }).size();
     size_t connected = 0;
     for (const Node& node : nodes_) {
@@ -370,7 +346,7 @@ class Diagnosis {
     }
     std::string text = "nothing is stalled: " + counted(processes, "process", "processes") + ", " +
                        counted(connected, "connected endpoint", "connected endpoints") + ", " +
-                       counted(hosts_, "host", "hosts");
+                       counted(hosts_.size(), "host", "hosts");
     std::vector<std::string> busy;
     for (const size_t i : nodes_where([](const Node& node) {
            return node.host != kNobody && !node.blocked() && !node.waiters.empty();
@@ -380,11 +356,11 @@ class Diagnosis {
     if (!busy.empty()) text += "; others wait for " + listed(busy);
     if (!nodes_where([](const Node& node) { return node.awaits_unseen; }).empty())
       text += "; some wait for peers that were not seen";
-    return text;
+    return remarks.empty() ? text : text + "; " + listed(remarks);
   }
 
   std::vector<Node> nodes_;
-  size_t hosts_;
+  std::span<const v1::GetSnapshotResponse> hosts_;
   std::vector<bool> explained_;
   v1::DiagnoseResponse out_;
 };

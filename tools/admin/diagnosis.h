@@ -7,7 +7,8 @@
 
 namespace redat::admin {
 
-// Finds what the processes of these hosts wait for. `silent` names the hosts that gave no snapshot. No I/O.
+// Finds what the processes of these hosts wait for, and what slows those that move. `silent` names the hosts
+// that gave no snapshot. No I/O.
 v1::DiagnoseResponse diagnose(std::span<const v1::GetSnapshotResponse> hosts,
                               std::span<const std::string> silent);
 

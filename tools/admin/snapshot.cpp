@@ -7,6 +7,7 @@
 #include <map>
 
 #include "tools/admin/messages.h"
+#include "tools/admin/motion.h"
 #include "tools/admin/selector.h"
 #include "tools/admin/waits.h"
 #include "tools/common/escape.h"
@@ -39,10 +40,11 @@ bool went_silent(const state::Event& failure) {
 // Fills in one process, adapter by adapter.
 class ProcessReader {
  public:
-  ProcessReader(const AdapterReader& first, uint64_t threshold, v1::ProcessSnapshot& out)
+  ProcessReader(const AdapterReader& first, uint64_t threshold, const Motion& motion, v1::ProcessSnapshot& out)
       : id_(first.id().process()),
         threshold_(threshold),
-        is_launcher_(first.card().program.view() == "datrun"),
+        is_launcher_(is_launcher(first)),
+        motion_(motion),
         out_(out) {
     out.set_id(id_.text());
     *out.mutable_owner() = owner_of(first);
@@ -50,6 +52,7 @@ class ProcessReader {
     if (is_launcher_) out.mutable_owner()->clear_rank();  // that of the scheduler's task
     out.set_stopped(is_stopped(first.pid()));
     out.set_running(is_running(first.pid()));
+    motion.describe(id_, out);
   }
 
   const ObjectId& id() const { return id_; }
@@ -122,8 +125,13 @@ class ProcessReader {
         add_link(adapter, cell, connecting ? v1::Link::KIND_CONNECTING : v1::Link::KIND_CONNECTED,
                  endpoint.local, endpoint.remote);
     if (connecting) return;
+    motion_.describe(adapter, cell, link);
+    // A large message on a slow network completes nothing for long, and is no stall.
+    const v1::Delivery& delivery = link.motion().delivery();
+    const bool under_way = delivery.bytes() > 0 && delivery.backlog() > 0;
+    if (under_way) last_traffic_ = now_;
     for (const Waiting& wait : waits_of(cells, cell, now_)) {
-      if (!is_long(wait.since)) continue;
+      if (!is_long(wait.since) || (under_way && wait.what >= v1::WAIT_COMPLETION)) continue;
       if (link.waits().empty()) link.set_seconds(seconds(wait.since));
       link.add_waits(wait.what);
     }
@@ -154,6 +162,7 @@ class ProcessReader {
   ObjectId id_;
   uint64_t threshold_;
   bool is_launcher_;  // those of one job wait for each other for as long as it runs
+  const Motion& motion_;
   v1::ProcessSnapshot& out_;
   uint64_t now_ = 0;
   uint64_t last_traffic_ = 0;
@@ -191,13 +200,15 @@ void add_ranks(const LaunchFile& file, uint64_t threshold, v1::GetSnapshotRespon
 
 void take_snapshot(const Folder& folder, const std::string& job, uint64_t threshold,
                    v1::GetSnapshotResponse& out) {
+  const Motion motion(folder, job);
+  motion.describe(out);
   Warnings warnings;
   std::optional<ProcessReader> process;
   std::map<uid_t, size_t> links;
   for (const ObjectId& id : folder.list(warnings)) {
     const auto adapter = folder.open(id, warnings);
     if (!adapter || !adapter->live() || !is_in_job(adapter->header().job.view(), job)) continue;
-    if (!process || process->id() != id.process()) process.emplace(*adapter, threshold, *out.add_processes());
+    if (!process || process->id() != id.process()) process.emplace(*adapter, threshold, motion, *out.add_processes());
     process->add(*adapter, links[adapter->user()]);
   }
   for (const auto& [user, count] : links) {

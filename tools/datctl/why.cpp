@@ -48,7 +48,7 @@ void why(Session& session, const Selection& selection) {
   }
   print(session.json() ? json_line(diagnosis) : text);
   if (std::any_of(diagnosis.findings().begin(), diagnosis.findings().end(),
-                  [](const v1::Finding& finding) { return finding.cause() != v1::CAUSE_HOST_SILENT; })) {
+                  [](const v1::Finding& finding) { return finding.cause() != v1::CAUSE_HOST_SILENT && !finding.only_slow(); })) {
     session.fail(kFailed);
   }
 }

@@ -20,6 +20,15 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Connections on {{ $labels.instance }} fail ({{ $labels.cause }}); run datctl closed --failed"
+      - alert: RedatRetransmitting
+        # With packets of 1,448 bytes, this is 1% of them. Larger packets need more loss to reach it.
+        expr: >
+          rate(redat_retransmissions_total{transport="tcp"}[5m]) > 1 and
+          rate(redat_retransmissions_total[5m]) * 144800 > rate(redat_transmit_bytes_total[5m])
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "TCP on {{ $labels.instance }} sends {{ $value | humanize }} packets a second again; run datctl why"
       - alert: RedatStateUnreadable
         expr: redat_state_warnings > 0
         for: 15m

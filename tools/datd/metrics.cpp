@@ -12,6 +12,7 @@
 #include "tools/admin/folder.h"
 #include "tools/admin/messages.h"
 #include "tools/admin/waits.h"
+#include "tools/common/escape.h"
 #include "tools/datd/tally.h"
 
 namespace redat::datd {
@@ -29,12 +30,37 @@ struct Metric {
 constexpr auto kCounter = prometheus::MetricType::Counter;
 constexpr Metric kAllFailures{"redat_connection_failures_total", "Failed connections and attempts, by cause.",
                               kCounter};
-constexpr Metric kAllSent{"redat_transmit_bytes_total", "Bytes sent, by transport.", kCounter};
-constexpr Metric kAllReceived{"redat_receive_bytes_total", "Bytes received, by transport.", kCounter};
+constexpr Metric kJobFailures{"redat_job_connection_failures_total", "Failed connections and attempts, by job.",
+                              kCounter};
+
+// Each is summed by transport, and again by job.
+struct TrafficMetric {
+  uint64_t Tally::Traffic::*sum;
+  Metric by_transport;
+  Metric by_job;
+};
+constexpr TrafficMetric kTraffic[] = {
+    {&Tally::Traffic::sent,
+     {"redat_transmit_bytes_total", "Bytes sent, by transport.", kCounter},
+     {"redat_job_transmit_bytes_total", "Bytes sent, by job.", kCounter}},
+    {&Tally::Traffic::received,
+     {"redat_receive_bytes_total", "Bytes received, by transport.", kCounter},
+     {"redat_job_receive_bytes_total", "Bytes received, by job.", kCounter}},
+    {&Tally::Traffic::retransmissions,
+     {"redat_retransmissions_total", "Packets sent again, by transport.", kCounter},
+     {"redat_job_retransmissions_total", "Packets that TCP sent again, by job.", kCounter}},
+    {&Tally::Traffic::missed_receives,
+     {"redat_missed_receives_total", "Messages that found no receive, by transport.", kCounter},
+     {"redat_job_missed_receives_total", "Messages that found no receive on shm and TCP, by job.", kCounter}},
+};
+
 constexpr Metric kProcesses{"redat_processes", "Processes with an open adapter."};
 constexpr Metric kStopped{"redat_stopped_processes", "Those that a signal or a debugger has stopped."};
 constexpr Metric kStalled{"redat_stalled_endpoints",
                           "Endpoints and requests that have waited 2 s, by what for."};
+
+constexpr size_t kMostAdapters = 1024;
+constexpr Metric kOmitted{"redat_omitted_adapters", "Adapters past the first 1,024, which have no series."};
 
 // Those of each adapter are gauges: a sum over the endpoints that exist falls when one is freed.
 constexpr Metric kEndpoints{"redat_endpoints", "Endpoints, by state."};
@@ -87,28 +113,31 @@ std::string label_of(v1::Wait wait) {
   return conf::lower_case(v1::Wait_Name(wait).substr(std::size("WAIT")));
 }
 
-void measure_objects(const admin::AdapterReader& adapter, const v1::Totals& totals, const Labels& labels,
-                     Scrape& scrape) {
-  std::map<std::string, int> states{{"CONNECTED", 0}};
-  double sent = 0, received = 0, outstanding = 0, errors = 0, fullest = 0;
+void measure_objects(const admin::AdapterReader& adapter, const Labels& labels, Scrape& scrape) {
+  std::map<v1::EndpointState, int> states{{v1::ENDPOINT_STATE_CONNECTED, 0}};
+  double service_points = 0, pending = 0, sent = 0, received = 0, outstanding = 0, errors = 0, fullest = 0;
   adapter.each_cell([&](const state::Cell& cell, uint32_t /*place*/) {
+    if (cell.kind == state::Kind::service_point) ++service_points;
+    if (cell.kind == state::Kind::request) ++pending;
     if (cell.kind == state::Kind::evd && cell.evd.length.get() != 0) {
       fullest = std::max(
           fullest, static_cast<double>(cell.evd.fill.get()) / static_cast<double>(cell.evd.length.get()));
     }
     if (cell.kind != state::Kind::endpoint) return;
     const state::EndpointCounters& counters = cell.endpoint.counters;
-    ++states[v1::EndpointState_Name(admin::state_of(cell.endpoint.state))
-                 .substr(std::size("ENDPOINT_STATE"))];
+    ++states[admin::state_of(cell.endpoint.state)];
     sent += static_cast<double>(counters.bytes_sent.get());
     received += static_cast<double>(counters.bytes_received.get());
     const uint64_t posted = counters.requests_posted.get();
     outstanding += static_cast<double>(posted - std::min(posted, counters.requests_completed.get()));
     errors += static_cast<double>(counters.errors.get());
   });
-  scrape.add_each(kEndpoints, labels, "state", states);
-  scrape.add(kServicePoints, labels, totals.service_points());
-  scrape.add(kPending, labels, totals.pending_requests());
+  std::map<std::string, int> named;
+  for (const auto& [state, count] : states)
+    named[v1::EndpointState_Name(state).substr(std::size("ENDPOINT_STATE"))] = count;
+  scrape.add_each(kEndpoints, labels, "state", named);
+  scrape.add(kServicePoints, labels, service_points);
+  scrape.add(kPending, labels, pending);
   scrape.add(kSent, labels, sent);
   scrape.add(kReceived, labels, received);
   scrape.add(kOutstanding, labels, outstanding);
@@ -116,21 +145,43 @@ void measure_objects(const admin::AdapterReader& adapter, const v1::Totals& tota
   scrape.add(kFullest, labels, fullest);
 }
 
+// A closed adapter's card may stay for months, but its failures are recent for ten minutes.
+bool has_recent_failures(const admin::AdapterReader& adapter) {
+  constexpr uint64_t kRecent = 600'000'000'000;
+  const std::vector<state::Event> failures = adapter.failures();
+  return !failures.empty() && admin::elapsed(failures.back().time, admin::now()) <= kRecent;
+}
+
 // One series an adapter, never one an endpoint: a job may have 100,000 of those.
-void measure(const admin::AdapterReader& adapter, Scrape& scrape) {
-  const admin::Describer describer(adapter);
-  v1::Adapter described;
-  describer.describe(described);
-  const Labels labels{{"id", described.id()},
-                      {"program", described.owner().program()},
-                      {"adapter", described.owner().adapter()},
-                      {"transport", described.transport()}};
-  if (adapter.has_table()) measure_objects(adapter, described.totals(), labels, scrape);
+void measure(const admin::AdapterReader& adapter, const JobLabels& job, Scrape& scrape) {
+  const v1::Owner owner = admin::owner_of(adapter);
+  const Labels labels{{"id", adapter.id().text()},
+                      {"job", job.job},
+                      {"user", job.user},
+                      {"program", owner.program()},
+                      {"adapter", owner.adapter()},
+                      {"transport", tools::escape(adapter.card().transport.view())}};
+  if (adapter.has_table()) measure_objects(adapter, labels, scrape);
   std::map<std::string, int> outcomes;
   for (const state::Event& event : adapter.failures()) {
     ++outcomes[v1::Outcome_Name(admin::outcome_of(event)).substr(std::size("OUTCOME"))];
   }
   scrape.add_each(kFailures, labels, "outcome", outcomes);
+}
+
+void write_counters(const Tally& tally, bool each_job, Scrape& scrape) {
+  scrape.add_each(kAllFailures, {}, "cause", tally.failures);
+  for (const auto& [transport, traffic] : tally.transports) {
+    for (const TrafficMetric& metric : kTraffic)
+      scrape.add(metric.by_transport, {{"transport", transport}}, static_cast<double>(traffic.*metric.sum));
+  }
+  if (!each_job) return;
+  for (const auto& [of, job] : tally.jobs) {
+    const Labels labels{{"job", of.job}, {"user", of.user}};
+    scrape.add(kJobFailures, labels, static_cast<double>(job.failures));
+    for (const TrafficMetric& metric : kTraffic)
+      scrape.add(metric.by_job, labels, static_cast<double>(job.traffic.*metric.sum));
+  }
 }
 
 // The gauges of the whole host.
@@ -185,21 +236,22 @@ class Metrics::Collector : public prometheus::Collectable {
     Scrape scrape;
     Health health;
     admin::Warnings warnings;
+    size_t adapters = 0;
     try {
       const admin::Folder folder(scope_);
       tally_.update(folder);
       for (const admin::ObjectId& id : folder.list(warnings)) {
         const auto adapter = folder.open(id, warnings);
         if (adapter) health.add(*adapter);
-        if (adapter && each_adapter_) measure(*adapter, scrape);
+        const bool is_wanted = adapter && each_adapter_ && (adapter->live() || has_recent_failures(*adapter));
+        if (is_wanted && ++adapters <= kMostAdapters) measure(*adapter, tally_.labels_of(*adapter), scrape);
       }
     } catch (const std::exception& error) {
       warnings.emplace_back(error.what());
     }
     health.write(scrape);
-    scrape.add_each(kAllFailures, {}, "cause", tally_.failures);
-    scrape.add_each(kAllSent, {}, "transport", tally_.sent);
-    scrape.add_each(kAllReceived, {}, "transport", tally_.received);
+    write_counters(tally_, each_adapter_, scrape);
+    scrape.add(kOmitted, {}, static_cast<double>(adapters - std::min(adapters, kMostAdapters)));
     scrape.add(kWarnings, {}, static_cast<double>(warnings.size()));
     return scrape.take();
   }

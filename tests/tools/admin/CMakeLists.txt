@@ -13,6 +13,8 @@ set_tests_properties(admin.api PROPERTIES TIMEOUT 120)
 
 add_executable(admin_puppet puppet.cpp)
 target_link_libraries(admin_puppet PRIVATE tools_dat)
+add_executable(admin_exchange exchange.cpp)
+target_link_libraries(admin_exchange PRIVATE tools_dat)
 add_library(admin_crashing_provider MODULE crashing_provider.c)
 
 # admin_test(NAME [LAUNCHER WORD...] RUN PYTHON_TEST... [PROPERTIES NAME VALUE...])
