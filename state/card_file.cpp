@@ -113,13 +113,14 @@ CardFile::~CardFile() {
     unlinkat(folder_.get(), card_name_.c_str(), 0);
     return;
   }
-  futimens(card_.get(), nullptr);  // its lifetime counts from now
+  futimens(card_.get(), nullptr);  // sweep() keeps the newest
   card_.reset();
   try_sweep(folder_.get());
 }
 
 void CardFile::record_failure(const Event& event) noexcept {
-  const size_t offset = sizeof(Card) + failures_ % kCardFailures * sizeof event;
+  const size_t place = failures_ == 0 ? 0 : 1 + (failures_ - 1) % (kCardFailures - 1);
+  const size_t offset = sizeof(Card) + place * sizeof event;
   if (!card_ || !ia::file_size_allowed(offset + sizeof event)) return;
   // On a full disk the journal still has the event.
   if (pwrite(card_.get(), &event, sizeof event, static_cast<off_t>(offset)) == sizeof event) ++failures_;

@@ -92,17 +92,21 @@ std::string runtime_folder() {
 }
 
 ia::Fd find_runtime_folder(const std::string& path, bool any_owner) {
+  return find_guarded_folder("the runtime folder", path, any_owner);
+}
+
+ia::Fd find_guarded_folder(const std::string& what, const std::string& path, bool any_owner) {
   ia::Fd folder = ia::Fd::attempt(open, path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
   if (!folder && errno == ENOENT) return folder;
   struct stat status {};
   if (!folder || fstat(folder.get(), &status) != 0) {
-    ia::fail_errno(errno, "open the runtime folder " + path);
+    ia::fail_errno(errno, "open " + what + ' ' + path);
   }
   if (status.st_uid != geteuid() && !any_owner) {
-    throw std::runtime_error("the runtime folder " + path + " belongs to another user");
+    throw std::runtime_error(what + ' ' + path + " belongs to another user");
   }
   if ((status.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-    throw std::runtime_error("other users may write to the runtime folder " + path);
+    throw std::runtime_error("other users may write to " + what + ' ' + path);
   }
   return folder;
 }
@@ -152,9 +156,9 @@ bool card_is_live(int card) noexcept {
 }
 
 std::vector<std::string> sweep(int folder) {
-  constexpr size_t kMostFiles = 20'000;  // one user's folder must not keep root from the others'
+  constexpr size_t kMostFiles = 20'000;   // one user's folder must not keep root from the others'
+  constexpr time_t kDebrisSeconds = 600;  // for what no reader can use, and so would warn of for ever
   const std::string own_prefix = process_id() + '.';
-  const auto lifetime = std::chrono::seconds(kFailureLifetime).count();
   std::vector<std::string> remaining;
   std::vector<std::pair<std::pair<time_t, long>, std::string>> closed;
   const auto names = ia::names_in(".", folder, kMostFiles);
@@ -175,14 +179,16 @@ std::vector<std::string> sweep(int folder) {
       if (!draft) remaining.push_back(name);
       continue;
     }
-    uint64_t magic = 0;
-    const bool is_card = pread(card.get(), &magic, sizeof magic, 0) == sizeof magic && magic == kCardMagic;
+    Card content{};
+    const bool is_whole = pread(card.get(), &content, sizeof content, 0) == sizeof content;
+    const bool is_card = content.magic == kCardMagic;
     // The folder may be one that the user keeps other files in.
     if (!is_card && !named_like_an_adapter(name)) {
       if (!draft) remaining.push_back(name);
       continue;
     }
-    const bool old = std::time(nullptr) - status.st_mtim.tv_sec > lifetime;
+    const bool is_debris = draft || !is_card || !is_whole || content.version != kVersion;
+    const bool old = is_debris && std::time(nullptr) - status.st_mtim.tv_sec > kDebrisSeconds;
     if (draft && !old) continue;  // its maker may be about to lock it
     unlinkat(folder, control.c_str(), 0);
     if (old || (is_card && status.st_size == sizeof(Card))) {

@@ -23,7 +23,9 @@ std::string runtime_folder();
 // Opens the folder, if it exists. Throws std::runtime_error unless it is private to this user (or, with
 // `any_owner`, to some user).
 ia::Fd find_runtime_folder(const std::string& path, bool any_owner);
-// The same for a writer: makes the folder if it is missing.
+// The same for another folder, which messages call `what`.
+ia::Fd find_guarded_folder(const std::string& what, const std::string& path, bool any_owner);
+// The runtime folder for a writer: makes the folder if it is missing.
 ia::Fd open_runtime_folder(const std::string& path);
 
 // "<pid>-<8 random hex digits>": the same for all of a process's adapters, and new in a forked child.
@@ -38,7 +40,7 @@ void mark_live(int file);
 // Whether a card's adapter is still open.
 bool card_is_live(int card) noexcept;
 
-// Removes what closed adapters and dead processes left, but for recent failures. Returns the names of the
+// Removes what closed adapters and dead processes left, but for the last failures. Returns the names of the
 // cards and launchers' files that remain.
 std::vector<std::string> sweep(int folder);
 

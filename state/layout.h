@@ -202,7 +202,8 @@ struct Event {
   uint32_t dat_event;
   Address local;
   Address remote;
-  Text<16> transport;
+  Text<8> transport;
+  Peer peer;
   Text<28> step;  // a transition's cause, or the stage at which a connection ended
   int32_t raw_status;
   uint64_t bytes_sent;
@@ -247,11 +248,14 @@ struct Card {
   Text<16> provider_version;
   Text<16> transport;
   Text<56> program;
-  Text<128> address;
+  Text<60> address;
+  uint32_t rank_plus_one;  // as in the table, which ends with the process
+  Text<64> job;
   Text<256> adapter;
 };
 static_assert(sizeof(Card) == 512);
 
+// The first failure keeps its place, since the later ones may only follow from it.
 inline constexpr size_t kCardFailures = 128;
 
 // While its adapter is open, a card has an open file description lock on one byte, which says so, and a
@@ -259,8 +263,7 @@ inline constexpr size_t kCardFailures = 128;
 inline constexpr int kOpenLockByte = 0;
 inline constexpr int kPidLockByte = 1;
 
-// Cards that hold failures outlast their adapters by this long; of those, only the newest few are kept.
-inline constexpr std::chrono::minutes kFailureLifetime{10};
+// Cards that hold failures outlast their adapters, until this many newer ones have pushed them out.
 inline constexpr size_t kKeptCards = 64;
 // How often a file's owner looks whether it has been removed, as systemd-logind does at a user's last logout.
 inline constexpr std::chrono::seconds kFileCheckInterval{10};

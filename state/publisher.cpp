@@ -78,6 +78,8 @@ Publisher::Publisher(std::string_view adapter, std::string_view transport, std::
     card.transport = transport_;
     card.program.assign(program_invocation_short_name);
     card.address.assign(address);
+    card.rank_plus_one = table_->header().rank_plus_one;
+    card.job = table_->header().job;
     card.adapter.assign(adapter);
     card_ = std::make_unique<CardFile>(card);
   } catch (const std::runtime_error& error) {
@@ -99,8 +101,7 @@ void Publisher::record_refusal(const Address& local, const Address& remote, std:
   event.failed = 1;
   event.local = local;
   event.remote = remote;
-  event.transport = transport_;
-  if (!transport.empty()) event.transport.assign(transport);
+  event.transport.assign(transport.empty() ? transport_.view() : transport);
   event.step.assign(stage);
   event.raw_status = raw_status;
   event.reason.assign(reason);
@@ -256,7 +257,7 @@ Event& EndpointSlot::describe(EventKind kind) noexcept {
   Event& event = begin_event(kind);
   event.local = endpoint.local;
   event.remote = endpoint.remote;
-  event.transport = endpoint.transport;
+  event.transport.assign(endpoint.transport.view());
   event.bytes_sent = endpoint.counters.bytes_sent.get();
   event.bytes_received = endpoint.counters.bytes_received.get();
   return event;
@@ -285,6 +286,7 @@ void EndpointSlot::closed(uint32_t event, std::string_view stage, int raw_status
   Event& record = describe(EventKind::closed);
   record.failed = event != DAT_CONNECTION_EVENT_DISCONNECTED || raw_status != 0 ? 1 : 0;
   record.dat_event = event;
+  record.peer = cell().endpoint.peer;
   record.step.assign(stage);
   record.raw_status = raw_status;
   record.reason.assign(reason);
@@ -332,7 +334,7 @@ RequestSlot::RequestSlot(Publisher& publisher, uint64_t service_point, const Add
   Event& event = begin_event(EventKind::requested);
   event.local = local;
   event.remote = remote;
-  event.transport = request.transport;
+  event.transport.assign(request.transport.view());
   commit(event);
 }
 

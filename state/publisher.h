@@ -44,7 +44,7 @@ class Publisher {
   // Throws only std::bad_alloc, when even private memory is refused.
   Publisher(std::string_view adapter, std::string_view transport, std::string_view address, bool enabled,
             ApiVersion api = {2, 0});
-  // Removes its files, except that a card with failures in it stays for kFailureLifetime.
+  // Removes its files, except that a card with failures in it stays (see kKeptCards).
   ~Publisher();
   Publisher(const Publisher&) = delete;
   Publisher& operator=(const Publisher&) = delete;

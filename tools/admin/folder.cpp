@@ -7,6 +7,7 @@
 
 #include "ia/os/proc.h"
 #include "tools/admin/failure.h"
+#include "tools/admin/history_folder.h"
 #include "tools/common/escape.h"
 
 namespace redat::admin {
@@ -49,10 +50,13 @@ std::optional<ObjectId> card_id(std::string_view name) {
 
 Scope Scope::own() {
   const std::string folder = state::runtime_folder();
-  return {folder, geteuid() == 0 && folder == state::default_folder(0)};
+  const bool every_user = geteuid() == 0 && folder == state::default_folder(0);
+  return {folder, every_user, {}, history_folder(every_user)};
 }
 
-Scope Scope::only(uid_t one) const { return {every_user ? state::default_folder(one) : folder, false, one}; }
+Scope Scope::only(uid_t one) const {
+  return {every_user ? state::default_folder(one) : folder, false, one, history, one};
+}
 
 std::string Folder::Place::describe(std::string_view name, std::string_view problem) const {
   return tools::escape(std::string(path).append("/").append(name).append(": ").append(problem));
@@ -109,6 +113,8 @@ std::vector<ObjectId> Folder::list(Warnings& warnings) const {
       for (const std::string& name : state::sweep(place.descriptor.get())) {
         if (const auto id = card_id(name)) {
           adapters.push_back(*id);
+          const Place*& listed = listed_.try_emplace(*id, &place).first->second;
+          if (listed != &place) listed = nullptr;
         } else if (!name.ends_with(state::kLaunchSuffix) && ++strays <= kMostStraysNamed) {
           warnings.push_back(place.describe(name, "the name is not an adapter's id"));
         }
@@ -125,6 +131,8 @@ std::vector<ObjectId> Folder::list(Warnings& warnings) const {
 // A user can copy another's id. So the folder of whoever runs that process comes first.
 const Folder::Place* Folder::place_of(const ObjectId& adapter) const {
   if (places_.size() == 1) return &places_.front();
+  if (const auto listed = listed_.find(adapter); listed != listed_.end() && listed->second != nullptr)
+    return listed->second;
   struct stat process {};
   const bool runs = stat(("/proc/" + std::to_string(adapter.pid)).c_str(), &process) == 0;
   const std::string name = adapter.text().append(state::kCardSuffix);

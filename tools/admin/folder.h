@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -17,8 +18,10 @@ std::optional<ObjectId> card_id(std::string_view name);
 // Whose processes are seen.
 struct Scope {
   std::string folder;
-  bool every_user = false;         // every user's default folder too
-  std::optional<uid_t> user = {};  // only a folder that is this user's
+  bool every_user = false;                 // every user's default folder too
+  std::optional<uid_t> user = {};          // only a folder that is this user's
+  std::string history = {};                // the folder of datd's history, if there is one
+  std::optional<uid_t> history_user = {};  // only this user's part of it
 
   // This process's runtime folder; for root, unless that is a chosen one, every user's.
   static Scope own();
@@ -63,6 +66,7 @@ class Folder {
   const Place* place_of(const ObjectId& adapter) const;
 
   std::vector<Place> places_;
+  mutable std::map<ObjectId, const Place*> listed_;  // null for an id that several folders have
   Warnings problems_;
 };
 

@@ -33,6 +33,12 @@ void set_ends(const Record& record, Message& out) {
   out.set_remote_address(address_text(record.remote));
 }
 
+template <class Message>
+void set_peer(const state::Peer& peer, Message& out) {
+  out.set_peer_pid(peer.pid);
+  if (peer.rank_plus_one != 0) out.set_peer_rank(peer.rank_plus_one - 1);
+}
+
 v1::ServicePointKind kind_of(state::ServiceKind kind) {
   switch (kind) {
     case state::ServiceKind::psp:
@@ -85,6 +91,14 @@ uint64_t now() {
 
 void set_time(uint64_t time, google::protobuf::Timestamp& out) { set_seconds(time, out); }
 
+uint64_t time_of(const google::protobuf::Timestamp& time) {
+  if (time.seconds() < 0) return 0;
+  const auto seconds = static_cast<uint64_t>(time.seconds());
+  if (seconds > UINT64_MAX / kSecond) return UINT64_MAX;
+  return seconds * kSecond +
+         std::min(static_cast<uint64_t>(std::max(time.nanos(), 0)), UINT64_MAX - seconds * kSecond);
+}
+
 std::string host_text(const state::Address& address) {
   if (address.family != AF_INET && address.family != AF_INET6) return "";
   char text[INET6_ADDRSTRLEN] = "";
@@ -108,9 +122,8 @@ v1::Owner owner_of(const AdapterReader& adapter) {
   owner.set_program(escape(adapter.card().program.view()));
   owner.set_adapter(escape(adapter.card().adapter.view()));
   owner.set_uid(adapter.user());
-  const state::TableHeader header = adapter.header();
-  owner.set_job(escape(header.job.view()));
-  if (header.rank_plus_one != 0) owner.set_rank(header.rank_plus_one - 1);
+  owner.set_job(escape(adapter.card().job.view()));
+  if (adapter.card().rank_plus_one != 0) owner.set_rank(adapter.card().rank_plus_one - 1);
   return owner;
 }
 
@@ -158,6 +171,10 @@ v1::Outcome outcome_of(const state::Event& event) {
 
 bool peer_died(const state::Event& event) {
   return outcome_of(event) == v1::OUTCOME_BROKEN && event.raw_status == ECONNRESET;
+}
+
+bool peer_died(const v1::ClosedConnection& closed) {
+  return closed.outcome() == v1::OUTCOME_BROKEN && closed.raw_status() == ECONNRESET;
 }
 
 bool ends_connection(const state::Event& event) {
@@ -233,8 +250,7 @@ void Describer::describe(const Cells& cells, const Cell& cell, v1::Endpoint& out
 
   out.set_encrypted((endpoint.flags & state::kEncrypted) != 0);
   out.set_transport_reason(state::explain(endpoint.detour));
-  out.set_peer_pid(endpoint.peer.pid);
-  if (endpoint.peer.rank_plus_one != 0) out.set_peer_rank(endpoint.peer.rank_plus_one - 1);
+  set_peer(endpoint.peer, out);
   out.set_retransmissions(endpoint.retransmissions);
   if (const auto waits = waits_of(cells, cell, now_); !waits.empty()) {
     out.set_wait(waits.front().what);
@@ -257,6 +273,7 @@ void Describer::describe_transitions(const Cell& cell, v1::Endpoint& out) {
 void Describer::describe(const state::Event& event, v1::ClosedConnection& out) const {
   identify(event.object, out);
   set_ends(event, out);
+  set_peer(event.peer, out);
   set_time(event.time, *out.mutable_close_time());
   out.set_outcome(outcome_of(event));
   out.set_failed(event.failed != 0);

@@ -8,12 +8,17 @@
 
 namespace redat::admin {
 
+// The most items in one response.
+inline constexpr int kLargestPage = 20000;
+
 // This host's name, escaped.
 std::string host_name();
 
 // Nanoseconds of CLOCK_REALTIME.
 uint64_t now();
 void set_time(uint64_t time, google::protobuf::Timestamp& out);
+// The reverse, for any Timestamp: it saturates.
+uint64_t time_of(const google::protobuf::Timestamp& time);
 
 // "192.0.2.1" or "[2001:db8::1]"; empty while unknown.
 std::string host_text(const state::Address& address);
@@ -26,6 +31,7 @@ v1::EndpointState state_of(uint32_t state);
 v1::Outcome outcome_of(const state::Event& event);
 // Whether the connection broke because the peer's process ended.
 bool peer_died(const state::Event& event);
+bool peer_died(const v1::ClosedConnection& closed);
 bool ends_connection(const state::Event& event);
 
 // Describes one adapter's records, as of one instant.

@@ -8,7 +8,9 @@
 
 #include "tools/admin/diagnosis.h"
 #include "tools/admin/failure.h"
+#include "tools/admin/first_failure.h"
 #include "tools/admin/folder.h"
+#include "tools/admin/history_reader.h"
 #include "tools/admin/messages.h"
 #include "tools/admin/selector.h"
 #include "tools/admin/snapshot.h"
@@ -22,7 +24,6 @@ using state::Cell;
 using state::Kind;
 
 constexpr int kDefaultPage = 1000;
-constexpr int kLargestPage = 20000;
 
 int page_size(int asked) {
   if (asked < 0) throw Failure(Code::invalid_argument, "page_size is negative");
@@ -238,23 +239,40 @@ void query(const Scope& scope, const v1::ListClosedConnectionsRequest& request,
   const Selector selector(request.filter());
   const auto size = static_cast<size_t>(page_size(request.page_size()));
   const ClosedKey after = ClosedKey::parse(request.page_token());
+  const uint64_t since = time_of(request.since());
   const Folder cards(scope);
   Warnings warnings;
-  // A failure is both on the card and in the journal, under one key. One entry past the page shows there is
-  // more.
+  // A failure may be on the card, in the journal and in the history, under one key. One entry past the page
+  // shows that there is more.
   std::map<ClosedKey, v1::ClosedConnection> found;
+  const auto belongs = [&](const ClosedKey& key) {
+    return key.time >= since && key > after && (found.size() <= size || key < found.rbegin()->first) &&
+           !found.contains(key);
+  };
+  const auto place_for = [&](const ClosedKey& key) -> v1::ClosedConnection& {
+    if (found.size() > size) found.erase(std::prev(found.end()));
+    return found[key];
+  };
   for (const ObjectId& id : cards.list(warnings)) {
     const auto adapter = selector.may_select(id) ? cards.open(id, warnings) : std::nullopt;
     if (!adapter || !selector.may_select(*adapter)) continue;
     const Describer describer(*adapter);
-    for (const auto& events : {adapter->failures(), adapter->journal(0).events}) {
+    const auto add = [&](const std::vector<state::Event>& events) {
       for (const state::Event& event : events) {
         const ClosedKey key{event.time, event.number, id};
-        if (!ends_connection(event) || (request.failed_only() && event.failed == 0) || key <= after) continue;
-        if (selector.selects(*adapter, event)) describer.describe(event, found[key]);
-        if (found.size() > size + 1) found.erase(std::prev(found.end()));
+        if (!ends_connection(event) || (request.failed_only() && event.failed == 0) || !belongs(key))
+          continue;
+        if (selector.selects(*adapter, event)) describer.describe(event, place_for(key));
       }
-    }
+    };
+    add(adapter->failures());
+    add(adapter->journal(0).events);
+  }
+  if (request.has_since()) {
+    read_history(scope, std::max(since, after.time), warnings, [&](const RecordedFailure& failure) {
+      const ClosedKey key{time_of(failure.closed.close_time()), failure.number, failure.adapter};
+      if (belongs(key) && selector.selects(failure.closed)) place_for(key) = failure.closed;
+    });
   }
   if (found.size() > size) {
     found.erase(std::prev(found.end()));
@@ -308,6 +326,18 @@ void query(const Scope& scope, const v1::DiagnoseRequest& request, v1::DiagnoseR
   query(scope, asked, hosts.front());
   out = diagnose(hosts, {});
   *out.mutable_warnings() = hosts.front().warnings();
+  if (request.job().empty() || !hosts.front().processes().empty() || !hosts.front().ranks().empty()) return;
+
+  FirstFailures ended;
+  v1::ListClosedConnectionsRequest list = FirstFailures::request_for(request.job());
+  do {
+    v1::ListClosedConnectionsResponse page;
+    query(scope, list, page);
+    ended.add(page);
+    *out.mutable_warnings() = page.warnings();
+    list.set_page_token(page.next_page_token());
+  } while (!list.page_token().empty());
+  ended.report(out);
 }
 
 }  // namespace redat::admin

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "tools/admin/messages.h"
+#include "tools/admin/wait_graph.h"
 #include "tools/common/escape.h"
 
 namespace redat::admin {
@@ -15,11 +16,14 @@ bool wanted(const std::string& filter, std::string_view text) {
   return filter.empty() || filter == tools::escape(text);
 }
 
+bool is_step_of(const std::string& escaped_job, const std::string& asked) {
+  return asked.empty() || escaped_job == asked || escaped_job.starts_with(asked + '.');
+}
+
 }  // namespace
 
 bool is_in_job(std::string_view job, const std::string& asked) {
-  const std::string text = tools::escape(job);
-  return asked.empty() || text == asked || text.starts_with(asked + '.');
+  return is_step_of(tools::escape(job), asked);
 }
 
 Selector::Selector(const v1::Filter& filter) : filter_(filter) {
@@ -31,11 +35,8 @@ bool Selector::may_select(const ObjectId& adapter) const {
 }
 
 bool Selector::may_select(const AdapterReader& adapter) const {
-  if (!filter_.job().empty() || filter_.has_rank()) {
-    const state::TableHeader header = adapter.header();
-    if (!is_in_job(header.job.view(), filter_.job())) return false;
-    if (filter_.has_rank() && uint64_t{filter_.rank()} + 1 != header.rank_plus_one) return false;
-  }
+  if (!is_in_job(adapter.card().job.view(), filter_.job())) return false;
+  if (filter_.has_rank() && uint64_t{filter_.rank()} + 1 != adapter.card().rank_plus_one) return false;
   return may_select(adapter.id()) && (filter_.pid() == 0 || filter_.pid() == adapter.pid()) &&
          wanted(filter_.program(), adapter.card().program.view()) &&
          wanted(filter_.adapter(), adapter.card().adapter.view());
@@ -67,12 +68,24 @@ bool Selector::selects(const AdapterReader& adapter, const state::Event& event) 
 bool Selector::selects(const ObjectId& id, std::string_view transport, const state::Address& local,
                        const state::Address& remote) const {
   return (!id_ || id_->holds(id)) && wanted(filter_.transport(), transport) &&
-         (filter_.address().empty() || matches(local) || matches(remote));
+         (filter_.address().empty() || matches(address_text(local)) || matches(address_text(remote)));
 }
 
-bool Selector::matches(const state::Address& address) const {
-  const std::string whole = address_text(address);
-  const std::string host = host_text(address);
+bool Selector::selects(const v1::ClosedConnection& closed) const {
+  const v1::Owner& owner = closed.owner();
+  const auto is = [](const std::string& asked, const std::string& text) {
+    return asked.empty() || asked == text;
+  };
+  return is_step_of(owner.job(), filter_.job()) &&
+         (!filter_.has_rank() || (owner.has_rank() && owner.rank() == filter_.rank())) &&
+         (filter_.pid() == 0 || filter_.pid() == owner.pid()) && is(filter_.program(), owner.program()) &&
+         is(filter_.adapter(), owner.adapter()) && is(filter_.transport(), closed.transport()) &&
+         (!id_ || id_->holds(ObjectId::parse(closed.id()).value_or(ObjectId{}))) &&
+         (filter_.address().empty() || matches(closed.local_address()) || matches(closed.remote_address()));
+}
+
+bool Selector::matches(const std::string& whole) const {
+  const std::string_view host = host_of(whole);
   const auto is = [&](const std::string& asked) {
     return asked == whole || asked == host || asked == std::string_view(whole).substr(host.size());
   };

@@ -25,11 +25,13 @@ class Selector {
   // These take what is in an adapter that may be selected.
   bool selects(const AdapterReader& adapter, const state::Cell& cell) const;
   bool selects(const AdapterReader& adapter, const state::Event& event) const;
+  // For a failure from the history, whose adapter may be long gone.
+  bool selects(const v1::ClosedConnection& closed) const;
 
  private:
   bool selects(const ObjectId& id, std::string_view transport, const state::Address& local,
                const state::Address& remote) const;
-  bool matches(const state::Address& address) const;
+  bool matches(const std::string& whole) const;
 
   v1::Filter filter_;
   std::optional<ObjectId> id_;

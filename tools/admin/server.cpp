@@ -166,15 +166,18 @@ class AdminService final : public v1::Admin::Service {
 
 }  // namespace
 
-bool socket_is_served(const std::string& path) {
+tools::UniqueFd connect_to_socket(const std::string& path) {
   sockaddr_un address{};
   address.sun_family = AF_UNIX;
-  if (path.size() >= sizeof address.sun_path) return false;
+  errno = ENOENT;
+  if (path.empty() || path.size() >= sizeof address.sun_path) return {};
   path.copy(address.sun_path, path.size());
-  const tools::UniqueFd probe(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  return connect(probe.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0 ||
-         errno == EAGAIN;
+  tools::UniqueFd made(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (connect(made.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0) made.reset();
+  return made;
 }
+
+bool socket_is_served(const std::string& path) { return connect_to_socket(path) || errno == EAGAIN; }
 
 Server::Server(const ServerOptions& options) {
   services_.push_back(std::make_unique<AdminService>(options));

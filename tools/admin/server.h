@@ -23,6 +23,8 @@ inline constexpr const char* kHostSocket = "/run/redat/datd.sock";
 // Where datd listens, and datctl looks for it, unless told otherwise.
 inline std::string default_socket(const std::string& folder) { return folder + "/datd.sock"; }
 
+// A non-blocking connection to a Unix socket; or none, and errno says why.
+tools::UniqueFd connect_to_socket(const std::string& path);
 // Whether something accepts connections at a Unix socket.
 bool socket_is_served(const std::string& path);
 

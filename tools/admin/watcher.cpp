@@ -4,8 +4,6 @@
 #include <sys/inotify.h>
 
 #include <algorithm>
-#include <cstring>
-#include <filesystem>
 
 #include "tools/admin/messages.h"
 
@@ -25,14 +23,14 @@ constexpr std::chrono::seconds kScanInterval{5};
 }  // namespace
 
 Watcher::Watcher(Scope scope, const v1::Filter& filter)
-    : scope_(std::move(scope)), selector_(filter), notifications_(inotify_init1(IN_NONBLOCK | IN_CLOEXEC)) {
+    : scope_(std::move(scope)), selector_(filter), notices_(IN_MOVED_TO) {
   scan({}, true);
   last_busy_ = Clock::now();
 }
 
 v1::WatchEventsResponse Watcher::next() {
   const std::set<ObjectId> appeared = wait();
-  if (!appeared.empty() || !notifications_ || Clock::now() >= next_scan_) {
+  if (!appeared.empty() || notices_.descriptor() < 0 || Clock::now() >= next_scan_) {
     scan(appeared, false);
   }
   for (auto entry = followed_.begin(); entry != followed_.end();) {
@@ -51,37 +49,23 @@ v1::WatchEventsResponse Watcher::next() {
 }
 
 std::set<ObjectId> Watcher::wait() {
-  pollfd ready{notifications_.get(), POLLIN, 0};
-  std::set<ObjectId> appeared;
+  pollfd ready{notices_.descriptor(), POLLIN, 0};
   const auto pause = std::clamp((Clock::now() - last_busy_) / kQuietPerPause, kShortestPause, kLongestPause);
-  if (poll(&ready, 1, static_cast<int>(pause / 1ms)) <= 0) return appeared;
-  char buffer[16384];
-  for (ssize_t size = 0; (size = read(notifications_.get(), buffer, sizeof buffer)) > 0;) {
-    inotify_event notice{};
-    for (const char* at = buffer; at < buffer + size; at += sizeof notice + notice.len) {
-      std::memcpy(&notice, at, sizeof notice);
-      if ((notice.mask & IN_Q_OVERFLOW) != 0) {
-        warnings_.emplace_back("too many adapters were opened to note them all; their events were missed");
-      }
-      if ((notice.mask & IN_ISDIR) != 0) next_scan_ = {};  // it may be a runtime folder
-      if (const auto id = card_id(notice.len == 0 ? "" : at + sizeof notice)) appeared.insert(*id);
-    }
-  }
-  return appeared;
+  if (poll(&ready, 1, static_cast<int>(pause / 1ms)) <= 0) return {};
+  FolderNotices::Batch batch = notices_.take();
+  if (batch.overflowed)
+    warnings_.emplace_back("too many adapters were opened to note them all; their events were missed");
+  if (batch.new_folder) next_scan_ = {};
+  return std::move(batch.cards);
 }
 
 void Watcher::scan(const std::set<ObjectId>& appeared, bool from_now) {
-  // Before looking, so that no folder appears unnoticed in between.
-  inotify_add_watch(notifications_.get(),
-                    std::filesystem::absolute(scope_.folder + "/..").lexically_normal().c_str(), IN_CREATE);
-  const Folder folder(scope_);
+  const Folder folder = notices_.watch(scope_);
   // The new cards come first: their processes may not last long.
   for (const ObjectId& id : appeared) follow(folder, id, from_now);
   if (!appeared.empty() && Clock::now() < next_scan_) return;
 
   next_scan_ = Clock::now() + kScanInterval;
-  for (const std::string& path : folder.paths())
-    inotify_add_watch(notifications_.get(), path.c_str(), IN_MOVED_TO | IN_MASK_ADD);
   Warnings warnings;
   const std::vector<ObjectId> present = folder.list(warnings);
   for (const ObjectId& id : present) follow(folder, id, from_now);

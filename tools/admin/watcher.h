@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/admin/folder.h"
+#include "tools/admin/folder_notices.h"
 #include "tools/admin/selector.h"
 
 namespace redat::admin {
@@ -40,7 +40,7 @@ class Watcher {
 
   Scope scope_;
   Selector selector_;
-  tools::UniqueFd notifications_;
+  FolderNotices notices_;
   std::chrono::steady_clock::time_point next_scan_;
   std::map<ObjectId, Followed> followed_;
   std::set<ObjectId> known_;  // each card is considered once

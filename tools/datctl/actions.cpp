@@ -2,7 +2,7 @@
 // JSON.
 #include "tools/admin/object_id.h"
 #include "tools/common/number.h"
-#include "tools/datctl/api.h"
+#include "tools/datctl/listing.h"
 
 namespace redat::datctl {
 namespace {
@@ -25,11 +25,13 @@ std::string process_id(Session& session, const std::string& process) {
   Selection selection;
   selection.pid = tools::to_number<int>(process).value_or(0);
   if (selection.pid <= 0 || std::to_string(selection.pid) != process) return process;
-  const auto found = fetch<v1::ListProcessesResponse>(session, selection, v1::ListProcessesRequest());
-  if (found.processes_size() > 1) {
+  std::vector<std::string> found;
+  Listing::fetch<v1::ListProcessesResponse>(session, selection, v1::ListProcessesRequest())
+      .drain<v1::Process>([&](const v1::Process& one) { found.push_back(one.id()); });
+  if (found.size() > 1) {
     throw Failure(Code::invalid_argument, "several hosts have a process " + process + "; give its id");
   }
-  if (!found.processes().empty()) return found.processes(0).id();
+  if (!found.empty()) return found.front();
   if (session.status() != kSuccess) throw Failure(Code::unavailable, "cannot look up process " + process);
   throw Failure(Code::not_found, "no process " + process + " has an open adapter");
 }

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <set>
-#include <sstream>
 
 #include "tools/common/escape.h"
 #include "tools/common/number.h"
@@ -143,7 +142,7 @@ std::string time_text(const google::protobuf::Timestamp& time) {
 std::string reason_text(const v1::ClosedConnection& closed) {
   std::string text = closed.stage().empty() ? closed.reason() : closed.stage() + ": " + closed.reason();
   if (closed.raw_status() != 0) text += " (status " + std::to_string(closed.raw_status()) + ")";
-  return text;
+  return closed.peer_pid() == 0 ? text : text + "; the peer was " + peer_text(closed);
 }
 
 std::string fill_text(const v1::EvdFill& evd) {
@@ -174,28 +173,19 @@ void ObjectTable::add(const std::string& id, const v1::Owner& owner, const Table
       cells));
 }
 
-std::string ObjectTable::text(const Table::Row& expendable) && {
-  if (!with_host_) table_.remove("HOST");
+void ObjectTable::print(const Table::Row& expendable) {
+  if (!with_host_) table_.hide("HOST");
   if (!with_job_) {
-    table_.remove("JOB");
-    table_.remove("RANK");
+    table_.hide("JOB");
+    table_.hide("RANK");
   }
   const size_t columns = screen().columns;
-  if (columns == Screen().columns || table_.width() <= columns) return table_.text();
-
-  const Table::Row reasons = table_.remove("REASON");
   std::string hidden;
   for (const std::string& heading : expendable) {
-    if (table_.width() > columns && !table_.remove(heading).empty()) hidden += ' ' + heading;
+    if (table_.width_without("REASON") > columns && table_.hide(heading)) hidden += ' ' + heading;
   }
-  std::istringstream lines(table_.text());
-  std::string out;
-  size_t row = 0;
-  for (std::string line; std::getline(lines, line); ++row) {
-    out += line + '\n';
-    if (row > 0 && row <= reasons.size()) out += wrapped(reasons[row - 1], 4);
-  }
-  return hidden.empty() ? out : out + wrapped("(no room for" + hidden + ')', 0);
+  table_.print();
+  if (!hidden.empty()) datctl::print(wrapped("(no room for" + hidden + ')', 0));
 }
 
 }  // namespace redat::datctl

@@ -1,12 +1,13 @@
 // What the commands share in asking for the API's messages and in showing them.
 #pragma once
 
-#include <optional>
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "redat/admin/v1/admin.pb.h"
 #include "tools/datctl/commands.h"
+#include "tools/datctl/table.h"
 #include "tools/datctl/text.h"
 
 namespace redat::datctl {
@@ -33,49 +34,30 @@ std::string idle_text(const v1::Endpoint& endpoint);
 std::string qp_text(const v1::Endpoint& endpoint);
 // "RECEIVE:12s"
 std::string wait_text(const v1::Endpoint& endpoint);
-// "stage: reason (status N)"
+// "rank 3, pid 812"; empty if unknown.
+template <class Connection>
+std::string peer_text(const Connection& connection) {
+  if (connection.peer_pid() == 0) return "";
+  return (connection.has_peer_rank() ? "rank " + std::to_string(connection.peer_rank()) + ", pid " : "pid ") +
+         std::to_string(connection.peer_pid());
+}
+// "stage: reason (status N); the peer was rank 3, pid 812"
 std::string reason_text(const v1::ClosedConnection& closed);
 
-// Every page of a list from one server.
+// Visits every page of a list from one server.
 template <class Response, class Request>
-Response fetch_pages(Session& session, const Client& client, Request request) {
-  request.set_page_size(20000);
-  Response all;
-  bool first = true;
+void each_page(Session& session, const Client& client, Request request,
+               const std::function<void(Response&)>& visit) {
+  // A page takes over a kilobyte an item, here and at the server. Each also costs the server a look at every
+  // card.
+  if (request.page_size() == 0) request.set_page_size(4000);
   do {
     Response page;
     client.call(request, page);
     for (const std::string& warning : page.warnings()) session.warn(client, warning);
     request.set_page_token(std::exchange(*page.mutable_next_page_token(), {}));
-    if (std::exchange(first, false)) {
-      all.Swap(&page);
-    } else {
-      all.MergeFrom(page);
-    }
+    visit(page);
   } while (!request.page_token().empty());
-  return all;
-}
-
-// Every page of a list, by server.
-template <class Response, class Request>
-std::vector<std::optional<Response>> fetch_each(Session& session, const v1::Filter& filter, Request request) {
-  *request.mutable_filter() = filter;
-  return session.collect<Response>(
-      [&](const Client& client) { return fetch_pages<Response>(session, client, request); });
-}
-
-// The same as one list.
-template <class Response, class Request>
-Response fetch(Session& session, const Selection& selection, const Request& request) {
-  std::optional<Response> all;
-  for (std::optional<Response>& answer : fetch_each<Response>(session, to_filter(selection), request)) {
-    if (!all) {
-      all = std::move(answer);
-    } else if (answer) {
-      all->MergeFrom(*answer);
-    }
-  }
-  return std::move(all).value_or(Response());
 }
 
 // A table of objects. Each row starts with its host, if there are several servers, then its id and program,
@@ -86,7 +68,8 @@ class ObjectTable {
   void add(const std::string& id, const v1::Owner& owner, const Table::Row& cells);
   // On a terminal that is too narrow, it leaves out the `expendable` columns, first to last, until the rest
   // fit, and says so. A REASON goes below its row.
-  std::string text(const Table::Row& expendable) &&;
+  void print(const Table::Row& expendable);
+  void hide(std::string_view heading) { table_.hide(heading); }
 
  private:
   bool with_host_;

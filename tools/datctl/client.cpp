@@ -1,6 +1,7 @@
 #include "tools/datctl/client.h"
 
 #include <grpc/support/log.h>
+#include <grpcpp/create_channel_posix.h>
 #include <grpcpp/generic/generic_stub.h>
 #include <grpcpp/grpcpp.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include "redat/admin/v1/admin.grpc.pb.h"
 #include "tools/admin/failure.h"
 #include "tools/admin/tls.h"
+#include "tools/datctl/tunnel.h"
 #include "tools/datctl/unreachable.h"
 
 namespace redat::datctl {
@@ -21,6 +23,8 @@ namespace {
 using admin::Code;
 using admin::Failure;
 using google::protobuf::Message;
+
+constexpr int kLargestAnswer = 256 << 20;
 
 // gRPC has no other way to fail, and its last words are hidden with the rest.
 void explain_abort(int /*signal*/) {
@@ -61,6 +65,7 @@ std::chrono::system_clock::time_point deadline(const ClientOptions& options) {
 }  // namespace
 
 struct Client::Connection {
+  TunnelledHost host;
   std::unique_ptr<admin::Server> server;
   std::shared_ptr<grpc::Channel> channel;
   std::mutex mutex;  // guards the rest
@@ -81,7 +86,7 @@ Client::~Client() = default;
 std::unique_ptr<Client> Client::remote(const std::string& address, const ClientOptions& options) {
   std::unique_ptr<Client> client(new Client(address, options));
   grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(256 << 20);
+  arguments.SetMaxReceiveMessageSize(kLargestAnswer);
   // Finds a host that vanished during a watch. gRPC's servers allow a ping every five minutes.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 360'000);
   // A web proxy in the environment is not meant for the cluster.
@@ -99,6 +104,25 @@ std::unique_ptr<Client> Client::remote(const std::string& address, const ClientO
   return client;
 }
 
+std::unique_ptr<Client> Client::tunnelled(const TunnelledHost& host, const ClientOptions& options) {
+  std::unique_ptr<Client> client(new Client(host.name, options));
+  client->connection_->host = host;
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kLargestAnswer);
+  // The channel closes the descriptor that it is given.
+  const int socket = tools::check_errno(fcntl(host.tunnel->take_socket(host.index).get(), F_DUPFD_CLOEXEC, 0),
+                                        "cannot keep the connection");
+  client->connection_->channel = grpc::CreateCustomInsecureChannelFromFd("agent", socket, arguments);
+  return client;
+}
+
+bool Client::can_reconnect() const { return !connection_->host.tunnel; }
+
+void Client::await_tunnel() const {
+  const TunnelledHost& host = connection_->host;
+  if (host.tunnel) host.tunnel->await(host.index, options_.timeout);
+}
+
 std::unique_ptr<Client> Client::in_process(const admin::Scope& scope, const ClientOptions& options) {
   std::unique_ptr<Client> client(new Client("", options));
   client->connection_->server = std::make_unique<admin::Server>(admin::ServerOptions{scope});
@@ -109,8 +133,10 @@ std::unique_ptr<Client> Client::in_process(const admin::Scope& scope, const Clie
 void Client::require_ok(const grpc::Status& status) const {
   if (status.ok()) return;
   const auto code = static_cast<Code>(status.error_code());
+  const std::shared_ptr<Tunnel>& tunnel = connection_->host.tunnel;
+  if (tunnel && code == Code::unavailable) throw Failure(code, tunnel->why_ended(status.error_message()));
   const bool over_tcp =
-      !address_.empty() && !address_.starts_with("unix:") && address_.find('/') == address_.npos;
+      !tunnel && !address_.empty() && !address_.starts_with("unix:") && address_.find('/') == address_.npos;
   const bool never_connected =
       code == Code::unavailable || (code == Code::deadline_exceeded && options_.wait_for_ready);
   std::string reason = over_tcp && never_connected ? why_unreachable(address_, options_) : "";
@@ -125,6 +151,7 @@ void Client::require_ok(const grpc::Status& status) const {
 }
 
 void Client::call(const Message& request, Message& response) const {
+  await_tunnel();
   grpc::ClientContext context;
   context.set_deadline(deadline(options_));
   context.set_wait_for_ready(options_.wait_for_ready);
@@ -143,6 +170,7 @@ void Client::call(const Message& request, Message& response) const {
 
 void Client::watch(const admin::v1::WatchEventsRequest& request,
                    const std::function<void(const admin::v1::WatchEventsResponse&)>& each) const {
+  await_tunnel();
   std::unique_lock lock(connection_->mutex);
   if (connection_->watch_cancelled) return;
   connection_->watch = std::make_unique<grpc::ClientContext>();

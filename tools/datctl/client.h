@@ -22,6 +22,8 @@ class WatchEventsResponse;
 
 namespace redat::datctl {
 
+struct TunnelledHost;
+
 struct ClientOptions {
   std::chrono::duration<double> timeout{5};
   bool wait_for_ready = false;
@@ -34,12 +36,15 @@ class Client {
  public:
   // `address` is unix:PATH or HOST:PORT.
   static std::unique_ptr<Client> remote(const std::string& address, const ClientOptions& options);
+  static std::unique_ptr<Client> tunnelled(const TunnelledHost& host, const ClientOptions& options);
   // Serves the API itself, from the published state.
   static std::unique_ptr<Client> in_process(const admin::Scope& scope, const ClientOptions& options);
   ~Client();
 
   // Empty for the one in this process.
   const std::string& address() const { return address_; }
+  // A tunnel is not started again.
+  bool can_reconnect() const;
 
   // Calls the method that takes this type of request, in whichever service has it.
   void call(const google::protobuf::Message& request, google::protobuf::Message& response) const;
@@ -51,6 +56,7 @@ class Client {
  private:
   struct Connection;
   Client(std::string address, ClientOptions options);
+  void await_tunnel() const;
   void require_ok(const grpc::Status& status) const;
 
   std::string address_;

@@ -67,6 +67,12 @@ std::string with_port(const std::string& host, const std::string& port) {
   return host;
 }
 
+std::vector<std::string> distinct(std::vector<std::string> hosts) {
+  std::set<std::string> seen;
+  std::erase_if(hosts, [&](const std::string& host) { return !seen.insert(host).second; });
+  return hosts;
+}
+
 std::vector<std::string> servers_in(const std::vector<std::string>& lists, const std::string& port) {
   std::vector<std::string> hosts;
   for (const std::string& list : lists) {
@@ -76,16 +82,41 @@ std::vector<std::string> servers_in(const std::vector<std::string>& lists, const
       for (const std::string& host : tools::split_host_list(list)) expand(host, hosts);
     }
   }
-  std::set<std::string> seen;
   for (std::string& host : hosts) host = with_port(host, port);
-  std::erase_if(hosts, [&](const std::string& host) { return !seen.insert(host).second; });
-  return hosts;
+  return distinct(std::move(hosts));
+}
+
+// ssh has the name in its arguments, and passes it to the shell of a ProxyCommand.
+void check_ssh_host(const std::string& host) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("._-@:%").find(static_cast<char>(letter)) != std::string::npos;
+  };
+  if (std::ranges::count(host, ':') == 1)
+    throw bad("--ssh takes no port, as in '" + host + "': put it in ~/.ssh/config");
+  if (host.starts_with('-') || !std::ranges::all_of(host, is_plain))
+    throw bad("'" + host + "' is not a host for ssh");
+}
+
+std::vector<std::string> ssh_hosts_in(const std::vector<std::string>& lists) {
+  std::vector<std::string> hosts;
+  for (const std::string& list : lists) {
+    for (const std::string& host : tools::split_host_list(list)) expand(host, hosts);
+  }
+  if (hosts.empty()) throw bad("--ssh names no host");
+  for (const std::string& host : hosts) check_ssh_host(host);
+  return distinct(std::move(hosts));
 }
 
 }  // namespace
 
 void choose_cluster(const ClusterSettings& flags, bool for_all_hosts, Options& options) {
   if (options.local) return;
+  if (!options.ssh_hosts.empty()) {
+    options.ssh_hosts = ssh_hosts_in(options.ssh_hosts);
+    return;
+  }
+  options.use_allocation = for_all_hosts;
   ClusterSettings settings;
   const auto chosen = [&](const std::string& name) {
     if (const auto flag = flags.find(name); flag != flags.end() && !flag->second.empty()) return flag->second;

@@ -20,10 +20,11 @@ struct Selection {
   std::string job;
   std::optional<uint32_t> rank;
   bool stalled = false;
-  double threshold = 2;      // the seconds that make a wait a stall
-  std::string state;         // endpoints
-  bool wide = false;         // endpoints
-  bool failed_only = false;  // closed connections
+  double threshold = 2;              // the seconds that make a wait a stall
+  std::string state;                 // endpoints
+  bool wide = false;                 // endpoints
+  bool failed_only = false;          // closed connections
+  std::optional<std::string> since;  // closed connections
 };
 
 struct TopOptions {

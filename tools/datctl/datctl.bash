@@ -9,7 +9,7 @@ _datctl_ids() {
 _datctl() {
   local commands="why processes adapters listeners requests endpoints closed show watch top disconnect reject
     log-level fabric doctor selftest keygen run"
-  local global="--json --server --local --timeout --wait-for-ready --tls-ca --tls-cert --tls-key
+  local global="--json --server --ssh --local --timeout --wait-for-ready --tls-ca --tls-cert --tls-key
     --tls-server-name --config --server-port --help"
   local filters="--pid --program --adapter --transport --id --job --rank" stalled="--stalled --threshold"
   local current=${COMP_WORDS[COMP_CWORD]} previous=${COMP_WORDS[COMP_CWORD - 1]} command='' word known words=''
@@ -31,7 +31,8 @@ _datctl() {
     --state) words="unconnected reserved active-connection-pending passive-connection-pending
       tentative-connection-pending completion-pending connected disconnect-pending disconnected
       unconfigured-unconnected unconfigured-reserved unconfigured-passive unconfigured-tentative" ;;
-    --port | --pkey | --peer | --qualifier | --server-port | --job | --rank | --threshold) ;;
+    --port | --pkey | --peer | --qualifier | --server-port | --job | --rank | --threshold | --since) ;;
+    --ssh) words=$(compgen -A hostname) ;;
     --server | --timeout | --tls-server-name | --pid | --program | --id | --address | --count | --interval | --rows) ;;
     *)
       case $command:$current in
@@ -42,7 +43,7 @@ _datctl() {
         listeners:*) words="$filters --address $global" ;;
         requests:*) words="$filters $stalled --address $global" ;;
         endpoints:*) words="$filters $stalled --address --state --wide $global" ;;
-        closed:*) words="$filters --address --failed $global" ;;
+        closed:*) words="$filters --address --failed --since $global" ;;
         watch:*) words="$filters --address --count $global" ;;
         top:*) words="$filters --address --count --interval --rows $global" ;;
         fabric:-*)

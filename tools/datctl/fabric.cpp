@@ -53,10 +53,9 @@ std::string diagnosis_text(const v1::FabricDiagnosis& diagnosis, const Texts& wa
   std::string verdict = v1::FabricVerdict_Name(diagnosis.verdict());
   verdict = verdict.empty() ? "unknown" : verdict.substr(kPrefix.size());
   for (char& letter : verdict) letter = letter == '_' ? ' ' : static_cast<char>(std::tolower(letter));
-  std::string text = verdict + ": " + printable(diagnosis.summary()) + '\n';
-  if (!diagnosis.remedy().empty()) text += "remedy: " + printable(diagnosis.remedy()) + '\n';
-  for (const std::string& warning : warnings)
-    text.append("warning: ").append(printable(warning)).append("\n");
+  std::string text = wrapped(verdict + ": " + printable(diagnosis.summary()), 0);
+  if (!diagnosis.remedy().empty()) text += wrapped("remedy: " + printable(diagnosis.remedy()), 0);
+  for (const std::string& warning : warnings) text += wrapped("warning: " + printable(warning), 0);
   return text;
 }
 

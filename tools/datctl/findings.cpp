@@ -30,11 +30,10 @@ std::string as_text(const Findings& findings) {
   std::set<std::string> advised;  // Dozens of unused lines share a remedy.
   for (const Finding& finding : findings) {
     const std::string verdict = verdict_text(finding.verdict);
-    text.append(verdict).append(9 - verdict.size(), ' ');
-    text.append(printable(finding.subject)).append(": ").append(printable(finding.detail)).append("\n");
+    text +=
+        wrapped(printable(finding.subject + ": " + finding.detail), 9).replace(0, verdict.size(), verdict);
     const bool repeated = finding.verdict == Verdict::unused && !advised.insert(finding.remedy).second;
-    if (!finding.remedy.empty() && !repeated)
-      text.append("           remedy: ").append(printable(finding.remedy)).append("\n");
+    if (!finding.remedy.empty() && !repeated) text += wrapped("remedy: " + printable(finding.remedy), 11);
   }
   return text;
 }

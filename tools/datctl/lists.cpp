@@ -1,16 +1,22 @@
 // The commands that list objects.
-#include <algorithm>
+#include <unistd.h>
 
-#include "tools/datctl/api.h"
+#include <algorithm>
+#include <ctime>
+
+#include "tools/admin/messages.h"
+#include "tools/datctl/listing.h"
+#include "tools/datctl/since.h"
 
 namespace redat::datctl {
 namespace {
 
 using std::to_string;
 
-void output(const Session& session, const google::protobuf::Message& answer, ObjectTable& table,
-            const Table::Row& expendable) {
-  if (!session.all_failed()) print(session.json() ? json_line(answer) : std::move(table).text(expendable));
+// Prints the answer if JSON was asked for.
+bool done_without_table(const Session& session, const Listing& answer) {
+  if (session.json() && !session.all_failed()) answer.print_json();
+  return session.json() || session.all_failed();
 }
 
 std::string size_text(uint64_t bytes) { return bytes_text(static_cast<double>(bytes)); }
@@ -31,68 +37,70 @@ std::string paths_text(const v1::Endpoint& endpoint) {
 }  // namespace
 
 void list_processes(Session& session, const Selection& selection) {
-  const auto answer = fetch<v1::ListProcessesResponse>(session, selection, v1::ListProcessesRequest());
+  Listing answer = Listing::fetch<v1::ListProcessesResponse>(session, selection, v1::ListProcessesRequest());
+  if (done_without_table(session, answer)) return;
   ObjectTable table(session, {">PID", "STATE", ">ADAPTERS", ">LISTENERS", ">REQUESTS", ">ENDPOINTS",
                               ">CONNECTED", "LOG", "DAT"});
-  for (const v1::Process& process : answer.processes()) {
+  answer.drain<v1::Process>([&](const v1::Process& process) {
     const v1::Totals& totals = process.totals();
     table.add(process.id(), process.owner(),
               {to_string(process.owner().pid()), process.stopped() ? "stopped" : "running",
                to_string(process.adapter_count()), to_string(totals.service_points()),
                to_string(totals.pending_requests()), to_string(totals.endpoints()),
                to_string(totals.connected_endpoints()), process.log_level(), api_versions_text(process)});
-  }
-  output(session, answer, table,
-         {"LOG", "ADAPTERS", "DAT", "LISTENERS", "REQUESTS", "ENDPOINTS", "PID", "PROGRAM"});
+  });
+  table.print({"LOG", "ADAPTERS", "DAT", "LISTENERS", "REQUESTS", "ENDPOINTS", "PID", "PROGRAM"});
 }
 
 void list_adapters(Session& session, const Selection& selection) {
-  const auto answer = fetch<v1::ListAdaptersResponse>(session, selection, v1::ListAdaptersRequest());
+  Listing answer = Listing::fetch<v1::ListAdaptersResponse>(session, selection, v1::ListAdaptersRequest());
+  if (done_without_table(session, answer)) return;
   ObjectTable table(session, {"NAME", "TRANSPORT", "ADDRESS", ">LISTENERS", ">REQUESTS", ">ENDPOINTS",
                               ">CONNECTED", "DAT"});
-  for (const v1::Adapter& adapter : answer.adapters()) {
+  answer.drain<v1::Adapter>([&](const v1::Adapter& adapter) {
     const v1::Totals& totals = adapter.totals();
     table.add(
         adapter.id(), adapter.owner(),
         {adapter.owner().adapter(), adapter.transport(), adapter.address(),
          to_string(totals.service_points()), to_string(totals.pending_requests()),
          to_string(totals.endpoints()), to_string(totals.connected_endpoints()), adapter.api_version()});
-  }
-  output(session, answer, table,
-         {"JOB", "LISTENERS", "REQUESTS", "ENDPOINTS", "DAT", "TRANSPORT", "PROGRAM"});
+  });
+  table.print({"JOB", "LISTENERS", "REQUESTS", "ENDPOINTS", "DAT", "TRANSPORT", "PROGRAM"});
 }
 
 void list_listeners(Session& session, const Selection& selection) {
-  const auto answer =
-      fetch<v1::ListServicePointsResponse>(session, selection, v1::ListServicePointsRequest());
+  Listing answer =
+      Listing::fetch<v1::ListServicePointsResponse>(session, selection, v1::ListServicePointsRequest());
+  if (done_without_table(session, answer)) return;
   ObjectTable table(
       session, {"KIND", "TRANSPORT", "ADDRESS", ">PENDING", ">BACKLOG", ">RECEIVED", ">REFUSED", ">AGE"});
-  for (const v1::ServicePoint& point : answer.service_points()) {
+  answer.drain<v1::ServicePoint>([&](const v1::ServicePoint& point) {
     table.add(point.id(), point.owner(),
               {kind_text(point.kind()), point.transport(), point.address(), to_string(point.pending()),
                to_string(point.backlog()), to_string(point.received()), to_string(point.refused()),
                age_text(point.age())});
-  }
-  output(session, answer, table,
-         {"JOB", "KIND", "AGE", "RECEIVED", "BACKLOG", "TRANSPORT", "PROGRAM", "RANK"});
+  });
+  table.print({"JOB", "KIND", "AGE", "RECEIVED", "BACKLOG", "TRANSPORT", "PROGRAM", "RANK"});
 }
 
 void list_requests(Session& session, const Selection& selection) {
-  const auto answer =
-      fetch<v1::ListPendingRequestsResponse>(session, selection, v1::ListPendingRequestsRequest());
+  Listing answer =
+      Listing::fetch<v1::ListPendingRequestsResponse>(session, selection, v1::ListPendingRequestsRequest());
+  if (done_without_table(session, answer)) return;
   ObjectTable table(session, {"TRANSPORT", "LOCAL", "REMOTE", ">DATA", ">AGE"});
-  for (const v1::PendingRequest& request : answer.pending_requests()) {
+  answer.drain<v1::PendingRequest>([&](const v1::PendingRequest& request) {
     table.add(request.id(), request.owner(),
               {request.transport(), request.local_address(), request.remote_address(),
                to_string(request.private_data_size()), age_text(request.age())});
-  }
-  output(session, answer, table, {"JOB", "DATA", "TRANSPORT", "LOCAL", "PROGRAM"});
+  });
+  table.print({"JOB", "DATA", "TRANSPORT", "LOCAL", "PROGRAM"});
 }
 
 void list_endpoints(Session& session, const Selection& selection) {
   v1::ListEndpointsRequest request;
   request.set_state(parse_state(selection.state));
-  const auto answer = fetch<v1::ListEndpointsResponse>(session, selection, request);
+  Listing answer = Listing::fetch<v1::ListEndpointsResponse>(session, selection, request);
+  if (done_without_table(session, answer)) return;
   Table::Row headings{"TRANSPORT", "STATE", ">AGE", "LOCAL", "REMOTE", ">SENT", ">RECEIVED", ">IDLE"};
   if (selection.wide) {
     headings.insert(headings.end(), {"ADAPTER", ">QP", ">SEND-Q", ">RECV-Q", ">ERRORS", ">SEND-EVD",
@@ -101,7 +109,7 @@ void list_endpoints(Session& session, const Selection& selection) {
   const bool with_wait = selection.wide || selection.stalled;
   if (with_wait) headings.emplace_back(">WAIT");
   ObjectTable table(session, headings);
-  for (const v1::Endpoint& endpoint : answer.endpoints()) {
+  answer.drain<v1::Endpoint>([&](const v1::Endpoint& endpoint) {
     Table::Row row{endpoint.transport(),
                    state_text(endpoint.state()),
                    age_text(endpoint.state_age()),
@@ -120,30 +128,42 @@ void list_endpoints(Session& session, const Selection& selection) {
     }
     if (with_wait) row.push_back(wait_text(endpoint));
     table.add(endpoint.id(), endpoint.owner(), row);
-  }
+  });
   const Table::Row expendable =
-      selection.stalled
-          ? Table::Row{"JOB", "AGE", "SENT", "RECEIVED", "IDLE", "LOCAL", "STATE", "TRANSPORT", "PROGRAM"}
-          : Table::Row{"JOB", "AGE", "LOCAL", "TRANSPORT", "PROGRAM", "RECEIVED", "SENT", "IDLE", "RANK"};
-  output(session, answer, table, selection.wide ? Table::Row() : expendable);
+      selection.stalled ? Table::Row{"JOB", "AGE", "SENT", "RECEIVED", "IDLE", "LOCAL", "STATE", "PROGRAM"}
+                        : Table::Row{"JOB", "AGE", "LOCAL", "PROGRAM", "IDLE", "RECEIVED", "SENT", "RANK"};
+  table.print(selection.wide ? Table::Row() : expendable);
 }
 
 void list_closed(Session& session, const Selection& selection) {
   v1::ListClosedConnectionsRequest request;
   request.set_failed_only(selection.failed_only);
-  auto answer = fetch<v1::ListClosedConnectionsResponse>(session, selection, request);
-  auto& all = *answer.mutable_closed_connections();
-  std::stable_sort(all.pointer_begin(), all.pointer_end(), [](const auto* a, const auto* b) {
-    return std::pair(a->close_time().seconds(), a->close_time().nanos()) <
-           std::pair(b->close_time().seconds(), b->close_time().nanos());
-  });
-  ObjectTable table(session, {"TIME", "TRANSPORT", "LOCAL", "REMOTE", "OUTCOME", "REASON"});
-  for (const v1::ClosedConnection& closed : all) {
+  if (selection.since) request.mutable_since()->set_seconds(parse_since(*selection.since));
+  request.set_page_size(admin::kLargestPage);  // for each page, the server reads every journal
+  Listing answer = Listing::fetch<v1::ListClosedConnectionsResponse>(
+      session, selection, request, [](const google::protobuf::Message& item) {
+        return admin::time_of(static_cast<const v1::ClosedConnection&>(item).close_time());
+      });
+  if (done_without_table(session, answer)) return;
+  ObjectTable table(session, {">UID", "DATE", "TIME", "TRANSPORT", "LOCAL", "REMOTE", "OUTCOME", "REASON"});
+  const std::string today = date_text(std::time(nullptr));
+  const uid_t self = geteuid();
+  bool with_date = selection.since.has_value();
+  bool with_user = false;
+  answer.drain<v1::ClosedConnection>([&](const v1::ClosedConnection& closed) {
+    const std::string date = date_text(closed.close_time().seconds());
+    with_date |= date != today;
+    with_user |= closed.owner().uid() != self;
     table.add(closed.id(), closed.owner(),
-              {time_text(closed.close_time()), closed.transport(), closed.local_address(),
-               closed.remote_address(), outcome_text(closed.outcome()), reason_text(closed)});
-  }
-  output(session, answer, table, {"JOB", "LOCAL", "TRANSPORT", "PROGRAM", "RANK", "TIME"});
+              {to_string(closed.owner().uid()), date, time_text(closed.close_time()), closed.transport(),
+               closed.local_address(), closed.remote_address(), outcome_text(closed.outcome()),
+               reason_text(closed)});
+  });
+  if (!with_date) table.hide("DATE");
+  if (!with_user) table.hide("UID");
+  // Among old failures, when and whose matter more than an id that nothing has any more.
+  table.print(with_date ? Table::Row{"LOCAL", "TRANSPORT", "PROGRAM", "ID", "REMOTE", "UID", "JOB"}
+                        : Table::Row{"JOB", "LOCAL", "TRANSPORT", "PROGRAM", "UID", "RANK", "TIME"});
 }
 
 }  // namespace redat::datctl

@@ -8,6 +8,7 @@
 
 #include "tools/common/number_option.h"
 #include "tools/common/process.h"
+#include "tools/datctl/agent.h"
 #include "tools/datctl/cluster.h"
 #include "tools/datctl/commands.h"
 #include "tools/datctl/doctor.h"
@@ -122,7 +123,11 @@ class CommandLine {
     auto* server = app_.add_option("--server", options_.servers,
                                    "unix:PATH, HOST[:PORT] or a range such as n[1-64]; may repeat")
                        ->allow_extra_args(false);
-    app_.add_flag("--local", options_.local, "Read this host alone, without datd")->excludes(server);
+    auto* ssh =
+        app_.add_option("--ssh", options_.ssh_hosts, "Ask these hosts by ssh, with no datd; may repeat")
+            ->allow_extra_args(false)
+            ->excludes(server);
+    app_.add_flag("--local", options_.local, "Read this host alone, without datd")->excludes(server, ssh);
     app_.add_option("--timeout", timeout_, "Seconds to wait for each answer")
         ->capture_default_str()
         ->check(seconds_from(0.001));
@@ -148,8 +153,11 @@ class CommandLine {
     CLI::App& endpoints = with_stalled(with_address(list("endpoints", "List endpoints", list_endpoints)));
     endpoints.add_option("--state", selection_.state, "Only in this state, such as connected");
     endpoints.add_flag("--wide", selection_.wide, "Add queues, EVD fill, encryption, paths and waits");
-    with_address(list("closed", "List recently closed and failed connections, and why", list_closed))
-        .add_flag("--failed", selection_.failed_only, "Leave out orderly disconnects");
+    CLI::App& closed =
+        with_address(list("closed", "List closed and failed connections, and why", list_closed));
+    closed.add_flag("--failed", selection_.failed_only, "Leave out orderly disconnects");
+    closed.add_option("--since", selection_.since,
+                      "Since an age such as 24h, or a date; also from datd's history");
     api_command(app_, "show", "Show one object in full", [this](Session& session) { show(session, id_); })
         .add_option("ID", id_, "An id from any list")
         ->required();
@@ -206,8 +214,10 @@ class CommandLine {
   }
 
   void refuse_server(const std::string& name) const {
-    if (options_.servers.empty()) return;
-    throw admin::Failure(admin::Code::invalid_argument, name + " checks this host only: leave out --server");
+    if (options_.servers.empty() && options_.ssh_hosts.empty()) return;
+    throw admin::Failure(
+        admin::Code::invalid_argument,
+        name + " checks this host only: leave out " + (options_.servers.empty() ? "--ssh" : "--server"));
   }
 
   void add_local_commands() {
@@ -270,6 +280,10 @@ int main(int argc, char** argv) {
   redat::tools::limit_thread_stacks();
   using namespace redat;
   try {
+    if (argc == 3 && argv[1] == std::string_view(datctl::kAgentOption)) {
+      datctl::run_agent(argv[2]);
+      return datctl::kSuccess;
+    }
     return datctl::CommandLine().run(argc, argv);
   } catch (const std::exception& error) {
     std::fprintf(stderr, "datctl: %s\n", datctl::printable(tools::explain(error)).c_str());

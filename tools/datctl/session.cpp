@@ -9,6 +9,7 @@
 #include "state/folder.h"
 #include "tools/admin/tls.h"
 #include "tools/datctl/text.h"
+#include "tools/datctl/tunnel.h"
 
 namespace redat::datctl {
 namespace {
@@ -30,17 +31,6 @@ bool is_private(const std::string& folder) {
   }
 }
 
-// The socket of the datd to use when none is named; empty to do without.
-std::string local_datd(const Options& options, const admin::Scope& scope) {
-  if (options.local) return "";
-  std::string own = admin::default_socket(scope.folder);
-  if (is_private(scope.folder) && admin::socket_is_served(own)) return own;
-  const bool usual_folder = scope.folder == state::default_folder(geteuid());
-  if (options.use_host_socket && usual_folder && admin::socket_is_served(admin::kHostSocket))
-    return admin::kHostSocket;
-  return options.client.wait_for_ready && is_private(scope.folder) ? own : "";
-}
-
 // The work is copied, since it outlives this call.
 std::vector<std::future<void>> start_all(const std::vector<std::unique_ptr<Client>>& clients,
                                          const std::function<void(const Client&, size_t)>& work) {
@@ -52,6 +42,16 @@ std::vector<std::future<void>> start_all(const std::vector<std::unique_ptr<Clien
 }
 
 }  // namespace
+
+std::string local_datd(const Options& options, const admin::Scope& scope) {
+  if (options.local) return "";
+  std::string own = admin::default_socket(scope.folder);
+  if (is_private(scope.folder) && admin::socket_is_served(own)) return own;
+  const bool usual_folder = scope.folder == state::default_folder(geteuid());
+  if (options.use_host_socket && usual_folder && admin::socket_is_served(admin::kHostSocket))
+    return admin::kHostSocket;
+  return options.client.wait_for_ready && is_private(scope.folder) ? own : "";
+}
 
 Exit exit_code(Code code) {
   switch (code) {
@@ -82,6 +82,12 @@ Session::Session(const Options& options) : json_(options.json) {
   }
   for (const std::string& server : options.servers)
     clients_.push_back(Client::remote(server, options.client));
+  if (!clients_.empty()) return;
+  for (const TunnelledHost& host : options.ssh_hosts.empty() && options.use_allocation
+                                       ? reach_allocation()
+                                       : reach_by_ssh(options.ssh_hosts, !options.use_host_socket)) {
+    clients_.push_back(Client::tunnelled(host, options.client));
+  }
   if (!clients_.empty()) return;
   const admin::Scope scope = admin::Scope::own();
   const std::string socket = local_datd(options, scope);
@@ -126,8 +132,7 @@ size_t Session::first_success(const std::function<void(const Client&, size_t)>& 
 void Session::warn(const Client& client, const std::string& warning) {
   const std::string line = attributed(client, warning);
   const std::lock_guard lock(mutex_);
-  if (std::find(warned_.begin(), warned_.end(), line) != warned_.end()) return;
-  warned_.push_back(line);
+  if (!warned_.insert(line).second) return;
   std::fprintf(stderr, "datctl: warning: %s\n", line.c_str());
 }
 

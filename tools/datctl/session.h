@@ -4,6 +4,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -20,11 +21,16 @@ Exit exit_code(admin::Code code);
 // The options that every command takes.
 struct Options {
   std::vector<std::string> servers;
+  std::vector<std::string> ssh_hosts;
+  bool use_allocation = false;  // if no servers or hosts are named
   bool local = false;
   bool use_host_socket = false;
   bool json = false;
   ClientOptions client;
 };
+
+// The socket of the datd to use when none is named; empty to do without.
+std::string local_datd(const Options& options, const admin::Scope& scope);
 
 // The servers that one command talks to. One that fails is reported, and the others' answers still count.
 class Session {
@@ -65,7 +71,7 @@ class Session {
   std::mutex mutex_;  // guards the rest
   Exit status_ = kSuccess;
   size_t failures_ = 0;
-  std::vector<std::string> warned_;
+  std::set<std::string> warned_;
 };
 
 }  // namespace redat::datctl

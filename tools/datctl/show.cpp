@@ -89,10 +89,7 @@ std::string describe(const v1::GetEndpointResponse& response) {
       details(endpoint.datagram() ? "datagram endpoint" : "endpoint", endpoint.id(), endpoint.owner());
   table.add({"state", state_text(endpoint.state()) + " for " + age_text(endpoint.state_age())});
   add_ends(endpoint, table);
-  if (endpoint.peer_pid() != 0) {
-    table.add({"peer", "pid " + to_string(endpoint.peer_pid()) +
-                           (endpoint.has_peer_rank() ? ", rank " + to_string(endpoint.peer_rank()) : "")});
-  }
+  if (endpoint.peer_pid() != 0) table.add({"peer", peer_text(endpoint)});
   if (!endpoint.transport_reason().empty())
     table.add({"why " + endpoint.transport(), endpoint.transport_reason()});
   table.add({"encrypted", endpoint.encrypted() ? "yes" : "no"});
@@ -125,7 +122,8 @@ std::string describe(const v1::GetEndpointResponse& response) {
 std::string describe(const v1::ClosedConnection& closed) {
   Table table = details("closed connection", closed.id(), closed.owner());
   add_ends(closed, table);
-  table.add({"ended", time_text(closed.close_time())});
+  if (closed.peer_pid() != 0) table.add({"peer", peer_text(closed)});
+  table.add({"ended", date_text(closed.close_time().seconds()) + ' ' + time_text(closed.close_time())});
   table.add({"outcome", outcome_text(closed.outcome())});
   table.add({"stage", closed.stage()});
   table.add({"raw status", to_string(closed.raw_status())});
@@ -170,7 +168,12 @@ void find_object(Session& session, const Client& client, const std::string& id, 
   }
   v1::ListClosedConnectionsRequest request;
   request.mutable_filter()->set_id(id);
-  const auto closed = fetch_pages<v1::ListClosedConnectionsResponse>(session, client, request);
+  v1::ListClosedConnectionsResponse closed;
+  const auto add = [&](const v1::ListClosedConnectionsResponse& page) { closed.MergeFrom(page); };
+  each_page<v1::ListClosedConnectionsResponse>(session, client, request, add);
+  request.mutable_since();  // the history, which is slower to read
+  if (shown.text.empty() && closed.closed_connections().empty())
+    each_page<v1::ListClosedConnectionsResponse>(session, client, request, add);
   if (!closed.closed_connections().empty())
     shown.add(describe(*closed.closed_connections().rbegin()), closed);
 }

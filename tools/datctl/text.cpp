@@ -19,12 +19,12 @@ std::string scaled(double value, double step, std::string_view units) {
   return steps == 0 ? text : std::string(text) + units[steps - 1];
 }
 
+}  // namespace
+
 size_t width_of(std::string_view text) {
   return static_cast<size_t>(
       std::count_if(text.begin(), text.end(), [](char c) { return (c & 0xc0) != 0x80; }));
 }
-
-}  // namespace
 
 std::string printable(std::string_view text) {
   std::string out;
@@ -65,6 +65,15 @@ std::string clock_text(int64_t seconds, int32_t nanoseconds) {
   return text;
 }
 
+std::string date_text(int64_t seconds) {
+  const time_t time = seconds;
+  tm parts{};
+  localtime_r(&time, &parts);
+  char text[48] = "";
+  std::strftime(text, sizeof text, "%F", &parts);
+  return text;
+}
+
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
     throw std::system_error(errno, std::generic_category(), "cannot write the output");
@@ -89,73 +98,6 @@ std::string wrapped(std::string_view text, size_t indent) {
     used += width_of(word);
   }
   return out + '\n';
-}
-
-std::string clipped(std::string_view lines) {
-  const size_t columns = screen().columns;
-  std::string out;
-  size_t used = 0;
-  for (const char byte : lines) {
-    used = byte == '\n' ? 0 : used + width_of({&byte, 1});
-    if (used <= columns) out += byte;
-  }
-  return out;
-}
-
-Table::Table(Row headings) {
-  for (std::string& heading : headings) {
-    right_aligned_.push_back(heading.starts_with('>'));
-    if (right_aligned_.back()) heading.erase(0, 1);
-  }
-  rows_.push_back(std::move(headings));
-}
-
-void Table::add(Row row) {
-  for (std::string& cell : row) cell = cell.empty() ? "-" : printable(cell);
-  rows_.push_back(std::move(row));
-}
-
-Table::Row Table::remove(std::string_view heading) {
-  const auto column = std::find(rows_.front().begin(), rows_.front().end(), heading) - rows_.front().begin();
-  if (column == std::ssize(rows_.front())) return {};
-  Row cells;
-  for (Row& row : rows_) {
-    if (&row != &rows_.front()) cells.push_back(std::move(*(row.begin() + column)));
-    row.erase(row.begin() + column);
-  }
-  right_aligned_.erase(right_aligned_.begin() + column);
-  return cells;
-}
-
-size_t Table::width() const {
-  size_t total = 0;
-  for (const size_t column : widths()) total += (total == 0 ? 0 : 2) + column;
-  return total;
-}
-
-std::vector<size_t> Table::widths() const {
-  std::vector<size_t> widths;
-  for (const Row& row : rows_) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
-  }
-  return widths;
-}
-
-std::string Table::text() const {
-  const std::vector<size_t> widths = this->widths();
-  std::string out;
-  for (const Row& row : rows_) {
-    for (size_t i = 0; i < row.size(); ++i) {
-      const size_t padding = widths[i] - width_of(row[i]);
-      const bool right = i < right_aligned_.size() && right_aligned_[i];
-      if (right) out.append(padding, ' ');
-      out += row[i];
-      if (i + 1 < row.size()) out.append(right ? 2 : padding + 2, ' ');
-    }
-    out += '\n';
-  }
-  return out;
 }
 
 }  // namespace redat::datctl

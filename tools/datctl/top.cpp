@@ -3,7 +3,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <map>
+#include <memory>
+#include <unordered_map>
 
 #include "tools/datctl/api.h"
 #include "tools/datctl/terminal.h"
@@ -12,49 +13,77 @@ namespace redat::datctl {
 namespace {
 
 using std::to_string;
-// By server.
-using Sample = std::vector<std::optional<v1::ListEndpointsResponse>>;
+
+struct Counts {
+  uint64_t sent = 0, received = 0, requests = 0, receives = 0;
+};
 
 struct Rates {
-  const v1::Endpoint* endpoint;
+  std::unique_ptr<v1::Endpoint> endpoint;
   double sent, received, requests, receives;
 };
 
-Sample take_sample(Session& session, const v1::Filter& filter) {
-  return fetch_each<v1::ListEndpointsResponse>(session, filter, v1::ListEndpointsRequest());
-}
-
-void add_rates(const v1::ListEndpointsResponse& before, const v1::ListEndpointsResponse& after,
-               double seconds, std::vector<Rates>& rates) {
-  std::map<std::string_view, const v1::Endpoint*> earlier;
-  for (const v1::Endpoint& endpoint : before.endpoints()) earlier[endpoint.id()] = &endpoint;
-  const auto rate = [&](uint64_t from, uint64_t to) {
-    return static_cast<double>(to - std::min(from, to)) / seconds;
-  };
-  for (const v1::Endpoint& now : after.endpoints()) {
-    const auto found = earlier.find(now.id());
-    const v1::Endpoint& then = found == earlier.end() ? v1::Endpoint::default_instance() : *found->second;
-    rates.push_back({&now, rate(then.bytes_sent(), now.bytes_sent()),
-                     rate(then.bytes_received(), now.bytes_received()),
-                     rate(then.requests_completed(), now.requests_completed()),
-                     rate(then.receives_completed(), now.receives_completed())});
-  }
-}
-
-std::vector<Rates> busiest_first(const Sample& before, const Sample& after, double seconds) {
+// The busiest endpoints, and the sums over all.
+struct Busiest {
   std::vector<Rates> rates;
-  for (size_t server = 0; server < after.size(); ++server) {
-    const auto& then = before[server];
-    const auto& now = after[server];
-    // After a missed sample, whole lifetimes of traffic would pass for one interval's.
-    if (then && now) add_rates(*then, *now, seconds, rates);
+  size_t endpoints = 0;
+  double sent = 0;
+  double received = 0;
+
+  void keep(size_t rows) {
+    std::stable_sort(rates.begin(), rates.end(), [](const Rates& a, const Rates& b) {
+      return std::pair(a.sent + a.received, a.requests + a.receives) >
+             std::pair(b.sent + b.received, b.requests + b.receives);
+    });
+    if (rates.size() > rows) rates.resize(rows);
   }
-  std::stable_sort(rates.begin(), rates.end(), [](const Rates& a, const Rates& b) {
-    return std::pair(a.sent + a.received, a.requests + a.receives) >
-           std::pair(b.sent + b.received, b.requests + b.receives);
-  });
-  return rates;
-}
+
+  void add(Busiest other) {
+    std::ranges::move(other.rates, std::back_inserter(rates));
+    endpoints += other.endpoints;
+    sent += other.sent;
+    received += other.received;
+  }
+};
+
+// One server's counters by id. Of the endpoints themselves, it keeps only those that may be shown.
+class Sampler {
+ public:
+  // `seconds` have passed since the last sample.
+  Busiest sample(Session& session, const Client& client, const v1::ListEndpointsRequest& request,
+                 double seconds, size_t rows) {
+    // After a missed sample, whole lifetimes of traffic would pass for one interval's.
+    const bool comparable = std::exchange(answered_, false);
+    auto before = std::exchange(counts_, {});
+    const auto rate = [&](uint64_t from, uint64_t to) {
+      return static_cast<double>(to - std::min(from, to)) / seconds;
+    };
+    Busiest busiest;
+    each_page<v1::ListEndpointsResponse>(session, client, request, [&](v1::ListEndpointsResponse& page) {
+      for (v1::Endpoint& endpoint : *page.mutable_endpoints()) {
+        const Counts now{endpoint.bytes_sent(), endpoint.bytes_received(), endpoint.requests_completed(),
+                         endpoint.receives_completed()};
+        counts_.insert(before.extract(endpoint.id()));
+        const Counts then = std::exchange(counts_[endpoint.id()], now);
+        if (!comparable) continue;
+        const Rates& added = busiest.rates.emplace_back(
+            Rates{std::make_unique<v1::Endpoint>(std::move(endpoint)), rate(then.sent, now.sent),
+                  rate(then.received, now.received), rate(then.requests, now.requests),
+                  rate(then.receives, now.receives)});
+        ++busiest.endpoints;
+        busiest.sent += added.sent;
+        busiest.received += added.received;
+      }
+      if (busiest.rates.size() / 2 > rows) busiest.keep(rows);
+    });
+    answered_ = true;
+    return busiest;
+  }
+
+ private:
+  std::unordered_map<std::string, Counts> counts_;
+  bool answered_ = false;
+};
 
 std::string rates_json(const std::vector<Rates>& rates, double seconds) {
   google::protobuf::Struct frame;
@@ -73,28 +102,23 @@ std::string rates_json(const std::vector<Rates>& rates, double seconds) {
   return json_line(frame);
 }
 
-std::string rates_summary(const std::vector<Rates>& rates) {
-  double sent = 0;
-  double received = 0;
-  for (const Rates& one : rates) {
-    sent += one.sent;
-    received += one.received;
-  }
-  return "endpoints: " + to_string(rates.size()) + "  sent: " + bytes_text(sent) +
-         "B/s  received: " + bytes_text(received) + "B/s\n";
-}
-
-std::string rates_table(const Session& session, const std::vector<Rates>& rates) {
+void print_rates(const Session& session, const Busiest& busiest) {
+  const bool on_terminal = isatty(STDOUT_FILENO) != 0;
+  print((on_terminal ? "\x1b[H\x1b[2J" : "") +
+        wrapped("endpoints: " + to_string(busiest.endpoints) + "  sent: " + bytes_text(busiest.sent) +
+                    "B/s  received: " + bytes_text(busiest.received) + "B/s",
+                0));
   ObjectTable table(session,
                     {"TRANSPORT", "STATE", "REMOTE", ">SENT/S", ">RECEIVED/S", ">REQUESTS/S", ">RECEIVES/S"});
-  for (const Rates& one : rates) {
+  for (const Rates& one : busiest.rates) {
     const v1::Endpoint& endpoint = *one.endpoint;
     table.add(
         endpoint.id(), endpoint.owner(),
         {endpoint.transport(), state_text(endpoint.state()), endpoint.remote_address(), bytes_text(one.sent),
          bytes_text(one.received), count_text(one.requests), count_text(one.receives)});
   }
-  return std::move(table).text({"JOB", "STATE", "TRANSPORT", "RECEIVES/S", "REQUESTS/S", "PROGRAM", "RANK"});
+  table.print({"JOB", "STATE", "TRANSPORT", "RECEIVES/S", "REQUESTS/S", "PROGRAM", "RANK", "REMOTE", "HOST"});
+  if (!on_terminal) print("\n");
 }
 
 size_t rows_to_show(const TopOptions& options) {
@@ -106,31 +130,36 @@ size_t rows_to_show(const TopOptions& options) {
   return options.rows == 0 ? room : std::min(options.rows, room);
 }
 
-std::string as_frame(const std::string& lines) {
-  return isatty(STDOUT_FILENO) != 0 ? "\x1b[H\x1b[2J" + clipped(lines) : lines + '\n';
-}
-
 }  // namespace
 
 void top(Session& session, const Selection& selection, const TopOptions& options) {
   using Clock = std::chrono::steady_clock;
-  const v1::Filter filter = to_filter(selection);
+  v1::ListEndpointsRequest request;
+  *request.mutable_filter() = to_filter(selection);
+  std::vector<Sampler> samplers(session.clients().size());
+  const auto sample = [&](double seconds) {
+    const size_t rows = rows_to_show(options);
+    std::vector<Busiest> parts(samplers.size());
+    session.each([&](const Client& client, size_t i) {
+      parts[i] = samplers[i].sample(session, client, request, seconds, rows);
+    });
+    Busiest all;
+    for (Busiest& part : parts) all.add(std::move(part));
+    all.keep(rows);
+    return all;
+  };
   Keyboard keyboard;
   auto sampled = Clock::now();
-  Sample before = take_sample(session, filter);
+  sample(options.interval);
   for (size_t frame = 0; !session.all_failed() && (options.count == 0 || frame < options.count); ++frame) {
     if (!keyboard.wait_until(sampled + std::chrono::duration_cast<Clock::duration>(
                                            std::chrono::duration<double>(options.interval))))
       return;
     const auto previous = std::exchange(sampled, Clock::now());
     const double seconds = std::chrono::duration<double>(sampled - previous).count();
-    Sample after = take_sample(session, filter);
+    const Busiest busiest = sample(seconds);
     if (session.all_failed()) return;
-    std::vector<Rates> rates = busiest_first(before, after, seconds);
-    const std::string summary = rates_summary(rates);
-    rates.resize(std::min(rates.size(), rows_to_show(options)));
-    print(session.json() ? rates_json(rates, seconds) : as_frame(summary + rates_table(session, rates)));
-    before = std::move(after);
+    session.json() ? print(rates_json(busiest.rates, seconds)) : print_rates(session, busiest);
   }
 }
 

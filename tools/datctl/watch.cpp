@@ -104,7 +104,8 @@ void watch(Session& session, const Selection& selection, size_t count) {
         return follow(client, begun);
       } catch (const admin::Failure& failure) {
         if (first) ++tried;
-        if (exit_code(failure.code()) != kNoAnswer || (!any_begun && tried == session.clients().size()))
+        if (exit_code(failure.code()) != kNoAnswer || !client.can_reconnect() ||
+            (!any_begun && tried == session.clients().size()))
           throw;
         if (first || begun) {
           std::fprintf(stderr, "datctl: warning: %s: %s; its events are missed until it is back\n",

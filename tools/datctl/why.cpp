@@ -4,6 +4,7 @@
 
 #include "tools/admin/diagnosis.h"
 #include "tools/datctl/api.h"
+#include "tools/datctl/ended_job.h"
 
 namespace redat::datctl {
 
@@ -33,13 +34,10 @@ void why(Session& session, const Selection& selection) {
       silent.push_back(printable(session.clients()[i]->address()));
     }
   }
-  if (!saw_any && silent.empty() && !selection.job.empty()) {
-    throw admin::Failure(admin::Code::not_found,
-                         "no process is in job '" + selection.job + "'; see datctl processes");
-  }
 
   v1::DiagnoseResponse diagnosis = admin::diagnose(hosts, silent);
   for (const auto& host : hosts) diagnosis.mutable_warnings()->MergeFrom(host.warnings());
+  if (!saw_any && !selection.job.empty()) explain_ended_job(session, selection.job, silent, diagnosis);
   std::string text = diagnosis.findings().empty() ? wrapped(printable(diagnosis.summary()), 0) : "";
   for (const v1::Finding& finding : diagnosis.findings()) {
     const std::string& job = finding.culprits(0).job();

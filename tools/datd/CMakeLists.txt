@@ -2,14 +2,15 @@ find_package(Boost 1.74 REQUIRED COMPONENTS log)
 find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
 find_library(PROMETHEUS_PULL prometheus-cpp-pull REQUIRED)
 
-add_executable(datd listen.cpp listener.cpp log.cpp main.cpp metrics.cpp tally.cpp tls_connection.cpp)
+add_executable(datd history_writer.cpp listen.cpp listener.cpp log.cpp main.cpp metrics.cpp recorder.cpp tally.cpp
+  tls_connection.cpp)
 target_link_libraries(datd PRIVATE redat_admin redat_conf tools_process Boost::log
   ${PROMETHEUS_PULL} ${PROMETHEUS_CORE})
 # CLI11 is slow to optimise, and runs once.
 set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O0
   COMPILE_DEFINITIONS REDAT_VERSION="${PROJECT_VERSION}")
 # gcc 16 takes one of Boost's shared pointers for another.
-set_source_files_properties(log.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
+set_source_files_properties(history_writer.cpp log.cpp PROPERTIES COMPILE_OPTIONS -Wno-array-bounds)
 redat_strict(datd)
 
 install(TARGETS datd COMPONENT tools)

@@ -165,6 +165,7 @@ void Listener::serve(const Connection& connection) const {
     options.refusal = "actions over TCP are off; datd --allow-tcp-actions allows them";
   if (policy_.certificates == nullptr) {
     options.scope.every_user = false;  // any user may be at the other end
+    options.scope.history_user = geteuid();
     return serve_in_clear(audited_server(options, "a client at " + connection.source), socket);
   }
 

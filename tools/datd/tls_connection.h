@@ -1,4 +1,14 @@
-// datd ends TLS itself: gRPC neither says why a handshake failed, nor takes new certificates on request.
+// datd ends TLS itself, because gRPC 1.51, the oldest that we build with, would lose its messages for TLS
+// mistakes. That gRPC does name the client, and its experimental FileWatcherCertificateProvider does reload.
+// But:
+// - It drops a refused client without a TLS alert. So datctl, which learns the cause from the alert, can say
+//   only "Socket closed", for a missing certificate as for a foreign one.
+// - It tells the server's code nothing of a failed handshake. Its own log has no address, and says
+// "certificate
+//   verify failed" alike for a wrong authority and a wrong purpose.
+// - It reloads on a timer, not on SIGHUP. If it reads a new certificate before its key, it fails the
+// handshakes
+//   that follow, where datd keeps the old pair.
 #pragma once
 
 #include <mutex>

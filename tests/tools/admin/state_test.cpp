@@ -131,7 +131,7 @@ TEST_F(State, IdsAreNeverReusedThoughCellsAre) {
   }
 }
 
-TEST_F(State, FailuresOutliveTheAdapterForABoundedTime) {
+TEST_F(State, TheFirstAndTheLastFailuresOutliveTheAdapter) {
   auto publisher = open();
   for (size_t i = 0; i < state::kCardFailures + 2; ++i) fail_once(*publisher, "attempt " + std::to_string(i));
   publisher.reset();
@@ -139,9 +139,15 @@ TEST_F(State, FailuresOutliveTheAdapterForABoundedTime) {
   EXPECT_FALSE(reader().live());
   const auto failures = reader().failures();
   ASSERT_EQ(failures.size(), state::kCardFailures);
-  EXPECT_EQ(failures.front().reason.view(), "attempt 2");
+  EXPECT_EQ(failures[0].reason.view(), "attempt 0");
+  EXPECT_EQ(failures[1].reason.view(), "attempt 3");
   EXPECT_EQ(failures.back().raw_status, ETIMEDOUT);
 
+  std::filesystem::last_write_time(card_path(), std::filesystem::file_time_type::clock::now() - 2400h);
+  EXPECT_EQ(adapters().size(), 1);
+
+  // One that no reader can use goes.
+  std::fstream(card_path()).seekp(offsetof(state::Card, version)).put(9);
   std::filesystem::last_write_time(card_path(), std::filesystem::file_time_type::clock::now() - 11min);
   EXPECT_THAT(adapters(), IsEmpty());
   EXPECT_THAT(files(), IsEmpty());

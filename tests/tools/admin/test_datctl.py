@@ -139,29 +139,46 @@ class Views(AdminTest):
         self.assertEqual({len(row) for row in rows}, {len(heading)})
         self.assertEqual(len(self.datctl("endpoints", "--state", "connected").stdout.splitlines()), 3)
 
+    def on_terminal(self, *command: str) -> list[str]:
+        ours, theirs = os.openpty()
+        self.addCleanup(os.close, ours)
+        fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
+        child = subprocess.Popen(["setsid", "-wc", BIN / "datctl", "--timeout", "60", *command], env=self.environment,
+                                 stdin=theirs, stdout=theirs)
+        self.addCleanup(child.kill)
+        os.close(theirs)
+        shown = b""
+        try:
+            while select.select([ours], [], [], DEADLINE_S)[0]:
+                if "top" in command and not shown:
+                    os.write(ours, b"q")
+                shown += os.read(ours, 65536)
+        except OSError:
+            pass  # it has closed the terminal
+        self.assertEqual(child.wait(DEADLINE_S), 0)
+        lines = shown.decode().split("\x1b[H\x1b[2J")[-1].splitlines()
+        self.assertLessEqual(max(map(len, lines)), 80, lines)
+        return lines
+
     def test_tables_fit_a_terminal_and_q_ends_top(self) -> None:
         server, client = self.connected_pair(env={"SLURM_JOB_ID": "1234567", "SLURM_PROCID": "10"})
         client.ask("endpoints 40"), client.ask("connect 1"), client.ask("event")
-        for command in "processes", "adapters", "listeners", "endpoints", "closed", "why", "top":
-            ours, theirs = os.openpty()
-            self.addCleanup(os.close, ours)
-            fcntl.ioctl(ours, termios.TIOCSWINSZ, struct.pack("4H", 24, 80, 0, 0))
-            child = subprocess.Popen(["setsid", "-wc", BIN / "datctl", "--timeout", "60", command], env=self.environment,
-                                     stdin=theirs, stdout=theirs)
-            self.addCleanup(child.kill)
-            os.close(theirs)
-            shown = b""
-            try:
-                while select.select([ours], [], [], DEADLINE_S)[0]:
-                    if command == "top" and not shown:
-                        os.write(ours, b"q")
-                    shown += os.read(ours, 65536)
-            except OSError:
-                pass  # it has closed the terminal
-            self.assertEqual(child.wait(DEADLINE_S), 0)
-            lines = shown.decode().split("\x1b[H\x1b[2J")[-1].splitlines()
-            self.assertLessEqual(max(map(len, lines)), 80, lines)
-        self.assertIn(len(lines), range(20, 24))
+        server.ask("connect " + client.ask("listen"))
+        self.eventually(lambda: self.json("requests")["pending_requests"])
+        [failure] = self.json("closed")["closed_connections"]
+        for command in ("processes", "adapters", "listeners", "requests", "closed --since 1h", "why --threshold 3600"):
+            self.on_terminal(*command.split())
+        for command in "endpoints", "endpoints --stalled --threshold 0":
+            self.assertIn("TRANSPORT", self.on_terminal(*command.split())[0].split())
+        self.assertIn(len(self.on_terminal("top")), range(20, 24))
+
+        # What goes on below its row keeps every word whole. Only the ages move on.
+        def words(text: str) -> list[str]:
+            return [re.sub(r"^(\w+:)?(\d+(ms|s|m))+$", "age", word) for word in text.split()]
+
+        for command in ["endpoints", "--wide", "--state", "disconnected"], ["show", failure["id"]]:
+            self.assertEqual(words(" ".join(self.on_terminal(*command))), words(self.datctl(*command).stdout))
+        self.assertIn(failure["reason"], " ".join(" ".join(self.on_terminal("closed")).split()))
 
     def test_lists_filter_by_job_rank_stall_and_host_name(self) -> None:
         server, client = self.connected_pair(env={"SLURM_JOB_ID": "123", "SLURM_STEP_ID": "0", "SLURM_PROCID": "0"})
@@ -203,6 +220,8 @@ class Views(AdminTest):
     def test_ten_thousand_endpoints_are_all_listed(self) -> None:
         self.assertEqual(self.puppet().ask("endpoints 10000"), "ok")
         self.assertEqual(len({row.split()[0] for row in self.datctl("endpoints").stdout.splitlines()[1:]}), 10000)
+        self.assertEqual(len({endpoint["id"] for endpoint in self.json("endpoints")["endpoints"]}), 10000)
+        self.assertIn("endpoints: 10000 ", self.datctl("top", "--count", 1, "--interval", 0.01).stdout)
 
     def test_text_from_applications_is_escaped_once(self) -> None:
         self.puppet(name="a\x1b[2J\n\\b").ask("endpoints 1")

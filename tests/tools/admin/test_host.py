@@ -19,6 +19,7 @@ class Host(AdminTest):
     def setUp(self) -> None:
         super().setUp()
         del self.environment["REDAT_RUNTIME_DIR"]
+        self.environment["REDAT_HISTORY_DIR"] = str(self.scratch / "history")
         self.run_tool("mount", "-n", "-t", "tmpfs", "shm", "/dev/shm")
         self.addCleanup(self.run_tool, "umount", "-nl", "/dev/shm")
         os.makedirs("/run/redat", exist_ok=True)
@@ -37,6 +38,14 @@ class Host(AdminTest):
         self.assertEqual(puppet.line(), "ready")
         return puppet
 
+    def datd_as_its_unit(self) -> Background:
+        unit = (Path(__file__).parents[3] / "tools/datd/datd.service.in").read_text()
+        capabilities = ",".join(["-all", *("+" + name.lower() for name in re.findall(r"CAP_(\w+)", unit))])
+        datd = self.start("setpriv", "--bounding-set", capabilities, BIN / "datd", "--host-socket", SOCKET,
+                          "--listen", "127.0.0.1:7471", umask=0)
+        datd.line_with("ready")
+        return datd
+
     def users_seen_by(self, user: int, *options: object) -> list[int]:
         done = self.run_tool(*self.command(user, "datctl", "--timeout", 60, "--json", *options, "processes"))
         return sorted(process["owner"]["uid"] for process in json.loads(done.stdout)["processes"])
@@ -48,10 +57,7 @@ class Host(AdminTest):
         alice, bob = self.puppet_of(ALICE), self.puppet_of(BOB)
         self.assertEqual(self.users_seen_by(0), [ALICE, BOB])
 
-        unit = (Path(__file__).parents[3] / "tools/datd/datd.service.in").read_text()
-        capabilities = ",".join(["-all", *("+" + name.lower() for name in re.findall(r"CAP_(\w+)", unit))])
-        datd = self.start("setpriv", "--bounding-set", capabilities, BIN / "datd", "--host-socket", SOCKET, "--listen", "127.0.0.1:7471")
-        datd.line_with("ready")
+        datd = self.datd_as_its_unit()
         self.assertEqual([self.users_seen_by(user, "--server", "unix:" + SOCKET) for user in (0, ALICE, 61003)],
                          [[ALICE, BOB], [ALICE], []])
         self.assertEqual(self.users_seen_by(ALICE, "--server", "127.0.0.1"), [])
@@ -62,6 +68,23 @@ class Host(AdminTest):
         alice.suspend()
         self.assertIn(f"pid {alice.pid} ", self.datctl("why", status=1).stdout)
         self.run_tool(*self.command(BOB, "datctl", "--timeout", 60, "why"))
+
+    def test_a_user_reads_only_their_own_history(self) -> None:
+        self.datd_as_its_unit()
+        for user in ALICE, BOB:
+            puppet = self.puppet_of(user)
+            puppet.ask("connect 1"), puppet.ask("event"), puppet.kill()
+            self.eventually(lambda: any(file.stat().st_size for file in self.scratch.glob(f"history/{user}/*")))
+            shutil.rmtree(f"/dev/shm/redat-{user}")
+
+        def seen_by(user: int, *options: object) -> list[int]:
+            done = self.run_tool(*self.command(user, "datctl", "--timeout", 60, "--json", *options, "closed", "--since", "1h"))
+            return [closed["owner"]["uid"] for closed in json.loads(done.stdout)["closed_connections"]]
+
+        self.assertEqual([seen_by(user) for user in (0, ALICE, BOB, 61003)], [[ALICE, BOB], [ALICE], [BOB], []])
+        self.assertEqual([seen_by(ALICE, "--server", "127.0.0.1"), seen_by(ALICE, "--local")], [[], []])
+        self.assertEqual(seen_by(ALICE, "--ssh", "localhost"), [ALICE])
+        self.assertRegex(self.datctl("--local", "closed", "--since", "1h").stdout, rf" UID .*\n.* {ALICE} .*\n.* {BOB} ")
 
     def test_one_users_files_do_not_lead_to_anothers_process(self) -> None:
         self.puppet_of(ALICE).kill()
