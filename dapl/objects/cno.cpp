@@ -31,7 +31,12 @@ bool Cno::set_agent(const DAT_OS_WAIT_PROXY_AGENT& agent) {
 
 void Cno::trigger(DAT_EVD_HANDLE evd) noexcept {
   triggered_ = last_trigger_ = evd;
-  if (readable_) readable_->set();
+  if (readable_) {
+    readable_->set();
+    // The program's few polls after each wake-up would add up, and its next sleep would then stall for a
+    // tick.
+    ia().engine().forget_turns();
+  }
   if (!waits_.empty()) ia().engine().wake(*waits_.front());
   call_agent();
 }

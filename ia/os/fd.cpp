@@ -4,12 +4,15 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <bit>
 #include <cerrno>
+#include <climits>
 #include <cstdint>
 
 #include "ia/os/cancellation.h"
@@ -20,6 +23,33 @@ namespace {
 // One bit for each descriptor up to the kernel's default ceiling, fs.nr_open.
 constexpr int kMarkable = 1 << 20;
 std::array<std::atomic<std::uint64_t>, kMarkable / 64> marks;
+
+// The kernel's table of descriptors starts with 64 entries, and doubles. In a process with threads, each
+// doubling waits for an RCU grace period, of 10 ms or more, during which the caller holds an adapter's lock.
+// So the table takes one large step: for nothing while there is only one thread, and else when it is nearly
+// full.
+constexpr int kNearlyFull = 56;
+constexpr rlim_t kLargeTable = 4096;  // 32 KiB of the kernel's memory
+std::atomic<int> widen_table_at{0};
+
+bool is_only_thread() {
+  struct stat threads {};
+  return stat("/proc/self/task", &threads) == 0 && threads.st_nlink == 3;
+}
+
+void widen_table(int newest) noexcept {
+  const int error = errno;
+  const Uncancellable held;
+  const bool widens = newest >= kNearlyFull || is_only_thread();
+  widen_table_at.store(widens ? INT_MAX : kNearlyFull, std::memory_order_relaxed);
+  if (rlimit limit{}; widens && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    // Not a copy of `newest`: closing that would drop the process's locks on the file.
+    const Fd any = Fd::attempt(eventfd, 0U, EFD_CLOEXEC);
+    const Fd highest(
+        fcntl(any.get(), F_DUPFD_CLOEXEC, static_cast<int>(std::min(limit.rlim_cur, kLargeTable)) - 1));
+  }
+  errno = error;
+}
 
 }  // namespace
 
@@ -73,6 +103,7 @@ Fd::Fd(int fd) noexcept : fd_(fd) {
     ::close(fd);
   }
   mark_for_fork(fd_, true);
+  if (fd_ >= widen_table_at.load(std::memory_order_relaxed)) widen_table(fd_);
 }
 
 void Fd::reset() noexcept {

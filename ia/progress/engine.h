@@ -101,6 +101,9 @@ class Engine {
   // For a caller that polls: sleeps until there is work, but only briefly, since it may be waiting for
   // something else. Unlocks meanwhile.
   void nap(Waiter& waiter);
+  // For a caller that has been woken by a descriptor, and will sleep on it again: its turns so far do not
+  // count as polling.
+  void forget_turns() { polls_from_ = turns() + Progress::kTurnsToPoll; }
   // Sends all that was deferred.
   void flush() { sources_.flush(PollSet::kNever); }
 

@@ -52,7 +52,9 @@ struct CellCopy {
     for (Cell* const copy : {before, cells, after}) count = read_items(table, offset_of(place), copy, count);
     return count;
   }
-  bool whole(size_t i) const { return before[i].sequence == after[i].sequence && before[i].sequence % 2 == 0; }
+  bool whole(size_t i) const {
+    return before[i].sequence == after[i].sequence && before[i].sequence % 2 == 0;
+  }
 
   Cell before[kMost];
   Cell cells[kMost];

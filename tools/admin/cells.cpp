@@ -100,7 +100,8 @@ void Cells::each(Kind kind, uint64_t after, const std::function<bool(const Cell&
     // Objects that were made one after another mostly lie side by side, and are then read together.
     const uint32_t first = entry->place;
     auto last = entry;
-    while (last + 1 != end && last[1].place == last->place + 1 && last[1].place - first < AdapterReader::kBlockCells)
+    while (last + 1 != end && last[1].place == last->place + 1 &&
+           last[1].place - first < AdapterReader::kBlockCells)
       ++last;
     const std::vector<Cell> cells = adapter_.cells_at(first, last->place - first + 1);
     for (size_t i = 0; entry <= last; ++entry, ++i) {

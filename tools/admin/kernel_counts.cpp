@@ -77,7 +77,8 @@ std::map<std::string, ThreadTimes> thread_times(int pid) {
   std::map<std::string, ThreadTimes> threads;
   for (const std::string& thread : entries_of(folder)) {
     ThreadTimes times;
-    if (contents_of(folder + thread + "/schedstat") >> times.running >> times.delayed) threads[thread] = times;
+    if (contents_of(folder + thread + "/schedstat") >> times.running >> times.delayed)
+      threads[thread] = times;
   }
   return threads;
 }
@@ -99,7 +100,8 @@ std::map<std::string, QuotaCounts> CpuCgroups::quotas_of(int pid) const {
   // A cgroup outside this process's cgroup namespace starts with "/..", and is not in the mount.
   if (root_.empty() || !path.starts_with('/') || path.starts_with("/..")) return quotas;
   for (;; path.resize(std::max<size_t>(1, path.rfind('/')))) {
-    if (const QuotaCounts counts = read_quota(root_ + path, unified_); counts.cores > 0) quotas[path] = counts;
+    if (const QuotaCounts counts = read_quota(root_ + path, unified_); counts.cores > 0)
+      quotas[path] = counts;
     if (path == "/") return quotas;
   }
 }

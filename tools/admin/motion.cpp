@@ -108,7 +108,8 @@ void Motion::Look::add(const AdapterReader& adapter, const CpuCgroups& cgroups) 
   const auto [entry, is_new] = processes.try_emplace(adapter.id().process());
   ProcessSample& process = entry->second;
   if (is_new) process = {now(), thread_times(adapter.pid()), cgroups.quotas_of(adapter.pid())};
-  for (const auto& [id, evd] : evds) process.attends |= evd.has_connection && is_attended(evd.record, instant);
+  for (const auto& [id, evd] : evds)
+    process.attends |= evd.has_connection && is_attended(evd.record, instant);
   // A throttled rank may compute for long between its messages.
   may_move = may_move || (connected && is_running(adapter.pid()));
 }
@@ -137,7 +138,8 @@ void Motion::describe(const AdapterReader& adapter, const state::Cell& endpoint,
   const state::EndpointRecord& record = endpoint.endpoint;
   v1::LinkMotion& motion = *out.mutable_motion();
   motion.set_transport(tools::escape(record.transport.view()));
-  motion.set_messages(rise(before->counters.receives_completed.get(), after->counters.receives_completed.get()));
+  motion.set_messages(
+      rise(before->counters.receives_completed.get(), after->counters.receives_completed.get()));
   motion.set_missed_receives(after->missed_receives - before->missed_receives);
   motion.set_starved_seconds(in_seconds(rise(before->starved_for, after->starved_for)));
   // A software transport finds an SRQ empty only if all of its receives are in the EVD, or with the program.
@@ -147,7 +149,8 @@ void Motion::describe(const AdapterReader& adapter, const state::Cell& endpoint,
     motion.set_receives(static_cast<uint32_t>(std::min<uint64_t>(kept, UINT32_MAX)));
   }
   if (has_sent) set_delivery(before->delivery, after->delivery, *motion.mutable_delivery());
-  if (auto shortfall = shortfall_of(adapter.card(), record)) *motion.mutable_shortfall() = std::move(*shortfall);
+  if (auto shortfall = shortfall_of(adapter.card(), record))
+    *motion.mutable_shortfall() = std::move(*shortfall);
 }
 
 void Motion::describe(const ObjectId& process, v1::ProcessSnapshot& out) const {
@@ -169,8 +172,9 @@ void Motion::describe(const ObjectId& process, v1::ProcessSnapshot& out) const {
   for (const auto& [path, counts] : after.quotas) {
     const auto earlier = before.quotas.find(path);
     if (earlier == before.quotas.end() || counts.periods <= earlier->second.periods) continue;
-    const double share = static_cast<double>(rise(earlier->second.throttled_periods, counts.throttled_periods)) /
-                         static_cast<double>(counts.periods - earlier->second.periods);
+    const double share =
+        static_cast<double>(rise(earlier->second.throttled_periods, counts.throttled_periods)) /
+        static_cast<double>(counts.periods - earlier->second.periods);
     if (share < motion.throttled_share()) continue;
     motion.set_throttled_share(share);
     motion.set_cgroup(tools::escape(path));

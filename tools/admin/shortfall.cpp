@@ -62,7 +62,8 @@ std::optional<v1::Shortfall> without_verbs(const state::Detour& detour) {
     case Obstacle::no_resources:
       return remedied("Run `datctl doctor` on its host.", Blame::fault);
     case Obstacle::unreachable:
-      return remedied("Check the RDMA ports of both hosts, or name the right one in REDAT_RDMA.", Blame::fault);
+      return remedied("Check the RDMA ports of both hosts, or name the right one in REDAT_RDMA.",
+                      Blame::fault);
     default:
       return std::nullopt;
   }
@@ -80,8 +81,8 @@ std::optional<v1::Shortfall> shortfall_of(const state::Card& adapter, const stat
   if (endpoint.transport.view() != "tcp") return std::nullopt;
   if (!stays_on_host(endpoint)) return without_verbs(endpoint.detour);
   if (adapter.transport.view() == "tcp") {
-    return make_shortfall("shm", "has opened an adapter that has only TCP", "Give it redat-auto or redat-soft.",
-                          Blame::choice);
+    return make_shortfall("shm", "has opened an adapter that has only TCP",
+                          "Give it redat-auto or redat-soft.", Blame::choice);
   }
   return make_shortfall("shm", "is another user's, or is kept from shared memory",
                         "Run the job as one user. With REDAT_LOG=info, the library says what failed.",

@@ -17,8 +17,8 @@ constexpr uint64_t kFewestPackets = 20;
 // How many times worse than its peers an outlier is.
 constexpr double kTimesTheLoss = 5;
 constexpr double kTimesSlower = 8;
-// Small messages never reach a network's speed. Unless both looks found a backlog, the gap must be too wide for
-// that to explain it.
+// Small messages never reach a network's speed. Unless both looks found a backlog, the gap must be too wide
+// for that to explain it.
 constexpr double kTimesSlowerWithoutBacklog = 100;
 // A link that carries less shows nothing of its bandwidth.
 constexpr uint64_t kFewestBytes = 64 << 10;
@@ -41,11 +41,14 @@ struct Route {
   double round_trip = 0;
   bool backlogged = false;
 
-  double loss() const { return static_cast<double>(lost) / static_cast<double>(std::max<uint64_t>(packets, 1)); }
+  double loss() const {
+    return static_cast<double>(lost) / static_cast<double>(std::max<uint64_t>(packets, 1));
+  }
   // Bytes a second, while it has any to send.
   double speed() const { return throughput / std::max(busy_share, 0.001); }
   double top_speed() const { return std::max(speed(), burst_rate); }
-  // TCP also counts itself busy while a delayed acknowledgement is due. Its bursts are then far faster than that.
+  // TCP also counts itself busy while a delayed acknowledgement is due. Its bursts are then far faster than
+  // that.
   bool is_full() const { return busy_share >= 0.3 && burst_rate <= 16 * speed(); }
   bool carries_data() const { return bytes >= kFewestBytes && bytes >= 256 * packets; }
 };
@@ -89,8 +92,8 @@ std::string loss_text(const Routes& routes, const char* whose) {
 // Some bad routes, and the words for them.
 struct Culprit {
   Routes routes;
-  std::string subject;    // "n1 to n3", or "every link of n2"
-  std::string likewise;   // further routes, which no host has in common
+  std::string subject;   // "n1 to n3", or "every link of n2"
+  std::string likewise;  // further routes, which no host has in common
   std::string what_to_check;
   bool is_plural = false;
 };
@@ -108,7 +111,8 @@ class Network {
     const Routes counted = where([](const Route& route) { return route.packets >= kFewestPackets; });
     const double loss = usual_loss(counted);
     Routes narrow = find_narrow(loaded), lossy;
-    std::erase_if(narrow, [&](const Route* route) { return is_lossy(*route, kLossOnTcp) && !is_queued(*route); });
+    std::erase_if(narrow,
+                  [&](const Route* route) { return is_lossy(*route, kLossOnTcp) && !is_queued(*route); });
     const std::set<const Route*> explained(narrow.begin(), narrow.end());
     std::ranges::copy_if(counted, std::back_inserter(lossy), [&](const Route* route) {
       return is_lossy(*route, std::max(kLossOnTcp, kTimesTheLoss * loss)) && !explained.contains(route);
@@ -127,8 +131,8 @@ class Network {
     const std::string_view from = host_of(link.local_address()), to = host_of(link.remote_address());
     host_names_[from] = job_.nodes[node].owner.host();
     const v1::Delivery& delivery = link.motion().delivery();
-    if (!(delivery.seconds() > 0) || from == to || link.host_only() || job_.lacking_processor.contains(node) ||
-        job_.lacking_processor.contains(end.peer))
+    if (!(delivery.seconds() > 0) || from == to || link.host_only() ||
+        job_.lacking_processor.contains(node) || job_.lacking_processor.contains(end.peer))
       return;
     Route& route = routes_.try_emplace({from, to}, Route{from, to}).first->second;
     if (route.link == nullptr || delivery.packets() > route.link->motion().delivery().packets()) {
@@ -140,7 +144,8 @@ class Network {
     route.lost += delivery.lost_packets();
     route.bytes += delivery.bytes();
     route.throughput += static_cast<double>(delivery.bytes()) / delivery.seconds();
-    route.busy_share = std::max(route.busy_share, std::min(1.0, delivery.busy_seconds() / delivery.seconds()));
+    route.busy_share =
+        std::max(route.busy_share, std::min(1.0, delivery.busy_seconds() / delivery.seconds()));
     route.burst_rate = std::max(route.burst_rate, static_cast<double>(delivery.burst_rate()));
     route.backlogged |= delivery.backlog() >= kBacklog;
   }
@@ -212,8 +217,12 @@ class Network {
     const size_t count = weight(*worst), of = (from.bad != 0 ? from.all : 0) + (to.bad != 0 ? to.all : 0);
     Culprit culprit;
     culprit.is_plural = count != of;
-    culprit.subject = (count == of ? "every link " : std::to_string(count) + " of the " + std::to_string(of) + " links ") +
-                      (to.bad == 0 ? "from " : from.bad == 0 ? "to " : "of ") + name_at(address);
+    culprit.subject =
+        (count == of ? "every link " : std::to_string(count) + " of the " + std::to_string(of) + " links ") +
+        (to.bad == 0     ? "from "
+         : from.bad == 0 ? "to "
+                         : "of ") +
+        name_at(address);
     culprit.what_to_check = "the interface of " + name_at(address) + ", its cable and its switch port";
     const auto touches = [&](const Route* route) { return route->from == address || route->to == address; };
     std::ranges::copy_if(bad, std::back_inserter(culprit.routes), touches);
@@ -262,11 +271,12 @@ class Network {
     std::map<std::string_view, double> sent, received;
     double speed = 0;
     for (const Route* route : culprit.routes)
-      speed = std::max({speed, sent[route->from] += route->throughput, received[route->to] += route->throughput});
+      speed =
+          std::max({speed, sent[route->from] += route->throughput, received[route->to] += route->throughput});
     report(v1::CAUSE_BANDWIDTH, culprit,
-           std::string(culprit.is_plural ? "are" : "is") + " limited by the network, at " + speed_text(speed) +
-               (culprit.routes.size() > 1 ? " in all" : "") + ", while other links reach " +
-               speed_text(usual_speed_),
+           std::string(culprit.is_plural ? "are" : "is") + " limited by the network, at " +
+               speed_text(speed) + (culprit.routes.size() > 1 ? " in all" : "") +
+               ", while other links reach " + speed_text(usual_speed_),
            " for a low speed, a shaper or other traffic; `ethtool` and `tc qdisc` show a host's own.");
   }
 

@@ -64,17 +64,17 @@ void find_throttled(MovingJob& job) {
   const std::vector<size_t> culprits = worst_first(delays, std::identity());
   job.lacking_processor.insert(culprits.begin(), culprits.end());
   if (!are_outliers(under_quota, job))
-    return job.remarks.push_back("a cgroup's quota throttles " + counted(under_quota, "process", "processes"));
+    return job.remarks.push_back("a cgroup's quota throttles " +
+                                 counted(under_quota, "process", "processes"));
   const v1::ProcessMotion& worst = motion_of(job, culprits.front());
-  job.slowdowns.push_back({v1::CAUSE_THROTTLED, culprits,
-                           about(culprits,
-                                 "is throttled by its cgroup to " + percent(worst.quota()) +
-                                     " of a core, and is kept from running " + percent(delayed_share(worst)) +
-                                     " of the time",
-                                 job),
-                           "Raise the CPU quota of " + worst.cgroup() + " on " +
-                               job.nodes[culprits.front()].owner.host() +
-                               ": its cpu.max or cpu.cfs_quota_us, or its container's limit."});
+  job.slowdowns.push_back(
+      {v1::CAUSE_THROTTLED, culprits,
+       about(culprits,
+             "is throttled by its cgroup to " + percent(worst.quota()) +
+                 " of a core, and is kept from running " + percent(delayed_share(worst)) + " of the time",
+             job),
+       "Raise the CPU quota of " + worst.cgroup() + " on " + job.nodes[culprits.front()].owner.host() +
+           ": its cpu.max or cpu.cfs_quota_us, or its container's limit."});
 }
 
 // On an oversubscribed host every process waits, and unevenly. So most of the job must have whole cores.
@@ -217,7 +217,8 @@ void find_few_receives(MovingJob& job) {
   });
   if (starved.empty()) return;
   if (!are_outliers(starved.size(), job))
-    return job.remarks.push_back(counted(starved.size(), "process runs", "processes run") + " out of receives");
+    return job.remarks.push_back(counted(starved.size(), "process runs", "processes run") +
+                                 " out of receives");
   const std::vector<size_t> culprits = worst_first(starved, misses);
   const WaitGraph::End& end = *starved[culprits.front()];
   job.slowdowns.push_back(

@@ -76,11 +76,13 @@ std::vector<std::string> report_slowness(const Nodes& nodes, std::span<const v1:
     });
     if (members.empty()) continue;
     MovingJob job{nodes, hosts, std::move(members)};
-    for (const auto find : {find_slow_processors, find_slow_links, find_few_receives, find_shortfalls}) find(job);
+    for (const auto find : {find_slow_processors, find_slow_links, find_few_receives, find_shortfalls})
+      find(job);
     for (const Slowdown& slowdown : job.slowdowns) add_slowdown(slowdown, nodes, *out.add_findings());
     const std::string& name = nodes[first].owner.job();
     for (const std::string& remark : job.remarks)
-      remarks.push_back(name.empty() ? remark : std::string("in job ").append(name).append(", ").append(remark));
+      remarks.push_back(name.empty() ? remark
+                                     : std::string("in job ").append(name).append(", ").append(remark));
   }
   return remarks;
 }

@@ -40,7 +40,8 @@ bool went_silent(const state::Event& failure) {
 // Fills in one process, adapter by adapter.
 class ProcessReader {
  public:
-  ProcessReader(const AdapterReader& first, uint64_t threshold, const Motion& motion, v1::ProcessSnapshot& out)
+  ProcessReader(const AdapterReader& first, uint64_t threshold, const Motion& motion,
+                v1::ProcessSnapshot& out)
       : id_(first.id().process()),
         threshold_(threshold),
         is_launcher_(is_launcher(first)),
@@ -208,7 +209,8 @@ void take_snapshot(const Folder& folder, const std::string& job, uint64_t thresh
   for (const ObjectId& id : folder.list(warnings)) {
     const auto adapter = folder.open(id, warnings);
     if (!adapter || !adapter->live() || !is_in_job(adapter->header().job.view(), job)) continue;
-    if (!process || process->id() != id.process()) process.emplace(*adapter, threshold, motion, *out.add_processes());
+    if (!process || process->id() != id.process())
+      process.emplace(*adapter, threshold, motion, *out.add_processes());
     process->add(*adapter, links[adapter->user()]);
   }
   for (const auto& [user, count] : links) {

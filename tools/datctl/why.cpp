@@ -45,8 +45,9 @@ void why(Session& session, const Selection& selection) {
             wrapped(printable(job.empty() ? finding.remedy() : "Job " + job + ". " + finding.remedy()), 2);
   }
   print(session.json() ? json_line(diagnosis) : text);
-  if (std::any_of(diagnosis.findings().begin(), diagnosis.findings().end(),
-                  [](const v1::Finding& finding) { return finding.cause() != v1::CAUSE_HOST_SILENT && !finding.only_slow(); })) {
+  if (std::any_of(diagnosis.findings().begin(), diagnosis.findings().end(), [](const v1::Finding& finding) {
+        return finding.cause() != v1::CAUSE_HOST_SILENT && !finding.only_slow();
+      })) {
     session.fail(kFailed);
   }
 }

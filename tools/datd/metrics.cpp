@@ -30,8 +30,8 @@ struct Metric {
 constexpr auto kCounter = prometheus::MetricType::Counter;
 constexpr Metric kAllFailures{"redat_connection_failures_total", "Failed connections and attempts, by cause.",
                               kCounter};
-constexpr Metric kJobFailures{"redat_job_connection_failures_total", "Failed connections and attempts, by job.",
-                              kCounter};
+constexpr Metric kJobFailures{"redat_job_connection_failures_total",
+                              "Failed connections and attempts, by job.", kCounter};
 
 // Each is summed by transport, and again by job.
 struct TrafficMetric {
@@ -155,12 +155,10 @@ bool has_recent_failures(const admin::AdapterReader& adapter) {
 // One series an adapter, never one an endpoint: a job may have 100,000 of those.
 void measure(const admin::AdapterReader& adapter, const JobLabels& job, Scrape& scrape) {
   const v1::Owner owner = admin::owner_of(adapter);
-  const Labels labels{{"id", adapter.id().text()},
-                      {"job", job.job},
-                      {"user", job.user},
-                      {"program", owner.program()},
-                      {"adapter", owner.adapter()},
-                      {"transport", tools::escape(adapter.card().transport.view())}};
+  const Labels labels{
+      {"id", adapter.id().text()},  {"job", job.job},
+      {"user", job.user},           {"program", owner.program()},
+      {"adapter", owner.adapter()}, {"transport", tools::escape(adapter.card().transport.view())}};
   if (adapter.has_table()) measure_objects(adapter, labels, scrape);
   std::map<std::string, int> outcomes;
   for (const state::Event& event : adapter.failures()) {

@@ -125,7 +125,9 @@ void Tally::count(std::string_view transport, const Traffic& now, Traffic& count
   const auto known = transports.find(transport);
   if (known == transports.end()) return;
   // These two start again: retransmissions with each connection, and missed receives after 2^32.
-  const auto since_restart = [](uint64_t before, uint64_t after) { return after - (after < before ? 0 : before); };
+  const auto since_restart = [](uint64_t before, uint64_t after) {
+    return after - (after < before ? 0 : before);
+  };
   const Traffic added{admin::rise(counted.sent, now.sent), admin::rise(counted.received, now.received),
                       since_restart(counted.retransmissions, now.retransmissions),
                       since_restart(counted.missed_receives, now.missed_receives)};

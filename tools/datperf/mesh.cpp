@@ -48,13 +48,14 @@ class Phases {
   Row figures_;
 };
 
-std::vector<RankCard> swap_cards(pmi::Client& launcher, const RankCard& own) {
-  launcher.put(card_key(launcher.rank()), own.encode());
+// A rank fetches only the cards of those that it dials. Rank 0 also reports the hosts of the rest.
+std::map<size_t, RankCard> swap_cards(pmi::Client& launcher, const MeshRank& own) {
+  launcher.put(card_key(launcher.rank()), own.card().encode());
   launcher.barrier();
-  std::vector<RankCard> cards;
-  cards.reserve(launcher.size());
+  std::map<size_t, RankCard> cards;
   for (size_t rank = 0; rank < launcher.size(); ++rank) {
-    cards.push_back(rank == launcher.rank() ? own : RankCard::decode(launcher.get(card_key(rank))));
+    if (launcher.rank() == 0 || own.dials(launcher.rank(), rank))
+      cards[rank] = RankCard::decode(launcher.get(card_key(rank)));
   }
   return cards;
 }
@@ -95,9 +96,9 @@ void measure(pmi::Client& launcher, const Options& options) {
   const OnInterrupt partial([&] {
     if (!report.finished()) report.add(row_so_far());
   });
-  const std::vector<RankCard> cards = swap_cards(launcher, rank.card());
+  const std::map<size_t, RankCard> cards = swap_cards(launcher, rank);
   phases.end("publish");
-  for (const RankCard& card : cards) report.add_host(card.host);
+  for (const auto& card : cards) report.add_host(card.second.host);
 
   const uint64_t resident = tools::resident_bytes();
   phases.restart();

@@ -44,12 +44,12 @@ MeshRank::MeshRank(const std::string& adapter, const MeshShape& shape)
       listener_(adapter_, connections_),
       endpoints_(shape.ranks) {}
 
-void MeshRank::connect(const std::vector<RankCard>& cards) {
-  for (const RankCard& card : cards) card.check_reach(adapter_);
+void MeshRank::connect(const std::map<size_t, RankCard>& cards) {
+  for (const auto& card : cards) card.second.check_reach(adapter_);
   for (size_t step = 1; step < shape_.ranks; ++step) {
     const size_t peer = (shape_.rank + step) % shape_.ranks;
     if (!dials(shape_.rank, peer)) continue;
-    const RankCard& card = cards[peer];
+    const RankCard& card = cards.at(peer);
     make_endpoint(peer).connect(card.address, card.qualifier, shape_.timeout,
                                 to_string(card.nonce) + ',' + to_string(shape_.rank) + ';');
   }
@@ -61,8 +61,12 @@ void MeshRank::connect(const std::vector<RankCard>& cards) {
       --outstanding;
     } else {
       const size_t peer = peer_of(event);
-      fail_with_peer(peer, tools::explain_ending(event) + " (it listens on " + cards[peer].address.text() +
-                               ", qualifier " + to_string(cards[peer].qualifier) + ")");
+      std::string reason = tools::explain_ending(event);
+      if (dials(shape_.rank, peer)) {
+        const RankCard& card = cards.at(peer);
+        reason += " (it listens on " + card.address.text() + ", qualifier " + to_string(card.qualifier) + ")";
+      }
+      fail_with_peer(peer, reason);
     }
   }
 }

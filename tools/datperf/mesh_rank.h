@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -29,16 +30,16 @@ class MeshRank {
 
   const tools::Adapter& adapter() const { return adapter_; }
   RankCard card() const { return {adapter_.address(), listener_.qualifier(), nonce_}; }
+  bool dials(size_t from, size_t to) const;
 
   // Every rank must have finished one of these before any starts the next.
-  void connect(const std::vector<RankCard>& cards);
+  void connect(const std::map<size_t, RankCard>& cards);
   void exchange();
   void disconnect();
 
  private:
   enum class Direction : uint8_t { in, out };
 
-  bool dials(size_t from, size_t to) const;
   size_t slot(size_t peer, Direction direction, uint64_t message) const;
   std::span<uint8_t> bytes(size_t slot) const { return {memory_.get() + slot * shape_.bytes, shape_.bytes}; }
   DAT_LMR_TRIPLET triplet(size_t slot) const { return region_.local(slot * shape_.bytes, shape_.bytes); }

@@ -91,12 +91,20 @@ std::uint32_t MemoryKeys::bind(Window& window, const Binding& binding, std::uint
   return static_cast<WindowKey&>(window).bind(binding, link);
 }
 
-Pin MemoryKeys::new_key(const Region& range) const {
+std::uint32_t MemoryKeys::random_key() {
+  if (random_keys_left_ == 0) {
+    if (!fill_random(std::as_writable_bytes(std::span(random_keys_)))) fail_errno(errno, "get random bytes");
+    random_keys_left_ = random_keys_.size();
+  }
+  return random_keys_[--random_keys_left_];
+}
+
+Pin MemoryKeys::new_key(const Region& range) {
   const auto is_free = [this](std::uint32_t key) {
     return key != kInlineKey && !grants_.contains(key) && regions_.find(key) == nullptr;
   };
   Pin pin = offload_ != nullptr ? offload_->pin(range, is_free) : Pin();
-  while (!is_free(pin.key)) pin.key = static_cast<std::uint32_t>(random_bits());
+  while (!is_free(pin.key)) pin.key = random_key();
   return pin;
 }
 

@@ -1,6 +1,7 @@
 // The remote keys of a software adapter, and the checks behind every access by a peer.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <unordered_map>
@@ -106,7 +107,8 @@ class MemoryKeys {
   void revoke(std::uint32_t key) noexcept;
   RegionKey* registration_of(DAT_LMR_CONTEXT region) const;
   // The device's key for the range, or else a random one.
-  Pin new_key(const Region& range) const;
+  Pin new_key(const Region& range);
+  std::uint32_t random_key();
 
   const RegionTable& regions_;
   Lock& main_lock_;
@@ -114,6 +116,9 @@ class MemoryKeys {
   std::uint64_t last_link_ = 0;
   std::unordered_map<std::uint32_t, Grant> grants_;
   std::uint32_t revocations_ = 0;
+  // Drawn many at once, since the system call would be a third of a registration's time.
+  std::array<std::uint32_t, 64> random_keys_{};
+  std::size_t random_keys_left_ = 0;
 };
 
 }  // namespace redat::ia::soft

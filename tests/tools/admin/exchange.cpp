@@ -1,7 +1,8 @@
-// One rank of a job that exchanges messages between all pairs, round after round, for `datctl why` to look at.
+// One rank of a job that exchanges messages between all pairs, round after round, for `datctl why` to look
+// at.
 //
-// Its arguments are ADAPTER RANKS and settings, as NAME=NUMBER. It prints its address and qualifier, reads one
-// line with those of all lower ranks, connects, and prints "running". It ends when a peer does.
+// Its arguments are ADAPTER RANKS and settings, as NAME=NUMBER. It prints its address and qualifier, reads
+// one line with those of all lower ranks, connects, and prints "running". It ends when a peer does.
 #include <iostream>
 #include <map>
 #include <sstream>
@@ -98,16 +99,19 @@ class Rank {
   uint64_t next_completion() {
     DAT_EVENT event{};
     bool found = false;
-    for (const auto end = Clock::now() + kPatience; settings_.at("poll") != 0 && !found && Clock::now() < end;)
+    for (const auto end = Clock::now() + kPatience;
+         settings_.at("poll") != 0 && !found && Clock::now() < end;)
       found = transfers_.dequeue(event);
-    const DAT_DTO_COMPLETION_EVENT_DATA data = (found ? event : next(transfers_)).event_data.dto_completion_event_data;
+    const DAT_DTO_COMPLETION_EVENT_DATA data =
+        (found ? event : next(transfers_)).event_data.dto_completion_event_data;
     if (data.status != DAT_DTO_SUCCESS) throw std::runtime_error(describe(data.status));
     return data.user_cookie.as_64;
   }
 
   void expect_established() {
     const DAT_EVENT event = next(connections_);
-    if (event.event_number != DAT_CONNECTION_EVENT_ESTABLISHED) throw std::runtime_error(explain_ending(event));
+    if (event.event_number != DAT_CONNECTION_EVENT_ESTABLISHED)
+      throw std::runtime_error(explain_ending(event));
   }
 
   void post_receive(size_t link) {
