@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(redat VERSION 1.1.0 DESCRIPTION "DAT 2.0 over rdma_cm, shared memory and TCP" LANGUAGES C CXX)
+project(redat VERSION 2.0.0 DESCRIPTION "DAT 2.0 over verbs, shared memory and TCP" LANGUAGES C CXX)
 
 include(cmake/layout.cmake)
 include(CTest)

@@ -4,11 +4,9 @@
 // - It drops a refused client without a TLS alert. So datctl, which learns the cause from the alert, can say
 //   only "Socket closed", for a missing certificate as for a foreign one.
 // - It tells the server's code nothing of a failed handshake. Its own log has no address, and says
-// "certificate
-//   verify failed" alike for a wrong authority and a wrong purpose.
+//   "certificate verify failed" alike for a wrong authority and a wrong purpose.
 // - It reloads on a timer, not on SIGHUP. If it reads a new certificate before its key, it fails the
-// handshakes
-//   that follow, where datd keeps the old pair.
+//   handshakes that follow, where datd keeps the old pair.
 #pragma once
 
 #include <mutex>

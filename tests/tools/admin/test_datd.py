@@ -288,12 +288,25 @@ class Tcp(DatdTest):
         self.assertIn("puppet", from_afar.stdout)
 
     def test_metrics(self) -> None:
-        server, client = self.connected_pair()
+        server, client = self.connected_pair(env={"REDAT_JOB": "41"})
         server.ask("receive 100"), client.ask("send 100"), client.ask("completion")
         self.puppet(name='x"} 1\n\x1b')
         datd = self.datd("--metrics", "127.0.0.1:0")
         text = self.scrape(datd)
-        self.assertRegex(text, r'\nredat_endpoints\{id="[^"]+",program="client",adapter="redat-shm",transport="shm",state="CONNECTED"\} 1\n')
+        self.assertRegex(text, r'\nredat_endpoints\{id="[^"]+",job="41",user="\w+",program="client",adapter="redat-shm",transport="shm",state="CONNECTED"\} 1\n')
         self.assertRegex(text, r'\nredat_sent_bytes\{.*program="client".*\} 100\n')
         self.assertIn(r'program="x\"} 1\\x0a\\x1b"', text)
         self.assertIn("\nredat_state_warnings 0\n", text)
+        client.ask("send 7")
+        self.eventually(lambda: re.search(r'\nredat_job_missed_receives_total\{job="41",user="\w+"\} 1\n', self.scrape(datd)))
+        server.ask("receive 7"), client.ask("completion")
+        text = self.scrape(datd)
+        self.assertIn('\nredat_missed_receives_total{transport="shm"} 1\n', text)
+        self.assertRegex(text, r'\nredat_job_transmit_bytes_total\{job="41",user="\w+"\} 7\n')
+
+    def test_further_jobs_share_one_series(self) -> None:
+        datd = self.datd("--metrics", "127.0.0.1:0")
+        for job in range(259):
+            self.puppet(env={"REDAT_JOB": str(job)})
+        jobs = re.findall(r'^redat_job_transmit_bytes_total\{job="([^"]*)"', self.scrape(datd), re.MULTILINE)
+        self.assertEqual((len(jobs), jobs.count("(other)")), (257, 1))

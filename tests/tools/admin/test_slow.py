@@ -109,6 +109,16 @@ class Network(JobTest):
         finding = self.expect("PACKET_LOSS", r"^n1 to n3 retransmits [\d.]+% of its packets \(\d+ of \d+\), against [\d.]+% on other links$")
         self.assertEqual([owner["rank"] for owner in finding["culprits"]], [1])
 
+    def test_metrics_count_what_a_job_sends_again(self) -> None:
+        datd = self.on(1, BIN / "datd", "--listen", f"unix:{self.scratch}/second.sock", "--metrics", "127.0.0.1:9471",
+                       env={"REDAT_HISTORY_DIR": "off"})
+        datd.line_with("ready")
+        self.drop(0, "ip length gt 200")
+        self.job("redat-soft-eth0", 2, common="rest_us=2000")
+        get = "import http.client as h; c = h.HTTPConnection('127.0.0.1:9471'); c.request('GET', '/metrics'); print(c.getresponse().read().decode())"
+        for series in r'redat_retransmissions_total\{transport="tcp"\}', r'redat_job_retransmissions_total\{job="7",user="\w+"\}':
+            self.eventually(lambda: re.search(f"\n{series} [1-9]", self.run_tool("ip", "netns", "exec", "n1", "python3", "-c", get).stdout))
+
     def test_a_host_with_little_bandwidth(self) -> None:
         self.job("redat-soft-eth0", 4, common="rest_us=2000 size=262144")
         self.expect_nothing()
@@ -165,9 +175,18 @@ class OneHost(JobTest):
 
 
 class WithADevice(JobTest):
+    """Rank 0 is in one network namespace and the others in a second. Both see the guest's device."""
+
+    def rank(self, rank: int, *arguments: object, env: dict[str, str]) -> Background:
+        return self.start("ip", "netns", "exec", "right" if rank else "left", BIN / "admin_exchange", *arguments, env=env)
+
     def test_a_rank_that_is_kept_from_verbs(self) -> None:
-        """Each rank has an address of its own, and a network namespace would hide the device, so none can use shm."""
-        self.skipTest("todo")
+        settings = "size=64 largest=64 burst=1 rest_us=50000 REDAT_KEY_FILE=none REDAT_RDMA=rxe0"
+        control = self.job("redat-auto-veth0", 3, common=settings)
+        self.expect_nothing()
+        self.end(control)
+        self.job("redat-auto-veth0", 3, {2: ["REDAT_RDMA=off"]}, settings)
+        self.expect("SLOW_TRANSPORT", r"^rank 2 [^;]* has 1 connection on tcp while its peers use verbs: it has verbs switched off$")
 
 
 class Quota(JobTest):
