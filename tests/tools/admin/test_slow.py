@@ -186,7 +186,7 @@ class WithADevice(JobTest):
         self.expect_nothing()
         self.end(control)
         self.job("redat-auto-veth0", 3, {2: ["REDAT_RDMA=off"]}, settings)
-        self.expect("SLOW_TRANSPORT", r"^rank 2 [^;]* has 1 connection on tcp while its peers use verbs: it has verbs switched off$")
+        self.expect("SLOW_TRANSPORT", r"^rank 2 [^;]* has 1 connection on tcp while its peers use verbs: it has verbs switched off")
 
 
 class Quota(JobTest):

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -128,12 +129,13 @@ class JobTest(unittest.TestCase):
         return self.runs[-1]
 
     def ends(self, run: Run, status: int = 0, says: str | None = None) -> Run:
-        """Waits for the run. `says` is a pattern for its standard error, which success leaves empty."""
+        """Waits for the run. `says` is a pattern for its standard error, which success leaves empty
+        but for a progress bar."""
         self.assertEqual(run.process.wait(DEADLINE), status, run.err)
         if says is not None:
             self.assertRegex(run.err, says)
         elif status == 0:
-            self.assertEqual(run.err, "")
+            self.assertEqual(re.sub(r"(?m)^\[[#.]{20}\] .*\n", "", run.err), "")
         return run
 
     def datrun(self, *arguments: object, status: int = 0, says: str | None = None, **options: Any) -> Run:
