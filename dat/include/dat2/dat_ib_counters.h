@@ -4,17 +4,28 @@
 
 #include <dat2/dat_ib_types.h>
 
-/* counter is from the enumeration for the handle's type. Its last value selects them all, and is then the
- * length of the array at values. */
+/* Copies counters of an adapter, endpoint or EVD to `values`, and zeroes them if `reset` is not 0.
+ * `counter` is from the enumeration below for the handle's type. Its last value, such as
+ * DCNT_EP_ALL_COUNTERS, selects them all, and is then the length that the array needs. A counter that
+ * redat does not keep reads 0.
+ * DAT_INVALID_PARAMETER: the counter is unknown. DAT_INVALID_HANDLE: the object is of another kind. */
 #define dat_ib_query_counters(handle, counter, values, reset)                                             \
   dat_extension_op((DAT_HANDLE)(handle), DAT_IB_QUERY_COUNTERS_OP, (int)(counter), (DAT_UINT64*)(values), \
                    (int)(reset))
+
+/* As dat_ib_query_counters(), but prints the counters to stdout, one "NAME = value" a line. It leaves out
+ * those that redat does not keep. */
 #define dat_ib_print_counters(handle, counter, reset) \
   dat_extension_op((DAT_HANDLE)(handle), DAT_IB_PRINT_COUNTERS_OP, (int)(counter), (int)(reset))
 
-/* group is a DAT_IA_COUNTER_TYPE. */
+/* Starts a group of an adapter's counters; `group` is a DAT_IA_COUNTER_TYPE. DCNT_IA_CM always runs, so
+ * the call succeeds and does nothing. The link and diagnostic groups give DAT_MODEL_NOT_SUPPORTED, or
+ * DAT_NOT_IMPLEMENTED if the adapter's dat.conf line names one of uDAPL's libraries. */
 #define dat_ib_start_counter(handle, group) \
   dat_extension_op((DAT_HANDLE)(handle), DAT_IB_START_COUNTERS_OP, (int)(group))
+
+/* The counterpart of dat_ib_start_counter(), with the same results. The counters of DCNT_IA_CM keep
+ * running. */
 #define dat_ib_stop_counter(handle, group) \
   dat_extension_op((DAT_HANDLE)(handle), DAT_IB_STOP_COUNTERS_OP, (int)(group))
 

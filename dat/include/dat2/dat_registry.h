@@ -17,8 +17,15 @@ typedef void (*DAT_PROVIDER_INIT_FUNC)(const DAT_PROVIDER_INFO* adapter, const c
 #define DAT_PROVIDER_FINI_FUNC_STR "dat_provider_fini"
 typedef void (*DAT_PROVIDER_FINI_FUNC)(const DAT_PROVIDER_INFO* adapter);
 
-/* Those two call these. The table must stay valid in between. */
+/* Makes an adapter available under the name, API version and thread safety in *adapter. The registry
+ * forwards its calls through `table`, which must stay valid until it is removed. A provider calls this
+ * from dat_provider_init(); a program with a provider linked in may call it directly.
+ * DAT_PROVIDER_ALREADY_REGISTERED: such an adapter has been added already. */
 DAT_RETURN dat_registry_add_provider(const DAT_PROVIDER* table, const DAT_PROVIDER_INFO* adapter);
+
+/* Takes back what dat_registry_add_provider() added for *adapter. A provider calls this from
+ * dat_provider_fini().
+ * DAT_PROVIDER_IN_USE: the adapter is open. DAT_PROVIDER_NOT_FOUND: it is not registered. */
 DAT_RETURN dat_registry_remove_provider(const DAT_PROVIDER* table, const DAT_PROVIDER_INFO* adapter);
 
 #if DAT_VERSION_MAJOR >= 2
@@ -30,7 +37,10 @@ typedef enum dat_ha_relationship {
   DAT_HA_EXTENSION_BASE
 } DAT_HA_RELATIONSHIP;
 
-/* Asks two adapters whether each is the other's high-availability partner. */
+/* Opens two adapters in turn, and asks each whether the other is its high-availability partner. *answer is
+ * DAT_HA_TRUE or DAT_HA_FALSE if they agree, DAT_HA_CONFLICTING if they do not, and DAT_HA_UNKNOWN if a
+ * provider cannot say. redat's adapters always say no.
+ * The errors are those of dat_ia_openv(). */
 DAT_RETURN dat_registry_providers_related(DAT_NAME_PTR first, DAT_NAME_PTR second,
                                           DAT_HA_RELATIONSHIP* answer);
 #endif

@@ -15,8 +15,9 @@ extern "C" {
  * Other DAT libraries lack this function: a program that must run on them looks it up with dlsym(). */
 const char* redat_open_failure(void);
 
-/* For providers. Programs hold the registry's IA handles and providers see their own; this turns either kind
- * into the other, or returns DAT_INVALID_HANDLE. Every DAT 2.0 registry exports it. */
+/* For providers. A program holds the registry's IA handle, a small number, while the provider sees its own
+ * pointer. This turns either kind into the other, in *other. Every DAT 2.0 registry exports it.
+ * DAT_INVALID_HANDLE: `handle` names no open adapter. */
 DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE* other);
 
 /* ---- Exported by the provider, libredat.so.2, for the registry ----
@@ -25,14 +26,16 @@ DAT_RETURN dats_get_ia_handle(DAT_IA_HANDLE handle, DAT_IA_HANDLE* other);
  * by a newline. It opens an adapter by the very pointer in the table's device_name, which tells apart two of
  * one name. The provider is never unloaded, and its tables and handles stay readable. */
 
-/* Calls each() once for every built-in adapter, with the string to pass to dat_provider_init(). After a
- * failure the list is incomplete. */
+/* Calls each() once for every built-in adapter, with `context`, the adapter's name, and the string to pass
+ * to dat_provider_init(). Both strings are valid only during that call. After a failure the list is
+ * incomplete. */
 DAT_RETURN redat_list_adapters(void (*each)(void* context, const char* name, const char* instance),
                                void* context);
 
-/* The calling thread's opens use this string in place of the one that dat_provider_init() got, until it
- * passes a null pointer. A third line says that the program took the name from the listing (REDAT_CHOSEN),
- * or that the adapter's line names a stock library (REDAT_STOCK_LINE). */
+/* Makes the calling thread's opens use `instance` in place of the string that dat_provider_init() got,
+ * until the thread passes a null pointer. The string is not copied. Its optional third line says that the
+ * program took the name from the listing (REDAT_CHOSEN), or that the adapter's line names a stock library
+ * (REDAT_STOCK_LINE). */
 void redat_provider_use(const char* instance);
 #define REDAT_CHOSEN "chosen"
 #define REDAT_STOCK_LINE "stock"
@@ -43,12 +46,14 @@ void redat_provider_use(const char* instance);
 /* As the LMR of dat_rmr_bind(): the one that the range's context names. */
 #define REDAT_LMR_OF_CONTEXT ((DAT_LMR_HANDLE)0x4c4d)
 
-/* Why this thread's last failed call into the provider failed, in words. */
+/* Why this thread's last failed call into the provider failed, in words; empty if none has. A successful
+ * call does not clear it, and the thread's next failure overwrites it. */
 const char* redat_provider_reason(void);
 
-/* Calls each() for the recent failed connections and requests of the adapter that holds `object`, which is
- * not the adapter's own handle. `*next` starts at 0, and is moved past those reported. `status` is an errno
- * value on the software transports: EKEYREJECTED says that the two sides' keys differ. */
+/* Calls each() for the recent failed connections and connection requests of an adapter, with `context`,
+ * the peer's address and the reason in words. `object` is any handle of that adapter but the IA handle.
+ * *next is a cursor: start it at 0, and the call moves it past what it has reported. `status` is an errno
+ * value on the software transports, where EKEYREJECTED says that the two sides' keys differ. */
 DAT_RETURN redat_provider_failures(DAT_HANDLE object, DAT_UINT64* next,
                                    void (*each)(void* context, const char* peer, int status,
                                                 const char* reason),
