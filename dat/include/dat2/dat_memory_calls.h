@@ -83,6 +83,7 @@ DAT_RETURN dat_lmr_free(DAT_LMR_HANDLE lmr);
 
 /* Creates an RMR: a window that dat_rmr_bind() can open on part of an LMR. It starts unbound. Once it is
  * bound, the peer of any endpoint in the zone can use its memory key.
+ * On a device that has only windows of type 2, just the peer of the endpoint that bound it can.
  * DAT_MODEL_NOT_SUPPORTED: the device has no memory windows, and so max_rmrs is 0. */
 DAT_RETURN dat_rmr_create(DAT_PZ_HANDLE pz, DAT_RMR_HANDLE* rmr);
 
