@@ -40,7 +40,8 @@ Attempt::Attempt(ia::Engine& engine, DAT_TIMEOUT timeout, ia::Bytes private_data
       give_up_(std::move(give_up)),
       private_data_(private_data.begin(), private_data.end()),
       ends_at_(ia::Clock::now() + microseconds(timeout)),
-      // Half of a short timeout is left for the last answer, so that it still reads "no listener".
+      // Retries stop after half of a short timeout, so that the last try can still report "no listener" and
+      // not a timeout.
       last_retry_(ia::Clock::now() + std::min(kPatience, microseconds(timeout / 2))),
       pause_(kFirstPause),
       deadline_(engine),

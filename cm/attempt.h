@@ -23,7 +23,7 @@ class Attempt {
           GiveUp give_up);
 
   ia::Clock::time_point deadline() const { return ends_at_; }
-  // False if the ending is final.
+  // Dials again later if the listener was busy or not there yet. False if the ending is final.
   bool schedule_retry(const ia::Ending& ending);
 
  private:

@@ -88,7 +88,8 @@ void Connection::show_ends(const ia::LinkInfo& ends) {
   published_.set_peer(ends.peer);
   published_.set_detour(ends.detour);
   published_.set_flag(state::kEncrypted, ends.encrypted);
-  if (ends.queue_pair != 0) published_.set_flag(state::kTellsStarving, false);  // a device does not
+  // A device does not say when a message waits for a receive.
+  if (ends.queue_pair != 0) published_.set_flag(state::kTellsStarving, false);
 }
 
 void Connection::on_established(ia::Bytes private_data) {
@@ -137,8 +138,8 @@ void Connection::apply(Cause cause, const ia::Ending& ending) {
   if (next.action == Action::invalid || (postponed_ && cause != Cause::free)) return;
   const ia::Uncancellable held;
   const ia::EnsureLocked shared_state(context_.lock);
-  // Accept data outlives the connection: only a reject, which follows a reset, replaces it. This one step can
-  // fail.
+  // An empty assign() keeps the old bytes, so the ESTABLISHED event's private data stays readable after the
+  // connection has ended. This is the only step here that can throw, so it comes first.
   peer_data_.assign(ending.private_data);
   const ia::Bytes data = peer_data_.bytes();
   if (must_postpone(next.action)) {
@@ -185,7 +186,8 @@ bool Connection::resume() {
   const auto postponed = std::exchange(postponed_, {});
   if (!postponed) return true;
   apply(postponed->first, postponed->second);
-  if (postponed->first == Cause::established) move_to(*engine_);  // its EVDs may have come to it instead
+  // Resumes the suspended link, even if the endpoint did not move because its EVDs came to the main shard.
+  if (postponed->first == Cause::established) move_to(*engine_);
   return !postponed_;
 }
 

@@ -17,10 +17,11 @@ class PendingRequest;
 // The endpoint, as its connection sees it.
 class ConnectionOwner : public ia::WorkOwner {
  public:
-  // The data stays in place until the next connection.
+  // The private data stays valid until the next connection.
   virtual void on_connection_event(DAT_EVENT_NUMBER event, ia::Bytes private_data) = 0;
   virtual void flush_queues() = 0;
-  // False while a handshake keeps it from the lock of its EVDs. It then sees to it that resume() is called.
+  // Whether this thread holds the lock of the endpoint's EVDs, which during a handshake may be in another
+  // shard. After a false, the owner arranges a later call of resume().
   virtual bool reach_evds() = 0;
 
  protected:
@@ -45,18 +46,19 @@ class Connection final : private ia::LinkOwner {
 
   void connect(const Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data);
   void accept(PendingRequest& request, ia::Bytes private_data);
-  // For the causes that need nothing more than the table. An end gives memory back to the application, so
-  // while the peer may be inside a copy it is postponed whole: the state, the flush and the event. So is the
-  // outcome of a handshake, until the owner reaches its EVDs.
+  // Takes the state table's step for `cause`. Two kinds of step are postponed as a whole (state, flush and
+  // event) until resume(). An end gives buffers back to the application, so it waits while a peer or the
+  // device may still touch them. A handshake's outcome waits until reach_evds() is true.
   void apply(Cause cause, const ia::Ending& ending = {});
+  // Publishes the link's addresses and transport, for datctl.
   void show_ends(const ia::LinkInfo& ends);
 
   // Not during a handshake. The connection breaks if its link cannot follow.
   void move_to(ia::Engine& engine);
 
-  // Applies what was postponed, if it can. False if that must wait on.
+  // Applies the postponed step, if any. False if it had to be postponed again.
   bool resume();
-  // Before the endpoint is destroyed; see ia::Link::quiesce.
+  // Call until it returns true, before destroying the endpoint; see ia::Link::quiesce.
   bool quiesce() noexcept { return !link_ || link_->quiesce(); }
 
   void on_requests_done() {

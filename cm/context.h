@@ -14,7 +14,7 @@ struct Context {
   state::Publisher& publisher;
 };
 
-// Where a connection goes. The qualifier is kept because a port does not give it back.
+// Where a connection goes. The qualifier is kept too, since several qualifiers map to one port.
 struct Destination {
   ia::Address address;
   DAT_CONN_QUAL qualifier = 0;

@@ -7,7 +7,7 @@ namespace redat::cm {
 
 class DatagramPeers::Exchange final : private ia::LookupOwner {
  public:
-  // With `room` for the peer's private data set aside, reporting the outcome allocates nothing.
+  // Reserves `room` for the peer's private data, so that reporting the outcome allocates nothing.
   Exchange(DatagramPeers& peers, std::size_t room) : peers_(peers), id_(++peers.last_id_) {
     private_data_.reserve(room);
   }

@@ -7,7 +7,8 @@
 namespace redat::cm {
 namespace {
 
-// Service points that name their qualifier can share it, one on each transport, so there are several names.
+// Service points that name their qualifier can share it, one on each transport. So an address and port has
+// this many socket names, one for each claim.
 constexpr int kMostClaims = 4;
 
 ia::Fd unix_socket() { return ia::Fd::attempt(socket, AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0); }

@@ -5,9 +5,10 @@
 
 namespace redat::cm {
 
-// Shows every adapter on the host that a service point holds an address and port. Each transport has ports of
-// its own, so listening does not, and programs tell their adapters apart by that pair. It forbids nothing,
-// and shows nothing where Unix sockets cannot be had.
+// Advertises to every adapter on the host that a service point uses an address and port, by binding an
+// abstract Unix socket. Each transport has its own port space, so listening alone would let
+// dat_psp_create_any give two adapters the same pair, by which programs tell them apart. The claim is
+// advisory, and does nothing without Unix sockets.
 class PortClaim {
  public:
   explicit PortClaim(const ia::Address& address);
@@ -18,7 +19,7 @@ class PortClaim {
  private:
   ia::Address address_;
   ia::Fd socket_;
-  int rank_ = 0;  // among the claims
+  int rank_ = 0;  // which of the pair's socket names it has bound
 };
 
 }  // namespace redat::cm

@@ -7,14 +7,14 @@
 
 namespace redat::cm {
 
-// A peer's private data, kept for the program. Zeros follow it, since programs that grew up on the stock
-// library read a whole message's room, whatever the size.
+// A peer's private data, kept for the program. It is padded with zeros to kReadable bytes, since programs
+// written for the stock library read that much whatever the size.
 class PrivateData {
  public:
   PrivateData() = default;
   explicit PrivateData(ia::Bytes data) { assign(data); }
 
-  // After this, to assign so many bytes allocates nothing.
+  // After this, assign() of up to `size` bytes allocates nothing.
   void reserve(std::size_t size) { room_.reserve(std::max(size, kReadable)); }
   void assign(ia::Bytes data) {
     if (!data.empty() && data.data() != room_.data()) {

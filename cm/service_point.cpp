@@ -57,8 +57,9 @@ std::unique_ptr<ServicePoint> ServicePoint::on_any(const Context& context, Servi
                                                    std::uint64_t backlog) {
   static std::atomic<std::uint64_t> count{0};
   const ia::Ports ports = context.adapter.capabilities().ports;
-  // Other threads count too, and must not make this one skip a port.
-  // Many processes would otherwise try the same ports, and take one that another has just freed.
+  // The loop keeps its own position, since other threads advance `count` too and would make it skip ports.
+  // `scattered` starts each process elsewhere, or many would try the same ports, and take one that another
+  // has just freed.
   const std::uint64_t first =
       count++ + (ports.scattered ? static_cast<std::uint64_t>(getpid()) * 1021 % 4096 : 0);
   for (unsigned tried = 0; tried < ports.choices(); ++tried, ++count) {

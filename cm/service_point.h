@@ -12,7 +12,7 @@ namespace redat::cm {
 // A connection request between its arrival and the application's answer. It outlives its service point.
 class PendingRequest {
  public:
-  // Takes over `request` only by returning.
+  // Takes over `request`, unless it throws.
   PendingRequest(const Context& context, std::uint64_t service_point, std::unique_ptr<ia::Request>& request);
 
   std::uint64_t id() const { return id_; }
@@ -21,7 +21,7 @@ class PendingRequest {
   ia::Bytes private_data() const { return private_data_.bytes(); }
   bool datagram() const { return datagram_; }
 
-  // False once an operator has rejected it behind the application's back.
+  // False once it has been rejected. An operator can do that while the application still holds the CR.
   bool open() const { return request_ != nullptr; }
   ia::Request& transport() { return *request_; }
   std::unique_ptr<ia::Request>& for_handoff() { return request_; }
@@ -57,8 +57,8 @@ class ServicePoint final : private ia::ListenerOwner {
   ServicePoint(const Context& context, ServicePointOwner& owner, state::ServiceKind kind,
                const Destination& where, std::uint64_t backlog, PortClaim claim);
 
-  // Takes a qualifier that no adapter holds on this address. The process counts through them from the lowest
-  // up.
+  // Listens on a qualifier that no adapter of the host holds on this address. Successive calls in a process
+  // count upwards through the ports.
   static std::unique_ptr<ServicePoint> on_any(const Context& context, ServicePointOwner& owner,
                                               std::uint64_t backlog);
 

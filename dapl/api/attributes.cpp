@@ -47,7 +47,8 @@ void make_named_attributes(Ia& ia, const ia::Capabilities& device) {
   std::vector<DAT_NAMED_ATTR> named;
   text.reserve(std::size(attributes));
   for (const auto& [name, value] : attributes) {
-    // Programs go by whether these are there at all.
+    // Programs test whether these two attributes exist, whatever their value. So a stock line omits them
+    // where the stock library did.
     const bool stock_lacks = name == std::string_view(DAT_IB_ATTR_COUNTERS) ||
                              (name == std::string_view(DAT_IB_ATTR_UD) && !device.stock_datagrams);
     if (!stock_lacks || !ia.is_stock_line()) named.push_back({name, text.emplace_back(value).c_str()});
@@ -86,7 +87,7 @@ void describe_adapter(Ia& ia, const ia::Capabilities& device, DAT_IA_ATTR& out) 
   out.max_ep_per_srq = device.max_shared_queues > 0 ? device.max_endpoints : 0;
   out.max_recv_per_srq = device.max_shared_depth;
   out.zb_supported = dat_boolean(device.zero_based);
-  // Programs take this to promise immediate data.
+  // Programs take DAT_EXTENSION_IB as a promise of immediate data, so a device without that reports none.
   if (!device.immediate_data) return;
   out.extension_supported = DAT_EXTENSION_IB;
   out.extension_version = DAT_IB_EXTENSION_VERSION;
@@ -98,7 +99,7 @@ void describe_provider(Ia& ia, const ia::Capabilities& device, DAT_PROVIDER_ATTR
   set_name(out.provider_name, "redat");
   out.provider_version_major = REDAT_MAJOR;
   out.provider_version_minor = REDAT_MINOR;
-  // The stock registry finds an adapter's line again by these three, so they repeat the line's.
+  // At dat_ia_close the stock registry looks the adapter's line up by these three, so they must match it.
   out.dapl_version_major = ia.info().dapl_version_major;
   out.dapl_version_minor = ia.info().dapl_version_minor;
   out.is_thread_safe = ia.info().is_thread_safe;
@@ -119,7 +120,7 @@ void describe_provider(Ia& ia, const ia::Capabilities& device, DAT_PROVIDER_ATTR
   }
   const bool srq = device.max_shared_queues > 0;
   out.srq_supported = out.srq_ep_pz_difference_supported = dat_boolean(srq);
-  // The standard writes these sets as hexadecimal digits, one for each part.
+  // These attributes are sets, which the standard encodes with one hexadecimal digit for each member.
   out.srq_watermarks_supported = srq ? 0x111 : 0x110;
   out.srq_info_supported = srq ? 0x11 : 0;
   out.ep_recv_info_supported = 0x11;

@@ -21,13 +21,13 @@ Evd& request_evd(Ia& ia, DAT_EVD_HANDLE handle) {
   return evd;
 }
 
-// `position` is that of the qualifier.
+// `position` is the qualifier's place among the call's arguments, for the error's subtype.
 cm::Destination destination(Ia& ia, const ia::Address& host, DAT_CONN_QUAL qualifier, int position) {
   check_argument(qualifier != 0, position, "0 is not a qualifier");
   return {host.with_port(ia.capabilities().ports.port_of(qualifier)), qualifier};
 }
 
-// `position` is that of the size.
+// `position` is the size's place among the call's arguments; the data pointer follows it.
 ia::Bytes checked_data(DAT_COUNT size, const void* data, DAT_COUNT most, int position) {
   check_argument(size >= 0 && size <= most, position,
                  "the private data's size is negative or above max_private_data_size");
@@ -149,7 +149,7 @@ DAT_RETURN cr_accept(DAT_CR_HANDLE handle, DAT_EP_HANDLE endpoint_handle, DAT_CO
   Endpoint& endpoint =
       cr->endpoint() != nullptr ? *cr->endpoint() : sibling<Endpoint>(cr.ia(), endpoint_handle);
   const ia::Bytes reply = checked_data(size, data, cr.ia().capabilities().max_reply_private_data, 3);
-  // An endpoint that waits with another request is not free to take this one.
+  // An endpoint that is reserved for another connection request cannot take this one.
   const cm::State state = endpoint.connection().state();
   const bool available =
       state == cm::State::unconnected || (endpoint.is_datagram() && state == cm::State::connected);
@@ -186,7 +186,7 @@ DAT_RETURN cr_handoff(DAT_CR_HANDLE handle, DAT_CONN_QUAL qualifier) {
   invalid_argument(2, "the adapter has no service point on that qualifier");
 }
 
-// `position` is that of the timeout, which the private data follows.
+// `position` is the timeout's place among the call's arguments; the private data follows it.
 void connect(Endpoint& endpoint, const cm::Destination& remote, DAT_TIMEOUT timeout, DAT_COUNT size,
              const void* data, int position) {
   check_argument(timeout != 0, position, "the timeout is 0");
@@ -237,12 +237,13 @@ void apply_call(Endpoint& endpoint, cm::Cause call) {
   endpoint.connection().apply(call);
 }
 
-// Returns whether the call has taken its effect, which is not so while the peer is inside a copy.
+// Returns false if the end of the connection is postponed, because a shm peer is inside a cross-memory copy
+// or a device is still flushing. The caller then retries resume().
 bool start_disconnect(DAT_EP_HANDLE handle, DAT_CLOSE_FLAGS flags) {
   const Locked<Endpoint> endpoint(handle);
   check_argument(bits(flags) <= DAT_CLOSE_GRACEFUL_FLAG, 2, "unknown close flags");
   if (endpoint->is_datagram()) return true;
-  endpoint->connection().resume();  // its handshake may be over
+  endpoint->connection().resume();  // apply a handshake's outcome that was postponed
   apply_call(*endpoint, flags == DAT_CLOSE_GRACEFUL_FLAG ? cm::Cause::disconnect_gracefully
                                                          : cm::Cause::disconnect_abruptly);
   ++endpoint->counters[DCNT_EP_DISCONNECT];

@@ -1,5 +1,6 @@
-// The entry points that post and poll. They take one shard's lock, and the way in for its owner saves no
-// register.
+// The entry points that post and poll. They take only one shard's lock. The path of that lock's owner (see
+// ia::Lock) is written so that the compiler saves no register: every other case is a tail call of a noinline
+// function.
 #pragma once
 
 #include "dapl/runtime/call.h"
@@ -12,7 +13,8 @@ struct DataPathEntry;
 template <typename T, typename... Arguments, DAT_RETURN (*Function)(T&, Arguments...), CallName Name,
           bool Polls, auto Short, auto Finish>
 struct DataPathEntry<Function, Name, Polls, Short, Finish> {
-  // As in EntryPoint::call, the frame has no destructor and no handler.
+  // As in EntryPoint::call, this frame has no destructor and no handler, so that an asynchronous cancellation
+  // can unwind it.
   [[gnu::flatten]] static DAT_RETURN call(DAT_HANDLE handle, Arguments... arguments) {
     if (ia::CancelType::may_be_asynchronous()) [[unlikely]] {
       return patiently(handle, arguments...);
@@ -28,8 +30,9 @@ struct DataPathEntry<Function, Name, Polls, Short, Finish> {
     return Arena::is_slot(handle) ? on_slot(handle, arguments...) : patiently(handle, arguments...);
   }
 
-  // A slot changes only under its shard's lock, so for the lock's owner it cannot have changed since the
-  // load.
+  // Enters the lock as its owner, and tries the short path. The slot need not be read again after enter(): it
+  // changes only under its shard's lock, and any other thread that took that would have revoked the
+  // ownership.
   [[gnu::always_inline]] static DAT_RETURN on_slot(DAT_HANDLE handle, Arguments... arguments) {
     const HandleSlot& slot = *static_cast<HandleSlot*>(handle);
     Shard* const shard = slot.shard.load(std::memory_order_acquire);
@@ -52,6 +55,7 @@ struct DataPathEntry<Function, Name, Polls, Short, Finish> {
     return locked(object, arguments...);
   }
 
+  // For a thread that does not own the lock: takes it as an ordinary mutex, if that needs no wait.
   [[gnu::noinline]] static DAT_RETURN as_one_of_many(DAT_HANDLE handle, Arguments... arguments) {
     HandleSlot& slot = *static_cast<HandleSlot*>(handle);
     Shard* const shard = try_lock_shard(slot);
@@ -62,7 +66,8 @@ struct DataPathEntry<Function, Name, Polls, Short, Finish> {
     return patiently(handle, arguments...);
   }
 
-  // Of the lock's owner. With no cleanup to run, it saves only the registers that `Finish` needs.
+  // The short path's second step, run as the lock's owner. With no destructor to run, it saves only the
+  // registers that `Finish` needs.
   [[gnu::noinline, gnu::flatten]] static DAT_RETURN finish(T& object, auto* rest) {
     DAT_RETURN result = DAT_SUCCESS;
     try {
@@ -78,6 +83,8 @@ struct DataPathEntry<Function, Name, Polls, Short, Finish> {
     return result;
   }
 
+  // The slow way out of finish(): the step has failed, has given up the lock's ownership, or must yield the
+  // core.
   [[gnu::noinline]] static DAT_RETURN leave_at_length(T& object, DAT_RETURN result) noexcept {
     const DAT_HANDLE handle = object.handle();
     if (!ia::Lock::leave()) unlock_after_data_path(object.shard());
@@ -85,6 +92,7 @@ struct DataPathEntry<Function, Name, Polls, Short, Finish> {
     return unlocked(handle, result);
   }
 
+  // The general path, entered with the lock held in either way. It unlocks.
   [[gnu::noinline, gnu::flatten]] static DAT_RETURN locked(T& object, Arguments... arguments) {
     struct Leave {
       ~Leave() {
@@ -113,17 +121,18 @@ struct DataPathEntry<Function, Name, Polls, Short, Finish> {
     return unlocked(handle, result);
   }
 
+  // The slowest path, which may wait for the lock and reports a bad handle.
   [[gnu::noinline]] static DAT_RETURN patiently(DAT_HANDLE handle, Arguments... arguments) {
     return waiting_entry<lock_and_run, Name>(handle, arguments...);
   }
 };
 
-// `Function` takes the object that the first argument names. It sees to cancellation points itself.
-// `Short` and `Finish` are members of that object; see Shortcut.
+// `Function` takes the object that the handle names. Cancellation is not disabled for it, so it must guard
+// its own system calls. `Short` and `Finish` are members of that object: the two steps of a Shortcut.
 template <auto Function, CallName Name, auto Short = nullptr, auto Finish = nullptr>
 inline constexpr auto data_path_entry = DataPathEntry<Function, Name, false, Short, Finish>::call;
 
-// For a function that programs call in a loop until it succeeds.
+// The same, for a call that programs repeat until it succeeds. After many failures it yields the core.
 template <auto Function, CallName Name, auto Short = nullptr, auto Finish = nullptr>
 inline constexpr auto polling_entry = DataPathEntry<Function, Name, true, Short, Finish>::call;
 

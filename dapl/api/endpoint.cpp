@@ -26,7 +26,8 @@ void require_service(const ia::Capabilities& limits, DAT_SERVICE_TYPE type) {
   require_capability(limits.datagrams, "datagram endpoints");
 }
 
-// Sizes are not checked, here or later: legacy programs give 0 and then move megabytes.
+// max_message_size and max_rdma_size are not checked, here or at a post: legacy programs give 0 and then move
+// megabytes.
 void check_attributes(const ia::Capabilities& limits, const EndpointConfig& config, bool has_srq,
                       int position) {
   const DAT_EP_ATTR& wanted = config.attributes;

@@ -70,7 +70,8 @@ DAT_RETURN evd_post_se(DAT_EVD_HANDLE handle, const DAT_EVENT* event) {
   return DAT_SUCCESS;
 }
 
-// Starting a thread calls the process's allocator, so it happens between two locks.
+// Starts the agents' thread if `agent` needs it. That calls the process's allocator, so no lock is held
+// meanwhile.
 template <typename T>
 std::shared_ptr<Callbacks> callbacks_for(DAT_HANDLE handle, const DAT_OS_WAIT_PROXY_AGENT& agent) {
   std::shared_ptr<Callbacks> callbacks = LockedInShard<T>(handle).ia().callbacks();

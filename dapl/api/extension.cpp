@@ -107,7 +107,8 @@ DAT_RETURN open_query(const char* name, Arguments& arguments) {
   return DAT_SUCCESS;
 }
 
-// The stock library has one answer to every operation that it lacks, and it has no class bits.
+// On a stock line, fails as the stock library does for any operation that it lacks: with DAT_NOT_IMPLEMENTED,
+// and no class bits.
 void refuse_as_stock(const Ia& ia) {
   if (ia.is_stock_line()) throw ia::Error(DAT_NOT_IMPLEMENTED, "the extension operation is not served");
 }
@@ -122,7 +123,7 @@ void run_control(DAT_HANDLE handle, DAT_EXTENDED_OP op, Arguments& arguments) {
     case DAT_IB_PRINT_COUNTERS_OP: {
       const int id = arguments.next<int>();
       const std::string lines = format_counters(*LockedObject(handle), id, arguments.next<int>() != 0);
-      std::fputs(lines.c_str(), stdout);  // it may allocate or block, so the lock has gone
+      std::fputs(lines.c_str(), stdout);  // stdio may allocate or block, so no lock is held here
       return;
     }
     case DAT_IB_START_COUNTERS_OP:

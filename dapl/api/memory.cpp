@@ -120,7 +120,8 @@ DAT_RETURN lmr_free(DAT_LMR_HANDLE handle) {
   return DAT_SUCCESS;
 }
 
-// Memory is coherent, and the lock orders this thread after the one that placed the data.
+// Only checks the segments. Memory is coherent, and taking the locks orders this thread after the one that
+// placed the data.
 DAT_RETURN lmr_sync(DAT_IA_HANDLE handle, const DAT_LMR_TRIPLET* triplets, DAT_VLEN count) {
   const LockedForRegistration<Ia> ia(handle);
   if (count > 0) required(triplets, 2);

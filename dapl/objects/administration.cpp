@@ -21,7 +21,8 @@ Administration::Administration(Ia& ia, state::Publisher& publisher, ia::Backgrou
   if (publisher_.control_fd() >= 0) watch();
 }
 
-// A timer and not inotify, of which a user gets only 128 instances.
+// Checks from time to time that the published files are still there. It uses a timer, since a user gets only
+// 128 inotify instances.
 void Administration::watch() {
   file_check_.start(state::kFileCheckInterval, [this] {
     if (publisher_.files_removed()) restore_files();

@@ -7,7 +7,7 @@ namespace redat::dapl {
 
 class Ia;
 
-// Keeps an adapter within an operator's reach, and does what the operator asks.
+// Serves datctl's requests to an adapter, and restores the adapter's published files if they are removed.
 class Administration final : private state::Actions {
  public:
   // The handler of `requests` calls serve_requests(), with every shard locked.

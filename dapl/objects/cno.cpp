@@ -24,7 +24,7 @@ bool Cno::set_agent(const DAT_OS_WAIT_PROXY_AGENT& agent) {
   const bool same = agent.proxy_agent_func == last_called_.proxy_agent_func &&
                     agent.instance_data == last_called_.instance_data;
   if (same || last_called_.proxy_agent_func == nullptr) return false;
-  // A trigger that the old agent never heard of goes to the new one.
+  // If the old agent's call was still queued, the new agent gets that trigger.
   if (ia().callbacks()->drop_queued(handle())) call_agent();
   return true;
 }
@@ -33,8 +33,8 @@ void Cno::trigger(DAT_EVD_HANDLE evd) noexcept {
   triggered_ = last_trigger_ = evd;
   if (readable_) {
     readable_->set();
-    // The program's few polls after each wake-up would add up, and its next sleep would then stall for a
-    // tick.
+    // A program that sleeps on the descriptor polls a few times after each wake-up. Those turns must not add
+    // up to "callers poll", or its next event would wait a tick for the background thread.
     ia().engine().forget_turns();
   }
   if (!waits_.empty()) ia().engine().wake(*waits_.front());
@@ -80,7 +80,7 @@ DAT_RETURN Cno::wait(DAT_TIMEOUT timeout, DAT_EVD_HANDLE& evd) {
 void Cno::on_detached(const Evd& evd) {
   if (users == 0) release_waiters();
   if (triggered_ != evd.handle()) return;
-  // The trigger may stand for other EVDs' events too.
+  // Triggers merge, so the one that names the detached EVD may also stand for another EVD's events.
   take();
   for (const auto& object : ia().all(Evd::kType)) {
     const auto& other = static_cast<const Evd&>(*object);

@@ -25,10 +25,11 @@ class Cno final : public Object {
   bool has_waiters() const { return !waits_.empty(); }
   int fd() const { return readable_ ? readable_->fd() : -1; }
 
-  // Null once it has been triggered.
+  // An agent runs once, so its function is null after a trigger.
   const DAT_OS_WAIT_PROXY_AGENT& agent() const { return agent_; }
-  // The adapter's callbacks must have started. Returns whether it replaces another, whose start the caller
-  // must then await without the lock.
+  // Needs Callbacks::start() to have run. Returns whether a different agent was triggered earlier. The caller
+  // must then unlock and call Callbacks::await_start(), so that the old agent cannot start after the DAT call
+  // has returned.
   bool set_agent(const DAT_OS_WAIT_PROXY_AGENT& agent);
 
  private:

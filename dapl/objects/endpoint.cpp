@@ -47,7 +47,7 @@ Endpoint::Endpoint(Ia& ia, const EndpointConfig& config, Srq* srq)
   connection_.published().set_flag(state::kSharedReceives, srq != nullptr);
   connection_.published().set_flag(state::kTellsStarving, ia.capabilities().tells_starving);
   configure(config);
-  ++ia.shards().main().endpoints;  // which configure() may have taken off already
+  ++ia.shards().main().endpoints;  // counted late: if configure() has moved it, this undoes that decrement
 }
 
 Endpoint::~Endpoint() {
@@ -178,7 +178,8 @@ Shard& Endpoint::shard_of_evds() const {
   return receive_evd_ ? receive_evd_->shard() : request_evd_ ? request_evd_->shard() : ia().shards().main();
 }
 
-// Nothing completes before the handshake is over, so its posts then have no cause to touch the EVDs.
+// Moves the endpoint to the main shard, where handshakes run, and leaves its EVDs behind. Completed entries
+// are freed first, so that a post during the handshake need not touch an EVD whose lock it lacks.
 void Endpoint::leave_for_handshake() {
   free_entries(requests, request_evd_);
   free_entries(receives, receive_evd_);
@@ -260,7 +261,8 @@ void Endpoint::on_connection_event(DAT_EVENT_NUMBER event, ia::Bytes private_dat
   if (event == DAT_CONNECTION_EVENT_TIMED_OUT) ++ia().counters[DCNT_IA_CM_ERR_TIMEOUT];
   if (event == DAT_CONNECTION_EVENT_NON_PEER_REJECTED) ++ia().counters[DCNT_IA_CM_ERR_REFUSED];
   if (event == DAT_CONNECTION_EVENT_BROKEN) ++ia().counters[DCNT_IA_CM_ERR];
-  // As a device says that a queue pair will take no more from its SRQ. Legacy programs wait for it.
+  // A device raises an event when a queue pair will take no more from its SRQ. The stock library reports that
+  // as EP_BROKEN, and legacy programs wait for it.
   if (srq_ && was_established && !established_)
     ia().raise_async(DAT_ASYNC_ERROR_EP_BROKEN, handle(), DAT_EP_OTHER_ERROR);
   follow_evds();

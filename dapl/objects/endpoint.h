@@ -41,14 +41,14 @@ class Endpoint final : public Object,
   void describe(DAT_EP_PARAM& param);
 
   std::array<Evd*, 2> dto_evds() const { return {receive_evd_.get(), request_evd_.get()}; }
-  // SRQs and datagrams belong to the main shard.
+  // Whether it may leave the main shard, whose lock guards SRQs and datagram endpoints.
   bool movable() const { return !srq_ && !datagram_; }
-  // Both with every shard locked. Handshakes run in the main shard, and the EVDs stay where they are
-  // meanwhile.
+  // Both need every shard locked. The first moves the endpoint to the main shard for a handshake, without its
+  // EVDs. The second moves it to its EVDs' shard, unless a handshake is under way.
   void leave_for_handshake();
   void follow_evds();
   ia::ListHook<Endpoint> returning;
-  // Before it is destroyed; see ia::Link::quiesce.
+  // Call until it returns true, before destroying the endpoint; see ia::Link::quiesce.
   bool quiesce() noexcept { return connection_.quiesce() && (!peers_ || peers_->quiesce()); }
 
   void connect(const cm::Destination& remote, DAT_TIMEOUT timeout, ia::Bytes private_data);
@@ -73,7 +73,8 @@ class Endpoint final : public Object,
   void post(const ia::Work& work, ia::Op op);
   DAT_RETURN post_receive(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets, DAT_DTO_COOKIE cookie,
                           DAT_COMPLETION_FLAGS flags);
-  // The short paths, for one segment in the region that was used last, and their second steps.
+  // The short paths (see Shortcut), for one segment in the region that was used last. The push functions only
+  // queue the entry, and the start functions then hand it to the link.
   Shortcut<const ia::Work> push_plain_send(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
                                            DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
   Shortcut<const ia::Work> push_plain_write(DAT_COUNT count, const DAT_LMR_TRIPLET* triplets,
@@ -93,7 +94,7 @@ class Endpoint final : public Object,
   void set_watermarks(DAT_COUNT soft, DAT_COUNT hard);
   void on_shared_receive_posted() override;
 
-  // The spare last entry takes what has no counter, which saves the data path a branch.
+  // The extra last entry is a dummy for operations that have no counter, which saves the data path a branch.
   std::array<std::uint64_t, DCNT_EP_ALL_COUNTERS + 1> counters{};
 
  private:
@@ -149,19 +150,20 @@ class Endpoint final : public Object,
   ia::Engine* engine_ = &ia().engine();
   DAT_EP_ATTR attributes_{};
   std::unique_ptr<std::array<ia::Address, 2>> queried_ends_;  // dat_ep_query hands out pointers to them
-  std::uint32_t plain_request_flags_ = 0;                     // those that a request may carry
-  // A post takes the short path while its queue keeps fewer entries than this; see choose_short_paths().
+  std::uint32_t plain_request_flags_ = 0;                     // the completion flags that a request may carry
+  // A post takes the short path while its queue's kept() is below this limit. 0 turns the short path off; see
+  // choose_short_paths().
   std::uint32_t short_requests_ = 0;
   std::uint32_t short_receives_ = 0;
   RecentRegion recent_source_;
   RecentRegion recent_sink_;
   std::uint32_t max_length_ = 0;
-  std::uint32_t touched_at_ = ~0U;
+  std::uint32_t touched_at_ = ~0U;      // the engine's tick at which activity was last published
   std::uint32_t soft_watermark_ = ~0U;  // ~0 when unset or already reported
   std::uint32_t hard_watermark_ = ~0U;
   bool datagram_;
   bool established_ = false;
-  bool silenced_ = false;  // being freed
+  bool silenced_ = false;  // it is being freed, so its completions make no events
   std::unique_ptr<cm::DatagramPeers> peers_;
 };
 

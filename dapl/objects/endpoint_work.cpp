@@ -81,7 +81,8 @@ inline void fill_completion(DAT_EVENT& event, const OpInfo& info, DAT_EP_HANDLE 
   return refuse(ia::failure(DAT_INSUFFICIENT_RESOURCES, DAT_RESOURCE_MEMORY), kQueueFull);
 }
 
-// While callers poll, reading the clock once a tick is as good.
+// Publishes the time of the endpoint's last activity, for datctl. While callers poll, the clock is read only
+// once a tick.
 inline void Endpoint::note_activity(bool by_caller) {
   if (touched_at_ != engine_->ticks()) [[unlikely]] {
     publish_activity(by_caller);
@@ -94,7 +95,8 @@ inline void Endpoint::note_activity(bool by_caller) {
   if (by_caller) engine_->on_post();
 }
 
-// Lets the queue use its completed entries again.
+// Lets the queue reuse its completed entries. The EVD makes events from those lazily (see Evd::Run), so it
+// must make them now.
 void Endpoint::free_entries(ia::WorkQueue& queue, const Use<Evd>& evd) {
   if (evd && queue.kept_from != queue.head()) evd->make_events();
   queue.kept_from = queue.head();
@@ -190,7 +192,7 @@ Shortcut<const ia::Work> Endpoint::push_plain_write(DAT_COUNT count, const DAT_L
   return {true, work};
 }
 
-// A connected endpoint has a link.
+// Only for a connected endpoint, which always has a link.
 DAT_RETURN Endpoint::start_request(const ia::Work* work) {
   connection_.link()->request_posted(*work);
   note_activity(true);
@@ -305,7 +307,7 @@ void Endpoint::hurry_requests() {
   if (requests.empty() && status == DAT_DTO_SUCCESS) connection_.on_requests_done();
 }
 
-// Of the sends or writes at the front.
+// Completes the first `count` requests, which are successful sends or writes of one kind, as one Evd::Run.
 inline void Endpoint::report_requests(std::uint32_t count, std::uint64_t bytes, Op op, bool suppressed) {
   const auto operation = op == Op::send ? DAT_DTO_SEND : DAT_DTO_RDMA_WRITE;
   if (!suppressed) request_evd_->add({&requests, handle(), requests.head(), count, operation});
@@ -323,8 +325,8 @@ inline void Endpoint::report_messages(std::uint32_t count, std::uint64_t bytes) 
   published_.bytes_received.add(bytes);
 }
 
-// The short path, for an exchange: one request and one message at most, each for an idle EVD. It leaves
-// whatever remains to complete_runs().
+// The short path, for ping-pong traffic: at most one request and one message, each for an empty EVD that
+// nobody watches. complete_runs() does the rest.
 [[gnu::flatten]] void Endpoint::complete(std::uint32_t requests_end, std::uint32_t messages) {
   if (touched_at_ != engine_->ticks() || connection_.state() != cm::State::connected || silenced_)
       [[unlikely]] {
@@ -342,8 +344,8 @@ inline void Endpoint::report_messages(std::uint32_t count, std::uint64_t bytes) 
   report_messages(1, receives.front().length);
 }
 
-// A graceful disconnect may end with the last request, so that is looked at once the messages are reported
-// too.
+// The general path, which reports like completions as runs. The last request may end a graceful disconnect,
+// which flushes the receives, so that is checked only after the messages are reported.
 [[gnu::noinline, gnu::flatten]] void Endpoint::complete_runs(std::uint32_t requests_end,
                                                              std::uint32_t messages) {
   while (requests.head() != requests_end) {
@@ -427,7 +429,8 @@ inline void Endpoint::report_messages(std::uint32_t count, std::uint64_t bytes) 
 
 bool Endpoint::take_shared_receive(std::uint32_t slot) {
   if (!srq_ || silenced_ || !receive_evd_ || receives.full()) return false;
-  // A datagram that finds no buffer is dropped, and a device has chosen the buffer already.
+  // Only a connection's message on a software transport can wait for a buffer. A datagram that finds none is
+  // dropped, and a device has chosen its buffer already.
   const bool may_wait = !datagram_ && slot == kOldestSlot;
   if (!srq_->take(slot, may_wait ? this : nullptr, receives.next())) return false;
   published_.receives_posted.add();

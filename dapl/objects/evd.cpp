@@ -41,7 +41,7 @@ Evd::Evd(Ia& ia, DAT_COUNT length, std::uint32_t flags, Cno* cno)
 Evd::~Evd() {
   end_wait(Wait::End::destroyed);
   set_cno(nullptr);
-  for (DAT_EVENT unread; size() > 0;) take(unread);  // their SRQs still count them
+  for (DAT_EVENT unread; size() > 0;) take(unread);  // so that SRQs stop counting these buffers
 }
 
 void Evd::describe(DAT_EVD_PARAM& param) const {
@@ -197,7 +197,8 @@ void Evd::check_no_waiter() const {
     ia::fail(DAT_INVALID_STATE, DAT_INVALID_STATE_EVD_WAITER, "another thread waits on the EVD");
 }
 
-// While callers poll, reading the clock once a tick is as good.
+// Publishes when the program last polled this EVD, for datctl. While callers poll, the clock is read only
+// once a tick.
 inline void Evd::note_look() {
   if (looked_at_ != engine_->ticks()) [[unlikely]] {
     publish_look();
@@ -285,7 +286,7 @@ std::optional<DAT_RETURN> Evd::wait(WaitState& state, DAT_COUNT threshold, DAT_E
     if (waiting.end == Wait::End::moved) {
       state.timeout = timeout_until(deadline);
       if (outcome != Outcome::interrupted) return {};
-      more = 0;  // the queue is under another lock now
+      more = 0;  // the EVD is under another shard's lock now, so its size cannot be read
       return ia::failure(DAT_INTERRUPTED_CALL);
     }
     if (waiting.end == Wait::End::destroyed) return ia::failure(DAT_ABORT);

@@ -12,7 +12,8 @@ namespace redat::dapl {
 
 class Endpoint;
 
-// Beyond its length it grows, so that no completion or connection event is lost before kMostEvents.
+// A ring of events. It grows beyond the length that the program asked for, so that no completion or
+// connection event is lost before kMostEvents.
 class Evd final : public Object, public ia::SolicitedStream {
  public:
   static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_EVD;
@@ -29,9 +30,9 @@ class Evd final : public Object, public ia::SolicitedStream {
     DAT_DTOS operation;
   };
 
-  // A run has a place for each event, but only the first is written.
+  // An entry of the ring. A run reserves one entry for each of its events, but writes only the first.
   struct Queued {
-    Run run;             // with a count of 0 for an event that has been made
+    Run run;             // its count is 0 if `event` holds a finished event
     DAT_EVENT event;     // its extension data is set only for extension events
     DAT_SRQ_HANDLE srq;  // where the buffer of a receive came from
   };
@@ -50,19 +51,21 @@ class Evd final : public Object, public ia::SolicitedStream {
   std::uint64_t id() const { return published_.id(); }
   void describe(DAT_EVD_PARAM& param) const;
 
-  // Null after an overflow, which it reports. Otherwise fill in the event's data, then commit().
+  // Returns the next entry: fill in the event's data, then commit(). If the EVD cannot grow, reports the
+  // overflow and returns null.
   Queued* reserve(std::uint32_t number) noexcept;
   void commit(bool notify, std::uint32_t count = 1) noexcept {
-    const bool watched = watched_;  // read first, so that the compiler can tell after is_idle()
+    const bool watched = watched_;  // read before the stores, so that the test folds away after is_idle()
     tail_ += count;
     fill_.set(tail_ - head_);
     if (watched && notify) [[unlikely]] {
       announce();
     }
   }
-  // Then add() of one event calls nothing.
+  // Whether the EVD is empty, with no waiter and no CNO. add() of one event then makes no call.
   bool is_idle() const { return head_ == tail_ && !watched_; }
-  // Adds and commits. The queue's entries must stay until `kept_from` has passed them.
+  // Queues the run and commits it. Its work queue must not reuse the entries until `kept_from` has passed
+  // them.
   [[gnu::always_inline]] void add(const Run& run) noexcept {
     if (head_ == tail_ && run.count - 1 <= mask_) [[likely]] {
       head_ = tail_ = 0;  // a long queue that stays short keeps to a few cache lines
@@ -72,7 +75,7 @@ class Evd final : public Object, public ia::SolicitedStream {
       add_behind(run);
     }
   }
-  // Makes the events of every run, after which no queue's entries are needed.
+  // Turns every queued run into finished events, so that the work queues can reuse their entries.
   void make_events() noexcept;
   void on_solicited() noexcept override {
     if (size() > 0 && watched_) announce();
@@ -81,24 +84,25 @@ class Evd final : public Object, public ia::SolicitedStream {
             const DAT_IB_EXTENSION_EVENT_DATA& extension = {}) noexcept;
 
   DAT_RETURN dequeue(DAT_EVENT& event);
-  // Its short path, and the second step of that, for an empty queue.
+  // The short path of dequeue() (see Shortcut), and its second step, which polls when the EVD is empty.
   Shortcut<DAT_EVENT> dequeue_from_run(DAT_EVENT* event);
   DAT_RETURN poll_and_dequeue(DAT_EVENT* event);
-  // What a wait keeps when the EVD moves to another shard under it.
+  // What a wait carries over when its EVD moves to another shard meanwhile.
   struct WaitState {
     DAT_TIMEOUT timeout;
     std::optional<std::uint32_t> unwaitable_count;
   };
-  // Empty if the EVD has moved. Call again, under the new shard's lock.
+  // Returns nothing if the EVD has moved to another shard. Call again, under that shard's lock.
   std::optional<DAT_RETURN> wait(WaitState& state, DAT_COUNT threshold, DAT_EVENT& event, DAT_COUNT& more);
 
-  // The endpoints that complete on it.
+  // An endpoint whose operations complete on this EVD. balance.cpp follows these to find what must move
+  // together.
   struct Member {
     Endpoint& endpoint;
     ia::ListHook<Member> hook{};
   };
   ia::IntrusiveList<Member, &Member::hook> members;
-  // Connection events and CNOs belong to the main shard.
+  // Whether it may leave the main shard, whose lock guards CNOs and the connection and asynchronous events.
   bool movable() const { return !cno_ && !takes(kMainShardStreams); }
   void move_to(Shard& shard) noexcept;
   std::uint32_t contentions = 0;
@@ -112,7 +116,7 @@ class Evd final : public Object, public ia::SolicitedStream {
   int unsignalled_streams = 0;
   int solicited_streams = 0;
   std::array<std::uint64_t, DCNT_EVD_ALL_COUNTERS> counters{};
-  // With the dequeues added in, which the data path counts once each.
+  // Returns `counters` after adding in the dequeues. The data path counts each of those in one place only.
   std::span<std::uint64_t> settled_counters();
 
  private:
@@ -135,9 +139,9 @@ class Evd final : public Object, public ia::SolicitedStream {
   void note_look();
   void publish_look();
 
-  Run front_{};                  // the rest of the run at the head, whose places are then unused
-  std::uint32_t runs_ = 0;       // behind that
-  std::uint32_t first_run_ = 0;  // none of those starts before this place
+  Run front_{};                  // the rest of the run at the head; its ring entries are unused
+  std::uint32_t runs_ = 0;       // how many runs are queued behind front_
+  std::uint32_t first_run_ = 0;  // none of those starts before this position
   bool watched_ = false;         // by a waiter or a CNO
   std::unique_ptr<Queued[]> entries_;
   std::uint32_t mask_ = 0;

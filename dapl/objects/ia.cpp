@@ -23,7 +23,7 @@ namespace {
 // How long a close waits for the network to confirm that peers have heard of it.
 constexpr auto kLongestLinger = std::chrono::seconds(2);
 
-// Users come before what they use.
+// An object that refers to another is destroyed before it.
 constexpr std::array kTeardownOrder{DAT_HANDLE_TYPE_CR,  DAT_HANDLE_TYPE_PSP, DAT_HANDLE_TYPE_RSP,
                                     DAT_HANDLE_TYPE_CSP, DAT_HANDLE_TYPE_EP,  DAT_HANDLE_TYPE_RMR,
                                     DAT_HANDLE_TYPE_SRQ, DAT_HANDLE_TYPE_LMR, DAT_HANDLE_TYPE_PZ,
@@ -44,7 +44,7 @@ constexpr Counted kCounted[] = {
     {DAT_HANDLE_TYPE_SRQ, DCNT_IA_SRQ_CREATE, DCNT_IA_SRQ_FREE},
 };
 
-// The caller holds no lock.
+// Locks the object and runs the action on it, unless it has been freed. The caller holds no lock.
 template <typename T>
 void if_still_there(DAT_HANDLE handle, const auto& action) noexcept {
   try {
@@ -56,6 +56,8 @@ void if_still_there(DAT_HANDLE handle, const auto& action) noexcept {
 
 }  // namespace
 
+// Endpoints whose handshake has ended in the main shard, and whose EVDs are in another. The background thread
+// locks every shard, reports the outcome, and so moves them back.
 struct Ia::Returns {
   explicit Returns(Ia& ia)
       : entry(ia.background_,
@@ -208,7 +210,8 @@ void Ia::close(DAT_IA_HANDLE handle, bool graceful) {
   if (borrowed != DAT_HANDLE_NULL) if_still_there<Evd>(borrowed, [](Evd& evd) { --evd.users; });
 }
 
-// The provider made the asynchronous EVD, the requests, and the endpoints that wait with them.
+// Whether a graceful close must fail. What the provider made does not count: the asynchronous EVD, connection
+// requests, and their TENTATIVE endpoints.
 bool Ia::has_consumer_objects() const {
   for (const DAT_HANDLE_TYPE type : kTeardownOrder) {
     for (const auto& object : objects_[type]) {
@@ -226,8 +229,8 @@ bool Ia::quiesce() noexcept {
   return quiet;
 }
 
-// Acknowledgements may still be waiting for traffic to ride on. And a peer's copy that has yet to enter the
-// kernel must not strike the next process to get this pid.
+// At process exit. Sends the acknowledgements that were waiting for a reply to carry them. Also revokes shm
+// peers' direct access, or a copy that is about to start could hit the next process with this pid.
 void Ia::before_exit() {
   for (const auto& object : objects_[Endpoint::kType]) {
     if (ia::Link* const link = static_cast<Endpoint&>(*object).connection().link()) link->stop_exporting();
@@ -271,8 +274,9 @@ void Ia::forget_return(Endpoint& endpoint) noexcept {
 }
 
 void Ia::on_handshake() {
-  background_.outrank_caller();  // whose scheduling policy may have changed since the open
-  engine().take_turn();  // or the background thread would take over from a caller that makes many connections
+  background_.outrank_caller();  // the caller's scheduling policy may have changed since the open
+  // Without a turn here, the background thread would take over from a caller that makes many connections.
+  engine().take_turn();
 }
 
 void Ia::count_creation(DAT_HANDLE_TYPE type) {
@@ -312,7 +316,8 @@ void Ia::raise_async(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reaso
   if (Evd* const own = find<Evd>(async_evd_)) return post(*own);
   if (async_evd_ == DAT_HANDLE_NULL) return;
   try {
-    // Two adapters are never locked together.
+    // The EVD is another adapter's. Two adapters are never locked together, so an agent thread posts the
+    // event.
     callbacks_->post(this, [post, evd = async_evd_] { if_still_there<Evd>(evd, post); });
   } catch (const std::bad_alloc&) {
     ia::log(ia::Level::error, "an asynchronous event is lost: out of memory");

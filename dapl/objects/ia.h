@@ -24,13 +24,13 @@ class Ia final : public Object, private ia::AdapterOwner {
   static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_IA;
   static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_IA;
 
-  // Both without any lock. `async_evd` is as in dat_ia_open.
+  // Call both with no lock held. `async_evd` is as in dat_ia_open.
   static DAT_IA_HANDLE open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd,
                             bool query_only = false);
   static void close(DAT_IA_HANDLE handle, bool graceful);
   ~Ia() override;
 
-  // The main shard's.
+  // The main shard's engine.
   ia::Engine& engine() { return engines_.front(); }
   ia::Adapter& adapter() { return *adapter_; }
   const ia::Capabilities& capabilities() const { return capabilities_; }
@@ -74,13 +74,14 @@ class Ia final : public Object, private ia::AdapterOwner {
   DAT_EVD_HANDLE reported_async_evd() const { return out_of_scope_ ? DAT_EVD_OUT_OF_SCOPE : async_evd_; }
   void raise_async(DAT_EVENT_NUMBER event, DAT_HANDLE subject, DAT_COUNT reason) noexcept;
 
-  // Engine::wait and nap, during which the adapter cannot finish closing.
+  // As Engine::wait and Engine::nap, but counted: close() waits until every such thread has left.
   ia::Engine::Outcome wait(ia::Engine& engine, ia::Waiter& waiter, ia::Clock::time_point deadline);
   void nap(ia::Engine& engine);
-  // Shared, so that a call may wait on it after it has unlocked.
+  // A shared_ptr, because a call may use it after unlocking, when another thread can close the adapter.
   const std::shared_ptr<Callbacks>& callbacks() const { return callbacks_; }
 
-  // Under the main lock: has the background thread end the endpoint's handshake with every shard locked.
+  // Under the main lock. Asks the background thread to lock every shard, and then report the outcome of the
+  // endpoint's handshake.
   void return_soon(Endpoint& endpoint) noexcept;
   void forget_return(Endpoint& endpoint) noexcept;
 
@@ -120,7 +121,7 @@ class Ia final : public Object, private ia::AdapterOwner {
   std::list<ia::Engine> engines_;  // by shard
   ia::BackgroundThread::Handler operator_requests_;
   struct Returns;
-  std::unique_ptr<Returns> returns_;  // once there are shards
+  std::unique_ptr<Returns> returns_;  // made with the second shard
   ia::RegionTable regions_;
   std::unique_ptr<ia::Adapter> adapter_;
   ia::Capabilities capabilities_;

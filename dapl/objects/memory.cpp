@@ -30,7 +30,8 @@ Lmr::Lmr(Ia& ia, Pz& pz, const ia::Region& region, DAT_MEM_TYPE type,
 }
 
 Lmr::~Lmr() {
-  // In this order, since the second may unlock, and a device may then give the key to another region.
+  // The keys leave the tables first. Deregistering may unlock (see ia::ForeignCall), and a device may then
+  // give the same key to another thread's region.
   ia().regions().remove(region_);
   expose({}, 0);
   registration_.reset();

@@ -107,7 +107,8 @@ class RecentRegion {
     key_ = region.local_key;
   }
 
-  // False leaves the matter to load_vector.
+  // Whether the segment lies in the remembered region, and no LMR has been freed since. After a false, use
+  // load_vector.
   [[gnu::always_inline]] bool holds(const ia::RegionTable& regions, const DAT_LMR_TRIPLET& triplet) const {
     if (triplet.lmr_context != context_ || version_ != regions.version()) return false;
     const std::uint64_t start = triplet.virtual_address, end = start + triplet.segment_length;
@@ -115,7 +116,7 @@ class RecentRegion {
     return start >= origin_ && end > start && end <= end_;
   }
 
-  // As load_vector, for one segment that it holds.
+  // Does what load_vector would, for one segment that holds() has accepted.
   [[gnu::always_inline]] ia::Work& load(const DAT_LMR_TRIPLET& triplet, bool writes, ia::Work& work) const {
     const std::uint32_t length = triplet.segment_length;
     *work.segment_data() = {triplet.virtual_address + shift_, length, key_};
@@ -129,7 +130,7 @@ class RecentRegion {
   std::uint64_t version_ = 0;
   std::uint64_t origin_ = 0;
   std::uint64_t end_ = 0;
-  std::uint64_t shift_ = 0;  // from what the application calls a byte to its address
+  std::uint64_t shift_ = 0;  // added to a segment's address to give the real one; 0 unless zero-based
   DAT_LMR_CONTEXT context_ = 0;
   std::uint32_t key_ = 0;
 };

@@ -18,7 +18,7 @@ class Object {
   DAT_HANDLE handle() const { return &slot_; }
   DAT_HANDLE_TYPE type() const { return type_; }
   Ia& ia() const { return ia_; }
-  // It changes only with every shard locked.
+  // Changes only with every shard locked, so any one shard's lock is enough to read it.
   Shard& shard() const { return *shard_; }
 
   DAT_CONTEXT context{};

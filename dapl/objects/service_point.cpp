@@ -33,7 +33,7 @@ void Sp::raise(std::unique_ptr<ia::Request>& request) {
     ia::fail(DAT_INVALID_STATE, DAT_NO_SUBTYPE, "the reserved service point has had its one request");
   if (evd_->queued_requests() >= evd_->length()) {
     ++ia().counters[DCNT_IA_CM_ERR_REQ_FULLQ];
-    // Once for each spell, so that a storm cannot fill the asynchronous EVD too.
+    // Reported once until a request finds room again, so that a storm cannot fill the asynchronous EVD too.
     if (!std::exchange(overflow_reported_, true)) {
       ia().raise_async(DAT_ASYNC_ERROR_EVD_OVERFLOW, evd_.handle(), DAT_EVD_OVERFLOW_ERROR);
     }

@@ -54,7 +54,7 @@ class Cr final : public Object {
 
  private:
   cm::PendingRequest request_;
-  Endpoint* endpoint_;  // cannot be freed in the states that it has meanwhile
+  Endpoint* endpoint_;  // stays valid: dat_ep_free refuses a PASSIVE or TENTATIVE endpoint
 };
 
 }  // namespace redat::dapl

@@ -14,7 +14,7 @@ class Srq final : public Object, private ia::SharedQueueOwner {
   static constexpr DAT_HANDLE_TYPE kType = DAT_HANDLE_TYPE_SRQ;
   static constexpr DAT_RETURN_SUBTYPE kInvalid = DAT_INVALID_HANDLE_SRQ;
 
-  // An endpoint that holds a message for want of a buffer. They get the next ones in the order in which they
+  // An endpoint whose next message waits for a buffer. Waiters get new buffers in the order in which they
   // asked.
   class Waiter {
    public:
@@ -38,7 +38,8 @@ class Srq final : public Object, private ia::SharedQueueOwner {
   void resize(DAT_COUNT depth);
   void set_low_watermark(DAT_COUNT watermark);
 
-  // Copies a buffer out. After a false, the waiter hears of the next.
+  // Moves the buffer in `slot`, or the oldest for kOldestSlot, into `receive`. If the SRQ is empty, returns
+  // false and tells `waiter`, if any, of the next post.
   bool take(std::uint32_t slot, Waiter* waiter, ia::Work& receive);
   void stop_waiting(Waiter& waiter) { waiters_.remove(waiter); }
   // The application has seen, or will never see, the completion of a buffer that was taken.

@@ -37,7 +37,8 @@ void move(const Group& group, Shard& shard) {
   for (Endpoint* const endpoint : group.endpoints) endpoint->follow_evds();
 }
 
-// An endpoint counts as its EVD. Null if the object has none in its shard.
+// The EVD to charge contention on `object` to: itself, or an endpoint's DTO EVD. Null if that is in another
+// shard, or there is none.
 Evd* evd_of(Object& object) {
   if (object.type() != Endpoint::kType)
     return object.type() == Evd::kType ? static_cast<Evd*>(&object) : nullptr;
@@ -46,12 +47,13 @@ Evd* evd_of(Object& object) {
   return evd != nullptr && &evd->shard() == &object.shard() ? evd : nullptr;
 }
 
-// Returns false if a shard was added, which only the next attempt can lock.
+// Returns false if it had to add a shard. That shard is not locked yet, so the caller tries again.
 bool try_to_move(DAT_HANDLE handle) {
   static constinit thread_local char this_thread;
   const Locked<Object> object(handle, {}, DAT_INVALID_HANDLE1);
   Ia& ia = object.ia();
-  // An attempt stops every thread, for a time that grows with the group.
+  // An attempt holds every lock, for a time that grows with the group. So the next must wait 20 times as long
+  // as this one took.
   const ScopeExit pause(
       [&ia, start = ia::Clock::now()] { ia.next_move = start + 20 * (ia::Clock::now() - start); });
   Evd* const evd = evd_of(*object);
@@ -61,7 +63,7 @@ bool try_to_move(DAT_HANDLE handle) {
       !std::ranges::all_of(group.endpoints, &Endpoint::movable))
     return true;
 
-  // The thread's own shard, else the emptiest.
+  // Prefer the shard that this thread was given before, and otherwise the one with the fewest endpoints.
   Shard* best = nullptr;
   std::size_t least = SIZE_MAX;
   for (Shard& shard : ia.shards().locked().subspan(1)) {
@@ -83,7 +85,8 @@ bool try_to_move(DAT_HANDLE handle) {
 
 }  // namespace
 
-// Ever more rarely, since threads that share a group contend wherever it is.
+// Asks for a move after 16 contentions, then after 32, 64 and so on. Threads that share these endpoints would
+// contend on any shard.
 bool note_contention(Object& object) {
   constexpr std::uint32_t kFirst = 16;
   Evd* const evd = evd_of(object);

@@ -5,7 +5,8 @@
 
 namespace redat::dapl {
 
-// Unless callers poll, the background thread would take the lock away again for each message.
+// A thread may become the lock's owner only while callers poll. Otherwise the background thread would have to
+// revoke the ownership for each message.
 [[gnu::noinline]] void unlock_after_data_path(Shard& shard) noexcept {
   shard.engine->polling() ? shard.lock.unlock_or_own() : shard.lock.unlock();
 }
@@ -17,7 +18,7 @@ namespace redat::dapl {
     const LockedInShard<Object> object(handle, {}, DAT_INVALID_HANDLE1);
     object.ia().nap(*object->shard().engine);
   } catch (const std::exception&) {
-    // It has been freed, as the next poll will say.
+    // The object has been freed, which the caller's next poll will report.
   }
 }
 
@@ -30,7 +31,7 @@ Shard& lock_shard(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtyp
     registration ? shard->lock.lock_for_registration() : shard->lock.lock();
     const bool moved = slot.shard.load(std::memory_order_relaxed) != shard;
     if (!moved && (!has_rival || shard->ia == nullptr || !note_contention(*slot.object))) return *shard;
-    shard->lock.unlock_after_registration();  // which suits either way of locking
+    shard->lock.unlock_after_registration();  // also right after a plain lock()
     if (!moved) move_away_from_rivals(&slot);
   }
 }
@@ -47,7 +48,8 @@ Shard& lock_adapter(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subt
   invalid_handle(subtype);
 }
 
-// A registration may have come in during another thread's handler, whose objects must stay.
+// Also destroys retired objects, except after a registration. That may have entered during another thread's
+// ForeignCall, whose handler can still be using them.
 void unlock_adapter(Shards& shards, bool registration) noexcept {
   if (registration) return shards.unlock(&ia::Lock::unlock_after_registration);
   if (shards.main().ia != nullptr) shards.main().ia->destroy_retired();

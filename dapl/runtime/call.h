@@ -64,7 +64,8 @@ struct EntryPoint<Function, Name, Cancellable> {
 template <auto Function, CallName Name>
 inline constexpr auto entry = EntryPoint<Function, Name, false>::call;
 
-// For a function that sees to cancellation points itself.
+// The same, but deferred cancellation stays enabled, so that a wait can be cancelled. The function must guard
+// its other system calls itself.
 template <auto Function, CallName Name>
 inline constexpr auto waiting_entry = EntryPoint<Function, Name, true>::call;
 
@@ -88,7 +89,8 @@ T& required(T* pointer, int position) {
 // Throws DAT_MODEL_NOT_SUPPORTED, which reads "the device lacks <what>".
 void require_capability(bool present, const char* what);
 
-// The result of a query, whose mask is argument 2. Whatever the mask, the whole of it is filled.
+// Checks a query's mask (argument 2) and result pointer (argument 3), and zeroes the result. Callers fill all
+// of it, whatever the mask.
 template <typename T>
 T& query_result(std::uint64_t mask, std::uint64_t all, T* result) {
   check_argument((mask & ~all) == 0, 2, "the mask has unknown bits");
@@ -116,14 +118,14 @@ inline void* readable(ia::Bytes private_data) {
 
 constexpr DAT_BOOLEAN dat_boolean(bool value) { return value ? DAT_TRUE : DAT_FALSE; }
 
-// What a call locks. With `registration`, it may be one that an application's allocator makes; see
-// ia::ForeignCall.
+// What a call locks: every shard, or only the object's. `registration` marks a call that the application's
+// allocator may make, which is admitted during an ia::ForeignCall.
 struct Scope {
   bool whole_adapter;
   bool registration;
 };
 
-// Null if that would mean waiting, or if the slot is free.
+// Locks the slot's shard without waiting. Null if the lock is busy, or if the slot is free or has just moved.
 inline Shard* try_lock_shard(HandleSlot& slot) {
   Shard* const shard = slot.shard.load(std::memory_order_acquire);
   if (shard == nullptr || !shard->lock.try_lock()) return nullptr;
@@ -132,10 +134,12 @@ inline Shard* try_lock_shard(HandleSlot& slot) {
   return nullptr;
 }
 void unlock_after_data_path(Shard& shard) noexcept;
-// With no lock held, for a caller that has polled this object in vain.
+// With no lock held, for a caller that has long polled this object in vain: yields the core, or sleeps
+// briefly.
 void offer_core(DAT_HANDLE handle) noexcept;
 
-// These return the slot's shard, locked, or throw DAT_INVALID_HANDLE if the slot is free.
+// The first locks the slot's shard, and the second all the shards of its adapter. Both return the slot's
+// shard, or throw DAT_INVALID_HANDLE if the slot is free.
 Shard& lock_shard(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype);
 Shard& lock_adapter(HandleSlot& slot, bool registration, DAT_RETURN_SUBTYPE subtype);
 void unlock_adapter(Shards& shards, bool registration) noexcept;

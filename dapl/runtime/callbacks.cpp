@@ -34,7 +34,8 @@ void Callbacks::start() {
   add_thread();
 }
 
-// Without mutex_, since the process's allocator may free an LMR and so cause a post().
+// Makes the thread without holding mutex_: that calls the process's allocator, which may free an LMR and so
+// cause a post().
 void Callbacks::add_thread() {
   std::list<ia::Thread> made;
   made.emplace_back("redat-agent", ia::Thread::Stack::standard, [this] { work(); });
@@ -67,8 +68,9 @@ bool Callbacks::drop_queued(Source source) {
   return queued_.remove_if([source](const Call& call) { return call.source == source; }) > 0;
 }
 
-// Waiting for the call to end could deadlock, for an agent may want a lock that our caller holds. On its
-// short way to the call a thread neither sleeps nor computes, so either shows that it has arrived.
+// Waiting for the agent to return could deadlock, since it may want a lock that our caller holds. So this
+// waits only until the agent has begun. Between the queue and the agent, its thread neither sleeps nor uses
+// 10 ms of CPU time, so either is proof.
 void Callbacks::await_start(Source source) {
   std::unique_lock held(mutex_);
   const auto found = std::ranges::find(running_, source, &Call::source);
@@ -77,7 +79,7 @@ void Callbacks::await_start(Source source) {
     return std::ranges::find(running_, number, &Call::number) == running_.end();
   };
   const auto computed = cpu_time_of(found->thread) + 10ms;
-  // A process that can no longer read /proc cannot see the sleep, and must not deadlock for that.
+  // Without /proc a sleep cannot be seen, so give up after 2 s rather than deadlock.
   for (int blind_ms = 0; blind_ms < 2000 && !changed_.wait_for(held, 1ms, ended);) {
     const char state = ia::thread_state(getpid(), found->thread_id);
     if (state == 'S' || cpu_time_of(found->thread) > computed) return;

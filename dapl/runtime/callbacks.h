@@ -10,13 +10,14 @@
 
 namespace redat::dapl {
 
-// Runs what must not run under an adapter's lock, nor hold up its progress: CNO agents above all. Calls of
-// one source run in order. Each source that is busy has a thread, so that an agent may wait for another.
+// Threads for work that must neither run under an adapter's lock nor hold up its progress, chiefly CNO
+// agents. The calls of one source run in order. Each busy source has a thread of its own, so that one agent
+// may wait for another.
 class Callbacks {
  public:
   using Source = const void*;
 
-  // Whether the calling thread is one of any adapter's.
+  // Whether the calling thread is a callback thread, of any adapter.
   static bool is_own_thread();
 
   ~Callbacks() { stop(); }
@@ -26,10 +27,12 @@ class Callbacks {
   // Without the adapter's lock. Returns once every call that was posted has ended.
   void stop();
 
-  // These two are safe under the adapter's lock. The second returns whether there were any.
+  // Both are safe under the adapter's lock. drop_queued() cancels the source's calls that have not started,
+  // and returns whether there were any.
   void post(Source source, std::function<void()> call);
   bool drop_queued(Source source);
-  // Without the adapter's lock. Returns once the source's call that has left the queue, if any, has begun.
+  // Without the adapter's lock. If a thread has taken one of the source's calls from the queue, waits until
+  // that call has begun.
   void await_start(Source source);
 
  private:
@@ -37,7 +40,7 @@ class Callbacks {
     Source source;
     std::function<void()> function;
     std::uint64_t number;
-    pthread_t thread{};  // these two once it has left the queue
+    pthread_t thread{};  // this and thread_id are set when it leaves the queue
     pid_t thread_id = 0;
   };
 
@@ -45,7 +48,7 @@ class Callbacks {
   void work();
   std::list<Call>::iterator next_call();
 
-  std::mutex mutex_;  // a leaf
+  std::mutex mutex_;  // no other lock is taken under it
   std::condition_variable changed_;
   std::list<Call> queued_;
   std::list<Call> running_;

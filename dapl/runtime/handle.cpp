@@ -13,7 +13,7 @@
 namespace redat::dapl {
 namespace {
 
-constinit std::mutex arena_lock;  // a leaf, which guards the rest
+constinit std::mutex arena_lock;  // guards the variables below; no other lock is taken under it
 std::size_t chunk_count = 0;
 std::size_t slot_count = 0;
 std::span<HandleSlot> never_used;
@@ -23,7 +23,8 @@ std::uint32_t free_count = 0;
 
 }  // namespace
 
-// A thread that was inside at the fork may have left the spare slots in any state, so those are given up.
+// If another thread held the lock at the fork, the free list may be half updated. The child then abandons the
+// spare slots.
 void Arena::recover_in_child() noexcept {
   if (arena_lock.try_lock()) return arena_lock.unlock();
   std::construct_at(&arena_lock);

@@ -28,7 +28,8 @@ struct HandleSlot {
   DAT_HANDLE_TYPE type;
 };
 
-// It grows by chunks, because reserving it whole would count against ulimit -v and mlockall.
+// The slots of all handles. It grows by chunks, because reserving it whole would count against ulimit -v and
+// mlockall.
 class Arena {
  public:
   static constexpr std::uint32_t kSlots = 1U << 22;
@@ -53,10 +54,10 @@ class Arena {
  private:
   struct Chunk {
     std::atomic<std::uintptr_t> start;
-    std::atomic<std::size_t> slots;  // stored last
+    std::atomic<std::size_t> slots;  // stored after `start`, with release, so a reader needs no lock
   };
 
-  // The rotation turns a misaligned offset into a huge index.
+  // One comparison checks both range and alignment: the rotation turns a misaligned offset into a huge index.
   static bool holds(const Chunk& chunk, DAT_HANDLE handle) {
     static_assert(std::has_single_bit(sizeof(HandleSlot)));
     const std::size_t slots = chunk.slots.load(std::memory_order_acquire);

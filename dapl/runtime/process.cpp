@@ -14,15 +14,16 @@ namespace {
 
 // Under process_lock(), and never destroyed.
 std::deque<Shards>* adapters = nullptr;
-// In a forked child, those before this one are the parent's. Its handles still point at them.
+// In a forked child, the adapters before this index are the parent's. Inherited handles still point at them,
+// so they are never reused.
 std::size_t first_own = 0;
 
-// While this thread is between the handlers below: its process. Fork handlers that were registered earlier,
-// such as an allocator's, run in that span.
+// The pid, while this thread is between before_fork() and an after-fork handler; otherwise 0. Fork handlers
+// that were registered earlier, such as an allocator's, run in that span.
 constinit thread_local pid_t forking_from = 0;
 
-// With every lock held no descriptor is half made. The allocator's handler may free an LMR, or wait for a
-// thread that does, so those calls are let in.
+// Takes every lock, so that the child inherits no half-made descriptor. Calls on LMRs are still admitted,
+// since the allocator's fork handler may free an LMR, or wait for a thread that does.
 void before_fork() {
   ia::tls::before_fork();
   process_lock().lock();
@@ -54,7 +55,8 @@ void after_fork_in_child() {
   ia::tls::after_fork_in_child();
 }
 
-// A thread may be stopped for good inside a call, or exit() may come from a signal handler.
+// Each lock is tried for only 200 ms: its holder may be stopped for good, or be this very thread if exit()
+// came from a signal handler.
 [[gnu::destructor]] void at_exit() {
   const auto soon = [] { return ia::Clock::now() + std::chrono::milliseconds(200); };
   for (const auto deadline = soon(); !process_lock().try_lock(); sched_yield()) {

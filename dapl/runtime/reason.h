@@ -6,7 +6,8 @@
 namespace redat::dapl {
 
 const char* last_reason();
-// Both keep the reason, and return the code. The first takes a literal.
+// Both record the reason for this thread, and return the failure's code. refuse() keeps only the pointer, so
+// pass a literal.
 DAT_RETURN refuse(DAT_RETURN code, const char* reason) noexcept;
 DAT_RETURN refuse_current_exception() noexcept;
 // Logs the reason, if one was kept since the last time.

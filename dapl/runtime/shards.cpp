@@ -12,7 +12,7 @@ void Shards::lock(void (ia::Lock::*lock_one)()) {
     locked_ = std::max<std::size_t>(count, 1);
     all_locked_ = true;
     if (count == count_) return;
-    unlock(&ia::Lock::unlock_after_registration);  // which suits either way of locking
+    unlock(&ia::Lock::unlock_after_registration);  // a shard was added; this also undoes a plain lock()
   }
 }
 
@@ -41,7 +41,8 @@ void Shards::lock_for_fork() {
   for (Shard& shard : locked()) shard.lock.open();
 }
 
-// The main shard comes first, since a registration that has entered another goes on to it.
+// The main shard is released first. Lock::close() waits for a registration that has entered that shard, and
+// such a registration goes on to take the main lock.
 void Shards::unlock_after_fork() {
   all_locked_ = false;
   for (Shard& shard : std::span(shards_).first(std::max<std::size_t>(count_, 1))) {

@@ -23,7 +23,7 @@ struct alignas(64) Shard {
   ia::Engine* engine = nullptr;
   Shards* all = nullptr;
   std::size_t endpoints = 0;
-  const void* thread = nullptr;  // for which objects were last moved here
+  const void* thread = nullptr;  // identifies the thread for which objects were last moved here
 };
 
 // Recycled but never freed, so a caller may take a lock while the adapter is closing.
@@ -33,7 +33,7 @@ class Shards {
     for (Shard& shard : shards_) shard.all = this;
   }
 
-  // The first, which alone exists until threads contend.
+  // The first shard, and the only one until threads contend.
   Shard& main() { return shards_.front(); }
 
   void lock() { lock(&ia::Lock::lock); }
@@ -42,7 +42,8 @@ class Shards {
   void lock(void (ia::Lock::*lock_one)());
   void unlock(void (ia::Lock::*unlock_one)());
 
-  // Between these two, only registrations come in. A child ends the span with abandon().
+  // Between these two, the locks admit only calls on LMRs. A forked child calls abandon() in place of the
+  // unlock.
   void lock_for_fork();
   void unlock_after_fork();
   void abandon();
@@ -55,7 +56,7 @@ class Shards {
   bool full() const { return count_ == shards_.size(); }
   // The lock of the shard that add() will make.
   ia::Lock& next_lock() { return shards_[count_].lock; }
-  // A further shard counts from the next lock() on.
+  // Adds a shard. It is not locked, and so not in locked(), until the next lock().
   void add(Ia& ia, ia::Engine& engine);
   // Turns away every call from now on.
   void close();

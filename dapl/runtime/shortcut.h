@@ -2,12 +2,12 @@
 
 namespace redat::dapl {
 
-// How far a call's short path got. That path calls nothing, so that it need save no register. What takes a
-// call is left to a second step, which gets `rest`.
+// The result of a call's short path. That path calls no function, so that it need save no register. Whatever
+// needs a call is left to a second step, which gets `rest`.
 template <typename Rest>
 struct Shortcut {
-  bool taken = false;    // if not, it has done nothing
-  Rest* rest = nullptr;  // null if it has done all
+  bool taken = false;    // false: nothing was changed, so take the general path
+  Rest* rest = nullptr;  // null if no second step is needed
 };
 
 }  // namespace redat::dapl
