@@ -57,7 +57,7 @@ struct Capabilities {
   bool immediate_data = false;
   bool connections = true;
   bool datagrams = false;
-  bool stock_datagrams = false;  // a stock peer can answer them
+  bool stock_datagrams = false;  // a stock peer can take part in this adapter's datagram set-up
   bool movable_links = false;    // Link::move_to, by which threads get a shard each
   bool multipath = false;
   bool tells_starving = false;  // WorkOwner::on_starving
@@ -76,7 +76,7 @@ class AdapterOwner {
  public:
   // An asynchronous event of the whole adapter. A transport that loses its device also ends every link.
   virtual void on_adapter_event(DAT_EVENT_NUMBER event, const std::string& reason) = 0;
-  // Whether the application waits to hear of events outside any call: by a descriptor or an agent.
+  // Whether the application waits for events outside any call, by a CNO's descriptor or agent.
   virtual bool notifies_unasked() const = 0;
 
  protected:
@@ -104,7 +104,8 @@ class Adapter {
 
   virtual const Capabilities& capabilities() = 0;
   virtual const Address& address() const = 0;
-  // These convert from and to what programs pass to one another. The first throws if it leads nowhere.
+  // These convert between an Address and the form that programs pass to one another. from_program() throws if
+  // the address cannot name a peer.
   virtual Address from_program(const sockaddr* given) const;
   virtual Address for_program(const Address& address) const { return address; }
 
@@ -123,7 +124,8 @@ class Adapter {
   // Throws if an endpoint with these queues could never connect.
   virtual void check_queues(const QueueSizes& /*sizes*/) {}
 
-  // May set `work.prepared`. What fails here is tried again at the connect.
+  // May make ahead what the endpoint's first connect needs, in `work.prepared`. What fails here is tried
+  // again at the connect.
   virtual void prepare(WorkOwner& /*work*/) noexcept {}
 
   // Throws DAT_CONN_QUAL_IN_USE if the port is taken.
@@ -132,7 +134,7 @@ class Adapter {
   virtual std::unique_ptr<Link> connect(LinkOwner& owner, WorkOwner& work, const Address& remote,
                                         Bytes private_data, Multipath multipath) = 0;
 
-  // False while closing the adapter could still cost a peer the news of an orderly disconnect.
+  // False while closing the adapter could still keep a peer from learning of an orderly disconnect.
   virtual bool flushed() const { return true; }
   // With no lock held, once everything that it made has gone: joins its threads.
   virtual void stop_threads() noexcept {}

@@ -81,11 +81,12 @@ class SharedQueue {
   virtual void resize(std::uint32_t depth) = 0;
 };
 
-// The receives of one EVD that wake it only for solicited messages. It serves a device that tells of such a
-// message apart from its completion.
+// The receives of an EVD that is woken only by solicited messages. A device signals such a message by a
+// queue's notification, and not in its completion.
 class SolicitedStream {
  public:
-  // A receive that has been reported as not solicited may have been.
+  // A solicited message may have arrived, though its receive was reported as unsolicited. Wakes the EVD's
+  // waiter.
   virtual void on_solicited() noexcept = 0;
 
  protected:
@@ -109,7 +110,7 @@ class WorkOwner {
   bool shares_receives = false;
   SharedQueue* shared_queue = nullptr;          // the device's side of that SRQ
   SolicitedStream* solicited_stream = nullptr;  // null if every message wakes
-  std::unique_ptr<Preparation> prepared;        // goes before any of the above changes
+  std::unique_ptr<Preparation> prepared;        // reset it before any field above changes
   std::uint32_t max_reads_in = 0;
   std::uint32_t max_reads_out = 0;
   // Whether a receive completes the same way whatever its message's flags, and belongs to no SRQ.
@@ -121,8 +122,9 @@ class WorkOwner {
   // link completes no later entry with success and calls on_ended; the owner flushes what is left.
   virtual void complete_request(DAT_DTO_COMPLETION_STATUS status) = 0;
   virtual void complete_receive(const Arrival& arrival) = 0;
-  // The short form, for successes: the requests before this sequence number, and then so many receives that a
-  // send has filled, whose `length` has become the message's. Those need `plain_receives`.
+  // The batch form, for successes. Completes the requests before sequence number `requests_end`, and then the
+  // first `messages` receives. Those must hold plain sends, have their `length` set to the message's, and
+  // need `plain_receives`.
   virtual void complete(std::uint32_t requests_end, std::uint32_t messages) = 0;
 
   // Moves a buffer from the endpoint's SRQ to `receives`. False if there is no SRQ or no buffer, or if the
@@ -134,8 +136,8 @@ class WorkOwner {
   virtual std::uint32_t receive_depth() const { return receives.depth(); }
   virtual void on_datagrams_dropped(const char* why, std::uint32_t count = 1) = 0;
 
-  // For the operator: the peer has written or read this much by RDMA; its next message needs a receive, or
-  // no longer does.
+  // For the published state. The first counts the bytes that the peer has written and read by RDMA. The
+  // second says whether the peer's next message is waiting for a receive.
   virtual void on_accessed(std::uint64_t /*written*/, std::uint64_t /*read*/) {}
   virtual void on_starving(bool /*starving*/) {}
 
@@ -189,7 +191,7 @@ struct LinkInfo {
   Address remote;
   std::uint32_t queue_pair = 0;
   bool encrypted = false;
-  state::Peer peer{};  // as far as it says
+  state::Peer peer{};  // its pid and rank, if it has told them
   state::Detour detour{};
 };
 
@@ -203,7 +205,7 @@ class Link : public Retirable {
   // This entry was pushed on `requests`, after on_established. A failure is reported through the owner.
   virtual void request_posted(const Work& work) = 0;
   virtual void receive_posted() = 0;
-  // In its place, for an entry of `receives` that has one segment.
+  // Replaces receive_posted() on the short path, for a receive of one segment.
   virtual void plain_receive_posted(const Work& /*receive*/) { receive_posted(); }
 
   // Starts the bind that requests.next() describes, and returns the new key; the owner then pushes the entry
@@ -213,16 +215,18 @@ class Link : public Retirable {
   // Every queued request must now be reported when it ends, the suppressed ones too.
   virtual void drain() = 0;
 
-  // From inside on_established(): it does nothing until move_to().
+  // Called from inside on_established() when the endpoint must first change shards. The link then does
+  // nothing until move_to().
   virtual void suspend() noexcept {}
-  // Once established, and under every lock. False if the link cannot go on there.
+  // Moves an established link to another shard's engine, with every shard locked. False if the link cannot go
+  // on there.
   virtual bool move_to(Engine& /*engine*/) noexcept { return false; }
 
-  // Calls off what the peer may write by itself, for good. The connection goes on.
+  // Revokes, for good, the peer's direct access to this process's memory. The connection goes on.
   virtual void stop_exporting() noexcept {}
-  // Comes before close(): stops the device's work and the peer's own copies, and returns whether that is
-  // over. It neither waits nor calls the owner. After a false the link moves no more data, and on_quiet()
-  // follows.
+  // Call before close(). Stops the device's work and the peer's cross-memory copies, and returns whether they
+  // are known to be over. It neither waits nor calls the owner. After a false the link moves no more data,
+  // and on_quiet() follows.
   virtual bool quiesce() noexcept { return true; }
 
   // Tells the peer, without waiting for it. May first report completions that have already succeeded; after
@@ -242,7 +246,7 @@ class LookupOwner {
 
 class Lookup : public Retirable {
  public:
-  // As Link's.
+  // As Link::unreached.
   virtual const char* unreached() const { return nullptr; }
   // After it the lookup calls its owner no more. Harmless if repeated.
   virtual void close() noexcept = 0;
@@ -276,7 +280,7 @@ class Request {
 
   // If the requester has gone, this still succeeds, and the link then ends.
   virtual std::unique_ptr<Link> accept(LinkOwner& owner, WorkOwner& work, Bytes data) = 0;
-  // Null if the owner has been told already.
+  // Returns null if it has already called on_found() or on_ended().
   virtual std::unique_ptr<Lookup> accept_datagram(LookupOwner& owner, Datagrams& endpoint, Bytes data) = 0;
   virtual void reject(Bytes data) = 0;
 };

@@ -12,13 +12,14 @@ void RegionTable::add(Region& region) {
       if (entry.region != nullptr) entries_[index_of(entry.context)] = entry;
     }
   }
-  // An odd step visits every number, and this one keeps clear of a device's, which count up from 0.
+  // Makes up a free context. An odd step visits every number, and counting down avoids a device's keys, which
+  // count up from 0.
   while (region.context == 0 || find(region.context) != nullptr) region.context = last_made_ -= 0x101;
   entries_[index_of(region.context)] = {&region, region.context};
   ++count_;
 }
 
-// Each later entry of the run is entered afresh, so that no search stops short at the gap.
+// Reinserts the entries up to the next empty one, or a later search would stop at the new gap.
 void RegionTable::remove(const Region& region) noexcept {
   std::size_t index = index_of(region.context);
   entries_[index] = {};

@@ -36,8 +36,8 @@ class Zone {
 class Registration {
  public:
   virtual ~Registration() = default;
-  // Calls off the copies that peers make by themselves, for good, and returns whether they are known to be
-  // over. It does not wait. Destroy the registration only after a true, or after every link has closed.
+  // Revokes peers' cross-memory access to the region for good, and returns whether their copies are known to
+  // be over. It does not wait. Destroy the registration only after a true, or after every link has closed.
   virtual bool quiesce() noexcept { return true; }
 };
 
@@ -50,8 +50,8 @@ struct Region {
   std::uint64_t origin = 0;  // what the application and its peers call the first byte
   bool zero_based = false;
   std::optional<SharedId> shared_id;
-  // Set by the transport, to the remote key where there is one: programs send either to their peers.
-  // RegionTable replaces it if it is 0 or taken.
+  // The LMR context. The transport sets it to the remote key where there is one, because programs send either
+  // to their peers. RegionTable replaces it if it is 0 or taken.
   DAT_LMR_CONTEXT context = 0;
   bool writable = true;          // no write to it can fault; only a software transport finds it otherwise
   std::uint32_t local_key = 0;   // set by the transport; the key in a posted segment
@@ -68,7 +68,8 @@ class RegionTable {
   void remove(const Region& region) noexcept;
 
   const Region* find(DAT_LMR_CONTEXT context) const { return entries_[index_of(context)].region; }
-  // Never 0. While it stays the same, what was found is still there.
+  // Changes whenever a region is removed, so a cached result of find() is valid while it stays the same.
+  // Never 0.
   std::uint64_t version() const { return version_; }
 
  private:
@@ -78,7 +79,7 @@ class RegionTable {
   };
 
   std::size_t after(std::size_t index) const { return (index + 1) & (entries_.size() - 1); }
-  // Of the context's entry, or of the empty one where it would go.
+  // The index of the context's entry, or of the empty entry where it would go.
   std::size_t index_of(DAT_LMR_CONTEXT context) const {
     constexpr std::uint32_t kGoldenRatio = 0x9e3779b9;
     std::size_t index = context * kGoldenRatio >> shift_;
@@ -88,7 +89,7 @@ class RegionTable {
     return index;
   }
 
-  unsigned shift_ = 26;  // leaves the bits of an index
+  unsigned shift_ = 26;  // 32 minus log2 of the table's size
   std::vector<Entry> entries_ = std::vector<Entry>(std::size_t{1} << (32 - shift_));
   std::uint64_t version_ = 1;
   std::size_t count_ = 0;

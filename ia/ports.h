@@ -9,14 +9,14 @@ struct Ports {
   std::optional<conf::PortRange> range;  // of those that the library chooses
   std::uint16_t offset = 0;
   bool low_bits = false;   // a large qualifier is cut to 16 bits
-  bool scattered = false;  // each process starts its choices elsewhere
+  bool scattered = false;  // each process starts its search for a free port elsewhere
 
-  // Both mappings are the stock library's.
+  // A qualifier's port. Both ways of mapping a large qualifier are the stock library's.
   std::uint16_t port_of(std::uint64_t qualifier) const {
     return static_cast<std::uint16_t>(qualifier <= 65535 || low_bits ? qualifier : 33534 + qualifier % 32001);
   }
 
-  // Past 65535 it goes on at 1024. Port 0, which leaves the choice to the kernel, stays.
+  // Adds `offset`, wrapping from 65535 to 1024. Port 0, which leaves the choice to the kernel, stays 0.
   std::uint16_t shifted(std::uint16_t port) const {
     const unsigned sum = port == 0 ? 0U : port + offset;
     return static_cast<std::uint16_t>(sum > kAll.high ? sum - kAll.size() : sum);

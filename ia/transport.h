@@ -23,7 +23,7 @@ struct Transport {
   std::unique_ptr<Adapter> (*open)(const AdapterContext& context);
   std::vector<BuiltIn> (*built_ins)();
   int rank = 0;  // the lowest is listed first; 0 serves the lines that name no transport
-  std::string_view stock_settings = "DAPL_DBG_";  // the prefix of those that a site may expect to work on it
+  std::string_view stock_settings = "DAPL_DBG_";  // the prefix of the stock variables to warn of if unread
 };
 
 struct TransportEntry {

@@ -48,11 +48,12 @@ struct Work {
   std::uint32_t immediate;
   union {
     std::uint64_t operand;  // fetch_add: the addend; compare_swap: the expected value
-    std::uint64_t sent_to;  // on TCP, once it has left: the position in the stream by which it ends
+    std::uint64_t sent_to;  // on TCP, once sent: the stream position at which it ends
   };
   union {
     std::uint64_t swap;
-    // Of a receive with one segment, to which no write can fault: RegionTable::version() at its post. Else 0.
+    // For a receive of one segment in writable memory: RegionTable::version() at its post. While that is
+    // current, placing a message needs no check. Otherwise 0.
     std::uint64_t writable_at;
   };
 
@@ -61,7 +62,7 @@ struct Work {
     return {reinterpret_cast<const Segment*>(this + 1), segment_count};
   }
   bool has(DAT_COMPLETION_FLAGS flag) const { return (flags & flag) != 0; }
-  // In this form the two bytes are tested at once.
+  // Written so that the compiler tests `op` and `flags` with one 16-bit load.
   bool is_send_or_write_without(unsigned unwanted_flags) const {
     static_assert(Op::send == Op{0} && Op::write == Op{2});
     return ((static_cast<unsigned>(op) | unsigned{flags} << 8U) & (0xfdU | unwanted_flags << 8U)) == 0;
@@ -85,7 +86,7 @@ class WorkArray {
       : stride_(sizeof(Work) + max_segments * sizeof(Segment)), bytes_(new std::byte[count * stride_]) {}
 
   Work& operator[](std::uint32_t index) const { return *reinterpret_cast<Work*>(&bytes_[index * stride_]); }
-  // The two have the same number of segments.
+  // Both arrays must have the same `max_segments`.
   void copy_from(const WorkArray& other, std::uint32_t count) {
     std::copy_n(other.bytes_.get(), count * stride_, bytes_.get());
   }
@@ -98,7 +99,7 @@ class WorkArray {
 // An endpoint's outstanding operations in posting order, addressed by a sequence number that wraps.
 // The endpoint owns it and pops an entry when it completes, so nothing can complete twice.
 class WorkQueue {
-  // Just short of the wrap, so that a mistake there shows at once and not after a week.
+  // Sequence numbers start just below the wrap, so that a bug there shows at once and not after a week.
   static constexpr std::uint32_t kFirst = -16U;
 
  public:
@@ -117,8 +118,8 @@ class WorkQueue {
   bool empty() const { return head_ == tail_; }
   bool full() const { return size() >= depth_; }
 
-  // The entries from this one on must stay: they are outstanding, or their events are yet to be made from
-  // them. It is at most head(), and only the endpoint and its EVD use it.
+  // The oldest entry that must not be reused: those from here to head() have completed, but the EVD has yet
+  // to make their events from them. Only the endpoint and its EVD use it.
   std::uint32_t kept_from = kFirst;
   std::uint32_t kept() const { return tail_ - kept_from; }
 
@@ -129,8 +130,9 @@ class WorkQueue {
   void push() { ++tail_; }
   void pop(std::uint32_t count = 1) { head_ += count; }
 
-  // For a software transport that cannot send the newest request during its post. If that is small enough, it
-  // gets a copy of its bytes in place of its segments. A fenced one is meant to wait for them.
+  // For a software transport that cannot send the newest request during its post. A small send or write gets
+  // a copy of its bytes in place of its segments, as if sent inline. A fenced one does not, since an earlier
+  // read may still have to fill its buffer.
   void copy_inline() {
     Work& work = back();
     const bool has_source = work.op != Op::read && work.op != Op::fetch_add && work.op != Op::compare_swap;

@@ -43,7 +43,8 @@ std::optional<Address> best_of(const auto& wanted) {
   return all.empty() ? std::nullopt : std::optional(std::ranges::max(all, {}, rank_of).address);
 }
 
-// What a sandbox hides is simply not there, but a passing shortage must not read as that.
+// Fails if errno shows a lack of descriptors or memory. Other errors mean that a sandbox hides the
+// interfaces, which then count as absent.
 void fail_if_short_of_resources() {
   if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
     fail_errno(errno, "list the network interfaces");

@@ -6,8 +6,9 @@
 
 namespace redat::ia {
 
-// glibc publishes the place of a thread's cancellation word for debuggers: its bits, a count and an offset.
-// Nothing is taken on trust: the flag is the one bit there that follows pthread_setcanceltype.
+// Finds the bit in glibc's thread descriptor that says "asynchronous". glibc publishes the place of the
+// cancellation word for debuggers, as a size in bits, a count and an offset. The bit is found by experiment:
+// it is the one that follows pthread_setcanceltype.
 CancelType::EventFd CancelType::find_flag() noexcept {
   static constinit thread_local std::uint32_t always = 1;
   const auto* const thread = thread_pointer();

@@ -115,8 +115,8 @@ void* take_block(std::size_t size) noexcept {
 
 Header& header_of(void* memory) { return static_cast<Header*>(memory)[-1]; }
 
-// To hold the lock across a fork could deadlock with the application's own fork handlers. So a child that
-// finds it held gives that pool up.
+// Holding the pool's lock across a fork could deadlock with the application's own fork handlers. So a child
+// that finds it held abandons that pool.
 [[gnu::constructor]] void recover_in_children() {
   pthread_atfork(nullptr, nullptr, [] {
     if (pool_lock.try_lock()) return pool_lock.unlock();

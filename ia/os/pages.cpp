@@ -170,7 +170,7 @@ Access Pages::access(std::uint64_t address, std::uint64_t length, bool for_writi
     });
   }
   if (!known) {
-    // It takes longer for each shm connection.
+    // The last resort, since this file grows with every shm connection.
     const std::string text = read_file(maps_path()).value_or("");
     std::string_view list = text;
     known = access_by_areas(address, length, [&list](std::uint64_t at) { return take_area(list, at); });

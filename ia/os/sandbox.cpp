@@ -40,7 +40,7 @@ OptionalCalls::OptionalCalls(const char* setting, bool proven) : settled_(switch
   const bool vouched = proven || (probed ? names(*probed, harmless_.count, setting) : by_user);
   if (vouched && harmless_.count > 0) counter_ = std::make_unique<FilterCounter>();
   if (vouched && (counter_ || harmless_.needs_no_new_privs)) return;
-  // Nothing would show a further filter here, so a launcher's word is not enough.
+  // A filter added later could not be detected here, so a launcher's probe is not enough.
   settled_ = vouched && (proven || by_user);
   if (!*settled_)
     log(Level::info, "the process has a seccomp filter that might kill, so ", setting,

@@ -11,17 +11,18 @@
 
 namespace redat::ia {
 
-// An adapter's background thread. It sleeps until an Handler's descriptor is ready, and never spins.
+// An adapter's background thread. It sleeps until a Handler's descriptor is ready, and never spins.
 class BackgroundThread {
  public:
-  // Its handler runs with no lock held. It lasts until the thread has stopped.
+  // Runs a function on the background thread, with no lock held, when a descriptor is ready. Destroy it only
+  // after the thread has stopped.
   class Handler {
    public:
     Handler(BackgroundThread& background, std::function<void()> handler)
         : background_(background), handler_(std::move(handler)) {}
     Handler(const Handler&) = delete;
 
-    // `events` are epoll's. A descriptor leaves when it is closed.
+    // `events` are epoll's. Closing the descriptor ends the watch.
     void watch(int fd, std::uint32_t events);
     void enable(bool enabled);
     bool enabled() const { return enabled_; }

@@ -1,9 +1,9 @@
-// When a thread that polls in vain gives up its core, since what it waits for may need that core to run. It
-// does no I/O and reads no clock.
+// Decides when a thread that polls in vain gives up its core, since what it waits for may need that core to
+// run. It does no I/O and reads no clock.
 //
-// Another poller hands the core back within microseconds, so beside those the thread yields at once. A thread
-// that computes keeps it for a whole time slice, but a sleeper preempts it on waking, so beside those the
-// thread naps.
+// The choice depends on who shares the core. Another poller hands it back within microseconds, so then the
+// thread yields at once. A thread that computes would keep it for a whole time slice, so then the thread
+// naps: on waking, a sleeper preempts.
 #pragma once
 
 #include <algorithm>
@@ -33,8 +33,9 @@ class CoreSharing {
   void on_yielded(Time now) {
     const Duration away = now - checked_at_;
     if (away > kTimeSlice) {
-      // A thread that yields among others that nap is kept waiting too. So all stop napping at the same
-      // moments.
+      // The yield cost a time slice, so nap for a period, which grows if this recurs. Periods end at
+      // multiples of their length, so that all threads stop napping together: one that yielded among nappers
+      // would be kept waiting too.
       period_ = checked_at_ - nap_until_ < kLongestPeriod / 2 ? std::min(4 * period_, kLongestPeriod)
                                                               : kLongestPeriod / 16;
       nap_until_ = now + period_ - now.time_since_epoch() % period_;

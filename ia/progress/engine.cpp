@@ -41,7 +41,7 @@ void Source::move_source_to(Engine& engine) noexcept {
     if (!engine.polling()) {
       arm(false);
       engine.armed_at_ = Clock::now();
-      if (!engine.ticking_) engine.start_ticking();  // for the last look
+      if (!engine.ticking_) engine.start_ticking();  // for the poll at PollSet::kLastLookAfter
     }
   }
   if (was_deferred) defer(Due::when_idle);
@@ -67,7 +67,7 @@ Engine::Engine(Lock& lock, BackgroundThread& background)
       ticker_entry_(background, [this] { on_tick(); }),
       alarms_(background, [this] { on_alarm(); }) {
   wakeup_watch_.start(wakeup_.fd(), EPOLLIN, [this](std::uint32_t) {
-    // One that is meant for a sleeping leader is the leader's to clear.
+    // If a leader is asleep, the wake-up is for it, and must stay set until it has woken.
     if (leader_ == nullptr) wakeup_.clear();
     return false;
   });
@@ -76,8 +76,8 @@ Engine::Engine(Lock& lock, BackgroundThread& background)
   alarms_.watch(reactor_.timer_fd(), EPOLLIN | EPOLLET);
 }
 
-// Callers that poll serve it in their next turn. Otherwise the reactor becomes ready, for whoever sleeps on
-// it.
+// Makes sure that some thread serves the backlog. Callers that poll do so in their next turn. Otherwise
+// wakeup_ wakes whoever sleeps on the reactor.
 void Engine::announce_backlog() {
   if (!sources_.has_backlog()) return;
   full_turn_by(0);
@@ -95,10 +95,10 @@ bool Engine::take_full_turn() {
     return true;
   }
   bool found = sources_.pass();
-  // A turn with a backlog is long, so the other connections' descriptors get a look after each.
+  // Serving a backlog takes long, so each such turn also asks epoll about the other connections.
   const bool moved_much = sources_.serve_backlog();
   const bool upkeep = upkeep_due_.load(std::memory_order_relaxed) && upkeep_due_.exchange(false);
-  // A caller that has just found work is not kept waiting for a look, unless that is long overdue.
+  // A caller that has just found work skips the epoll call, unless that is long overdue.
   const std::uint64_t patience =
       found ? static_cast<std::uint64_t>(kLongestLookInterval / sources_.weight()) : 0;
   if (turn >= next_look_ + patience || moved_much || upkeep || sources_.empty())
@@ -115,10 +115,12 @@ bool Engine::take_full_turn() {
   return found;
 }
 
+// Asks epoll without blocking, runs the handlers, and sets the turn of the next look. Returns whether there
+// was work.
 bool Engine::look() {
   const Pollable* const costly = sources_.costly();
   const auto [ready, found] = reactor_.dispatch();
-  // The busy socket is polled anyway, so its own events say nothing about the others.
+  // Every turn reads the busy socket anyway, so an event of that socket alone does not shorten the interval.
   const bool busy = found && (ready > 1 || costly == nullptr || costly != sources_.costly());
   look_interval_ = busy ? 1 : std::min(look_interval_ + look_interval_ / 8 + 1, kLongestLookInterval);
   next_look_ = turns() + 1 + static_cast<std::uint64_t>(look_interval_ / sources_.weight());
@@ -146,10 +148,10 @@ void Engine::start_polling() {
   let_background_watch();
   tick_length_.store(progress_.tick(), std::memory_order_relaxed);
   if (!ticking_) start_ticking();
-  if (leader_ != nullptr) wakeup_.set();  // it becomes a follower
+  if (leader_ != nullptr) wakeup_.set();  // wakes the leader, which then sleeps on as a follower
 }
 
-// Returns whether work was waiting.
+// Arms the sources and flushes what was deferred. Returns whether work was waiting.
 bool Engine::stop_polling() {
   bool found = false;
   if (polling()) {
@@ -180,7 +182,8 @@ void Engine::start_ticking() {
   ticker_.set(Clock::now() + progress_.tick());
 }
 
-// An entry that is enabled again reports what it had missed.
+// Asks `held_off_`, and disables the thread's handlers while it says yes. No event is lost: epoll reports a
+// descriptor that is ready when its handler is enabled again.
 bool Engine::is_held_off() {
   const bool held_off = held_off_ && held_off_();
   if (held_off) {
@@ -228,7 +231,7 @@ void Engine::on_alarm() {
   // What has already arrived wins over a deadline, even if this process was stopped until after it.
   if (reactor_.timer_due()) look();
   reactor_.run_timers();
-  announce_backlog();  // the look may have taken an earlier announcement
+  announce_backlog();  // look() may have cleared wakeup_
 }
 
 void Engine::retire(std::unique_ptr<Retirable> object) noexcept {

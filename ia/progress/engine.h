@@ -34,15 +34,15 @@ class Source : public Pollable {
     at_tick,    // within about two milliseconds
   };
 
-  // The handler of its descriptor calls this. It joins the sources that every turn polls, and is polled.
+  // For the handler of the source's descriptor: activates the source, and polls it now.
   bool serve();
-  // Only joins them.
+  // Adds the source to those that every turn polls.
   void activate() noexcept;
   // For work that no descriptor will announce, or that this turn had no budget for: some thread polls soon.
   void schedule() noexcept;
   // Asks for flush().
   void defer(Due due) noexcept;
-  // The engine calls nothing more until one of those four.
+  // The engine stops calling the source, until serve(), activate(), schedule() or defer().
   void withdraw() noexcept;
 
   Engine& engine() const { return *engine_; }
@@ -51,7 +51,7 @@ class Source : public Pollable {
   Source(Engine& engine, Cost cost) : Pollable(cost), engine_(&engine) {}
   ~Source() override { withdraw(); }
 
-  // Under both locks.
+  // Needs the locks of both engines.
   void move_source_to(Engine& engine) noexcept;
 
  private:
@@ -90,7 +90,8 @@ class Engine {
       Yield::on_empty_poll(sources_.weight());
     }
   }
-  // A caller has posted, and ticks() has changed since its last post.
+  // Call at a post if ticks() has changed since the last one. It lets Progress tell whether the program had
+  // stalled.
   void on_post() {
     if (progress_.awaits_call()) judge_stall();
   }
@@ -109,7 +110,7 @@ class Engine {
 
   // Whether callers are polling, so that a source which defers will soon be flushed by one of them.
   bool polling() const { return progress_.state() == Progress::State::polled; }
-  // Changes about once a millisecond while they are, and when they stop.
+  // Changes about once a millisecond while callers poll, and once more when they stop.
   std::uint32_t ticks() const { return ticks_.load(std::memory_order_relaxed); }
   // The background thread asks `held_off` before each turn. While that is true it takes none, and asks again
   // about every 50 ms. Timers wait with it; callers' turns go on.
@@ -121,14 +122,15 @@ class Engine {
 
   // Destroys the object once no handler is running.
   void retire(std::unique_ptr<Retirable> object) noexcept;
-  // Not from a handler.
+  // Never call it from a handler, which may be running inside a retired object.
   void destroy_retired() noexcept;
 
  private:
   friend class Source;
   class BackgroundTurn;
 
-  // A caller that is about to reply often looks at its other EVDs first.
+  // The delay of Due::when_idle. It is more than one turn, since a caller that is about to reply often polls
+  // its other EVDs first.
   static constexpr std::uint64_t kTurnsToIdle = 4;
   static constexpr std::int32_t kLongestLookInterval = 512;
 
@@ -160,7 +162,8 @@ class Engine {
   bool is_held_off();  // under the lock
 
   Lock& lock_;
-  // The tick reads and writes these without the lock, so as not to disturb a busy caller.
+  // Atomic because on_tick() uses them without the lock, so as not to revoke a busy caller's ownership of it.
+  // Relaxed order is enough: they only decide when work is done.
   std::atomic<std::uint64_t> turns_{0};
   std::atomic<std::uint64_t> next_full_turn_{0};
   std::atomic<std::uint32_t> ticks_{0};
@@ -169,12 +172,13 @@ class Engine {
   PollSet sources_;
   Progress progress_;
   std::uint64_t polls_from_ = Progress::kTurnsToPoll;  // the turn at which callers next count as polling
-  // A look at the descriptors costs a system call, so it comes ever more rarely while they are quiet.
+  // The turn at which look() next asks epoll. That costs a system call, so the interval grows while the
+  // descriptors are quiet.
   std::uint64_t next_look_ = 0;
   std::int32_t look_interval_ = 1;
   Reactor reactor_;
   std::unique_ptr<Retirable> retired_;
-  // A target that starts its page is seldom just ahead of its source, which would slow the kernel's copy.
+  // Page-aligned, so that the kernel's copy into it seldom hits the slow case of soft::trails_closely.
   struct alignas(4096) Scratch : std::array<std::byte, 64 << 10> {};
   std::unique_ptr<Scratch> scratch_;
 
@@ -184,7 +188,7 @@ class Engine {
   int sleepers_ = 0;
 
   bool ticking_ = false;
-  std::uint64_t turns_at_tick_ = 0;  // the background thread's own
+  std::uint64_t turns_at_tick_ = 0;  // used only by the background thread, so it needs no lock
   Clock::time_point armed_at_;
   Alarm ticker_;
 

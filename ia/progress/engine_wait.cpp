@@ -18,7 +18,8 @@ constexpr Clock::duration kLongestSleep = std::chrono::hours(1);
 constexpr Clock::duration kLongestSpin = std::chrono::microseconds(50);
 constexpr Clock::duration kLongestNap = std::chrono::microseconds(200);
 
-// Makes the sleep a cancellation point as the C library does. The frame must hold nothing to clean up.
+// Makes the sleep a cancellation point as the C library does, by allowing asynchronous cancellation around
+// it. So this frame must have no destructor.
 [[gnu::noinline]] bool cancellable_futex_wait(std::atomic<std::uint32_t>& word, Clock::duration limit) {
   int previous = 0;
   pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &previous);
@@ -34,7 +35,7 @@ Engine::Outcome Engine::wait(Waiter& waiter, Clock::time_point deadline) {
     const Uncancellable held;
     Lock::stop_owning();
     if (spin(waiter, deadline)) return Outcome::woken;
-    // This thread may be the only one that was polling.
+    // Arm the sources before sleeping, since this thread may be the only one that was polling.
     if (Clock::now() < deadline) stop_polling();
   }
   Outcome outcome = Outcome::woken;
@@ -87,7 +88,8 @@ bool Engine::sleep(Waiter& waiter, Clock::duration limit) {
   return leader_ == nullptr && !polling() ? sleep_as_leader(waiter, limit) : sleep_as_follower(waiter, limit);
 }
 
-// Both return false if a signal handler ran.
+// The leader sleeps on the reactor and serves it on waking, in the background thread's place. A follower
+// sleeps on its own futex. Both return false if a signal handler ran.
 bool Engine::sleep_as_leader(Waiter& waiter, Clock::duration limit) {
   leader_ = &waiter;
   waiter.asleep_ = true;

@@ -21,7 +21,8 @@ namespace {
 constexpr int kFenceOwnThreads = 1 << 3, kRegisterForFences = 1 << 4;  // MEMBARRIER_CMD_*PRIVATE_EXPEDITED
 
 constexpr std::uint32_t kStreakToOwn = 256;
-// Threads that take turns would otherwise pay for a revocation at each.
+// How long a lock has no owner after a caller has revoked one. Threads that alternate would otherwise pay for
+// a membarrier at each change.
 constexpr auto kPauseAfterRival = std::chrono::milliseconds(10);
 
 // Never destroyed, and null while no lock may have an owner.
@@ -31,7 +32,9 @@ constinit std::atomic<const OptionalCalls*> fence_calls = nullptr;
 void fence_other_threads() {
   const OptionalCalls* const calls = fence_calls.load(std::memory_order_acquire);
   if (calls != nullptr && calls->allowed() && syscall(SYS_membarrier, kFenceOwnThreads, 0, 0) == 0) return;
-  // A filter has come since. Once for each lock, the scheduler's tick serves: it interrupts whatever runs.
+  // A seccomp filter has been installed since allow_owners(). Allow no more owners, and wait 20 ms in place
+  // of the fence: by then the scheduler's tick has interrupted every running thread. This happens at most
+  // once for each lock.
   fence_calls = nullptr;
   for (const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(20);
        std::chrono::steady_clock::now() < end;)
@@ -89,7 +92,8 @@ void Lock::stop_owning() {
   held_ = lock;
 }
 
-// The exchange picks one revoker. Returns whether this thread now holds the lock.
+// Revokes the ownership, and waits for the owner to leave. Of several revokers, only the one whose exchange
+// gets the owner goes on. Returns whether this thread now holds the lock.
 bool Lock::take_from_owner(Purpose purpose, Time deadline) {
   ThreadRecord* const owner = owner_.load() != nobody() ? owner_.exchange(nobody()) : nobody();
   if (owner == nobody()) return false;
@@ -126,8 +130,8 @@ bool Lock::lock_contended(Purpose purpose, Time deadline) {
   }
   // Sequentially consistent against open(): either we see it open, or it sees us.
   if (for_registration) ++registrations_waiting_;
-  // An unlock wakes one sleeper, which then speaks for the rest. A hand-over that it has asked for ends with
-  // its wait, since there might be nobody else to take it.
+  // An unlock wakes only one sleeper, so that one sets kSleepers again for the rest. A thread that stops
+  // waiting clears kStarving, since there might be nobody left to take a hand-over.
   for (bool slept = false;;) {
     std::uint32_t seen = state_.load();
     if (take_from_owner(purpose, deadline)) {
@@ -151,7 +155,8 @@ bool Lock::lock_contended(Purpose purpose, Time deadline) {
   return true;
 }
 
-// The lock lies idle until the sleeper runs, so a crowd must not make every unlock a hand-over.
+// Allows one request for a hand-over in 100 microseconds. A lock that is handed over lies idle until the
+// sleeper runs, so a crowd must not make every unlock one.
 bool Lock::may_ask_for_hand_over() {
   const auto now = std::chrono::steady_clock::now();
   if (now < next_hand_over_.load(std::memory_order_relaxed)) return false;
@@ -202,8 +207,8 @@ void Lock::close() {
   held_ = this;
 }
 
-// A registration cannot just open the lock in its turn. The holder would have to wait for it, and may itself
-// hold what the allocator is waiting for.
+// An ordinary holder opens the lock to registrations. A registration unlocks altogether instead: it may have
+// entered an open lock, whose holder would have to wait for it while holding what the allocator needs.
 ForeignCall::ForeignCall() : outer_(std::exchange(innermost_, this)) {
   if (Lock::held_ == nullptr) Lock::stop_owning();
   lock_ = Lock::held_;

@@ -25,16 +25,19 @@ void nap();
 // A shard's lock: a futex mutex that is handed to a sleeper who keeps losing the race for it, and that admits
 // memory registration while its holder is in a ForeignCall.
 //
-// An atomic instruction waits for every store before it, so each message would pay a cache miss. So a thread
-// that has polled under the lock many times in a row becomes its owner: the mutex stays held on its behalf,
-// and it enters and leaves with plain stores. Whoever else wants the lock clears `owner_`, has membarrier(2)
-// act as the fence that the owner lacks, waits for the owner to leave, and so inherits the mutex.
+// It is also a biased lock, because an atomic instruction waits for all earlier stores, and so would cost
+// each message a cache miss. A thread that has polled under the lock many times in a row becomes its owner:
+// the mutex stays held on its behalf, and it enters and leaves with plain stores. Any other thread that wants
+// the lock clears `owner_`, calls membarrier(2) for the fence that the owner omits, waits for the owner to
+// leave, and so inherits the mutex.
 class Lock {
  public:
   // Once for the process, before its threads contend. Without membarrier(2), no lock gets an owner.
   static void allow_owners();
 
-  // As the owner, or not at all.
+  // Enters the lock if this thread is its owner, and otherwise returns false. The store to `inside` and the
+  // second load of `owner_` need only a compiler fence, since take_from_owner() calls membarrier between its
+  // own store and load.
   [[gnu::always_inline]] bool enter(ThreadRecord* self = ThreadRecord::peek()) {
     if (owner_.load(std::memory_order_relaxed) != self) [[unlikely]] {
       return false;
@@ -89,14 +92,15 @@ class Lock {
   // For exit(), which may come while a holder is stopped for good, or from a signal handler inside a call.
   bool lock_at_exit(std::chrono::steady_clock::time_point deadline);
 
-  // Whether it is the last one that this thread has taken.
+  // Whether this thread holds it. Only the lock that the thread took last is recognised.
   bool is_held() const {
     const ThreadRecord* const self = ThreadRecord::peek();
     return held_ == this || (self != nullptr && self->inside.load(std::memory_order_relaxed) == this);
   }
   bool has_sleepers() const { return (state_.load(std::memory_order_relaxed) & kSleepers) != 0; }
 
-  // For the background thread, so that a caller can tell it from another caller.
+  // For the background thread. It marks the lock, so that a caller who must wait does not count that as
+  // contention between callers.
   void lock_in_background() {
     if (!try_lock()) lock_contended(Purpose::background);
     in_background_.store(true, std::memory_order_relaxed);
@@ -105,7 +109,8 @@ class Lock {
     in_background_.store(false, std::memory_order_relaxed);
     unlock();
   }
-  // After try_lock() has failed: whether that was for another caller's sake.
+  // After try_lock() has failed: whether another caller has the lock, and not the background thread or this
+  // thread as its owner.
   bool is_held_by_rival() const {
     return !in_background_.load(std::memory_order_relaxed) &&
            owner_.load(std::memory_order_relaxed) != ThreadRecord::peek();
@@ -139,7 +144,8 @@ class Lock {
   enum class Purpose { call, registration, background };
   using Time = std::chrono::steady_clock::time_point;
 
-  // Not null, which is the record of a thread that has none yet.
+  // The value of `owner_` when there is no owner. It cannot be null, which would match a thread that has no
+  // record yet.
   static ThreadRecord* nobody() { return reinterpret_cast<ThreadRecord*>(alignof(ThreadRecord)); }
 
   bool take_from_owner(Purpose purpose, Time deadline = Time::max());
@@ -179,8 +185,9 @@ class EnsureLocked {
 };
 
 // Marks a call into another library, which may use the process's allocator. An MPI's allocator frees LMRs,
-// and first waits for a lock under which other threads create them. So for this scope, any thread may create
-// and free LMRs on the adapter that this one has locked, and the caller must not depend on one.
+// and first waits for a lock of its own, under which other threads create LMRs. To avoid that deadlock, any
+// thread may create and free LMRs on the locked adapter during this scope. So the caller must not rely on an
+// LMR across it.
 class ForeignCall {
  public:
   ForeignCall();

@@ -87,7 +87,7 @@ void PollSet::sweep(Time now) {
       source.idle_since_ = now;
     }
     if (!source.was_busy_ || !source.active()) return;
-    // It stays, and may have been armed for long.
+    // The source has had work, so it stays. Undo the arming if it was about to leave.
     if (std::exchange(source.leaving_, false) && !armed_) source.disarm();
     source.was_busy_ = false;
     source.idle_since_ = now;

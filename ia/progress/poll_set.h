@@ -23,9 +23,9 @@ class Pollable {
 
   // Does a bounded amount of work, and returns whether there was any.
   virtual bool poll() = 0;
-  // Returns whether work may have come for which the descriptor will not fire. Then a poll follows, and both
-  // are repeated until that finds nothing. `for_long`: callers will not poll it until the descriptor has
-  // fired.
+  // Makes the descriptor fire for the next work. Returns whether work may already have come for which it will
+  // not fire; the engine then polls and arms again, until a poll finds nothing. `for_long`: the source is
+  // leaving the set, so callers will not poll it until the descriptor has fired.
   virtual bool arm(bool /*for_long*/) { return false; }
   // Callers are polling, so the descriptor need not fire.
   virtual void disarm() {}
@@ -40,7 +40,8 @@ class Pollable {
   bool backlogged() const { return backlog_.linked(); }
   bool deferred() const { return deferred_.linked(); }
 
-  // Lets passes skip the source until `word` is from `value` to `value` + 7.
+  // Lets a pass skip the source, with one load and no virtual call, until `word` is from `value` to `value` +
+  // 7. A shm link gives its ring's next stamp, whose low three bits are flags.
   void idle_until(const std::uint64_t& word, std::uint64_t value) {
     word_ = &word;
     value_ = value;
@@ -51,7 +52,7 @@ class Pollable {
   friend class PollSet;
   static constexpr std::uint64_t kZero = 0;
 
-  // A message may reach into the next cache line, and the two misses then overlap.
+  // Also prefetches the next cache line. A message may reach into that, and the two misses then overlap.
   bool looks_busy() const {
     __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<std::uintptr_t>(word_) + 64));
     return __atomic_load_n(word_, __ATOMIC_RELAXED) - value_ <= 7;
@@ -61,7 +62,7 @@ class Pollable {
   std::uint64_t value_ = 0;
   ListHook<Pollable> active_;
   bool was_busy_ = false;  // since the last sweep
-  bool leaving_ = false;   // armed for long, and waiting for one more look
+  bool leaving_ = false;   // armed as idle, and dropped after one more poll
   const Cost cost_;
   std::uint64_t due_turn_ = 0;
   std::uint64_t flushed_in_ = 0;
@@ -70,8 +71,8 @@ class Pollable {
   std::chrono::steady_clock::time_point idle_since_;
 };
 
-// A source that stays idle is armed and dropped, so a pass costs what the busy connections cost. Of those
-// that take a system call to poll, only the latest stays.
+// The sources that each turn polls. One that stays idle is armed and dropped, so idle connections cost a pass
+// nothing. Of those that take a system call to poll, only the one that last had work stays.
 class PollSet {
  public:
   using Time = std::chrono::steady_clock::time_point;
@@ -102,12 +103,13 @@ class PollSet {
   }
   // Serves the source whose backlog has waited longest. One is enough for a turn.
   bool serve_backlog();
-  // Flushes what is due by this turn, and returns the turn at which more is.
+  // Flushes the sources that are due by this turn, and returns the turn at which the next is due.
   std::uint64_t flush(std::uint64_t turn);
   // Drops the sources that have been idle for long.
   void sweep(Time now);
 
-  // From then on, the active sources are as these leave them. The first returns whether there was work.
+  // These arm or disarm the active sources, and those that are activated later. arm() returns whether there
+  // was work.
   bool arm();
   void disarm();
 

@@ -1,4 +1,5 @@
-// Who makes an engine's progress. It does no I/O and reads no clock; docs/progress.md has the diagram.
+// Decides whether callers or the background thread make an engine's progress. It does no I/O and reads no
+// clock; docs/progress.md has the diagram.
 #pragma once
 
 #include <array>
@@ -22,7 +23,8 @@ class Progress {
 
   // After so many turns since the sources were armed, callers count as polling.
   static constexpr std::uint64_t kTurnsToPoll = 16;
-  // A stall takes two ticks at most, so it costs a program under a twentieth of its time.
+  // How long the state stays `barred`. A stall lasts two ticks at most, so stalls then cost a program under a
+  // twentieth of its time.
   static constexpr Duration kBar = std::chrono::milliseconds(50);
 
   // It needs no lock.
@@ -32,15 +34,15 @@ class Progress {
     if (now >= barred_until_) apply(Cause::bar_over);
     apply(Cause::callers_poll);
   }
-  // If that has made the state `polled`. `off_core`: how long the thread has not been running, in all its
-  // life.
+  // Call if on_callers_poll() has made the state `polled`. `off_core`: the calling thread's wall time minus
+  // its CPU time, of which only differences are used.
   void on_polling_started(Duration off_core) { off_core_ = off_core; }
   // A waiter goes to sleep, or a tick has passed with no turn.
   void on_callers_stop() { apply(Cause::callers_stop); }
 
   // The background thread has taken over. Callers leave work for it when they compute, when they lose their
-  // core, and when they wait for data without calls. Only the last have been running, and come back the
-  // moment that it is done.
+  // core, and when they spin on memory. Only the last is a stall, and on_call() recognises it: the thread has
+  // kept its core, and calls again as soon as the work is done.
   void on_taken_over(Time now, bool work_was_waiting) {
     rescued_at_ = work_was_waiting ? now : Time();
     if (!work_was_waiting) stalls_ = 0;
@@ -55,8 +57,8 @@ class Progress {
     apply(Cause::stalled_twice);
   }
 
-  // It differs from one stall to the next, so that a phase of computing cannot happen to end with both
-  // rescues.
+  // The tick's length alternates from one stall to the next. Otherwise a program that computes for about one
+  // tick could seem to stall twice in a row.
   Duration tick() const { return std::chrono::microseconds(stalls_ % 2 == 0 ? 1000 : 650); }
 
   // A turn moves a bounded amount, so callers that compute between their turns would throttle a large
@@ -82,7 +84,7 @@ class Progress {
 
   static constexpr Duration kBackAtOnce = std::chrono::microseconds(100);
   static constexpr Duration kLongestAbsence = std::chrono::microseconds(50);  // about a full turn's length
-  // In a row, since a caller that was merely preempted is late once.
+  // How many late turns in a row count as throttling. A caller that was merely preempted is late once.
   static constexpr std::uint32_t kMostLateTurns = 3;
 
   void apply(Cause cause) {
@@ -97,7 +99,7 @@ class Progress {
   Duration off_core_{};
   std::uint32_t stalls_ = 0;  // in a row
   std::uint32_t late_turns_ = 0;
-  std::uint64_t backlog_turn_ = 0;  // the last that left one
+  std::uint64_t backlog_turn_ = 0;  // the last turn that left a backlog
   Time backlog_left_at_;
 };
 

@@ -102,7 +102,7 @@ Reactor::Dispatched Reactor::dispatch() {
 }
 
 void Reactor::run_timers() {
-  // Enough for one hold of the lock. The alarm then fires again at once.
+  // Bounds how long the lock is held. If more timers are due, the alarm fires again at once.
   constexpr int kMostTimers = 64;
   const Clock::time_point now = Clock::now();
   for (int count = 0; count < kMostTimers && !timers_.empty() && timers_.begin()->first <= now; ++count) {

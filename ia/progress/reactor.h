@@ -33,9 +33,9 @@ class Watch {
   void start(int fd, std::uint32_t events, Handler handler);
   void change(std::uint32_t events);
   void stop() noexcept;
-  // Until move_to().
+  // Stops watching until move_to() starts it again.
   void suspend() noexcept;
-  // Under both locks. False if the kernel had no room, and the Watch has stopped.
+  // Needs the locks of both reactors. False if the kernel had no room; the Watch has then stopped.
   bool move_to(Reactor& reactor) noexcept;
 
  private:
@@ -59,7 +59,7 @@ class Timer {
   void start(Clock::duration delay, std::function<void()> handler);
   void cancel() noexcept;
   bool running() const { return running_; }
-  // Under both locks.
+  // Needs the locks of both reactors.
   void move_to(Reactor& reactor) noexcept;
 
  private:
@@ -90,7 +90,7 @@ class Reactor {
 
   Reactor();
 
-  // The one is readable while a Watch is ready, and the other fires when a Timer is due.
+  // fd() is readable while a Watch is ready, and timer_fd() fires when a Timer is due.
   int fd() const { return set_.get(); }
   int timer_fd() const { return alarm_.fd(); }
 

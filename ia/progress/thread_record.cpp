@@ -7,7 +7,8 @@ namespace redat::ia {
 ThreadRecord* ThreadRecord::adopt() noexcept {
   static constinit std::atomic<ThreadRecord*> all = nullptr;
   for (own_ = all.load(std::memory_order_acquire); own_ != nullptr; own_ = own_->next_) {
-    // The load acquires what the earlier thread did under a lock that this one now owns.
+    // Reuse the record of an exited thread whose storage had this address. This thread inherits any lock that
+    // the other owned, so the load acquires what that did under it.
     if (own_->thread_ == &own_ && own_->inside.load(std::memory_order_acquire) == nullptr) return own_;
   }
   own_ = new (std::nothrow) ThreadRecord;

@@ -9,10 +9,10 @@ namespace redat::ia {
 
 class Lock;
 
-// What the library keeps for one of the application's threads. It is not in thread-local storage, because
-// other threads may read it after that has gone, and because all the libraries that a process loads late
-// share about 1,600 bytes there. No hook at a thread's exit is free of malloc, so a record is never freed.
-// The next thread whose storage has the same address takes it over.
+// What the library keeps for one of the application's threads. It is on the heap for two reasons: a thread
+// that revokes a lock may read it after its thread has exited, and all the libraries that a process loads
+// late share only about 1,600 bytes of thread-local storage. A record is never freed, since every hook at a
+// thread's exit needs malloc. The next thread whose storage has the same address takes it over.
 struct alignas(64) ThreadRecord {
   // Null until the thread has called get().
   static ThreadRecord* peek() { return own_; }

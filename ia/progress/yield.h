@@ -15,7 +15,8 @@ class Yield {
   static void on_empty_poll(std::int32_t weight) { batch_.polls_left -= weight; }
   static bool is_due() { return batch_.polls_left <= 0; }
 
-  // With no lock held, once it is due. After a false, the thread should sleep instead, and then say so.
+  // Call with no lock held, once is_due(). After a false the thread should sleep briefly instead, and then
+  // call on_napped().
   static bool offer_core();
   static void on_napped();
 
