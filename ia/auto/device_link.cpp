@@ -35,7 +35,7 @@ class DeviceLink final : public stock::HandMovedLink, public soft::Trial {
   }
   ~DeviceLink() override { leave_zone(); }
 
-  // A window here is a registration of its range, so that it serves on every transport.
+  // Here an RMR's bind registers its range anew, so that the key serves on every transport.
   std::uint32_t bind(Window& window, const Binding& binding) override {
     return keys_.bind(window, binding, 0);
   }
@@ -81,7 +81,7 @@ class DeviceLink final : public stock::HandMovedLink, public soft::Trial {
 
  private:
   bool hear() {
-    std::byte word = wire::kOnDevice;  // which data may have overtaken
+    std::byte word = wire::kOnDevice;  // the requester's kOnDevice is still unread if its data came first
     soft::Stream::Result result{1, 0};
     while (result.bytes == 1 && word == wire::kOnDevice) result = stream_.receive(std::span(&word, 1));
     if (result.would_block()) return false;

@@ -58,7 +58,7 @@ Capabilities software_capabilities(std::string_view transport, const Address& ad
   return result;
 }
 
-// It takes its address handles with it.
+// Destroying it frees its address handles.
 class SoftwareZone final : public Zone {
  public:
   explicit SoftwareZone(Host& host)

@@ -33,7 +33,7 @@ struct Host {
   Lock& lock;  // the main shard's
   MemoryKeys keys;
   Address address;
-  std::chrono::seconds patience;  // for each step of a handshake that the client owes
+  std::chrono::seconds patience;  // how long a client may take over each step of a handshake
   conf::Options options{};
   state::Peer process{};
   state::Obstacle obstacle{};  // if it would use a device, but has none

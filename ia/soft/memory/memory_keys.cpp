@@ -36,7 +36,7 @@ class MemoryKeys::RegionKey final : public Registration {
 
  private:
   MemoryKeys& keys_;
-  Pin pin_;  // goes last, since the device may then give its key to another region
+  Pin pin_;  // destroyed last, since the device may then give its key to another region
 };
 
 class MemoryKeys::WindowKey final : public Window {

@@ -31,7 +31,7 @@ struct Grant {
   bool is_window() const { return key != region->context; }
 };
 
-// Something that lets a peer reach memory by itself, and so must hear when the memory is taken back.
+// A link that lets its peer copy to and from regions directly, and so must be told before one is freed.
 class Exporter {
  public:
   // Calls off the peer's access to the region, and returns whether that is known to be over.
@@ -45,7 +45,8 @@ class Exporter {
 
 class MemoryKeys {
  public:
-  // Any shard may read the keys, and so they change only with every shard locked, except where it is said.
+  // The keys change only with every shard locked, unless a function says otherwise. So any one shard's lock
+  // is enough to read them.
   MemoryKeys(const RegionTable& regions, Lock& main_lock, Offload* offload = nullptr)
       : regions_(regions), main_lock_(main_lock), offload_(offload) {}
 
@@ -62,11 +63,12 @@ class MemoryKeys {
                      const Zone* zone, std::uint64_t link, const char*& why) const;
   // Only the link that a window was bound for may invalidate it.
   bool may_invalidate(std::uint32_t key, std::uint64_t link) const;
-  // In that link's shard alone, since no other link gets as far as the mark that this sets.
+  // Needs only that link's shard locked: check() turns every other link away before it reads the flag that
+  // this sets.
   void invalidate(std::uint32_t key) noexcept;
 
-  // Enters a exporter of the region, which may then let its peer reach it. False if the region is being
-  // freed. These two take the main lock.
+  // Records that the exporter may let its peer reach the region. False if the region is being freed. This and
+  // remove_exporter() take the main lock themselves.
   bool add_exporter(DAT_LMR_CONTEXT region, Exporter& exporter);
   void remove_exporter(Exporter& exporter) noexcept;
 
@@ -80,8 +82,9 @@ class MemoryKeys {
     }
     return true;
   }
-  // Whether that holds, and the first `length` bytes can be written without a fault. The first form may say
-  // no where the second would say yes, and does for any receive of several segments.
+  // Whether the operation's LMRs still exist, and its first `length` bytes can be written without a fault.
+  // surely_writable() is the short path: it makes no system call, and may say no where writable() says yes,
+  // as for any receive of several segments.
   bool surely_writable(const Work& receive) const {
     if (receive.writable_at == regions_.version()) [[likely]] {
       return true;
@@ -90,7 +93,7 @@ class MemoryKeys {
     return region != nullptr && region->writable;
   }
   bool writable(const Work& work, std::uint32_t length) const;
-  // Changes whenever an earlier check may have stopped holding.
+  // Changes whenever a key is revoked, so the result of an earlier check() is valid while it stays the same.
   std::uint32_t revocations() const { return revocations_; }
 
  private:

@@ -29,9 +29,10 @@ bool store_word(std::byte*& to, const std::byte*& from, std::size_t& size) {
 
 }  // namespace
 
-// A string move overwrites lines that a distant core holds several times faster than vector stores do, but is
-// slow to start. The C library draws that line elsewhere. Intel's processors would lower their clock for the
-// wide stores, and a sanitizer would see neither.
+// A string move (rep movsb) overwrites cache lines that a distant core holds several times faster than vector
+// stores do, but is slow to start. memcpy switches between the two at another size than suits a ring, so this
+// chooses for itself. AVX-512 is used only on AMD, since Intel's processors would lower their clock for it.
+// Sanitized builds use memcpy, which the sanitizer can see.
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size) {
 #if defined(__x86_64__) && !defined(REDAT_SANITIZED)
   if (trails_closely(from, reinterpret_cast<std::uintptr_t>(to))) {

@@ -51,7 +51,7 @@ inline bool trails_closely(const std::byte* source, std::uintptr_t target) {
   return (target - reinterpret_cast<std::uintptr_t>(source) - 1) % 4096 < 31;
 }
 
-// Of more than 64.
+// For sizes above 64 bytes.
 void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
 
 // Most messages are a few words, for which a call costs more than the copy.
@@ -76,7 +76,8 @@ void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
   }
 }
 
-// Stores up to 8 bytes after everything before them, in rising order, each once, aligned words untorn.
+// Stores up to 8 bytes with release order, so after everything before them: at rising addresses, each byte
+// once, and aligned words untorn.
 void store_tail_bytes(std::byte* to, const std::byte* from, std::size_t size);
 
 // Applications spin on the end of a buffer, so its last 8 bytes land last.
@@ -152,7 +153,8 @@ class Sink {
     }
   }
 
-  // For a system call to fill: where the next `size` bytes go. Then report what it wrote.
+  // For placing by a system call: describe() says where the next `size` bytes go, and filled() reports how
+  // many were written.
   void describe(IoVector& vector, std::uint32_t size);
   void filled(std::uint32_t size);
 

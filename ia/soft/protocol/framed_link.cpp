@@ -28,12 +28,14 @@ void FramedLink::receive_posted() {
 void FramedLink::send_request() {
   turn([this] {
     if (!protocol_.is_open()) return false;
-    // A bind has taken effect already. Its frame would only keep its place among other requests.
+    // A bind has taken effect already. Its frame only keeps its completion in order, so with no other request
+    // outstanding it needs none.
     if (work_.requests.size() == 1 && work_.requests.back().op == Op::bind) {
       protocol_.complete_unsent();
       return true;
     }
-    // With a backlog a turn is due, and all that this call could send belongs to earlier requests.
+    // With a backlog a turn is due anyway. Transmit now only if no earlier request is waiting, since this
+    // post should not pay for those.
     if (!backlogged() || protocol_.unsent() + 1 == work_.requests.tail()) transmit();
     if (protocol_.is_open() && protocol_.unsent() != work_.requests.tail()) work_.requests.copy_inline();
     return true;
@@ -66,7 +68,7 @@ bool FramedLink::move_to(Engine& engine) noexcept {
 void FramedLink::close() noexcept {
   if (stage_ != Stage::open) return;
   stage_ = Stage::closing;
-  // Acknowledgements that have arrived turn flushes into successes.
+  // Read the acknowledgements that have arrived, so that their requests succeed and are not flushed.
   if (protocol_.is_open() && !in_turn_ && !work_.requests.empty()) poll();
   protocol_.stop();
   if (!in_turn_) end_turn();

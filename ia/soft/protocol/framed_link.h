@@ -22,15 +22,16 @@ class FramedLink : public SocketLink, public Source, protected Medium {
   // `budget` is how much may be sent in one turn.
   FramedLink(Host& host, LinkOwner& owner, WorkOwner& work, Cost cost, std::size_t budget);
 
-  // Takes over the watch.
+  // Starts watching the socket for frames, in the handshake's place.
   virtual void open() = 0;
-  // Makes what the medium has queued go.
+  // Gets the queued frames to the peer: rings the doorbell, or writes to the socket.
   virtual void push() = 0;
   // Tells the peer. Under the main shard's lock.
   virtual void shut(const wire::Frame& bye) noexcept = 0;
 
-  // Everything that may end the link or call its owner runs as a turn. The end is put off until the turn is
-  // over, so that no callback pulls the medium from under its caller. Returns what the step returns.
+  // Runs `step`, and returns its result. Everything that may end the link or call its owner must run through
+  // here. The link's end is put off until the step is over, so that no callback unmaps the ring or closes the
+  // socket under its caller.
   [[gnu::always_inline]] bool turn(const auto& step) {
     bool found = true;
     in_turn_ = true;
@@ -46,8 +47,8 @@ class FramedLink : public SocketLink, public Source, protected Medium {
     return found;
   }
 
-  // After input: reports its completions, and sends or defers what it calls for. Returns whether anything
-  // left.
+  // After input: reports its completions, and sends or defers the acknowledgements and responses that it
+  // calls for. Returns whether any frame was sent.
   [[gnu::always_inline]] bool respond() {
     protocol_.settle();
     if (!protocol_.is_open()) [[unlikely]] {
@@ -65,7 +66,7 @@ class FramedLink : public SocketLink, public Source, protected Medium {
     return protocol_.has_output() && transmit();
   }
   bool transmit();
-  // The general way for the request just posted.
+  // The general path for the request just posted.
   void send_request();
   void flush() override;
 

@@ -1,9 +1,10 @@
 // Sends, RDMA and atomics as frames, written once for every software transport. It makes no system call: a
 // link feeds it the peer's bytes, and lets it put frames in a Medium. docs/wire-formats.md has the format.
 //
-// There is one flow control. Each frame says how many receives its sender has posted. A request that these do
-// not cover may still go, up to wire::kMostHeld, and the peer holds it until it has a receive. So a small
-// message never waits for a credit, nothing is sent twice, and what is held never hides the frames behind it.
+// Flow control is by credits: each frame says how many receives its sender has posted. Requests without a
+// credit may still go, up to wire::kMostHeld bytes, and the peer buffers ("holds") them until it has a
+// receive. So a small message never waits for a credit, nothing is sent twice, and the peer can always read
+// on to the acknowledgements behind a held request.
 #pragma once
 
 #include <optional>
@@ -36,7 +37,7 @@ class Medium {
 // and leaves an ending(), which the link reports once its turn is over.
 class Protocol {
  public:
-  // When the peer should hear of what has been placed, if no other frame leaves before then.
+  // How soon an acknowledgement must be sent, if no other frame carries it first.
   enum class Urgency : std::uint8_t { never, eventually, when_idle, now };
 
   Protocol(Medium& medium, MemoryKeys& keys, WorkOwner& work)
@@ -53,37 +54,38 @@ class Protocol {
 
   // Takes all of the next bytes, wherever they begin and end.
   void take(Bytes bytes);
-  // The short path, for a frame that is all there. False leaves it to take().
+  // The short path, for a whole send or write in one frame. After a false nothing has changed; use take().
   bool take_whole(const wire::Frame& frame, const std::byte* head, const std::byte* payload);
-  // For a system call to place the rest of a frame's payload: how much that is, or 0 if it must go through
-  // take().
+  // These let a system call read the rest of a frame's payload straight into place. direct_size() gives its
+  // size, or 0 if it must go through take(). on_direct() reports how much was read.
   std::uint32_t direct_size();
   void describe_direct(IoVector& vector) { sink().describe(vector, payload_left_); }
   void on_direct(std::uint32_t size);
   // Places what was held for want of a receive.
   void receive_posted();
-  // The peer has placed this many requests, though no frame has said so.
+  // Takes the peer's count of placed requests from shared memory, ahead of any frame that carries it.
   void on_placed_by_peer(std::uint32_t placed) { peer_placed_ = placed; }
   // Reports the completions that these calls have brought.
   void settle();
 
   std::uint32_t placed() const { return placed_; }
-  // As a frame counts receives: how many the peer's messages have used up.
+  // How many receives the peer's messages have used up, modulo 2^16 as in a frame.
   std::uint16_t receives_used() const {
     return static_cast<std::uint16_t>(work_.receives.head() - receives_base_);
   }
 
   // ---- Our frames
 
-  // The short path, for the request just posted. `write(head, head_size, payload)` returns whether it had
-  // room. False leaves the request to transmit().
+  // The short path, for the request just posted. `write(head, payload, size)` returns whether it had room.
+  // After a false nothing has changed; use transmit().
   bool send_whole(const Work& work, const auto& write);
   // Puts frames until none may go, or about `budget` bytes have. Returns how many bytes that was.
   std::size_t transmit(std::size_t budget);
   bool has_output() const { return next_ != work_.requests.tail() || must_ack_ || !responses_.empty(); }
   // The sequence number of the first request that has not left whole.
   std::uint32_t unsent() const { return next_; }
-  // That of the first which the peer may have had to hold, or else unsent().
+  // The sequence number of the first request that was sent without a credit, and which the peer may therefore
+  // be holding; or else unsent().
   std::uint32_t first_without_receive() const;
   // Completes the only outstanding request, which the link has carried out without a frame.
   void complete_unsent();
@@ -160,7 +162,7 @@ class Protocol {
   std::uint32_t next_ = 0;    // the one being sent
   std::uint32_t offset_ = 0;  // how much of it has gone
   std::uint32_t acked_ = 0;   // the peer has placed those before this
-  std::uint32_t base_ = 0;    // a sequence number less this is the peer's count
+  std::uint32_t base_ = 0;    // a sequence number minus this is the count that the peer reports
   std::uint32_t reads_out_ = 0;
   std::uint16_t messages_sent_ = 0;  // requests that take a receive
   std::uint16_t receives_base_ = 0;
@@ -182,11 +184,11 @@ class Protocol {
 
   // The rest is off the short paths.
   Cursor source_;
-  std::uint32_t answered_ = 0;    // reads and atomics before this have their data
-  std::uint32_t ahead_ = 0;       // bytes sent since the first message that the peer's receives do not cover
-  std::uint32_t ahead_mark_ = 0;  // once the requests before this are placed,
-  std::uint32_t ahead_before_mark_ = 0;  // so many of those bytes no longer count
-  bool asked_ = false;                   // for an acknowledgement, since the last request's frame
+  std::uint32_t answered_ = 0;           // reads and atomics before this have their data
+  std::uint32_t ahead_ = 0;              // bytes sent without a credit, which the peer may be holding
+  std::uint32_t ahead_mark_ = 0;         // once the requests before this one are placed,
+  std::uint32_t ahead_before_mark_ = 0;  // this much of `ahead_` is no longer held
+  bool asked_ = false;                   // a kAckNow has been sent since the last request's frame
   std::size_t bytes_put_ = 0;
 
   wire::Head arriving_{};
@@ -214,7 +216,8 @@ inline wire::Frame Protocol::frame(wire::Type type, std::uint8_t flags, std::uin
   return {type, flags, static_cast<std::uint16_t>(announced - receives_base_), size, placed_, length};
 }
 
-// A queue that is half full needs its acknowledgements, though nobody waits for the events.
+// A request asks for a prompt acknowledgement unless it is suppressed. Once the queue is half full a
+// suppressed one asks too, so that entries come free.
 inline std::uint8_t Protocol::flags_of(const Work& work) const {
   static_assert(DAT_COMPLETION_SUPPRESS_FLAG == wire::kAckSoon &&
                 DAT_COMPLETION_SOLICITED_WAIT_FLAG == wire::kSolicited);
@@ -303,7 +306,7 @@ inline void Protocol::count_request(const wire::Frame& frame) {
 
 [[gnu::always_inline]] inline void Protocol::settle() {
   const std::uint32_t sequence = sequence_of(peer_placed_);
-  // A link may have learnt of a later count than the one that a frame carries.
+  // The count may be older than `acked_`, since a shm link also reads it from shared memory.
   const bool news = static_cast<std::int32_t>(sequence - acked_) > 0;
   const bool sound = !news || sequence - acked_ <= next_ - acked_;
   if (news && sound) acked_ = sequence;

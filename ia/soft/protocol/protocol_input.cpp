@@ -1,5 +1,5 @@
-// The peer's side of the Protocol. Every byte comes from an untrusted peer: a head is copied before it is
-// checked, and what is wrong ends this link alone.
+// The Protocol's input: the peer's frames. Every byte is untrusted, so a head is copied before it is checked,
+// and a violation ends only this link.
 #include <atomic>
 
 #include "ia/soft/protocol/protocol.h"
@@ -42,6 +42,7 @@ void Protocol::take(Bytes bytes) {
   }
 }
 
+// Recomputes whether take_whole() may be used.
 void Protocol::review() {
   between_requests_ = open_ && !holding_ && (head_bytes_ | payload_left_ | request_left_) == 0;
 }
@@ -124,10 +125,10 @@ void Protocol::receive_posted() {
     const auto head = load<wire::Head>(held_.bytes().data());
     const bool begun = begin_request(head);
     if (!open_) return;
-    work_.on_starving(!begun);  // each message's wait counts from when it came to the front
+    work_.on_starving(!begun);  // datctl times each message's wait from when it came to the front
     if (!begun) return;
     held_.consume(sizeof head);
-    // Only the last request can lack some of its payload, and that then arrives as any other's.
+    // Only the last held request can be incomplete. The rest of its payload then goes straight to the sink.
     const auto size = static_cast<std::uint32_t>(std::min<std::size_t>(request_sink_.left(), held_.size()));
     if (size != 0) request_sink_.write(held_.bytes().data(), size);
     held_.consume(size);
@@ -240,7 +241,7 @@ void Protocol::finish_request() {
   work_.complete_receive(arrival);
 }
 
-// It follows settle(), so `answered_` is the oldest read that the peer has placed.
+// Runs after settle(), so `answered_` is the oldest read or atomic that still awaits its data.
 void Protocol::begin_response(const wire::Frame& frame) {
   route_ = Route::response;
   if (response_sink_.left() == 0) {
@@ -254,7 +255,8 @@ void Protocol::begin_response(const wire::Frame& frame) {
   if (frame.size > response_sink_.left()) violation("a response longer than the read");
 }
 
-// If memory has been freed since the last look, a message that is half placed must not go on into it.
+// Checks again the memory of a half-placed message or response if any key has been revoked since the last
+// check, so that nothing is written to a freed LMR.
 void Protocol::check_revocations() {
   if (!open_ || std::exchange(checked_at_, keys_.revocations()) == keys_.revocations()) return;
   recent_ = {};

@@ -84,8 +84,9 @@ bool Protocol::may_start(const Work& work) const {
          (!work.is_fenced() && (!awaits_response(work.op) || reads_out_ < wire::kMostReads));
 }
 
-// How much more the peer could hold. What has been placed is taken off in two steps, which saves a count for
-// each request.
+// How many more bytes may be sent without a credit. Placed requests leave `ahead_` in batches, at
+// `ahead_mark_`, so that no size need be kept for each request. The loop's second round clears a batch that
+// is already placed too.
 std::uint32_t Protocol::room_ahead_of_receives() {
   if (credits() >= 0) ahead_ = ahead_before_mark_ = 0;
   for (int step = 0;
@@ -103,7 +104,7 @@ bool Protocol::send_request_part() {
   const bool starts = offset_ == 0;
   if (starts && !may_start(work)) return false;
   if (!keys_.registered(work)) [[unlikely]] {
-    // It fails in its turn, after those before it have completed.
+    // Completions are in order, so it fails only once the requests before it have completed.
     if (next_ == work_.requests.head())
       fail_request(next_, DAT_DTO_ERR_LOCAL_PROTECTION, "a request's LMR was freed before it was sent");
     return false;
@@ -113,7 +114,8 @@ bool Protocol::send_request_part() {
   const int new_messages = starts && takes_receive(work.op) ? 1 : 0;
   const bool ahead = credits() < new_messages;
   if (ahead) {
-    // A message's first part asks the peer for its receive, so a large one starts with whatever fits.
+    // On an SRQ the peer takes a receive only when a message's first part arrives. So a large message starts
+    // with whatever fits.
     const std::uint32_t room = room_ahead_of_receives();
     if (room < wire::kHeldCost + std::min(size, wire::kMostHeld / 4)) {
       asked_ = asked_ || send_ack(wire::kAckNow);
@@ -151,7 +153,8 @@ std::uint32_t Protocol::first_without_receive() const {
   return sequence == next_ + 1 ? next_ : sequence;
 }
 
-// That the peer has placed a read means only that its answer has begun.
+// Advances `answered_` up to the first read or atomic. The peer counts those as placed when it starts to
+// respond, but they complete only once their data has arrived.
 void Protocol::find_answered() {
   while (answered_ != acked_ && !awaits_response(work_.requests.at(answered_).op)) ++answered_;
 }
@@ -187,7 +190,8 @@ void Protocol::on_peer_died(std::uint32_t placed_before) {
   fail(ECONNRESET, "the peer's process died, or exited without disconnecting");
 }
 
-// Reads before it that still lack their data are flushed.
+// Fails the request with `status`, and ends the link. Earlier requests that are still outstanding, such as
+// reads without their data, are flushed.
 void Protocol::fail_request(std::uint32_t sequence, DAT_DTO_COMPLETION_STATUS status,
                             std::string_view reason) {
   if (!end_with(0, reason, wire::kBroken)) return;
@@ -195,7 +199,8 @@ void Protocol::fail_request(std::uint32_t sequence, DAT_DTO_COMPLETION_STATUS st
   work_.complete_request(status);
 }
 
-// What has succeeded is reported first. False if that, or anything before, has ended the link.
+// Stops the protocol with a failure, after reporting what has succeeded. Returns false if the link had
+// already ended, or ended during that report.
 bool Protocol::end_with(int status, std::string_view reason, std::uint16_t bye_status) {
   if (open_) settle();
   if (!open_) return false;

@@ -50,7 +50,8 @@ struct Greeting {
   // For the operator. Zero is unknown.
   std::int32_t pid = 0;
   std::uint32_t rank_plus_one = 0;
-  // Of a request inside TLS: where its sender has called. A key alone would not bind it to one listener.
+  // In a request inside TLS: the address and port that its sender dialed. Many listeners share a key, so the
+  // key alone would not show that the request was meant for this one.
   std::array<std::byte, 16> dialed_host{};
   std::uint16_t dialed_port = 0;
   std::uint8_t obstacle = 0;  // a state::Obstacle: why there is no offer
@@ -63,11 +64,12 @@ static_assert(sizeof(Greeting) == 368);
 constexpr std::byte kTlsStart{22};
 
 constexpr std::byte kReady{'R'};
-// In its place, after kMayMove from both sides: the shared memory could not be mapped.
+// Replaces kReady if both sides set kMayMove, and the requester could not map the shared memory.
 constexpr std::byte kAskToMove{'M'};
-// In its place, after kOffersDevice from both sides: the devices reach each other, and carry the connection.
+// Replaces kReady if both sides set kOffersDevice, and the devices reach each other. They carry the
+// connection from then on.
 constexpr std::byte kOnDevice{'V'};
-// All that follows that on the stream, from either side: an orderly end.
+// The only byte that may follow kOnDevice, from either side: an orderly disconnect.
 constexpr std::byte kLeaving{'L'};
 
 enum class Type : std::uint8_t {
@@ -91,14 +93,15 @@ constexpr std::uint8_t kAckSoon = 1;  // the sender is waiting for this request 
 constexpr std::uint8_t kSolicited = 2;
 constexpr std::uint8_t kAckNow = 4;  // the sender can send no more until it hears
 
-// The status of a bye, if it is not 0 or the DAT status of the first request that was not placed.
+// A bye's status is 0 for an orderly end, the DAT status of the first request that was not placed, or this
+// for any other failure.
 constexpr std::uint16_t kBroken = 0xffff;
 
 // Requests may go ahead of the receives that a peer has announced by this much, which the peer holds if it
 // must. Each counts for its payload and kHeldCost.
 constexpr std::uint32_t kMostHeld = 64 << 10;
 constexpr std::uint32_t kHeldCost = 64;
-// No more receives than this are announced ahead, so that their count can wrap.
+// A frame announces at most this many unused receives, so that the 16-bit count can wrap safely.
 constexpr std::uint32_t kMostAnnounced = 1 << 14;
 
 struct Frame {

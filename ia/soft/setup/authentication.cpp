@@ -10,7 +10,7 @@ namespace {
 using Result = Authentication::Result;
 using State = tls::Session::State;
 
-// Ours takes under 1 KiB each way.
+// Bounds what a stranger can make us read. redat's own handshake takes under 1 KiB each way.
 constexpr std::size_t kMostInput = 8 << 10;
 
 }  // namespace
@@ -53,7 +53,8 @@ Result Authentication::take_input(const Stream& stream, tls::HandshakeStep& step
   return Result::incomplete;
 }
 
-// Nothing in it is trusted: it only chooses the words, or has a busy listener called again.
+// The peer sent a plain greeting in place of TLS. It is not authenticated, so it only chooses the failure's
+// wording, or makes the client retry a busy listener.
 Result Authentication::take_greeting(const Stream& stream, Bytes bytes) {
   wire::Greeting greeting;
   greeting.magic = 0;

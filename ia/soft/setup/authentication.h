@@ -11,11 +11,11 @@ class Authentication {
  public:
   enum class Result { incomplete, complete, failed };
 
-  // Call advance() when the socket has input, and from the handler.
+  // Call advance() when the socket has input, and from `on_stepped`.
   Authentication(tls::Handshakes& handshakes, tls::Role role, std::function<void()> on_stepped)
       : role_(role), ticket_(handshakes, role, std::move(on_stepped)) {}
 
-  // A client starts with this, and connects from the handler.
+  // A client calls this first, and connects its socket from `on_stepped`, once its hello is ready.
   void prepare() { ticket_.submit(); }
   // When it is complete, the stream is secured. A server that fails has told its client why.
   Result advance(Stream& stream);

@@ -17,11 +17,12 @@ class DeviceOffer final : public Retirable, LinkOwner {
   DeviceOffer(Host& host, WorkOwner& work, LinkInfo& ends) : host_(host), work_(work), ends_(ends) {}
   ~DeviceOffer() override { withdraw(); }
 
-  // The requester's steps. The verdict may come from inside the second.
+  // The requester's two steps. on_accepted() may call the verdict before it returns.
   void request(Multipath multipath, wire::Greeting& request);
   void on_accepted(const wire::Greeting& accept, Clock::time_point deadline, Verdict verdict);
 
-  // The acceptor's: the first, and then one of the others. Data may bring the verdict before either.
+  // The acceptor's steps: accept(), and then confirm() or on_declined(). Data from the peer's device may
+  // bring the verdict before either.
   void accept(const wire::Greeting& request, wire::Greeting& accept, Verdict verdict);
   // False if the queue pair has failed meanwhile.
   bool confirm();

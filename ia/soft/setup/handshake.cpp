@@ -30,7 +30,8 @@ void add_process(const Host& host, wire::Greeting& greeting) {
   greeting.rank_plus_one = host.process.rank_plus_one;
 }
 
-// Behind a NAT or a tunnel, every call has dialed something else. But none lies between hosts of one subnet.
+// Behind a NAT or a tunnel, the dialed address always differs from ours. So a difference counts only if the
+// caller and that address are on this host's subnet, where there is neither.
 bool is_misled(const wire::Greeting& request, const Address& own) {
   const Address dialed = own.with_host(own.family(), request.dialed_host);
   if (dialed.same_host(own) && request.dialed_port == own.port()) return false;
@@ -140,7 +141,8 @@ bool ClientHandshake::advance_or_end() {
   return true;
 }
 
-// Returns EAGAIN until the socket has connected, then 0 or why it did not. A plain request goes at once.
+// Returns EAGAIN until the socket has connected, then 0 or the errno value of its failure. Without TLS, it
+// also sends the request.
 int ClientHandshake::use_connection() {
   if (authentication_ || objection_ != nullptr) {
     if (const int error = connect_status(stream_.fd())) return error;

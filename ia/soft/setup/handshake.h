@@ -31,7 +31,7 @@ inline bool names_datagram_endpoint(const wire::Greeting& greeting) {
 inline int send_greeting(const Stream& stream, const wire::Greeting& greeting, const Fd& passed = {}) {
   return stream.send_message(std::as_bytes(std::span(&greeting, 1)), passed);
 }
-// One that says no more than its flags, and what its reader makes of it.
+// send_refusal() sends a refusal that has only flags, and refusal() turns a received one into an Ending.
 void send_refusal(const Stream& stream, std::uint16_t flags);
 Ending refusal(const wire::Greeting& greeting);
 
@@ -61,7 +61,7 @@ class ClientHandshake {
   // that outlives an accept reads the next answer.
   using Accepted = std::function<void(GreetingReader& answer)>;
   using Ended = std::function<void(const Ending& ending)>;
-  // Called before the request is sent. It may not.
+  // Called once TLS is up, before the request is sent. It must not destroy the ClientHandshake.
   using Secured = std::function<void(const tls::Secrets& secrets)>;
 
   // It takes the dialed socket into `stream`. The caller keeps that and the watch, and may go on using them.

@@ -84,8 +84,8 @@ class Caller final : public Lobby::Client {
  private:
   bool answered() const { return secrets_ || (authentication_ && authentication_->has_spoken()); }
 
-  // Strangers get no answer, unless they replay a peer's hello. So they push out only one another, or a
-  // client that will call again.
+  // Only a client with the key gets an answer, or one that replays such a client's hello. So a flood of
+  // strangers can expel only other strangers, or an unanswered peer, which is told to call again.
   bool may_be_expelled(Clock::time_point now) override {
     if (authentication_ && authentication_->is_working()) return false;
     return !answered() || now - heard_ > kTimeToFinish;
@@ -129,7 +129,7 @@ class Caller final : public Lobby::Client {
     return true;
   }
 
-  // A mismatch of keys is a mistake that the operator can mend. The rest is noise.
+  // Only a mismatch of keys is recorded for the operator, who can mend it. Other failures are just logged.
   bool turned_away(const Ending& ending) {
     if (ending.status != EKEYREJECTED) return dropped(ending.reason);
     owner_.on_refused(ends_, ending);
@@ -219,7 +219,8 @@ std::unique_ptr<SocketListener> listen_at(Host& host, SocketTransport& first, Li
     try {
       listener->all.emplace_back(host, *transport, owner, local);
     } catch (const Error& error) {
-      // The caller can mend these two. A sandbox that forbids the transport's sockets stays.
+      // The program can act on a port in use or a lack of resources, so those are reported. Any other error,
+      // such as a sandbox that forbids these sockets, only leaves this transport out.
       const auto type = DAT_GET_TYPE(error.code());
       if (transport->fallback == nullptr || type == DAT_CONN_QUAL_IN_USE ||
           type == DAT_INSUFFICIENT_RESOURCES)

@@ -166,7 +166,8 @@ void SocketLink::send_accept() {
     if (error != 0) stream_.abort();
     return;
   }
-  // Other requesters have yet to read their accepts, and nothing tells when they have.
+  // Too many descriptors are in flight, because other requesters have yet to read their accepts. No event
+  // says when they have, so retry with a growing pause.
   offered.reset();
   if (fallback_ != nullptr && answer_->pause == kLongestPause) return invite_to_fallback(kTooManyInFlight);
   answer_->retry.start(answer_->pause, [this] { or_end([this] { send_accept(); }); });

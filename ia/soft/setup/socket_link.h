@@ -23,7 +23,8 @@ class SocketLink : public Link, private ListenerOwner {
     if (device_) device_->receive_posted();
   }
 
-  // One of the two starts it. answer() takes the stream only by returning.
+  // call() starts the active side, and answer() the passive side. answer() takes the stream, unless it
+  // throws.
   void call(Dialed dialed, Bytes private_data, SocketTransport* fallback = nullptr,
             Multipath multipath = Multipath::unasked);
   void answer(Stream& stream, const LinkInfo& ends, const wire::Greeting& request, Bytes private_data,

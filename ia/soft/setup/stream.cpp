@@ -69,7 +69,8 @@ Stream::Result Stream::receive_verified(std::span<const iovec> parts) const {
         return {total, total > 0 ? 0 : EAGAIN};
       } else {
         const auto [read, may_have_more] = read_records();
-        // With part of a record, the caller has nothing to come back for, and would miss an end behind it.
+        // After only part of a record, read on. The caller would get no bytes and no further edge, and so
+        // would miss an end of the stream behind it.
         drained = read.would_block() || (!may_have_more && !records_->plain().empty());
       }
     }
@@ -134,7 +135,7 @@ bool Stream::discard_input() const {
 
 std::size_t Stream::unacknowledged() const { return queue_length(fd(), SIOCOUTQ); }
 
-// Valgrind warns of the request that tells the two apart.
+// Valgrind warns of SIOCOUTQNSD, so under it the unacknowledged bytes count too.
 std::size_t Stream::unsent() const { return queue_length(fd(), under_memcheck() ? SIOCOUTQ : SIOCOUTQNSD); }
 
 bool Stream::peer_has_closed() const {

@@ -84,7 +84,8 @@ class Stream {
   // False at the end of the stream.
   bool discard_input() const;
 
-  // What the kernel has taken and the peer's has not yet confirmed, and the part of that which has not left.
+  // unacknowledged() is the bytes that the kernel has taken and the peer's has not confirmed. unsent() is the
+  // part of those that has not left.
   std::size_t unacknowledged() const;
   std::size_t unsent() const;
   bool peer_has_closed() const;

@@ -30,8 +30,8 @@ bool is_frozen(const std::string& task) {
 
 }  // namespace
 
-// The C library keeps the number, and gives it out only inside the id of the thread's clock. The kernel fixes
-// that encoding.
+// The C library caches the thread id, but exposes it only inside the id of the thread's CPU clock. That
+// encoding is the kernel's ABI.
 pid_t own_thread() {
   clockid_t clock = 0;
   return pthread_getcpuclockid(pthread_self(), &clock) == 0 ? ~(clock >> 3) : thread_id();

@@ -45,8 +45,8 @@ bool CrossMemory::should_export(const soft::Grant& grant) {
 
 void CrossMemory::export_key(const soft::Grant& grant) {
   ExportedKey& exported = mine_->exported_keys[grant.key % kExportedKeys];
-  // Each store releases the 0 before it, so a reader that sees a new field then sees that the key has
-  // changed.
+  // A sequence lock, with the key as its version. Each release store publishes the 0 before it, so a reader
+  // that sees a new field also sees, at its second load of the key, that the key has changed.
   exported.key.store(0, relaxed);
   exported.rights.store(grant.region->writable ? grant.rights : grant.rights & ~kWriteRights,
                         std::memory_order_release);
@@ -63,8 +63,9 @@ bool CrossMemory::revoke_export(std::uint32_t key) noexcept {
   if (exported.key.load(relaxed) == key) exported.key.store(0);
   if (theirs_->key_in_use.load() != key) return true;
   std::atomic_ref(theirs_->vector[0].iov_base).store(nullptr);
-  // The peer closes its socket only between copies, or once all its threads have ended. It makes one copy at
-  // a time, so the `copier` of a later one does no harm.
+  // The copy is over if the peer has closed its socket, which it does only between copies or once all its
+  // threads have ended; or if /proc shows its thread outside the copy. The peer makes one copy at a time, so
+  // reading the `copier` of a later one does no harm.
   return hung_up_ || stream_->peer_has_closed() || is_outside_copy(peer_, theirs_->copier.load());
 }
 
@@ -99,7 +100,8 @@ bool CrossMemory::perform(const Work& work) {
     give_up_cma(EPERM, CopyObstacle::seccomp_filter);
     return false;
   }
-  // One copy promises no order within itself, so the tail is a part of its own.
+  // The kernel promises no order within one iovec, so the last 8 bytes get an iovec of their own and land
+  // last.
   const std::uint64_t target = exported.address.load(acquire) + work.remote_address - origin;
   const std::uint32_t tail = std::min(work.length, soft::kTailSize), body = work.length - tail;
   std::array<std::byte, kMostInline> bytes;
@@ -124,8 +126,8 @@ bool CrossMemory::perform(const Work& work) {
   return done;
 }
 
-// The sentinel shows that the file is of the program that connected, and that the kernel lets us write
-// through it.
+// A trial write to the peer's sentinel proves that the file belongs to the program that connected, and that
+// the kernel allows writes through it.
 bool CrossMemory::open_file() {
   constexpr int kMostFiles = 16;
   if (!file_works_ || settings_.memory_files >= kMostFiles) return false;
@@ -144,7 +146,8 @@ void CrossMemory::close_file() noexcept {
   file_.reset();
 }
 
-// The kernel copies each segment and each page apart, so the tail goes through one word of our own.
+// The kernel copies each local segment and each page separately, which could tear the last 8 bytes. So those
+// go through one aligned word here.
 bool CrossMemory::copy_by_cma(const Work& work) {
   IoVector local;
   std::byte for_sentinel{};

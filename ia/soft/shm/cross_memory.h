@@ -5,8 +5,9 @@
 // initiator checks its own accesses. This guards against bugs, not malice: CMA reaches the whole process
 // anyway.
 //
-// To call a copy off, its target spoils the copy's first address, which lies in the shared page. A copy stops
-// at its first fault, so a peer that is not in the kernel then copies nothing, however long it stays away.
+// To call a copy off, the target nulls the first address of the copy's iovec, which lies in the shared page.
+// The kernel reads the iovec on entry, and a copy stops at its first fault. So a peer that has not yet
+// entered the kernel copies nothing, however long it is descheduled.
 #pragma once
 
 #include <sys/types.h>
@@ -26,7 +27,7 @@ namespace redat::ia::shm {
 
 struct Settings {
   std::optional<OptionalCalls> cma;  // empty for never
-  bool under_memcheck = false;       // which takes what another process writes for uninitialised
+  bool under_memcheck = false;       // memcheck takes what another process writes for uninitialised
   Sentinel sentinel{};
   Ptracer ptracer{};
   mutable std::atomic<int> memory_files{0};  // that the adapter has open
@@ -43,7 +44,8 @@ class CrossMemory {
   // For the operator.
   state::CopyObstacle obstacle() const { return obstacle_; }
 
-  // The target's side. It exports only what it can take back.
+  // The target's side. A key is exported only if it could be revoked, which needs the peer's threads to be
+  // visible in /proc.
   bool should_export(const soft::Grant& grant);
   void export_key(const soft::Grant& grant);
   // Calls off what the peer may be copying, and returns whether that is known to be over. It does not wait.
@@ -51,12 +53,12 @@ class CrossMemory {
   // The bytes that the peer has written and read since the last call.
   std::array<std::uint64_t, 2> take_accesses();
 
-  // The initiator's side. Carries out a write or a read, or returns false so that it goes as frames, whose
-  // target judges it.
+  // The initiator's side. Carries out a write or a read. After a false the request goes as frames, and the
+  // target reports any error.
   bool perform(const Work& work);
-  // A small write goes through the peer's /proc/PID/mem, in half the time: that file stays with the program
-  // that was running at its open, so it needs no sentinel, and no filter kills for a write. Close it soon,
-  // since it outlasts a change of user, and descriptors are scarce.
+  // A small write goes through the peer's /proc/PID/mem, in half the time of CMA. That file stays bound to
+  // the program that was running at its open, so it needs no sentinel, and no seccomp filter kills for a
+  // write. Close it soon, since it outlasts a change of user, and descriptors are scarce.
   bool has_file() const { return static_cast<bool>(file_); }
   void close_file() noexcept;
 

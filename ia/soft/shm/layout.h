@@ -33,11 +33,10 @@ struct alignas(kLine) ExportedKey {
 
 // Whether a side needs its doorbell for the next record.
 enum Awake : std::uint32_t {
-  kAsleep,   // it does, and it should hear of writes too, since its callers may be polling its other
-             // connections
-  kPassive,  // it does, and its application makes no calls, so the peer had better copy by itself
-  kRung,     // it has been rung; the peer sets this
-  kPolling,  // it does not, and the peer need not even fence
+  kAsleep,   // ring it, and send RDMA as frames too: its callers may be polling its other connections
+  kPassive,  // ring it; its application makes no calls, so the peer should copy RDMA directly
+  kRung,     // the doorbell has been rung already; the peer sets this
+  kPolling,  // no doorbell is needed, and the writer need not even fence
 };
 
 // What one side tells the other.
@@ -54,14 +53,14 @@ struct Side {
   alignas(kApart) Shared<std::uint64_t> consumed;  // the position in the incoming ring
   Shared<std::uint32_t> placed;
 
-  // The direct access that this side is making. The peer clears the first address to call it off.
+  // The cross-memory copy that this side is making. The peer nulls vector[0].iov_base to call it off.
   alignas(kApart) Shared<std::uint32_t> key_in_use;
   Shared<std::int32_t> copier;  // the thread that makes it
   union {
     std::array<iovec, 3> vector;     // the peer's sentinel, the body and the tail
     std::array<std::byte, 48> room;  // keeps what follows in its place in a 32-bit process
   };
-  std::array<Shared<std::uint64_t>, 2> accessed;  // bytes written, and read, by all of them
+  std::array<Shared<std::uint64_t>, 2> accessed;  // bytes written, and read, by all such copies
 
   alignas(kApart) std::array<ExportedKey, kExportedKeys> exported_keys;
 };

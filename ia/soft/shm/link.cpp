@@ -23,7 +23,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
   ShmLink(soft::Host& host, LinkOwner& owner, WorkOwner& work, const Settings& settings)
       : FramedLink(host, owner, work, Cost::load, kMostPerPost), cross_memory_(settings) {}
 
-  // The first way calls nothing, and so saves no register.
+  // The short path, for a small send or write. It makes only tail calls, and so saves no register.
   void request_posted(const Work& work) override {
     const bool by_ring = work.op == Op::send || theirs_->awake.load(relaxed) != kPassive;
     if (!by_ring || work.length > kLine || !send_whole(work)) [[unlikely]] {
@@ -42,7 +42,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
 
   bool quiesce() noexcept override {
     if (revoke_exports()) return true;
-    // It moves no more data, and tells the owner once the peer's copy is over.
+    // The peer may be inside a copy. Stop moving data, and have flush() check again at each tick.
     protocol_.stop();
     suspended_ = true;
     watch_.stop();
@@ -77,8 +77,8 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
     cross_memory_.attach(*mine_, *theirs_, stream_, credentials_of(stream_.fd()).pid);
   }
 
-  // It starts inactive, so an idle connection never touches its rings. Level-triggered: a bell may already be
-  // waiting.
+  // The link starts inactive, so an idle connection never touches its rings. The watch is level-triggered,
+  // since a doorbell may already be waiting.
   void open() override {
     watch_.start(stream_.fd(), EPOLLIN, [this](std::uint32_t) { return on_doorbell(); });
   }
@@ -92,11 +92,12 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
     mapping_.unmap();
   }
 
-  // What the peer sent before it went still counts, and the shared page says how far it got with ours.
+  // The peer's socket has closed. Reads the records that it left in the ring, and takes from the shared page
+  // how many of our requests it had placed.
   bool on_hang_up() {
     cross_memory_.on_hang_up();
     count_accesses();
-    // A connection that never had a record has no page for one.
+    // Skip a ring that was never used, since reading it would allocate its first page.
     for (std::size_t reads = 0; (was_rung_ || active()) && reads < kRingSize / kLine && read_records();
          ++reads)
       continue;
@@ -130,7 +131,8 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
     return found;
   }
 
-  // The peer copies by itself only while the upkeep runs, which counts those copies.
+  // kPassive invites the peer to copy directly. It is set only while the upkeep timer runs, which counts
+  // those copies for the published state.
   bool arm(bool for_long) override {
     if (reader_.peek() != nullptr || backlogged()) {
       mine_->awake.store(kRung, relaxed);  // no bell is needed yet, but from now on the peer fences
@@ -143,7 +145,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
 
   void disarm() override {
     mine_->awake.store(kPolling, relaxed);
-    never_idle();  // no bell will tell of room
+    never_idle();  // poll in every pass, since no doorbell will say that the ring has room
   }
 
   // While the peer polls there is no fence; see PollSet::kLastLookAfter.
@@ -153,7 +155,8 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
     }
   }
 
-  // Either the peer's arm() comes after this and finds the records, or we see that it is armed.
+  // The fence pairs with that in arm(): either the peer finds our records after arming, or we see that it is
+  // armed and ring.
   [[gnu::noinline]] void ring_doorbell() {
     std::atomic_thread_fence(std::memory_order_seq_cst);
     std::uint32_t seen = theirs_->awake.load(relaxed);
@@ -183,7 +186,7 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
       writer_.claim(0, 2 * kLine);  // for the reply
     for (int records = 1;; ++records) {
       const auto frame = soft::load<wire::Frame>(head);
-      // Compiled apart for small sends, most of it folds away.
+      // Small sends get their own inlined copy of read_record(), in which most tests fold away.
       const bool more = frame.type == wire::Type::send && frame.size <= kLine ? read_record(frame, head)
                                                                               : read_other(head, frame);
       if (!protocol_.is_open()) [[unlikely]] {
@@ -233,8 +236,9 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
     if (protocol_.is_open()) publish();
   }
 
-  // A writer that lacks room is most of a ring ahead, so the reader passes a step after it has asked. Returns
-  // whether the turn may go on.
+  // Publishes the reader's position after each kRoomStep, and rings a writer that waits for room. Such a
+  // writer is most of a ring ahead, so the reader always passes another step after it has asked. Returns
+  // false once this turn has read its share.
   [[gnu::noinline]] bool tell_of_room(std::uint64_t turn_start) {
     next_room_step_ = reader_.position() + kRoomStep;
     reader_.publish();
@@ -256,7 +260,8 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
 
   // ---- Writing
 
-  // Compiled apart for a stream and a lone message, the record's layout folds away.
+  // Instantiated separately for a stream and a lone message, so that the record's layout is known at compile
+  // time.
   [[gnu::always_inline]] bool send_whole(const Work& work) {
     return work_.requests.size() > 1 ? send_whole<true>(work) : send_whole<false>(work);
   }
@@ -360,8 +365,10 @@ class ShmLink final : public soft::FramedLink, private soft::Exporter {
     return (written | read) != 0;
   }
 
-  // Runs while either side copies by itself, or the ring has spread. It gives back the pages that a burst has
-  // touched; the reader takes zeros for the lack of a record. A page above 4 KiB could hold records too.
+  // Starts the upkeep timer, which runs while either side copies directly or the ring has touched many pages.
+  // It counts the peer's copies, closes the peer's memory file, and gives unused pages back to the kernel.
+  // Those then read as zeros, which the reader takes for "no record". Pages above 4 KiB are kept, since one
+  // could also hold records.
   void keep_up_later() noexcept {
     survive([this] {
       timer_.start(kUpkeepInterval, [this] {

@@ -29,20 +29,21 @@ class RingEnd {
   std::uint64_t position() const { return stamp_ - salt_; }
 
  protected:
-  // The next record starts on a line, unless one of the first two says otherwise.
+  // Flags in a stamp's low bits, about the next record. It starts on the next cache line, unless kPacked or
+  // kWraps says otherwise.
   static constexpr std::uint64_t kPacked = 1;  // it follows at once
   static constexpr std::uint64_t kWraps = 2;   // it is at the start of the ring
   static constexpr std::uint64_t kMore = 4;    // it is likely to be there already
   static constexpr std::uint64_t kMarks = 7;
-  // From this size on, a payload starts on a line. A lone one leaves free the second line that the reader
-  // polls.
+  // From this size on, a payload starts on a cache line. Without kMore it also skips the record's second
+  // line, which the polling reader prefetches.
   static constexpr std::size_t kAlignedFrom = 256;
 
   static constexpr std::uint64_t round_up(std::uint64_t value, std::uint64_t unit) {
     return (value + unit - 1) & -unit;
   }
 
-  // These count as stamps do.
+  // These return positions with the salt added, as `stamp_` has.
   std::uint64_t payload_start(std::size_t head_size, std::size_t size, std::uint64_t marks) const {
     const std::uint64_t start = stamp_ + kStampSize + head_size;
     return size < kAlignedFrom ? start : round_up(start, kLine) + ((marks & kMore) != 0 ? 0 : kLine);
@@ -67,14 +68,14 @@ class RingEnd {
 
 class RingWriter : public RingEnd {
  public:
-  // Light traffic starts again after this much, so that the ring's other pages stay untouched.
+  // Light traffic wraps to the ring's start after this much, so that the other pages stay untouched.
   static constexpr std::size_t kShortLap = 16 << 10;
-  // How far ahead a stream of small records claims its lines.
+  // How far ahead a stream of small records prefetches its cache lines.
   static constexpr std::size_t kSmallLead = 16 * kLine;
 
-  // Both have `fill(head, payload)` write a record, or return false. The first does so at each short lap, and
-  // the second only if there is no room. `in_stream`: more is likely to follow before the reader has
-  // answered.
+  // Both call `fill(head, payload)` to write a record, or return false. try_write() is the short path, and
+  // also fails at each multiple of kShortLap; write() fails only if the ring is full. `in_stream`: another
+  // record is likely to follow before the reader has answered.
   [[gnu::always_inline]] bool try_write(std::size_t head_size, std::size_t size, bool in_stream,
                                         const auto& fill) {
     const std::uint64_t marks = marks_for(size, in_stream), payload = payload_start(head_size, size, marks);
@@ -93,7 +94,8 @@ class RingWriter : public RingEnd {
     return marks.has_value();
   }
 
-  // The reader was the last to hold the lines ahead. Asking for them early hides the wait for them.
+  // Prefetches for writing the cache lines at these offsets from the next record. The reader's core held them
+  // last, so each is a miss, which this hides.
   [[gnu::always_inline]] void claim(std::size_t from, std::size_t to) const {
     for (std::size_t offset = from; offset < to; offset += kLine) {
       std::byte* const line = ring_ + (stamp_ + offset) % kRingSize;
@@ -107,7 +109,8 @@ class RingWriter : public RingEnd {
 
   // Whether the ring may have pages beyond those that light traffic uses.
   bool has_spread() const { return reach_ > 2 * kShortLap; }
-  // The part that has pages, holds no record and was not used since the last call.
+  // Returns the part of the ring whose pages can go back to the kernel: touched once, but not since the last
+  // call. Empty while any record is unread.
   std::span<std::byte> take_unused() {
     const std::size_t used = std::exchange(recent_reach_, 0);
     checkpoint_ = 0;
@@ -120,7 +123,7 @@ class RingWriter : public RingEnd {
     return !in_stream ? 0 : size < kAlignedFrom ? kMore | kPacked : kMore;
   }
 
-  // Gives the record's marks, if it has room.
+  // Returns the record's flags, with kWraps added if it ends the lap; or nothing if the ring is full.
   std::optional<std::uint64_t> make_room(std::uint64_t payload_end, std::uint64_t marks) {
     // Sequentially consistent, to pair with `peer_wants_room`.
     const std::uint64_t consumed = salt_ + consumed_->load(), limit = consumed + kRingSize;
@@ -139,7 +142,8 @@ class RingWriter : public RingEnd {
     return marks;
   }
 
-  // The reader may be spinning on the first line, so `fill` writes the head last.
+  // Writes the record, and publishes it by a release store of its stamp. `fill` writes the head last, since
+  // the reader may be spinning on that cache line.
   [[gnu::always_inline]] void emit(std::uint64_t payload, std::size_t size, std::uint64_t marks,
                                    std::uint64_t next, const auto& fill) {
     std::byte* const start = record();
@@ -155,7 +159,7 @@ class RingWriter : public RingEnd {
     stamp_ = next;
   }
 
-  std::uint64_t checkpoint_ = 0;  // there is room before this, within the lap
+  std::uint64_t checkpoint_ = 0;  // try_write() may fill the ring up to here without a further check
   std::size_t reach_ = 0;         // how far into the ring there may be pages
   std::size_t recent_reach_ = 0;
 };
@@ -169,14 +173,14 @@ class RingReader : public RingEnd {
     note_acquire();
     return record() + kStampSize;
   }
-  // Of that record: whether its writer had no other under way.
+  // Whether the writer of the record that peek() found had no other request under way.
   bool is_lone() const { return (marks_ & kMore) == 0; }
   // `size` is at most kLargestPayload.
   const std::byte* payload(std::size_t head_size, std::size_t size) const {
     return record() + (payload_start(head_size, size, marks_) - stamp_);
   }
-  // Returns whether to look for another at once. After a lone record, that would be a cache miss on the way
-  // to the reply.
+  // Moves past the record, and returns whether to look for another at once. After a lone record, that look
+  // would be a cache miss on the way to the reply.
   [[gnu::always_inline]] bool advance(std::size_t head_size, std::size_t size) {
     if (size >= kAlignedFrom && size <= soft::kLargeCopy)
       hand_back(const_cast<std::byte*>(payload(head_size, size)), size);
@@ -189,8 +193,9 @@ class RingReader : public RingEnd {
   std::uint64_t expected_stamp() const { return stamp_; }
 
  private:
-  // On AMD's processors a writer regains a line that the reader has modified ten times faster than one that
-  // both hold. On Intel's, modifying it only slows the reader.
+  // Dirties the payload's cache lines after reading them. On AMD's processors the writer regains a line that
+  // the reader has modified ten times faster than one that both share. On Intel's, this only slows the
+  // reader.
   static void hand_back([[maybe_unused]] std::byte* lines, [[maybe_unused]] std::size_t size) {
 #if defined(__x86_64__)
     if (__builtin_cpu_is("amd") == 0) return;

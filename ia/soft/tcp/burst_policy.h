@@ -1,9 +1,9 @@
 // Which posts of a burst wait for each other, so as to share a system call. It does no I/O and reads no
 // clock.
 //
-// Output that is held leaves when callers next have nothing to do. A program that posts and then computes
-// would see it leave only at the engine's tick. Such a delay must be paid for by the system calls that
-// holding has saved. If it is not, holding stops for 50 ms.
+// Held output leaves when callers next have nothing to do. If a program posts and then computes, it leaves
+// only at the engine's tick. Each such delay is charged against the system calls that holding has saved, and
+// if those do not cover it, holding stops for 50 ms.
 #pragma once
 
 #include <algorithm>
@@ -28,11 +28,11 @@ class BurstPolicy {
     saved_ = std::min(saved_ + 1, kMostSaved);
     return true;
   }
-  // The post made a system call or a long copy, whose time is no gap.
+  // The post made a system call or a long copy. That time must not count as a gap between posts.
   void on_sent(Time now) {
     if (now - std::exchange(last_post_, now) > kPrompt) saved_ = 0;
   }
-  // What was held leaves now, though no post pushed it out.
+  // Held output leaves now, pushed by a turn or a tick and not by a post.
   void on_released(Time now) {
     if (now - last_post_ < kLate) return;
     if (saved_ < kCostOfDelay) prompt_until_ = now + kPrompt;

@@ -10,7 +10,7 @@ class CongestionControl {
  public:
   CongestionControl();
 
-  // Before the socket connects or listens, since an algorithm that paces leaves that on for good.
+  // Call before the socket connects or listens: once an algorithm has turned pacing on, it stays on.
   void apply(int socket, bool loopback) const;
 
  private:

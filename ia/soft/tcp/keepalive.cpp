@@ -62,7 +62,7 @@ void enable_keepalive(int socket, std::chrono::seconds limit, bool multipath) {
   set(socket, SOL_SOCKET, SO_KEEPALIVE, 1);
 }
 
-// Often enough for the operator too.
+// At least once a second, since each check also updates the published state.
 Clock::duration DeliveryCheck::interval(std::chrono::seconds limit) {
   constexpr std::chrono::milliseconds kLongest{1000};
   return limit.count() == 0 ? kLongest : std::min(kLongest, std::chrono::milliseconds(limit) / 8);

@@ -13,9 +13,11 @@ class Lingering {
  public:
   explicit Lingering(Engine& engine) : engine_(engine) {}
 
-  // Takes the stream only if something may not have arrived. `lossy`: what has left may need sending again.
+  // Takes over the stream only if some output may not have arrived. `lossy`: the network may drop packets, so
+  // sent bytes count until they are acknowledged.
   void adopt(soft::Stream& stream, Output& output, bool lossy) noexcept;
-  // False while only the network, and no peer that does not read, keeps a last frame from arriving.
+  // False while a last frame has been sent but not acknowledged. Output that a peer is not reading does not
+  // count, since that wait could last for ever.
   bool flushed() const;
 
  private:

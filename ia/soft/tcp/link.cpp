@@ -41,8 +41,8 @@ class TcpLink final : public soft::FramedLink {
     coalescing_ = false;
     const std::uint32_t length = work.length;
     if (output_.empty() || length >= 1024) bursts_.on_sent(Clock::now());
-    // A burst of large posts lasts for ticks, and the background thread would think that polling had stopped.
-    // The turn may destroy this link.
+    // A burst of large posts can last several ticks. Take a turn, or the background thread would think that
+    // polling had stopped. The turn may destroy this link, so it comes last.
     if (length >= kLargestHeld && work_.requests.size() > 1 && engine().polling()) engine().take_turn();
   }
 
@@ -96,7 +96,7 @@ class TcpLink final : public soft::FramedLink {
         found |= output_.size() != before;
       }
       if (found || protocol_.has_output())
-        found |= respond();  // or each poll would put off the acknowledgement
+        found |= respond();  // only then, or each empty poll would defer the acknowledgement anew
       if (!found || !protocol_.is_open()) return found;
       push();
       leave_last_word();
@@ -104,14 +104,15 @@ class TcpLink final : public soft::FramedLink {
     });
   }
 
-  // It may place a message that was held.
+  // A new receive may place a held message, which the peer must be able to learn of.
   void receive_posted() override {
     FramedLink::receive_posted();
     if (protocol_.is_open()) survive([this] { leave_last_word(); });
   }
 
-  // For read_by_peer(), on the other side: a message has used a receive that was never announced. The kernel
-  // sends this with the next frame, or when the process ends, so it costs no packet.
+  // If a message has used a receive that was never announced, queues an acknowledgement, so that the peer's
+  // read_by_peer() counts it should this process exit. With MSG_MORE the kernel sends it with the next frame,
+  // or when the process ends, so it costs no packet.
   void leave_last_word() {
     if (static_cast<std::int16_t>(protocol_.receives_used() - announced_) <= 0) return;
     const wire::Frame ack = protocol_.ack();
@@ -120,8 +121,8 @@ class TcpLink final : public soft::FramedLink {
     if (!output_.blocked()) output_.send(stream_, MSG_MORE);
   }
 
-  // The protocol takes all that is read, so the kernel's count of what this process has read is true of it
-  // too.
+  // Everything that is read goes to the protocol at once, and nothing is buffered here. The peer's
+  // read_by_peer() relies on that.
   bool receive() {
     for (std::size_t total = 0; protocol_.is_open();) {
       const std::uint32_t direct = stream_.records() == nullptr ? protocol_.direct_size() : 0;
@@ -164,12 +165,13 @@ class TcpLink final : public soft::FramedLink {
     protocol_.fail(error, "the peer's host stopped answering: " + errno_text(error));
   }
 
-  // A process that exits with input unread resets its connections. So after an orderly end without a bye, the
-  // peer has read all that its kernel has acknowledged, and has placed what it had announced receives for.
+  // The stream has ended without a bye. Returns the first request that is not known to have been placed. A
+  // process that exits with input unread resets its connections. So after an orderly end, the peer has read
+  // all that its kernel acknowledged, and has placed whatever it had announced receives for.
   std::uint32_t read_by_peer() {
     protocol_.settle();
     std::uint32_t end = work_.requests.head();
-    // A send may have taken the news of a reset, which no read then gives again.
+    // The kernel reports a reset only once, and may have given it to a send and not to the read.
     if (!protocol_.is_open() || output_.error() == ECONNRESET) return end;
     const std::uint64_t confirmed = output_.confirmed(stream_);
     const std::uint32_t limit = protocol_.first_without_receive();
@@ -194,8 +196,8 @@ class TcpLink final : public soft::FramedLink {
     return true;
   }
 
-  // The kernel often copies to the start of a page, and with a string move; see soft::trails_closely. An
-  // acknowledgement that says what the head will say moves the payload along.
+  // Avoids the slow case of soft::trails_closely in the kernel's copy, whose target often starts a page. It
+  // shifts the payload by inserting acknowledgements, which only repeat the head's counts.
   void pad_before(const wire::Head& head, const std::byte* payload) {
     const wire::Frame filler{wire::Type::ack, 0, head.frame.receives, 0, head.frame.placed, 0};
     while (soft::trails_closely(payload, output_.size() + wire::head_size(head.frame)))
@@ -215,7 +217,7 @@ class TcpLink final : public soft::FramedLink {
     }
   }
 
-  // Notes, for read_by_peer(), by where in the stream each request has ended.
+  // Records, for read_by_peer(), the stream position at which each newly sent request ends.
   void mark_sent() {
     if (static_cast<std::int32_t>(work_.requests.head() - marked_) > 0) marked_ = work_.requests.head();
     if (output_.has_unsealed(stream_)) return;

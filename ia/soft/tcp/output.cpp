@@ -31,8 +31,8 @@ void Output::send(const soft::Stream& stream, soft::Cursor& payload, std::size_t
   }
 }
 
-// In slices, so that the peer opens one while this side seals the next. They just fit one and two segments of
-// 64 KiB; a record more would cost another segment.
+// Seals and sends in slices, so that the peer decrypts one while this side encrypts the next. The slices just
+// fit one and two TCP segments of 64 KiB; one more record would cost another segment.
 void Output::send_sealed(const soft::Stream& stream, soft::Cursor& payload, std::size_t size, int flags) {
   constexpr std::size_t kFirstSlice = 3 * tls::Records::kMostPlain, kSlice = 7 * tls::Records::kMostPlain;
   std::size_t slice = std::min(size, kFirstSlice);

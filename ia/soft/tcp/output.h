@@ -16,8 +16,8 @@ class Output {
   // Why the socket takes nothing any more, or 0. From then on all output is dropped.
   int error() const { return error_; }
 
-  // Positions in the stream, from the end of the handshake: where the output ends, unless some of it is yet
-  // to be sealed, and up to where the peer's kernel has acknowledged it.
+  // Positions count the bytes on the socket since the handshake. end() is where the queued output ends, and
+  // is valid only if !has_unsealed(). confirmed() is how far the peer's kernel has acknowledged.
   bool has_unsealed(const soft::Stream& stream) const {
     return stream.records() != nullptr && !plain_.empty();
   }

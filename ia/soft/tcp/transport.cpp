@@ -23,7 +23,8 @@ namespace {
 // IP_BIND_ADDRESS_NO_PORT, from Linux 4.2. Without it, each outgoing connection takes a port of its own.
 constexpr int kBindWithoutPort = 24;
 
-// Unless it is set either way, it is there for the connects that ask for it.
+// Unless an option says otherwise, an adapter off loopback supports multipath, for the connects that ask for
+// it.
 bool wants_multipath(const soft::Host& host) {
   return host.options.multipath.value_or(!host.address.is_loopback());
 }

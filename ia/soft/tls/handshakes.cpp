@@ -24,7 +24,7 @@ Handshakes::Ticket::Ticket(Handshakes& handshakes, Role role, std::function<void
   move(job_, handshakes.resting_, handshakes.resting_.end());
 }
 
-// Only the thread may free a session.
+// Only the handshake thread may free a session, since that uses the process's allocator.
 Handshakes::Ticket::~Ticket() {
   const std::lock_guard held(handshakes_.mutex_);
   job_->abandoned = true;
@@ -39,7 +39,7 @@ Handshakes::Ticket::~Ticket() {
 
 HandshakeStep* Handshakes::Ticket::step() { return job_->away ? nullptr : &job_->step; }
 
-// Those that have begun go first, so that a storm of new ones does not keep them all half done.
+// Handshakes that have begun go first, so that a storm of new ones does not keep them all half done.
 void Handshakes::Ticket::submit() {
   Jobs& queue = handshakes_.queued_;
   job_->away = true;

@@ -59,12 +59,12 @@ class Handshakes {
     Role role;
     std::function<void()> on_stepped;
     Jobs* list = nullptr;    // under the mutex
-    bool abandoned = false;  // the same
-    bool away = false;       // the engine's
+    bool abandoned = false;  // under the mutex too
+    bool away = false;       // it is with the thread; under the main shard's lock
     bool begun = false;
     Clock::time_point made = Clock::now();
     HandshakeStep step{};
-    std::unique_ptr<Session> session{};  // the thread's
+    std::unique_ptr<Session> session{};  // used only by the thread
   };
 
   static void move(Jobs::iterator job, Jobs& to, Jobs::iterator before);
@@ -74,7 +74,7 @@ class Handshakes {
   static void end_session(Job& job) noexcept;
   bool report();
 
-  KeyRing keys_;      // the thread's
+  KeyRing keys_;      // used only by the thread
   std::mutex mutex_;  // guards the lists, the flag and stopping_
   std::condition_variable wanted_;
   Jobs resting_, queued_, running_, stepped_;

@@ -13,7 +13,8 @@ namespace redat::ia::tls {
 namespace {
 
 constexpr auto kLongestWait = std::chrono::milliseconds(250);
-// Storage that takes longer than this is read for at most a twentieth of the time, and every ten seconds.
+// A key file that takes longer than kSlowRead to read is not read for every handshake. Its keys are reused
+// for 20 times as long as the read took, but for kLongestReuse at most.
 constexpr auto kSlowRead = std::chrono::milliseconds(1);
 constexpr Clock::duration kLongestReuse = std::chrono::seconds(10);
 

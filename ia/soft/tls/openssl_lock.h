@@ -5,8 +5,8 @@
 
 namespace redat::ia::tls {
 
-// Held around a handshake's work. It is not to be had after the clean-up, nor in a child whose fork could not
-// wait for it.
+// Held around a handshake's work. The result does not own the mutex after OpenSSL's clean-up, nor in a child
+// whose fork could not wait for it.
 std::unique_lock<std::timed_mutex> lock_openssl();
 
 void before_clean_up();

@@ -16,7 +16,8 @@ namespace {
 
 constexpr std::uint32_t kBatch = 16;
 constexpr std::uint32_t kRoutingHeader = 40;  // InfiniBand puts one before the payload; here it is zeros
-// What a peer gets that must seal its datagrams. Real tokens are odd.
+// The token in a greeting whose reader must seal its datagrams. It matches no real token, since those are
+// odd.
 constexpr std::uint64_t kNoToken = 2;
 constexpr std::uint32_t kToBeSealed = 1U << 31;
 
@@ -335,8 +336,8 @@ class UdpDatagrams final : public Datagrams, private Source {
   WorkOwner& work_;
   bool keyed_;
   Address local_;
-  // With a key, only the peers that shared memory has introduced get it, so no other can send a plain
-  // datagram.
+  // Admits unsealed datagrams. With a key, only peers whose set-up went over shm are told it, so no other can
+  // send one.
   std::uint64_t token_;
   Openers openers_;
   std::uint32_t drops_ = 0;  // by the kernel
