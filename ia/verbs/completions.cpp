@@ -88,7 +88,7 @@ void Completions::detach(std::uint32_t queue_pair) noexcept {
                                  [&](const ibv_wc& completion) { return completion.qp_num == queue_pair; });
 }
 
-// For one more batch.
+// Makes room in `storage_` for one more batch.
 void Completions::make_room() {
   if (fetched_.empty()) fetched_ = {storage_.data(), storage_.data()};
   const std::ptrdiff_t first = fetched_.first - storage_.data(), last = fetched_.last - storage_.data();
@@ -144,12 +144,12 @@ inline bool Completions::fetch_only_queue() {
 }
 
 [[gnu::noinline]] bool Completions::fetch_for_poll() {
-  // No descriptor will announce a message that is not solicited.
+  // Stay among the polled sources, since no descriptor will announce a message that is not solicited.
   if (std::ranges::any_of(queues_, [](const Queue& queue) { return queue.stream != nullptr; })) activate();
   return fetch() != 0;
 }
 
-// Of the first completion, which is dropped if it has none.
+// Looks up the first completion's handler and caches it in `recent_`. A completion without one is dropped.
 [[gnu::noinline]] void Completions::find_handler() {
   const auto found = handlers_.find(fetched_.first->qp_num);
   if (found == handlers_.end()) {

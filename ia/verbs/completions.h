@@ -44,7 +44,8 @@ struct Fetched {
 
 class CompletionHandler {
  public:
-  // Takes the first, which is its own, and perhaps some that follow. It does so before it calls anything.
+  // Takes the first completion, which is this handler's, and perhaps some that follow. It must remove them
+  // from `fetched` before it calls anything, since a callback may fetch more.
   virtual void take_completions(Fetched& fetched) = 0;
 
  protected:

@@ -66,11 +66,11 @@ int VerbsDatagrams::start() {
 
 void VerbsDatagrams::address(Work& send, const DAT_IB_ADDR_HANDLE& peer) {
   const AddressHandle& handle = zone_.addresses().find(zone_, peer);
-  // An earlier call may have been followed by no push.
+  // Drop the handle of an earlier call whose send was never pushed.
   peers_.resize(work_.requests.size());
   peers_.push_back(handle);
   send.remote_key = peer.qpn;
-  // The device may get the send only after a restart, or again then.
+  // Copy a small send's bytes now. The device may get the send only after a restart, or a second time then.
   if (pair_ && pair_->fits_inline(send)) pair_->copy_inline(work_.requests, work_.requests.tail());
 }
 

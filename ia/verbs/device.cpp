@@ -143,7 +143,7 @@ void Device::refresh_port() {
 void Device::start_keepalive() {
   if (keepalive_timer_.running() || tuning_.keepalive.count() == 0) return;
   keepalive_timer_.start(tuning_.keepalive_period(), [this] {
-    // A probe would cost the connection that it is to watch.
+    // While a forked child shares the queues, posting a probe would break the connection; see fork_guard.h.
     if (fork_guard_ && fork_guard_->child_shares_queues()) return start_keepalive();
     bool again = false;
     for (Dependent* dependent : dependents_) again |= dependent->on_keepalive();

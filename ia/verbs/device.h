@@ -108,7 +108,8 @@ class Device {
   // Calls no owner, so it is safe anywhere.
   bool read_async_events();
 
-  // Starts as the driver's table says, and then follows experience.
+  // Whether the device raises IBV_EVENT_QP_LAST_WQE_REACHED. It starts from the driver's table, and then
+  // follows what the device does.
   bool reports_last_receive = true;
 
  private:

@@ -33,7 +33,7 @@ struct Driver {
 
   // When it repeats a request, it also repeats a bind behind it, which then fails.
   bool repeats_binds = false;
-  // It holds a peer to the region under a window, and not to the window.
+  // It checks a peer's access against the bounds of the region, and not those of the window.
   bool ignores_window_bounds = false;
   // It takes the largest ACK retry count to mean for ever.
   bool retries_for_ever = false;

@@ -47,7 +47,7 @@ class ForkGuard {
     watching_ = lifted_ = false;
     in_use_until_ = {};
   }
-  // Until the next fork.
+  // Lets the background thread run until the next fork.
   void lift() { lifted_ = true; }
   // Only its owner may read a segment's count.
   void on_user_changed() { witness_ = {}; }

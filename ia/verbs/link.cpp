@@ -11,9 +11,9 @@ using namespace std::chrono_literals;
 
 constexpr std::uint32_t kLongestSignalInterval = 64;
 
-// On iWARP the connecting side must send first. Ours does so at once, with a write that the other side cannot
-// see. Unless its driver sees to the rule, that side holds its sends until a message arrives or for this
-// long.
+// On iWARP the connecting side must send first. redat's does so at once, with an empty write that the
+// accepting side cannot see. Unless its driver enforces the rule, the accepting side holds its sends until a
+// message arrives, or for this long.
 constexpr auto kFirstMessageWait = 100ms;
 
 }  // namespace
@@ -53,7 +53,7 @@ int VerbsLink::make_ready(ibv_qp_state first, const Path& path) {
     attributes.qp_state = state;
     int mask = 0;
     if (const int error = path(attributes, mask)) return error;
-    // Each of these counts only where the mask has it, which on iWARP is nowhere.
+    // Each of these takes effect only if `mask` names it, which on iWARP it never does.
     attributes.min_rnr_timer = tuning.rnr_timer;
     attributes.timeout = tuning.ack_timeout_for(attributes.timeout);
     attributes.retry_cnt = tuning.ack_retries.value_or(attributes.retry_cnt);

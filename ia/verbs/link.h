@@ -50,9 +50,11 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   void end_soon(Ending ending, Clock::duration delay = {});
   // The peer has disconnected, or its process has ended.
   void on_disconnected(int status);
-  // The same news, by another way than the peer's last acknowledgement, which it may have overtaken.
+  // As on_disconnected(), for news that came by a socket or a datagram. That may have overtaken the device's
+  // last acknowledgement, so this waits briefly for it.
   void end_without_peer(Ending ending);
-  // While dialing, its answer establishes the connection. Returns 0 or an errno value.
+  // Posts a signalled, empty request. While dialing, its completion establishes the connection. Returns 0 or
+  // an errno value.
   int post_probe(ibv_wr_opcode opcode = IBV_WR_RDMA_WRITE);
   // For a link that takes over another's connection.
   void hand_to(LinkOwner& owner, const LinkInfo& ends) {
@@ -134,7 +136,7 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   std::unique_ptr<QueuePair> pair_;
 
   State state_ = State::dialing;
-  bool may_send_ = false;  // then no request waits to be given to the device
+  bool may_send_ = false;  // while true, every posted request has been given to the device
   bool heard_ = false;     // something has completed since the last keepalive period
   bool must_drain_ = false;
   bool taking_ = false;  // inside take_shared_receive
@@ -166,8 +168,8 @@ class VerbsLink : public Link, protected Dependent, QueuePairOwner {
   std::optional<ibv_wc> failed_send_;
   std::optional<ibv_wc> failed_receive_;
   std::optional<Ending> ending_;    // what is about to be reported
-  bool device_complained_ = false;  // and that is the device's own word
-  bool reporting_end_ = false;      // the link is stopping for that, and not for its owner
+  bool device_complained_ = false;  // `ending_` comes from an asynchronous event of the device
+  bool reporting_end_ = false;      // the link is stopping to report `ending_`, not because its owner asked
   Clock::time_point stopping_since_;
   bool in_error_state_ = false;
   bool awaits_sends_ = false;

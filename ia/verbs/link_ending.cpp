@@ -16,7 +16,8 @@ bool is_fault(const std::optional<ibv_wc>& completion) {
 // On iWARP this event also ends a connection that has failed.
 void VerbsLink::on_disconnected(int status) {
   peer_gone_ = true;
-  // Only a peer that saw the connection established can disconnect. Its last word was lost or overtaken.
+  // Only a peer that saw the connection established can disconnect. So the handshake's last message was lost
+  // or overtaken.
   if (state_ == State::accepting && !iwarp_) establish({});
   if (iwarp_) device().read_async_events();
   if (iwarp_ && device_complained_ && ending_) return end(*ending_);
@@ -28,7 +29,8 @@ void VerbsLink::on_disconnected(int status) {
               : "the peer disconnected, or its process ended"});
 }
 
-// A busy host's software device may take its time over an acknowledgement that it has.
+// A software device on a busy host may be slow to report an acknowledgement that has arrived, so an
+// outstanding request gets kLastAcknowledgement to complete.
 void VerbsLink::end_without_peer(Ending ending) {
   peer_gone_ = true;
   if (state_ == State::accepting) establish({});  // as above
@@ -52,7 +54,7 @@ void VerbsLink::on_queue_event(ibv_event_type event) {
     if (!iwarp_) end_soon({EndReason::failed, event, "the queue pair has failed"});
     return;
   }
-  // On iWARP an ending that waits is only a guess from a flush.
+  // On iWARP a pending ending was only guessed from a flush, so the device's event replaces it.
   if (!std::exchange(device_complained_, true) && iwarp_) ending_.reset();
   end_soon({EndReason::failed, event,
             event == IBV_EVENT_QP_ACCESS_ERR ? "the peer tried to use memory that it was not granted"
@@ -66,7 +68,8 @@ void VerbsLink::on_device_lost(const std::string& reason) {
   end({EndReason::failed, ENODEV, reason});
 }
 
-// For a failure met where the owner cannot be called, or one that a disconnect on its way would explain.
+// Ends the link from a timer. It is for a failure that is met where the owner cannot be called, or that a
+// disconnect arriving within `delay` would explain better.
 void VerbsLink::end_soon(Ending ending, Clock::duration delay) {
   if (ending_ || state_ >= State::stopping) return;
   may_send_ = false;
@@ -115,7 +118,7 @@ void VerbsLink::report_failures() {
   }
   if (!is_fault(failed_send_) || kind_of(*failed_send_) != Posted::request) return;
   const ibv_wc failed = *failed_send_;
-  // It may have overtaken a read.
+  // The failed request may have overtaken a read, so flush whatever is still before it.
   while (state_ != State::closed && !work_.requests.empty()) {
     const bool found = work_.requests.head() == number_of(failed);
     work_.complete_request(found ? completion_status(failed.status) : DAT_DTO_ERR_FLUSHED);
@@ -154,13 +157,14 @@ void VerbsLink::check_on_stop() {
 bool VerbsLink::try_to_stop() {
   const bool late = device().lost() || Clock::now() - stopping_since_ > QueuePair::kFlushDeadline;
   if (!in_error_state_) {
-    // The sender would otherwise see an orderly disconnect.
+    // Let the driver answer the sender of the failed receive first, or that would see an orderly disconnect.
     if (device().driver().answers_failure_late && is_fault(failed_receive_) && !pair_->has_failed() && !late)
       return false;
     if (iwarp_ && !try_to_close_stream(late)) return false;
     if (pair_->move_to(IBV_QPS_ERR) != 0) return true;
     in_error_state_ = true;
-    // A suppressed request that succeeded leaves no trace but the flush of a later one.
+    // A suppressed request that succeeded has no completion. Only a later request's flush shows that, so post
+    // a probe if the last one was unsignalled.
     awaits_sends_ =
         !iwarp_ && next_request_ != confirmed_ && !failed_send_ && (unsignalled_ == 0 || post_probe() == 0);
     awaits_shared_queue_ = shared_ != nullptr && established_;
@@ -184,7 +188,7 @@ void VerbsLink::destroy_queue_pair() {
 void VerbsLink::report_last_completions() {
   complete_requests_before(confirmed_);
   while (last_handled_ < last_.size()) on_irregular_completion(last_[last_handled_++]);
-  // A notification may have gone with the queue.
+  // A solicited message's notification may have been lost with the queue pair, so wake the waiter in case.
   if (stream_ != nullptr && established_) stream_->on_solicited();
 }
 

@@ -67,7 +67,7 @@ Arrival arrival_of(const ibv_wc& completion, bool solicited) {
   ++next_request_;
 }
 
-// The short way, for a plain send or write of one segment with nothing ahead of it.
+// The short path, for a plain send or write of one segment, when no earlier request is held back.
 void VerbsLink::request_posted(const Work& work) {
   constexpr unsigned kUnusual = DAT_COMPLETION_BARRIER_FENCE_FLAG | DAT_COMPLETION_LMR_INVALIDATE_FENCE_FLAG |
                                 DAT_COMPLETION_SOLICITED_WAIT_FLAG;
@@ -77,7 +77,8 @@ void VerbsLink::request_posted(const Work& work) {
   wants_completion(work) ? post_plain(work, true) : post_plain(work, false);
 }
 
-// A small request carries the bytes of this moment, even if the device gets it later.
+// The general path. If a small request must wait for the device, its bytes are copied now, as an inline post
+// would.
 [[gnu::noinline]] void VerbsLink::post_unusual_request(const Work& work) {
   const std::uint32_t sequence = work_.requests.tail() - 1;
   if (stores_locally(work)) stores_end_ = sequence + 1;
@@ -111,7 +112,8 @@ bool VerbsLink::awaits_bytes(std::uint32_t sequence) const {
   end_soon(failed_call(error_from(result), what), iwarp_ && established_ ? kIwarpFlushGrace : 0s);
 }
 
-// Suppressed requests keep their entries until a later one completes.
+// A suppressed request's queue entry comes free only when a later one completes. So every
+// `signal_interval_`th request is signalled, and so is one that fills the queue.
 inline bool VerbsLink::wants_completion(const Work& work) const {
   return !work.has(DAT_COMPLETION_SUPPRESS_FLAG) || unsignalled_ + 1 >= signal_interval_ ||
          work_.requests.full();
@@ -246,7 +248,8 @@ int VerbsLink::post_bind(ibv_send_wr& request, std::uint32_t sequence) {
   ibv_mw_bind bind{request.wr_id, request.send_flags, bound->range};
   if (const int error = error_from(uncancelled(ibv_bind_mw, pair_->handle(), bound->window.get(), &bind)))
     return error;
-  // Drivers choose the key by the same rule. The consumer already has ours, so any other is of no use.
+  // The program already has the key that prepare() predicted with ibv_inc_rkey. Drivers use the same rule,
+  // and any other key would be useless.
   return bound->window->rkey == bound->key ? 0 : EPROTO;
 }
 
@@ -264,7 +267,8 @@ int VerbsLink::post_probe(ibv_wr_opcode opcode) {
 
 void VerbsLink::drain() {
   device().rely_on_standby();
-  // It is tried again when sends are released or a probe returns. One spare entry is kept for the teardown.
+  // If no probe can be posted now, drain() runs again when sends are released or a probe completes. One spare
+  // entry is kept for the teardown.
   must_drain_ = !may_send_ || (unsignalled_ > 0 && probes_ + 1U >= QueuePair::kSpareSends);
   if (must_drain_ || unsignalled_ == 0) return;
   if (const int error = post_probe()) fail_to("post a request", error);
@@ -280,14 +284,15 @@ bool VerbsLink::on_keepalive() {
     watch_stream(std::exchange(heard_, false));
     return true;
   }
-  // A request that will be reported does a probe's job.
+  // An outstanding probe or signalled request already fails if the peer has gone.
   const bool watched = probes_ > 0 || (next_request_ != confirmed_ && unsignalled_ == 0);
   if (std::exchange(heard_, false) || watched || !may_send_) return true;
   if (const int error = post_probe()) fail_to("post a keepalive probe", error);
   return true;
 }
 
-// On iWARP only a read needs an answer, and TCP would wait for that for many minutes.
+// The keepalive on iWARP, where only a read needs the peer's answer. TCP would wait many minutes for that, so
+// this counts the silent periods itself.
 void VerbsLink::watch_stream(bool heard) {
   if (ending_ || !may_read_) return;
   if (probes_ == 0) {
@@ -296,7 +301,7 @@ void VerbsLink::watch_stream(bool heard) {
     const ibv_wr_opcode opcode = device().driver().garbles_empty_reads ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ;
     if (const int error = post_probe(opcode)) fail_to("post a keepalive probe", error);
   } else if (heard && static_cast<std::int32_t>(probed_at_ - confirmed_) > 0) {
-    silent_periods_ = 0;  // it is behind requests that move
+    silent_periods_ = 0;  // the probe is queued behind requests that are still completing
   } else if (++silent_periods_ == Tuning::kPeriodsForAnswer) {
     end_soon({EndReason::failed, ETIMEDOUT, "the peer did not answer a keepalive probe"});
   }
@@ -309,7 +314,7 @@ void VerbsLink::release_sends() {
   if (must_drain_) drain();
 }
 
-// The short way: the plain successes at the front are reported in one call.
+// The short path: the plain successes at the front are reported in one call.
 void VerbsLink::take_completions(Fetched& fetched) {
   if (!may_send_) [[unlikely]] {
     return take_completion(fetched);
@@ -398,7 +403,7 @@ void VerbsLink::take_completions(Fetched& fetched) {
   done_of(sequence) = sequence + 1;
   std::uint32_t end = confirmed_;
   while (end != next_request_ && is_after(done_of(end), end)) ++end;
-  // Neither may fall half the range behind.
+  // Keep both marks near `end`, or the comparison of wrapping numbers would go wrong.
   if (is_after(end, reads_done_)) reads_done_ = end;
   if (is_after(end, others_done_)) others_done_ = end;
   complete_requests_before(end);
@@ -438,7 +443,7 @@ void VerbsLink::note_failure(const ibv_wc& completion) {
     if (!failed_receive_) failed_receive_ = completion;
   } else if (!failed_send_) {
     failed_send_ = completion;
-    // Even a suppressed request completes when it fails, so those before this one did not.
+    // Even a suppressed request gets a completion when it fails, so the requests before this one succeeded.
     if (!iwarp_) complete_requests_before(number_of(completion));
   }
   if (state_ >= State::stopping) return;
@@ -449,7 +454,7 @@ void VerbsLink::note_failure(const ibv_wc& completion) {
   if (completion.status == IBV_WC_RETRY_EXC_ERR) return end_soon(ending, kSilenceGrace);
   if (completion.status != IBV_WC_WR_FLUSH_ERR) return end(ending);
   if (iwarp_) return end_soon(ending, kIwarpFlushGrace);
-  // Elsewhere a disconnect flushes nothing until we act on it, so this is a failure.
+  // Off iWARP, a disconnect flushes nothing until we act on it. So this flush means a failure.
   if (!ending_) end(ending);
 }
 

@@ -12,7 +12,7 @@
 
 namespace redat::ia::verbs {
 
-// A send in flight shares the handle, and so outlasts its free.
+// Shared with each send in flight, so that the program may free the handle meanwhile.
 using AddressHandle = std::shared_ptr<ibv_ah>;
 using AddressBook = ia::AddressBook<AddressHandle>;
 
@@ -56,14 +56,15 @@ struct WindowBinding {
     bounds.reset();
   }
 
-  // Of the range alone, on a device that holds a peer only to the region under a window.
+  // A registration of the bound range alone, for a driver that checks only the region's bounds and not the
+  // window's.
   Owned<ibv_mr> bounds;
   Owned<ibv_mw> window;  // null once revoked
   ibv_mw_bind_info range{};
   std::uint32_t key = 0;
 };
 
-// The bindings that must go before some other object can.
+// Bindings that must be revoked before a region or a queue pair can be destroyed.
 class WindowBindings {
  public:
   WindowBindings() = default;

@@ -34,7 +34,8 @@ int try_queue_pair(Device& device, ibv_qp_type type, const QueueSizes& sizes) {
 
 }  // namespace
 
-// No attribute tells. mana makes no datagram queue pair, and efa no connected one.
+// No attribute says which types a driver supports, so this tries one. mana makes no datagram queue pair, and
+// efa no connected one.
 bool QueuePair::is_supported(Device& device, ibv_qp_type type) {
   const int error = try_queue_pair(device, type, {});
   return error != EOPNOTSUPP && error != ENOSYS && error != EINVAL;
@@ -134,7 +135,8 @@ bool QueuePair::has_failed() const {
 }
 
 bool QueuePair::shared_queue_released(Clock::time_point since) {
-  // Some drivers never send the event. Such a device is waited for in full only once.
+  // Some drivers never raise IBV_EVENT_QP_LAST_WQE_REACHED. After one full wait in vain, later waits on that
+  // device are short.
   const bool late = Clock::now() - since > (device_.reports_last_receive ? kFlushDeadline : 4 * kFlushPause);
   device_.read_async_events();
   if (!last_receive_seen_ && !late && !device_.lost()) return false;

@@ -73,7 +73,7 @@ class QueuePair {
   ibv_qp* handle() const { return handle_.get(); }
   std::uint32_t number() const { return number_; }
   bool fits_inline(const Work& work) const { return work.length - 1 < inline_limit_; }  // not an empty one
-  // Fixes the bytes of a request that fits inline, and makes them one segment.
+  // Copies the bytes of a request that fits inline, and makes the copy its only segment.
   void copy_inline(WorkQueue& requests, std::uint32_t sequence) {
     copies_.take(requests, sequence, inline_limit_);
   }
@@ -108,15 +108,17 @@ class QueuePair {
 
   // Whether the device has stopped the pair by itself, as it does after a failed completion.
   bool has_failed() const;
-  // In the error state. This says whether `into` now tells how far the requests before `end`
-  // got. The last of them must have been signalled, or followed by a probe.
+  // For a pair in the error state. Collects its completions in `into`, and returns whether they now show how
+  // far the requests before `end` got. The last of those must have been signalled, or followed by a probe.
   bool sends_flushed(std::uint32_t end, std::vector<ibv_wc>& into);
-  // And this whether the pair will take no more shared receives.
+  // For a pair in the error state: whether it will take no more receives from its SRQ.
   bool shared_queue_released(Clock::time_point since);
   void collect(std::vector<ibv_wc>& into) { device_.completions().extract(number_, into); }
-  // Some drivers erase a destroyed pair's completions and some still add to them, so it looks on both sides.
+  // Destroys the pair, and collects its completions both before and after. Some drivers erase them at the
+  // destroy, and some still add to them.
   void destroy(std::vector<ibv_wc>& into);
-  // In place of that, for a pair in the error state. The caller destroys the result, and then its parents.
+  // Replaces destroy() where another thread must do the destroying, for a pair in the error state. The caller
+  // destroys the result, and then its parents.
   Owned<ibv_qp> abandon(std::vector<ibv_wc>& into, const WorkOwner& work, Parents& parents);
 
   void on_async_event(ibv_event_type event);

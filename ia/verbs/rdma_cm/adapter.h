@@ -7,8 +7,8 @@
 
 namespace redat::ia::verbs {
 
-// An id that is bound to the adapter's address. It names the device, and so comes before it. It hears of the
-// device's removal when no other id exists.
+// An rdma_cm id that is bound to the adapter's address. It finds the device, so it is constructed first. It
+// also reports the device's removal when no other id exists.
 class Anchor {
  protected:
   Anchor(const AdapterContext& context, std::function<void()> on_removal);

@@ -110,8 +110,8 @@ int CmLink::follow_path(const rdma_conn_param* accepted) {
   });
 }
 
-// From a librdmacm that has started it. Of our tuning, only this timer can still be set, and its default
-// would hold a send up for 655 ms. A failure costs only that.
+// Takes the queue pair back from a librdmacm that has moved it through its states. Of our tuning, only the
+// RNR timer can still be set, whose default would hold a send up for 655 ms. A failure costs only that delay.
 void CmLink::take_queue_pair_back() {
   if (std::exchange(id_->qp, nullptr) == nullptr || device().is_iwarp()) return;
   ibv_qp_attr attributes{};

@@ -20,7 +20,7 @@ class SocketCall final : public Call {
   // Makes a request.
   SocketCall(Reactor& reactor, const Dialect& dialect, CallOwner& owner, const Address& own,
              const Address& peer, const Offer& offer, Bytes private_data);
-  // Has had one.
+  // For a request that has arrived.
   SocketCall(Reactor& reactor, const Dialect& dialect, Fd socket, const Address& own, const Address& peer,
              const Said& request);
   ~SocketCall() override;

@@ -5,7 +5,8 @@
 
 namespace redat::ia::verbs::stock {
 
-// Never told from inside a function of the call. It may destroy the call, which the private data outlasts.
+// Its functions are never called from inside a function of the Call. They may destroy the Call, and the
+// private data stays valid even then.
 class CallOwner {
  public:
   // The owner confirms the call, or destroys it.
