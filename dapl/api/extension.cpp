@@ -38,14 +38,16 @@ DAT_RETURN post_atomic(DAT_EP_HANDLE handle, Op op, Arguments& arguments) {
 
   const LockedInShard<Endpoint> endpoint(handle);
   require_capability(endpoint.ia().capabilities().atomics, "atomic operations");
-  DAT_LMR_TRIPLET result = required(local, 4);
+  const int local_at = op == Op::compare_swap ? 5 : 4;
+  DAT_LMR_TRIPLET result = required(local, local_at);
   if (result.segment_length < sizeof operand)
     ia::fail(DAT_LENGTH_ERROR, DAT_NO_SUBTYPE, "an atomic's result needs 8 bytes");
   check_argument(
-      !endpoint.ia().capabilities().needs_aligned_results || result.virtual_address % sizeof operand == 0, 4,
-      "this device needs an atomic's local buffer aligned to 8 bytes");
+      !endpoint.ia().capabilities().needs_aligned_results || result.virtual_address % sizeof operand == 0,
+      local_at, "this device needs an atomic's local buffer aligned to 8 bytes");
   result.segment_length = sizeof operand;
-  ia::Work* const work = endpoint->prepare_remote(op, 1, &result, cookie, required(remote, 6), flags);
+  ia::Work* const work =
+      endpoint->prepare_remote(op, 1, &result, cookie, required(remote, local_at + 2), flags);
   if (work == nullptr) return refuse_full_queue();
   work->operand = operand;
   work->swap = swap;

@@ -59,6 +59,7 @@ DAT_RETURN post_rdma_read_to_rmr(DAT_EP_HANDLE handle, const DAT_RMR_TRIPLET* lo
                  "the segment lies outside its RMR");
   const std::uint64_t offset = local->virtual_address - start + sink->address - sink->region->address;
   const DAT_LMR_TRIPLET triplet{sink->region->origin + offset, local->segment_length, sink->region->context};
+  endpoint->check_request_flags(bits(flags), 5);
   const ia::Work* const work =
       endpoint->prepare_remote(Op::read, 1, &triplet, cookie, required(remote, 4), bits(flags));
   if (work == nullptr) return refuse_full_queue();

@@ -84,6 +84,7 @@ class Endpoint final : public Object,
                                               DAT_DTO_COOKIE cookie, DAT_COMPLETION_FLAGS flags);
   DAT_RETURN start_request(const ia::Work* work);
   DAT_RETURN start_receive(const ia::Work* work);
+  void check_request_flags(std::uint32_t flags, int position) const;
   DAT_RMR_CONTEXT bind(Rmr& rmr, Lmr* lmr, const ia::Binding& binding, DAT_RMR_COOKIE cookie,
                        std::uint32_t flags);
 

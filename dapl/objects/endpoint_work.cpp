@@ -102,12 +102,18 @@ void Endpoint::free_entries(ia::WorkQueue& queue, const Use<Evd>& evd) {
   queue.kept_from = queue.head();
 }
 
+void Endpoint::check_request_flags(std::uint32_t flags, int position) const {
+  check_argument((flags & ~plain_request_flags_) == 0, position,
+                 "a completion flag is unknown, or the endpoint was not made with it");
+}
+
 [[gnu::noinline]] bool Endpoint::has_room_for_unusual(Op op, std::uint32_t flags) {
   // Suppressed requests may have finished without anyone having looked.
   if (requests.full()) engine_->take_turn();
   if (!requests.full() && requests.kept() >= requests.depth()) free_entries(requests, request_evd_);
-  check_argument((flags & ~plain_request_flags_) == 0, 5,
-                 "a completion flag is unknown, or the endpoint was not made with it");
+  // Where the flags stand among the arguments of each operation's call, in the order of Op.
+  constexpr std::array kPositions{5, 5, 6, 8, 6, 7, 8, 8, 7};
+  check_request_flags(flags, kPositions.at(static_cast<std::size_t>(op)));
   if (datagram_ != (op == Op::send_datagram)) {
     ia::fail(DAT_INVALID_STATE, DAT_NO_SUBTYPE, "the operation does not suit the endpoint's service type");
   }

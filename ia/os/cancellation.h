@@ -30,12 +30,12 @@ class CancelType {
 #endif
   }
 
-  struct EventFd {
+  struct Flag {
     std::ptrdiff_t offset;  // from the thread pointer
     std::uint32_t mask;
   };
-  static EventFd find_flag() noexcept;
-  [[gnu::visibility("hidden")]] static const EventFd flag_;
+  static Flag find_flag() noexcept;
+  [[gnu::visibility("hidden")]] static const Flag flag_;
 };
 
 class Uncancellable {

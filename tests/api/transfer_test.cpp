@@ -350,6 +350,9 @@ TEST_P(Transfer, BadPostsChangeNothing) {
   GIVES(DAT_INVALID_PARAMETER, dat_ep_post_rdma_write(client.handle, 1, &one, {}, nullptr, Endpoint::kPlain));
   GIVES(DAT_INVALID_PARAMETER, dat_ep_post_rdma_read(client.handle, 1, &one, {}, nullptr, Endpoint::kPlain));
   GIVES(DAT_INVALID_PARAMETER, client.try_recv(near, 0, DAT_COMPLETION_SUPPRESS_FLAG));
+  EXPECT_EQ(DAT_GET_SUBTYPE(client.try_send(near, 0, DAT_COMPLETION_UNSIGNALLED_FLAG)), DAT_INVALID_ARG5);
+  EXPECT_EQ(DAT_GET_SUBTYPE(client.try_write(near, far, 0, DAT_COMPLETION_UNSIGNALLED_FLAG)),
+            DAT_INVALID_ARG6);
   client.expect_silence();
   expect_working();
 }
