@@ -167,6 +167,14 @@ class Installed(Root):
                                         "--time", "0.1", "--json"))
                 self.assertEqual([True, True], [row["operations"] > 0 for row in json.loads(report)["results"]])
 
+    def test_a_checked_job_runs_on_redat_auto_with_a_key(self):
+        test = ["bandwidth", "-P", "redat-auto", "--check", "-B", "20", "--wait", "block", "--json"]
+        commands = [self.tool("datperf", *test, REDAT_KEY_FILE="/key")]
+        if not MINIMAL:
+            commands.append(self.tool("datrun", "-n", "2", self.home / "bin/datperf", *test))
+        for command in commands:
+            self.assertEqual([20], [row["operations"] for row in json.loads(run(*command))["results"]])
+
     def test_a_1_2_program_runs(self):
         self.compile_talker()
         for adapter in "redat-shm", "redat-tcp":

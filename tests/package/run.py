@@ -5,6 +5,7 @@ usage: run.py BUILD_DIR [TEST...]
 """
 
 import contextlib
+import json
 import os
 import re
 import select
@@ -170,6 +171,12 @@ class Packages(unittest.TestCase):
         for name in programs:
             self.assertRegex(run(self.root / "opt/redat/bin" / name, "--version"), r"\d+\.\d+\.\d+")
         self.assertIn(f"libdat2.so.2 => {self.root}/opt/redat/", run("ldd", self.root / "opt/redat/bin/datperf"))
+
+    def test_a_checked_job_runs_on_redat_auto(self):
+        programs = self.root / "opt/redat/bin"
+        report = run(programs / "datrun", "-n", "2", "--adapter", "redat-auto", programs / "datperf", "bandwidth",
+                     "--check", "-B", "20", "--wait", "block", "--json")
+        self.assertEqual([20], [row["operations"] for row in json.loads(report)["results"]])
 
     def test_no_file_names_a_folder_of_its_build(self):
         folders = b"|".join(re.escape(bytes(folder)) for folder in (BUILD, SOURCE))
