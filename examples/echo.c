@@ -7,6 +7,7 @@
  * The server serves one client and exits. */
 #include <dat2/udat.h>
 #include <netdb.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

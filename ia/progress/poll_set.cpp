@@ -6,7 +6,6 @@
 namespace redat::ia {
 
 void PollSet::recount(int more_sources) {
-  constexpr std::int32_t kSystemCall = 16;
   count_ += more_sources;
   weight_ = (count_ == 0 || costly_ != nullptr ? kSystemCall : 1) + count_ / 4;
 }

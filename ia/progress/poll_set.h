@@ -121,6 +121,8 @@ class PollSet {
   std::int32_t weight() const { return weight_; }
 
  private:
+  static constexpr std::int32_t kSystemCall = 16;
+
   [[gnu::always_inline]] static bool poll(Pollable& source) {
     if (!survive([&source] { return source.poll(); })) return false;
     return source.was_busy_ = true;
@@ -134,7 +136,7 @@ class PollSet {
   IntrusiveList<Pollable, &Pollable::deferred_> deferred_;
   Pollable* costly_ = nullptr;
   std::int32_t count_ = 0;
-  std::int32_t weight_ = 1;
+  std::int32_t weight_ = kSystemCall;  // with no source, every turn asks epoll
   std::uint64_t walks_ = 0;
   bool armed_ = true;
 };

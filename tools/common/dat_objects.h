@@ -87,6 +87,12 @@ class Adapter {
   const std::string& name() const { return name_; }
   // That name for a message: quoted, and with its origin if it is that variable.
   const std::string& label() const { return label_; }
+  // For a message about an adapter that is on loopback, where other hosts cannot reach it.
+  std::string way_off_loopback() const {
+    return name_ == "redat-auto"
+               ? "no other interface is up and has a carrier; see `ip link`"
+               : "in place of " + label_ + ", name redat-auto, or one such as redat-auto-eth0";
+  }
   DAT_IA_HANDLE get() const { return ia_.get(); }
   DAT_PZ_HANDLE zone() const { return zone_.get(); }
   const DAT_IA_ATTR& limits() const { return limits_; }

@@ -43,8 +43,7 @@ std::string RankCard::own_network() {
 void RankCard::check_reach(const tools::Adapter& own) const {
   if (network == own_network() || !own.address().is_loopback()) return;
   throw std::runtime_error("its adapter is on loopback, where the ranks on " + tools::escape(host) +
-                           " cannot reach it: in place of " + own.label() +
-                           ", name redat-auto, or one on an interface or a subnet, such as redat-soft-eth0");
+                           " cannot reach it: " + own.way_off_loopback());
 }
 
 std::string RankCard::encode() const {

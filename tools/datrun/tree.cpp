@@ -35,10 +35,9 @@ tools::Adapter open_adapter(const TreeSettings& settings, const Layout& layout, 
   const bool automatic = is_automatic(chosen.name());
   if (chosen.address().text() == listed && !automatic) return chosen;
   if (chosen.address().is_loopback() && !tools::Address::parse(listed).value().is_loopback()) {
-    throw std::runtime_error("the adapter '" +
-                             (settings.adapter.empty() ? "$REDAT_ADAPTER" : settings.adapter) +
-                             "' is on loopback, where the other hosts cannot reach it: name an interface or "
-                             "a subnet, such as redat-soft-eth0");
+    throw std::runtime_error(
+        "the adapter '" + (settings.adapter.empty() ? "$REDAT_ADAPTER" : settings.adapter) +
+        "' is on loopback, where the other hosts cannot reach it: " + chosen.way_off_loopback());
   }
   // The neighbours use the listed address, and the same transport.
   unsetenv("REDAT_ADAPTER");
