@@ -170,6 +170,14 @@ TEST_F(EngineTest, OfTheSourcesThatCostASystemCallOnlyTheLatestIsPolled) {
   EXPECT_TRUE(later.active() && !earlier.active());
 }
 
+TEST_F(EngineTest, ASetWithNoSourceWeighsTheSameWhetherOrNotItHadOne) {
+  PollSet used;
+  Mailbox box(engine);
+  used.activate(box);
+  used.remove(box);
+  EXPECT_EQ(PollSet().weight(), used.weight());
+}
+
 TEST_F(EngineTest, ASweepDropsOnlyTheIdleAndLooksAtThemOnceMoreFirst) {
   PollSet set;
   std::list<Mailbox> boxes;

@@ -292,7 +292,7 @@ class Diagnosis {
     finding.set_summary(listed(silent) + " did not answer" +
                         explain(nodes_where([](const Node& node) { return node.awaits_unseen; }), true,
                                 "peers that were not seen", finding));
-    finding.set_remedy("Check that the host is up and runs datd.");
+    finding.set_remedy("Check that the host is up, and that its datd runs or ssh can log in.");
   }
 
   // A process is stuck if nothing that it waits for, directly or not, can move.

@@ -61,6 +61,11 @@ std::string days_since(const Closed& closed) {
 
 }  // namespace
 
+Occurrence occurrence_of(const Closed& closed) {
+  return {end_of(closed), std::hash<std::string>()(closed.owner().host() + ' ' + closed.id() + ' ' +
+                                                   closed.remote_address())};
+}
+
 v1::ListClosedConnectionsRequest FirstFailures::request_for(const std::string& job) {
   v1::ListClosedConnectionsRequest request;
   request.mutable_filter()->set_job(job);
@@ -72,6 +77,7 @@ v1::ListClosedConnectionsRequest FirstFailures::request_for(const std::string& j
 
 void FirstFailures::add(const v1::ListClosedConnectionsResponse& page) {
   for (const Closed& closed : page.closed_connections()) {
+    if (!seen_.insert(occurrence_of(closed)).second) continue;
     Job& job = jobs_[{closed.owner().uid(), closed.owner().job()}];
     ++job.count;
     keep_earliest(closed, job.failures);

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <utility>
 
 #include "redat/admin/v1/admin.pb.h"
 
 namespace redat::admin {
+
+// A connection's end: its time, and a hash of whose it is. Hosts that share a history folder all report it.
+using Occurrence = std::pair<uint64_t, size_t>;
+Occurrence occurrence_of(const v1::ClosedConnection& closed);
 
 // Explains jobs that have ended, from the failures that they left on any hosts. It keeps two failures for
 // each process, however many it is given. No I/O.
@@ -37,6 +42,7 @@ class FirstFailures {
 
   std::map<std::pair<uint32_t, std::string>, Job> jobs_;  // by user and job
   std::map<std::string, std::string> hosts_;              // the name at each address
+  std::set<Occurrence> seen_;
 };
 
 }  // namespace redat::admin

@@ -17,7 +17,10 @@ bool wanted(const std::string& filter, std::string_view text) {
 }
 
 bool is_step_of(const std::string& escaped_job, const std::string& asked) {
-  return asked.empty() || escaped_job == asked || escaped_job.starts_with(asked + '.');
+  // A name that fills its field may have been cut.
+  const bool is_cut = escaped_job.size() >= sizeof state::Card::job;
+  return asked.empty() || escaped_job == asked || escaped_job.starts_with(asked + '.') ||
+         (is_cut && asked.starts_with(escaped_job));
 }
 
 }  // namespace

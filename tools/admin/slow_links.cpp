@@ -23,6 +23,9 @@ constexpr double kTimesSlowerWithoutBacklog = 100;
 // A link that carries less shows nothing of its bandwidth.
 constexpr uint64_t kFewestBytes = 64 << 10;
 constexpr uint64_t kBacklog = 8 << 10;
+// Only a link that carries this share of the fullest one's bytes is its peer. A lighter load may fit a
+// shaper's burst or a switch's buffer, and so seem to go at any speed.
+constexpr double kComparableLoad = 0.25;
 constexpr double kShortestQueue = 0.002;  // seconds
 constexpr int kMostHostsNamed = 4;
 
@@ -50,6 +53,7 @@ struct Route {
   // TCP also counts itself busy while a delayed acknowledgement is due. Its bursts are then far faster than
   // that.
   bool is_full() const { return busy_share >= 0.3 && burst_rate <= 16 * speed(); }
+  bool touches(std::string_view address) const { return from == address || to == address; }
   bool carries_data() const { return bytes >= kFewestBytes && bytes >= 256 * packets; }
 };
 using Routes = std::vector<const Route*>;
@@ -96,6 +100,7 @@ struct Culprit {
   std::string likewise;  // further routes, which no host has in common
   std::string what_to_check;
   bool is_plural = false;
+  std::string_view host = {};  // its address, if the culprit is a host
 };
 
 class Network {
@@ -113,14 +118,16 @@ class Network {
     Routes narrow = find_narrow(loaded), lossy;
     std::erase_if(narrow,
                   [&](const Route* route) { return is_lossy(*route, kLossOnTcp) && !is_queued(*route); });
+    std::ranges::stable_sort(narrow, std::less(), &Route::speed);
+    const std::vector<Culprit> bottlenecks = culprits_among(narrow, loaded);
     const std::set<const Route*> explained(narrow.begin(), narrow.end());
     std::ranges::copy_if(counted, std::back_inserter(lossy), [&](const Route* route) {
-      return is_lossy(*route, std::max(kLossOnTcp, kTimesTheLoss * loss)) && !explained.contains(route);
+      return is_lossy(*route, std::max(kLossOnTcp, kTimesTheLoss * loss)) && !explained.contains(route) &&
+             std::ranges::none_of(bottlenecks, [&](const Culprit& one) { return route->touches(one.host); });
     });
     std::ranges::stable_sort(lossy, std::greater(), &Route::loss);
-    std::ranges::stable_sort(narrow, std::less(), &Route::speed);
     for (const Culprit& culprit : culprits_among(lossy, counted)) report_loss(culprit, loss);
-    for (const Culprit& culprit : culprits_among(narrow, loaded)) report_narrow(culprit);
+    for (const Culprit& culprit : bottlenecks) report_narrow(culprit);
     if (lossy.empty() && loss >= kLossOnTcp)
       job_.remarks.push_back("the links retransmit " + loss_text(counted, "their"));
   }
@@ -164,9 +171,11 @@ class Network {
   }
 
   Routes find_narrow(const Routes& loaded) {
+    double fullest = 0;
+    for (const Route* route : loaded) fullest = std::max(fullest, route->is_full() ? route->throughput : 0);
     std::vector<double> speeds, round_trips;
     for (const Route* route : loaded) {
-      speeds.push_back(route->top_speed());
+      if (route->throughput >= kComparableLoad * fullest) speeds.push_back(route->top_speed());
       round_trips.push_back(route->round_trip);
     }
     usual_speed_ = better_quartile(speeds, std::greater());
@@ -216,6 +225,7 @@ class Network {
     const auto& [from, to] = worst->second;
     const size_t count = weight(*worst), of = (from.bad != 0 ? from.all : 0) + (to.bad != 0 ? to.all : 0);
     Culprit culprit;
+    culprit.host = address;
     culprit.is_plural = count != of;
     culprit.subject =
         (count == of ? "every link " : std::to_string(count) + " of the " + std::to_string(of) + " links ") +
@@ -224,7 +234,7 @@ class Network {
                          : "of ") +
         name_at(address);
     culprit.what_to_check = "the interface of " + name_at(address) + ", its cable and its switch port";
-    const auto touches = [&](const Route* route) { return route->from == address || route->to == address; };
+    const auto touches = [&](const Route* route) { return route->touches(address); };
     std::ranges::copy_if(bad, std::back_inserter(culprit.routes), touches);
     std::erase_if(bad, touches);
     return culprit;

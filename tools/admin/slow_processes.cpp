@@ -14,6 +14,7 @@ constexpr double kThrottledDelay = 0.25;
 constexpr double kCrowdedDelay = 0.35;
 constexpr double kOwnCore = 0.8;
 constexpr double kStarved = 0.2;
+constexpr double kComputing = 0.5;
 // Of a cgroup's periods.
 constexpr double kThrottledPeriods = 0.5;
 // A process that keeps this many receives, and still runs out, consumes more slowly than its peers send. More
@@ -126,6 +127,19 @@ std::map<size_t, uint32_t> fewest_receives_by_host(const MovingJob& job) {
   return fewest;
 }
 
+// A process that keeps as many receives as its peers do, and is busy, differs from them in its work alone.
+bool only_computes_longer(const MovingJob& job, size_t node, const v1::LinkMotion& link) {
+  size_t ends = 0, with_more = 0;
+  job.each_moving_end([&](size_t other, const WaitGraph::End& end) {
+    if (other == node) return;
+    ++ends;
+    if (receives_kept(end.link->motion()) > receives_kept(link) + 1) ++with_more;
+  });
+  const v1::ProcessMotion& motion = motion_of(job, node);
+  return 2 * with_more < ends &&
+         motion.running_seconds() + motion.delayed_seconds() >= kComputing * motion.seconds();
+}
+
 std::string evidence_of_misses(const MovingJob& job, size_t node, const WaitGraph::End& end) {
   const v1::LinkMotion& motion = end.link->motion();
   const std::string peer =
@@ -219,6 +233,10 @@ void find_few_receives(MovingJob& job) {
   if (!are_outliers(starved.size(), job))
     return job.remarks.push_back(counted(starved.size(), "process runs", "processes run") +
                                  " out of receives");
+  std::erase_if(starved, [&](const auto& one) {
+    return only_computes_longer(job, one.first, one.second->link->motion());
+  });
+  if (starved.empty()) return;
   const std::vector<size_t> culprits = worst_first(starved, misses);
   const WaitGraph::End& end = *starved[culprits.front()];
   job.slowdowns.push_back(

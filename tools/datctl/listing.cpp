@@ -13,7 +13,7 @@ using google::protobuf::Message;
 void Listing::add(const Message& page, const Order& order) {
   const google::protobuf::FieldDescriptor* const list = page.GetDescriptor()->field(0);
   for (const Message& item : page.GetReflection()->GetRepeatedFieldRef<Message>(page, list))
-    items_.push_back({order ? order(item) : 0, item.SerializeAsString()});
+    items_.push_back({order ? order(item) : admin::Occurrence(), item.SerializeAsString()});
 }
 
 // Each page of a server repeats some.
@@ -29,7 +29,11 @@ void Listing::append(Listing other) {
   warnings_.insert(warnings_.end(), other.warnings_.begin(), other.warnings_.end());
 }
 
-void Listing::sort() { std::ranges::stable_sort(items_, {}, &Packed::place); }
+void Listing::sort() {
+  std::set<admin::Occurrence> seen;
+  std::erase_if(items_, [&](const Packed& item) { return !seen.insert(item.place).second; });
+  std::ranges::stable_sort(items_, {}, [](const Packed& item) { return item.place.first; });
+}
 
 // The JSON printer builds a tree of 18 KB for each endpoint, and has a fixed cost for each call. So it gets a
 // few items at a time, and their text is cut out of its result.

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "tools/admin/first_failure.h"
 #include "tools/datctl/api.h"
 
 namespace redat::datctl {
@@ -14,8 +15,9 @@ namespace redat::datctl {
 // before all have come, so a server that fails halfway adds neither half a list nor broken JSON.
 class Listing {
  public:
-  // Gives an item's place among those of other servers. Without one, the list goes server by server.
-  using Order = std::function<uint64_t(const google::protobuf::Message& item)>;
+  // Gives an item's place among those of other servers. Without one, the list goes server by server. Items
+  // with the same answer are listed once.
+  using Order = std::function<admin::Occurrence(const google::protobuf::Message& item)>;
 
   template <class Response, class Request>
   static Listing fetch(Session& session, const Selection& selection, Request request,
@@ -49,7 +51,7 @@ class Listing {
 
  private:
   struct Packed {
-    uint64_t place;
+    admin::Occurrence place;
     std::string bytes;
   };
 

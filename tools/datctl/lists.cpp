@@ -142,7 +142,7 @@ void list_closed(Session& session, const Selection& selection) {
   request.set_page_size(admin::kLargestPage);  // for each page, the server reads every journal
   Listing answer = Listing::fetch<v1::ListClosedConnectionsResponse>(
       session, selection, request, [](const google::protobuf::Message& item) {
-        return admin::time_of(static_cast<const v1::ClosedConnection&>(item).close_time());
+        return admin::occurrence_of(static_cast<const v1::ClosedConnection&>(item));
       });
   if (done_without_table(session, answer)) return;
   ObjectTable table(session, {">UID", "DATE", "TIME", "TRANSPORT", "LOCAL", "REMOTE", "OUTCOME", "REASON"});
@@ -162,7 +162,7 @@ void list_closed(Session& session, const Selection& selection) {
   if (!with_date) table.hide("DATE");
   if (!with_user) table.hide("UID");
   // Among old failures, when and whose matter more than an id that nothing has any more.
-  table.print(with_date ? Table::Row{"LOCAL", "TRANSPORT", "PROGRAM", "ID", "REMOTE", "UID", "JOB"}
+  table.print(with_date ? Table::Row{"LOCAL", "TRANSPORT", "PROGRAM", "ID", "REMOTE", "UID"}
                         : Table::Row{"JOB", "LOCAL", "TRANSPORT", "PROGRAM", "UID", "RANK", "TIME"});
 }
 

@@ -28,16 +28,24 @@ std::optional<int64_t> seconds_in_age(std::string_view text) {
   return total;
 }
 
+// Also as redat writes a time: with a fraction of a second, and in UTC or with the local zone's name.
 std::optional<int64_t> time_at_date(const std::string& text) {
   // strptime() would take 26-03-14 for the year 26.
   if (text.find('-') != 4) return std::nullopt;
+  tzset();
   for (const char* const form : {"%F", "%F %R", "%F %T", "%FT%R", "%FT%T"}) {
     tm parts{};
     const char* const end = strptime(text.c_str(), form, &parts);
-    if (end == nullptr || *end != '\0') continue;
+    if (end == nullptr) continue;
+    std::string_view zone = end;
+    if (zone.starts_with('.') && std::string_view(form).ends_with("%T"))
+      zone.remove_prefix(std::min(zone.size(), zone.find_first_not_of("0123456789", 1)));
+    if (zone.starts_with(' ')) zone.remove_prefix(1);
+    const bool is_utc = zone == "Z" || zone == "UTC";
+    if (!is_utc && !zone.empty() && zone != tzname[0] && zone != tzname[1]) continue;
     const int day = parts.tm_mday;
-    parts.tm_isdst = -1;
-    const time_t time = std::mktime(&parts);
+    parts.tm_isdst = zone.empty() ? -1 : static_cast<int>(zone != tzname[0]);
+    const time_t time = is_utc ? timegm(&parts) : std::mktime(&parts);
     if (parts.tm_mday == day) return time;  // else it is a date such as 30 February
   }
   return std::nullopt;

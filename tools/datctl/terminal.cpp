@@ -29,8 +29,8 @@ void take_keys(int /*signal*/) {
 
 Screen screen() {
   winsize size{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0 || size.ws_row == 0) return {};
-  return {size.ws_col, size.ws_row};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return {};
+  return {size.ws_col, size.ws_row != 0 ? size.ws_row : SIZE_MAX};
 }
 
 Keyboard::Keyboard()

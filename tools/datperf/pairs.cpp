@@ -3,6 +3,7 @@
 #include "tools/datperf/pairs.h"
 
 #include <algorithm>
+#include <filesystem>
 #include <fstream>
 #include <sstream>
 
@@ -248,10 +249,16 @@ void write_page(const std::string& path, const std::string& page, std::ios::open
   tools::check_errno(file ? 0 : -1, ("cannot write '" + tools::escape(path) + "'").c_str());
 }
 
+// Leaves the folder as it was, in case the run ends with no page.
+void check_writable(const std::string& path) {
+  const bool existed = std::filesystem::exists(std::filesystem::symlink_status(path));
+  write_page(path, "", std::ios::app);
+  if (!existed) std::filesystem::remove(path);
+}
+
 // Returns whether every pair worked.
 bool conduct(pmi::Client& launcher, const Options& options) {
-  // Before the work, but an earlier page stays until there is a new one.
-  if (!options.html.empty()) write_page(options.html, "", std::ios::app);
+  if (!options.html.empty()) check_writable(options.html);
   Player player(launcher, options);
   std::vector<ProbeCard> cards;
   std::vector<RankPlace> places;

@@ -16,6 +16,8 @@ using std::to_string;
 // A host is named once this many of its links are slow alone too.
 constexpr size_t kWitnesses = 3;
 constexpr size_t kMostSentences = 20;
+// More findings than this that were not measured alone are only counted.
+constexpr size_t kMostUnconfirmed = 3;
 
 template <typename Better>
 double median_of(std::vector<double> values, Better better) {
@@ -55,7 +57,12 @@ Speed better_speed(const Speed& one, const Speed& other) { return median_speed({
 
 std::string figure_text(double value) {
   std::array<char, 32> text{};
-  std::snprintf(text.data(), text.size(), "%.*f", value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2, value);
+  std::snprintf(text.data(), text.size(), "%.*f",
+                value >= 99.95   ? 0
+                : value >= 9.995 ? 1
+                : value >= 0.1   ? 2
+                                 : 4,
+                value);
   return text.data();
 }
 
@@ -188,18 +195,18 @@ std::vector<Finding> Survey::findings() const {
   };
   std::vector<Finding> found;
   for (size_t node = 0; node < nodes_.size(); ++node) {
-    if (is_at_fault(node)) found.push_back(make_finding(true, {node, node}, bad_of[node]));
+    if (is_at_fault(node)) found.push_back(make_finding(true, {node, node}, bad_of[node], measured[node]));
   }
   std::ranges::stable_sort(found, std::greater(),
                            [this](const Finding& host) { return slowdown(host.links.back()); });
   for (const Pair& link : bad) {
     if (link.first == link.second || !(is_at_fault(link.first) || is_at_fault(link.second)))
-      found.push_back(make_finding(false, link, {link}));
+      found.push_back(make_finding(false, link, {link}, 1));
   }
   return found;
 }
 
-Finding Survey::make_finding(bool is_host, Pair nodes, std::vector<Pair> links) const {
+Finding Survey::make_finding(bool is_host, Pair nodes, std::vector<Pair> links, size_t measured) const {
   Finding finding{is_host, nodes, std::move(links)};
   size_t failures = 0;
   size_t witnesses = 0;
@@ -216,7 +223,7 @@ Finding Survey::make_finding(bool is_host, Pair nodes, std::vector<Pair> links) 
     finding.text = (hosts_ > 1 ? "Host " : "Process ") + first +
                    (finding.failed ? " fails on " : " is slow on ") +
                    to_string(finding.failed ? failures : finding.links.size()) + " of its " +
-                   to_string(nodes_.size() - 1) + " links";
+                   to_string(measured) + (measured + 1 < nodes_.size() ? " measured links" : " links");
   } else {
     finding.text =
         (nodes.first == nodes.second ? "A connection within " + first
@@ -254,30 +261,48 @@ std::string Survey::evidence(const Finding& finding) const {
   return text;
 }
 
+std::vector<Finding> Survey::named() const {
+  std::vector<Finding> found = findings();
+  const auto unconfirmed = std::ranges::stable_partition(found, &Finding::confirmed);
+  if (unconfirmed.size() > kMostUnconfirmed) found.erase(unconfirmed.begin(), unconfirmed.end());
+  return found;
+}
+
+std::string Survey::doubt(size_t suspects) const {
+  std::string text = to_string(suspects) +
+                     " links or hosts seemed slow beside other pairs, and were not measured again alone.";
+  const auto count = [this](Link::Alone alone) {
+    return static_cast<size_t>(
+        std::ranges::count(links_, alone, [](const auto& link) { return link.second.alone; }));
+  };
+  const size_t fine = count(Link::Alone::fine), slow = count(Link::Alone::slow);
+  if (fine > slow) {
+    text += " Of the " + to_string(fine + slow) + " links that were, " + to_string(fine) +
+            " were fine, so the pairs probably compete for a switch or for CPUs.";
+  }
+  return text;
+}
+
 std::vector<std::string> Survey::verdict() const {
   std::vector<std::string> sentences;
-  size_t unlisted = 0;
-  const std::vector<Finding> found = findings();
-  for (const bool confirmed : {true, false}) {
-    for (const Finding& finding : found) {
-      if (finding.confirmed != confirmed) continue;
-      if (sentences.size() == kMostSentences) {
-        ++unlisted;
-      } else {
-        sentences.push_back((confirmed ? "" : "Not measured again alone: ") + finding.text);
-      }
-    }
-  }
-  if (unlisted != 0) sentences.push_back("--json has " + count_of(unlisted, "more finding") + '.');
+  const bool is_partial = pairs_.size() < all_pairs();
+  if (is_partial)
+    sentences.push_back("Only " + to_string(pairs_.size()) + " of " + count_of(all_pairs(), "pair") +
+                        " were measured.");
+  const std::vector<Finding> listed = named();
+  for (size_t i = 0; i < std::min(listed.size(), kMostSentences); ++i)
+    sentences.push_back((listed[i].confirmed ? "" : "Not measured again alone: ") + listed[i].text);
+  if (listed.size() > kMostSentences)
+    sentences.push_back("A run with --json also lists " +
+                        count_of(listed.size() - kMostSentences, "more finding") + '.');
+  const size_t found = findings().size();
+  if (found > listed.size()) sentences.push_back(doubt(found - listed.size()));
   if (hosts_ < kFewestHosts) {
     sentences.push_back("Speeds are not judged: that needs 3 hosts, and the job has " + to_string(hosts_) +
                         '.');
-  } else if (found.empty()) {
-    sentences.emplace_back("No link and no host is slow.");
+  } else if (found == 0) {
+    sentences.emplace_back(is_partial ? "None of those is slow." : "No link and no host is slow.");
   }
-  if (pairs_.size() < all_pairs())
-    sentences.push_back("Only " + to_string(pairs_.size()) + " of " + count_of(all_pairs(), "pair") +
-                        " were measured.");
   return sentences;
 }
 

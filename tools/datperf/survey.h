@@ -73,6 +73,8 @@ class Survey {
 
   // Hosts come first, and then the links that no host explains; each kind has its worst first.
   std::vector<Finding> findings() const;
+  // Those that the verdict names: the confirmed ones, and then the others if they are few.
+  std::vector<Finding> named() const;
   // The findings in words, or why there are none.
   std::vector<std::string> verdict() const;
 
@@ -96,7 +98,8 @@ class Survey {
   double slowdown(const Speed& speed, const Speed& usual) const;
   double slowdown(Pair link) const;
   bool is_bad(Pair link) const;
-  Finding make_finding(bool is_host, Pair nodes, std::vector<Pair> links) const;
+  Finding make_finding(bool is_host, Pair nodes, std::vector<Pair> links, size_t measured) const;
+  std::string doubt(size_t suspects) const;
   std::string evidence(const Finding& finding) const;
 
   std::vector<RankPlace> ranks_;

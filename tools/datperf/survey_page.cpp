@@ -223,7 +223,7 @@ void write_medians(std::ostream& out, const Survey& survey) {
 }  // namespace
 
 std::string survey_page(const Survey& survey, const std::string& subtitle, std::time_t time) {
-  const std::vector<Finding> findings = survey.findings();
+  const std::vector<Finding> findings = survey.named();
   std::ostringstream out;
   std::tm parts{};
   out << kPageHead << "<h1>Latency and bandwidth between "

@@ -200,11 +200,24 @@ class Format(HistoryTest):
                                      ("--adapter", "redat-auto", "r"), ("--transport", "tcp", "shm"),
                                      ("--address", ":7000", "192.0.2.3"), ("--id", "700-3fa9c2d1", "700-3fa9c2d1.2")):
             self.assertEqual([len(self.closed(option, value, since="9999w")) for value in (fits, misses)], [1, 0], option)
-        for since, count in ("2026-03-14 09:26", 1), ("2026-03-14T09:26:54", 0), ("2026-03-15", 0), ("1h30m", 0):
+        for since, count in ("2026-03-14 09:26", 1), ("2026-03-14T09:26:54", 0), ("2026-03-15", 0), ("1h30m", 0), \
+                ("2026-03-14T09:26:53.500Z", 1), ("2026-03-14 09:26:53 UTC", 1), ("2026-03-14 09:26:54 UTC", 0):
             self.assertEqual(len(self.closed(since=since)), count, since)
         self.assertEqual(self.json("closed")["closed_connections"], [])
-        for since in "", "24", "h", "-1h", "1.5h", "1m1h", "yesterday", "2026-02-30", "26-03-14", "03/04/2026":
+        for since in "", "24", "h", "-1h", "1.5h", "1m1h", "yesterday", "2026-02-30", "26-03-14", "03/04/2026", "2026-03-14 09:26 XYZ":
             self.assertIn("neither an age", self.datctl("closed", "--since", since, status=2).stderr)
+
+    def test_a_job_is_found_by_a_name_that_was_too_long_to_store(self) -> None:
+        self.store(STORED.replace("41.0", "j" * 64))
+        self.assertEqual([len(self.closed("--job", name, since="9999w")) for name in ("j" * 300, "j" * 63)], [1, 0])
+
+    def test_servers_that_read_one_history_list_each_failure_once(self) -> None:
+        self.store(STORED)
+        socket = f"unix:{self.scratch}/twice.sock"
+        self.start(BIN / "datd", "--listen", socket).line_with("ready")
+        both = ["--server", socket, "--server", socket.replace("/twice", "/./twice")]
+        self.assertEqual(len(self.json(*both, "closed", "--since", "9999w")["closed_connections"]), 1)
+        self.assertIn("only failure", self.datctl(*both, "why", "--job", 41, status=1).stdout)
 
     def test_bad_lines_are_named_and_the_others_still_count(self) -> None:
         good = STORED.encode()

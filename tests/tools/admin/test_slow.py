@@ -155,6 +155,10 @@ class OneHost(JobTest):
         self.job("redat-tcp", 3, {2: ["repost_us=1000", "receives=1"]}, "burst=8")
         self.expect("FEW_RECEIVES", "^rank 2 [^;]* runs out of receives[^;]*; 2 ranks")
 
+    def test_a_rank_with_its_peers_receives_that_computes_longer(self) -> None:
+        self.job("redat-tcp", 4, {2: ["compute_us=100000"]}, "size=64 burst=12 receives=8")
+        self.expect_nothing(), self.expect_nothing()
+
     def test_a_consumer_that_is_slower_than_its_producers(self) -> None:
         self.job("redat-shm", 3, {2: ["repost_us=1000"]}, "size=64 burst=512")
         self.expect_nothing()

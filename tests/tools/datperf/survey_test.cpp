@@ -89,6 +89,19 @@ TEST(Survey, ALinkThatIsFineAloneIsCleared) {
   EXPECT_EQ(survey.pairs().at({0, 3}).speed.mib_per_second[1], 1000);
 }
 
+TEST(Survey, ManySuspectsAreOneSentenceWithWhatTheRetriesShowed) {
+  Survey survey = survey_of(16, 16, [](Pair link, PairResult& result) {
+    if (link.second == link.first + 1) result.speed.mib_per_second[0] = 100;
+  });
+  for (int tried = 0; tried < 5; ++tried) survey.revise(survey.next_suspect().value_or(Pair()), {kHealthy});
+  EXPECT_EQ(
+      survey.verdict(),
+      Sentences{
+          "10 links or hosts seemed slow beside other pairs, and were not measured again alone. Of the 5 "
+          "links that were, 5 were fine, so the pairs probably compete for a switch or for CPUs."});
+  EXPECT_TRUE(survey.named().empty());
+}
+
 TEST(Survey, FailuresNeedNoSecondLook) {
   const Survey survey = survey_of(4, 8, [](Pair link, PairResult& result) {
     if (link.second == 3 && link.first != 3) result = {.failure = "no route"};

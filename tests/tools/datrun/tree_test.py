@@ -119,7 +119,8 @@ class Addresses(TreeTest):
 
     def test_a_loopback_adapter_is_named_as_the_cause(self) -> None:
         self.all_end(self.job("-P", "redat-soft", "true", hosts=2), 1, "adapter 'redat-soft' is on loopback")
-        self.ends(self.start("unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "-", "datrun", "-n", 2,
+        unplugged = "ip link set lo up && ip link add eth0 up type veth && ip addr add 192.0.2.1/24 dev eth0"
+        self.ends(self.start("unshare", "--net", "sh", "-c", f'{unplugged} && exec "$@"', "-", "datrun", "-n", 2,
                              "-P", "redat-auto", "--hosts", "192.0.2.1,192.0.2.2", "--index", 0, "true",
                              env={"DATRUN_TOKEN": "0123456789abcdef"}), 1, "no other interface is up")
         runs = self.all_end(self.job("datperf", "mesh", "-P", "redat-soft", hosts=2), 1)
