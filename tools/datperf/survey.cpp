@@ -17,7 +17,7 @@ using std::to_string;
 constexpr size_t kWitnesses = 3;
 constexpr size_t kMostSentences = 20;
 // More findings than this that were not measured alone are only counted.
-constexpr size_t kMostUnconfirmed = 3;
+constexpr ptrdiff_t kMostUnconfirmed = 3;
 
 template <typename Better>
 double median_of(std::vector<double> values, Better better) {
@@ -263,8 +263,9 @@ std::string Survey::evidence(const Finding& finding) const {
 
 std::vector<Finding> Survey::named() const {
   std::vector<Finding> found = findings();
-  const auto unconfirmed = std::ranges::stable_partition(found, &Finding::confirmed);
-  if (unconfirmed.size() > kMostUnconfirmed) found.erase(unconfirmed.begin(), unconfirmed.end());
+  const auto unconfirmed =
+      std::stable_partition(found.begin(), found.end(), std::mem_fn(&Finding::confirmed));
+  if (found.end() - unconfirmed > kMostUnconfirmed) found.erase(unconfirmed, found.end());
   return found;
 }
 

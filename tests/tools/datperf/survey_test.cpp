@@ -57,10 +57,9 @@ TEST(Rounds, EveryPairMeetsOnceAndNoRankTwiceInARound) {
 
 TEST(Survey, AHostIsNamedFromThreeHostsUp) {
   for (const size_t hosts : {3, 4, 5, 64}) {
-    const std::string links = std::to_string(hosts - 1);
     EXPECT_EQ(confirmed_verdict(survey_of(hosts, hosts, slow_host_0)),
-              Sentences{"Host n0 is slow on " + links + " of its " + links +
-                        " links: 100 MiB/s in, where 1000 is typical."});
+              Sentences{"Host n0 is slow on " + std::to_string(hosts - 1) + " of its " +
+                        std::to_string(hosts - 1) + " links: 100 MiB/s in, where 1000 is typical."});
   }
   EXPECT_TRUE(survey_of(2, 2, slow_host_0).findings().empty());
 }
