@@ -5,6 +5,7 @@
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -45,8 +46,10 @@ void widen_table(int newest) noexcept {
   if (rlimit limit{}; widens && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
     // Not a copy of `newest`: closing that would drop the process's locks on the file.
     const Fd any = Fd::attempt(eventfd, 0U, EFD_CLOEXEC);
-    const Fd highest(
-        fcntl(any.get(), F_DUPFD_CLOEXEC, static_cast<int>(std::min(limit.rlim_cur, kLargeTable)) - 1));
+    const int highest =
+        fcntl(any.get(), F_DUPFD_CLOEXEC, static_cast<int>(std::min(limit.rlim_cur, kLargeTable)) - 1);
+    // Not close(): a preloaded library that wraps it may take so high a number for one of its own.
+    if (highest >= 0) syscall(SYS_close, highest);
   }
   errno = error;
 }

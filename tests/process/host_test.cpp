@@ -167,6 +167,19 @@ TEST_P(Host, AnAdapterReservesLittleAddressSpace) {
   }).finish();
 }
 
+// Each doubling of the table would stall a process with threads for 10 ms or more.
+TEST_P(Host, TheDescriptorTableTakesOneLargeStep) {
+  Peer(target.far, [](Parent& parent) {
+    Side side(parent.place);
+    converse(side);
+    rlimit most{};
+    require_system(getrlimit(RLIMIT_NOFILE, &most), "getrlimit");
+    const rlim_t large = std::min<rlim_t>(most.rlim_cur, 4096);
+    REQUIRE(std::stoul(status_field("/proc/self/status", "FDSize")) >= large);
+    REQUIRE(fcntl(static_cast<int>(large) - 1, F_GETFD) < 0);
+  }).finish();
+}
+
 // Batch systems raise ulimit -s to gigabytes, and programs with many threads give each a small stack.
 TEST_P(Host, NeitherAHugeStackLimitNorASmallStackMatters) {
   rlimit usual{};

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <fstream>
 #include <string_view>
 #include <thread>
 
@@ -33,6 +34,8 @@ Descriptor make_network() {
   const Descriptor home = current_network();
   require_system(unshare(CLONE_NEWNET), "unshare");
   raise_loopback();
+  // Some kernels, such as RHEL's, start each namespace with Multipath TCP off.
+  std::ofstream("/proc/sys/net/mptcp/enabled") << 1;
   Descriptor made = current_network();
   require_system(setns(home.get(), CLONE_NEWNET), "setns");
   return made;

@@ -224,6 +224,7 @@ class Datperf(StartTest):
         for index in range(2):
             ip(f"-n host{index} addr add 192.0.2.{index + 1}/24 dev eth1")
             ip(f"-n host{index} link set eth1 up")
+            ip(f"netns exec host{index} sysctl net.mptcp.enabled=1")
             ip(f"-n host{index} mptcp limits set subflows 2 add_addr_accepted 2")
         wait_until(lambda: "state UP" in ip("-n host0 link show eth1"), "the second link")
         ip("-n host1 mptcp endpoint add 192.0.2.2 dev eth1 signal")
