@@ -1,6 +1,10 @@
-# The programs behind `./dev compare`. They are not installed.
+# The programs behind `./dev compare`. They are not installed, so a build without tests leaves them out.
+if(NOT BUILD_TESTING)
+  set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
 add_executable(compare-floor floor.cpp)
-target_link_libraries(compare-floor PRIVATE tools_process Threads::Threads)
+target_link_libraries(compare-floor PRIVATE tools_process)
 redat_strict(compare-floor)
 
 foreach(program calls loops overlap patterns)

@@ -12,7 +12,7 @@ add_executable(datrun
   network.cpp output.cpp place_lock.cpp pmi_port.cpp pmi_session.cpp remote_commands.cpp settings.cpp
   signals.cpp starter.cpp streams.cpp token.cpp tree.cpp tree_link.cpp wire.cpp)
 target_link_libraries(datrun PRIVATE datrun_remote redat_conf redat_runtime_folder tools_dat tools_fast_paths tools_host_ranges
-  tools_pmi tools_process OpenSSL::Crypto Boost::headers CLI11::CLI11 Threads::Threads)
+  tools_pmi tools_process OpenSSL::Crypto Boost::headers CLI11::CLI11)
 redat_strict(datrun)
 
 # The command line is read once, and CLI11 is slow to optimise.

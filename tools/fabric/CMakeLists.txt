@@ -4,7 +4,6 @@ pkg_check_modules(IBMAD REQUIRED IMPORTED_TARGET GLOBAL libibmad libibumad)
 add_library(redat_fabric STATIC address.cpp channel.cpp counters.cpp diagnosis.cpp local_port.cpp queries.cpp
   sa.cpp status.cpp)
 target_include_directories(redat_fabric SYSTEM PUBLIC ${IBMAD_INCLUDE_DIRS})
-target_link_libraries(redat_fabric PUBLIC Threads::Threads)
 redat_strict(redat_fabric)
 
 # Apart, so that a test can put its own libibumad under the queries.
