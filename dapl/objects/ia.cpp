@@ -96,7 +96,7 @@ Ia::~Ia() {
 
 DAT_IA_HANDLE Ia::open(const char* name, DAT_COUNT async_length, DAT_EVD_HANDLE& async_evd, bool query_only) {
   ia::read_log_setting();
-  ia::Yield::enabled = ia::switch_setting("REDAT_YIELD").value_or(true);
+  ia::Yield::configure();
   ia::Lock::allow_owners();
   const bool supplied = async_evd != DAT_HANDLE_NULL && async_evd != DAT_EVD_ASYNC_EXISTS;
   if (supplied) {

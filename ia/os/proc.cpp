@@ -57,6 +57,13 @@ char thread_state(pid_t process, pid_t thread) {
   return name_end != std::string::npos ? (*line)[name_end + 2] : '\0';
 }
 
+int runnable_threads_per_cpu() {
+  // "0.10 0.20 0.30 runnable/all last_pid"
+  const std::string line = read_file("/proc/loadavg").value_or("");
+  const long runnable = std::strtol(line.c_str() + (line.rfind(' ', line.find('/')) + 1), nullptr, 10);
+  return static_cast<int>(runnable / std::max(sysconf(_SC_NPROCESSORS_ONLN), 1L));
+}
+
 std::vector<pid_t> lineage(pid_t process) {
   std::vector<pid_t> found;
   // A number that is used again during the walk could close a circle.

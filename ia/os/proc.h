@@ -20,6 +20,9 @@ std::optional<std::vector<std::string>> names_in(const std::string& path, int fo
 // The letter that ps shows, such as R, S or T; or 0 if /proc does not tell, which errno then explains.
 char thread_state(pid_t process, pid_t thread);
 
+// How many threads run or wait to, on the host's average CPU, rounded down. 0 if /proc does not tell.
+int runnable_threads_per_cpu();
+
 // The process, its parent, and so on, as far as /proc shows them.
 std::vector<pid_t> lineage(pid_t process);
 

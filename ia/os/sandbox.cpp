@@ -26,6 +26,11 @@ bool names(const std::string& probed, int count, const std::string& setting) {
 
 }  // namespace
 
+bool is_still_unfiltered() noexcept {
+  const int mode = prctl(PR_GET_SECCOMP);
+  return mode == 0 || (mode < 0 && errno == EINVAL);  // the latter from a kernel without seccomp
+}
+
 OptionalCalls::OptionalCalls(const char* setting, bool proven) : settled_(switch_setting(setting)) {
   const std::optional<bool> all = switch_setting(kFastPathsVariable);
   if (!settled_ && all == false) settled_ = false;
@@ -49,10 +54,7 @@ OptionalCalls::OptionalCalls(const char* setting, bool proven) : settled_(switch
 
 bool OptionalCalls::allowed() const noexcept {
   if (settled_) return *settled_;
-  if (harmless_.count == 0) {
-    const int mode = prctl(PR_GET_SECCOMP);
-    return mode == 0 || (mode < 0 && errno == EINVAL);  // the latter from a kernel without seccomp
-  }
+  if (harmless_.count == 0) return is_still_unfiltered();
   if (harmless_.needs_no_new_privs && prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) == 0) return true;
   try {
     return counter_ && counter_->count() == harmless_.count;

@@ -13,6 +13,9 @@ inline constexpr const char* kFastPathsVariable = "REDAT_FAST_PATHS";
 // calls of those settings did not kill its probe. tools/common/filter_probe.cpp has a probe for each setting.
 inline constexpr const char* kProbedVariable = "REDAT_PROBED";
 
+// For a thread that had no seccomp filter at the open. It asks without opening a file.
+bool is_still_unfiltered() noexcept;
+
 // System calls that only add speed. A seccomp filter may answer one by killing the process, so they are made
 // only under no filter, or under those that somebody has vouched for and no other.
 class OptionalCalls {

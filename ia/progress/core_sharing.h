@@ -30,10 +30,17 @@ class CoreSharing {
 
   void on_napped(Time now) { checked_at_ = idle_since_ = now; }
 
-  void on_yielded(Time now) {
+  // `count_sharers` estimates how many threads want the core, this one included. It may be slow.
+  template <typename Count>
+  void on_yielded(Time now, const Count& count_sharers) {
     const Duration away = now - checked_at_;
-    if (away > kTimeSlice) {
-      // The yield cost a time slice, so nap for a period, which grows if this recurs. Periods end at
+    if (away > kTimeSlice && now - counted_at_ > kLongestPeriod / 4) {
+      sharers_ = std::max(count_sharers(), 2);
+      counted_at_ = now;
+    }
+    // Many pollers also take long, but each far less than a time slice. Their naps would fill the core.
+    if (away > kTimeSlice * sharers_ / 2) {
+      // The neighbours compute, so nap for a period, which grows if this recurs. Periods end at
       // multiples of their length, so that all threads stop napping together: one that yielded among nappers
       // would be kept waiting too.
       period_ = checked_at_ - nap_until_ < kLongestPeriod / 2 ? std::min(4 * period_, kLongestPeriod)
@@ -58,6 +65,8 @@ class CoreSharing {
   Time yield_at_once_until_;
   Time nap_until_;
   Duration period_{};
+  Time counted_at_;
+  int sharers_ = 2;
 };
 
 }  // namespace redat::ia

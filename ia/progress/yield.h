@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 
 namespace redat::ia {
@@ -8,7 +7,8 @@ namespace redat::ia {
 // Counts a thread's empty polls, in whichever call, and gives up its core as CoreSharing says.
 class Yield {
  public:
-  static inline std::atomic<bool> enabled{true};
+  // Call at each open.
+  static void configure();
 
   static void on_work() { batch_ = {kBatch, 1}; }
   // `weight`: how many of the cheapest polls it has cost.

@@ -108,6 +108,23 @@ TEST_P(Host, ThreadsThatContendDoNotProvokeALaterSandbox) {
   }).finish();
 }
 
+TEST_P(Host, APollerBesideAThreadThatComputesDoesNotProvokeALaterSandbox) {
+  const Setting unpublished("REDAT_ADMIN", "off");
+  Peer(target.far, [](Parent& parent) {
+    Side side(parent.place);
+    const Endpoint endpoint = side.endpoint();
+    pin_to(allowed_cpus().front());
+    std::atomic<bool> started = false;
+    const Worker computing([&] {
+      for (const auto until = Clock::now() + kPatience; Clock::now() < until;) started = true;
+    });
+    eventually("the thread computes", [&] { return started.load(); });
+    forbid(SYS_openat, SECCOMP_RET_KILL_PROCESS);
+    for (const auto until = Clock::now() + 4 * kQuiet; Clock::now() < until;) expect_empty(endpoint.recv_evd);
+    _exit(0);  // a close may open files
+  }).finish();
+}
+
 TEST_P(Host, PriorityCanBeSwitchedOff) {
   const Setting off("REDAT_PRIORITY", "off");
   Peer(target.far, [](Parent& parent) {

@@ -24,12 +24,17 @@ class Poller : public testing::Test {
   }
   void yield_for(CoreSharing::Duration away) {
     ASSERT_EQ(poll_in_vain(), Action::yield);
-    sharing.on_yielded(now += away);
+    yielded(away);
+  }
+  void yielded(CoreSharing::Duration away) {
+    sharing.on_yielded(now += away, [this] { return ++counts, sharers; });
   }
 
   CoreSharing sharing;
   CoreSharing::Time now{1h};
   CoreSharing::Duration polled{};
+  int sharers = 0;  // as when the kernel does not tell
+  int counts = 0;
 };
 
 TEST_F(Poller, AloneItYieldsRarely) {
@@ -43,6 +48,7 @@ TEST_F(Poller, BesideOtherPollersItYieldsAtOnceUntilTheyHaveGone) {
   yield_for(30us);
   yield_for(30us);
   EXPECT_EQ(polled, 1us);
+  EXPECT_EQ(counts, 0);
   now += 2ms;
   yield_for(300ns);
   EXPECT_GE(polled, 20us);
@@ -55,13 +61,30 @@ TEST_F(Poller, BesideAThreadThatComputesItNapsAndSoonForgetsThat) {
     if (poll_in_vain() == Action::nap) {
       sharing.on_napped(now += 50us);
     } else {
-      sharing.on_yielded(now += 2ms);
+      yielded(2ms);
       lost += 2ms;
     }
   }
   EXPECT_LT(lost, 100ms);
   now += 100ms;
   EXPECT_EQ(poll_in_vain(), Action::yield);
+}
+
+TEST_F(Poller, AmongManyPollersItGoesOnYieldingAndCountsThemRarely) {
+  sharers = 64;
+  for (int round = 0; round < 100; ++round) yield_for(2ms);
+  EXPECT_EQ(polled, 1us);
+  EXPECT_LT(counts, 15);
+
+  sharers = 2;
+  yielded(20ms);
+  EXPECT_EQ(poll_in_vain(), Action::nap);
+}
+
+TEST_F(Poller, AmongManyThreadsThatComputeItNaps) {
+  sharers = 8;
+  yield_for(7ms);
+  EXPECT_EQ(poll_in_vain(), Action::nap);
 }
 
 // Otherwise each would find the others napping, wait long for its core, and nap again.
