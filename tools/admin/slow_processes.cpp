@@ -20,6 +20,7 @@ constexpr double kThrottledPeriods = 0.5;
 // A process that keeps this many receives, and still runs out, consumes more slowly than its peers send. More
 // receives would not help it.
 constexpr uint32_t kEnoughReceives = 16;
+constexpr uint32_t kFarMoreReceives = 4;  // a factor
 constexpr uint64_t kFewestMisses = 5;
 
 const v1::ProcessMotion& motion_of(const MovingJob& job, size_t node) {
@@ -127,16 +128,20 @@ std::map<size_t, uint32_t> fewest_receives_by_host(const MovingJob& job) {
   return fewest;
 }
 
-// A process that keeps as many receives as its peers do, and is busy, differs from them in its work alone.
-bool only_computes_longer(const MovingJob& job, size_t node, const v1::LinkMotion& link) {
-  size_t ends = 0, with_more = 0;
-  job.each_moving_end([&](size_t other, const WaitGraph::End& end) {
-    if (other == node) return;
-    ++ends;
-    if (receives_kept(end.link->motion()) > receives_kept(link) + 1) ++with_more;
+// A process that keeps about as many receives as its peers do, and is busy, differs from them in its work
+// alone. The count of one endpoint is rough, since it includes an equal share of the EVD's unread events,
+// those of sends too. So this compares averages, and allows a wide margin.
+bool only_computes_longer(const MovingJob& job, size_t node) {
+  struct {
+    uint64_t receives = 0, ends = 0;
+  } own, others;
+  job.each_moving_end([&](size_t owner, const WaitGraph::End& end) {
+    auto& sum = owner == node ? own : others;
+    sum.receives += std::min(receives_kept(end.link->motion()), kFarMoreReceives * kEnoughReceives);
+    ++sum.ends;
   });
   const v1::ProcessMotion& motion = motion_of(job, node);
-  return 2 * with_more < ends &&
+  return others.receives * own.ends <= kFarMoreReceives * own.receives * others.ends &&
          motion.running_seconds() + motion.delayed_seconds() >= kComputing * motion.seconds();
 }
 
@@ -233,9 +238,7 @@ void find_few_receives(MovingJob& job) {
   if (!are_outliers(starved.size(), job))
     return job.remarks.push_back(counted(starved.size(), "process runs", "processes run") +
                                  " out of receives");
-  std::erase_if(starved, [&](const auto& one) {
-    return only_computes_longer(job, one.first, one.second->link->motion());
-  });
+  std::erase_if(starved, [&](const auto& one) { return only_computes_longer(job, one.first); });
   if (starved.empty()) return;
   const std::vector<size_t> culprits = worst_first(starved, misses);
   const WaitGraph::End& end = *starved[culprits.front()];

@@ -6,7 +6,7 @@ add_test(NAME admin.state COMMAND admin_state_test)
 set_tests_properties(admin.state PROPERTIES LABELS sanitize TIMEOUT 120)
 add_dependencies(sanitize_tests admin_state_test)
 
-add_executable(admin_api_test api_test.cpp first_failure_test.cpp slow_links_test.cpp)
+add_executable(admin_api_test api_test.cpp first_failure_test.cpp slow_links_test.cpp slow_processes_test.cpp)
 target_link_libraries(admin_api_test PRIVATE redat_state redat_admin dat2_headers GTest::gmock GTest::gtest_main)
 add_test(NAME admin.api COMMAND admin_api_test)
 set_tests_properties(admin.api PROPERTIES TIMEOUT 120)
