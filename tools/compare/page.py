@@ -165,7 +165,7 @@ def plot(results: Results, rows: list[Row], test: str) -> str:
             axes.plot(sizes, values, style, markersize=4, label=name)
         axes.set_xscale("log", base=2)
         axes.set_yscale("log")
-        axes.set_xticks(sizes[::2], [size_label(size) for size in sizes[::2]])
+        axes.set_xticks(sizes, [size_label(size) for size in sizes], rotation=90)
         axes.yaxis.set_major_formatter(lambda value, _: f"{value:,g}")
         axes.set_xlabel("message size")
         axes.set_ylabel("µs one way (lower is better)" if test == "latency" else "MiB/s (higher is better)")
