@@ -13,6 +13,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 option(REDAT_MINIMAL "Build only the libraries and datperf, which need neither gRPC nor Boost" OFF)
 redat_add_folders(conf dat dat12 ia state cm dapl)
+# For every tool. Before glibc 2.34, threads are a library of their own.
+link_libraries(Threads::Threads)
 if(REDAT_MINIMAL)
   redat_add_folders(tools/common tools/datperf tools/pmi)
 else()
