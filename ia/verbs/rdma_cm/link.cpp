@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "ia/os/survive.h"
 #include "ia/verbs/rdma_cm/wire.h"
 
 namespace redat::ia::verbs {
 namespace {
+
+constexpr std::chrono::milliseconds kLastMessageWait{100};
 
 std::uint8_t read_depth(unsigned wanted, int device_limit) {
   // 255 would mean "the device's limit" to librdmacm.
@@ -17,7 +20,10 @@ bool library_starts_queue_pairs() { return rdmacm().rdma_establish == nullptr; }
 }  // namespace
 
 CmLink::CmLink(RdmaCm& manager, LinkOwner& owner, WorkOwner& work)
-    : VerbsLink(manager.device(), owner, work), manager_(manager), connector_watch_(device().engine()) {}
+    : VerbsLink(manager.device(), owner, work),
+      manager_(manager),
+      notify_timer_(device().engine()),
+      connector_watch_(device().engine()) {}
 
 rdma_conn_param CmLink::parameters(Bytes private_data, std::size_t limit, unsigned reads_in,
                                    unsigned reads_out) const {
@@ -120,6 +126,18 @@ void CmLink::take_queue_pair_back() {
   pair().modify(attributes, IBV_QP_STATE | IBV_QP_MIN_RNR_TIMER);
 }
 
+// The handshake's last message is usually just behind the data, so the kernel is told only if it stays away.
+// A disconnect right after rdma_notify can leave the kernel repeating its reply for a minute, and
+// rdma_destroy_id waits for that.
+void CmLink::on_early_data() {
+  if (notify_timer_.running()) return;
+  survive([this] {
+    notify_timer_.start(kLastMessageWait, [this] {
+      if (id_) rdmacm().rdma_notify(id_.get(), IBV_EVENT_COMM_EST);
+    });
+  });
+}
+
 void CmLink::on_cm_event(CmEvent& event) {
   if (event.type == RDMA_CM_EVENT_REJECTED || event.type == RDMA_CM_EVENT_DISCONNECTED ||
       (!was_established() &&
@@ -128,6 +146,7 @@ void CmLink::on_cm_event(CmEvent& event) {
   if (state() == State::dialing) return on_dialing_event(event);
   switch (event.type) {
     case RDMA_CM_EVENT_ESTABLISHED:
+      notify_timer_.cancel();
       if (state() == State::accepting) establish({});
       return;
     case RDMA_CM_EVENT_DISCONNECTED:
@@ -191,6 +210,7 @@ void CmLink::release_queue_pair() {
 }
 
 void CmLink::hang_up() noexcept {
+  notify_timer_.cancel();
   connector_.reset();
   // Destroying an id answers a disconnect and abandons a handshake.
   if (id_ && was_established() && !peer_has_gone() && !device().is_iwarp() && !device().lost()) {

@@ -28,7 +28,7 @@ class CmLink final : public VerbsLink, CmHandler {
   void on_connect_returned();
   void take_queue_pair_back();
 
-  void on_early_data() override { rdmacm().rdma_notify(id_.get(), IBV_EVENT_COMM_EST); }
+  void on_early_data() override;
   void catch_up() override { manager_.channel().dispatch_all(); }
   bool try_to_close_stream(bool late) override;
   void release_queue_pair() override;
@@ -39,6 +39,7 @@ class CmLink final : public VerbsLink, CmHandler {
   std::optional<Dialer> dialer_;
   std::vector<std::byte> request_data_;
   bool requested_ = false;
+  Timer notify_timer_;
 
   // On iWARP.
   std::unique_ptr<Connector> connector_;
