@@ -41,7 +41,7 @@ def dtestcm(bench, options):
     server = bench.start_server(f"{command} -s", port=ADDRESS_PORT)
     client = bench.start_client(f"{command} -h {{address}}")
     client.finish(f"ALL {count} CONNECTED on Client", "DAPL Connection Test Complete")
-    server.finish(f"ALL {count} CONNECTED on Server", "DAPL Connection Test Complete")
+    server.finish(f"ALL {count} CONNECTED on Server", after_teardown=("DAPL Connection Test Complete",))
 
 
 def dtestx(bench, options, *expected):

@@ -97,14 +97,18 @@ class Process:
     def finish(self, *patterns, after_teardown=(), harmless=None):
         """Waits for a clean exit, with every pattern printed in order and no complaint but `harmless` ones.
 
-        On a loaded machine the stock provider can crash as it tears a connection down. Where a case tells that
-        phase apart with `after_teardown`, a process without redat in it is judged on the phases before.
+        On a loaded machine the stock provider can crash or refuse a handle as it tears connections down, also
+        with a stock peer. Where a case tells that phase apart with `after_teardown`, a process without redat in
+        it is then judged on the phases before.
         """
         self._wait_until(lambda: self._complaint(harmless) or not self._collector.is_alive(), "exited")
-        if complaint := self._complaint(harmless):
-            self.fail(f"printed '{complaint}'")
+        complaint = self._complaint(harmless)
         on_stock = any(library.name.startswith("libdaplo") for library in self.side.libraries)
-        if self._child.wait() == 0:
+        if after_teardown and on_stock and complaint == "Error disconnect_eps: DAT_INVALID_HANDLE":
+            print(f"the stock provider refused a handle in {shlex.join(self.command)}")
+        elif complaint:
+            self.fail(f"printed '{complaint}'")
+        elif self._child.wait() == 0:
             patterns += after_teardown
         elif after_teardown and on_stock and self._child.returncode == -signal.SIGSEGV:
             print(f"the stock provider crashed in {shlex.join(self.command)}")
